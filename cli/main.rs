@@ -1,0 +1,3 @@
+//! The `consent` command.
+
+fn main() {}

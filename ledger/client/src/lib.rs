@@ -1,0 +1,1 @@
+//! The verifying client of the consent ledger for MCP servers.

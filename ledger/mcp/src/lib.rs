@@ -1,0 +1,1 @@
+//! MCP client configs, launching, capture and the relay.

@@ -1,0 +1,1 @@
+//! The consent ledger's service: HTTP API, sequencer and storage.
