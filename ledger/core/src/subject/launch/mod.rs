@@ -1,11 +1,39 @@
 //! How a server starts, as recorded: everything that decides what runs, and no secret.
 
+mod credential;
+mod live;
+mod matching;
+mod names;
+mod places;
+mod plain;
+mod record;
+mod scrub;
+mod seal;
+mod secrets;
+mod value;
+
 use std::{collections::BTreeMap, fmt};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::{
+    live::{LiveLaunch, LivePackage, Roots, View},
+    names::decides_code,
+    places::Places,
+    record::Choices,
+    scrub::Scrubber,
+    seal::{Argon2Sealer, Salt, Sealer},
+    value::{LiveValue, Piece, Reference, State},
+};
 use crate::Digest;
+
+/// The source of an open part that each user writes out in their own config.
+const LITERAL: &str = "literal";
+/// Begins the source of an open part that stands for a reference with no value.
+const UNSET_MARK: &str = "unset ";
+/// Comes between an open part's source and the seal of that reference's default.
+const DEFAULT_MARK: &str = " else ";
 
 /// A recorded launch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -34,7 +62,7 @@ pub struct Launch {
     /// Anything else in the config that runs code or carries a credential, by its key there.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub helpers: BTreeMap<String, Parts>,
-    /// The code and config files that it names, by path.
+    /// The code and config files that it names, by path. A path that ends in `/` is a root.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, Digest>,
     /// The package that it runs.
@@ -71,9 +99,12 @@ pub struct Package {
     pub name: String,
     /// Its version, or an image's digest.
     pub version: String,
+    /// The settings and local copies that change where it comes from, sorted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overrides: Vec<String>,
 }
 
-/// A recorded value.
+/// A recorded value. With no parts, it is a variable that is declared to be unset.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Parts(pub Vec<Part>);
@@ -102,14 +133,88 @@ pub enum Place {
     Project,
 }
 
+/// Where a value stands in a launch. It is shown as the field's path, such as `args[1]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Slot<'a> {
+    /// The program.
+    Command,
+    /// An argument.
+    Arg(usize),
+    /// A declared variable.
+    Env(&'a str),
+    /// The working directory.
+    Cwd,
+    /// The endpoint.
+    Url,
+    /// A header.
+    Header(&'a str),
+    /// A helper.
+    Helper(&'a str),
+}
+
+/// Lists the values of a [`Launch`] or a [`LiveLaunch`], which name their fields alike.
+macro_rules! slots {
+    ($launch:expr) => {{
+        let launch = $launch;
+        let args = launch.args.iter().enumerate();
+        (launch.command.iter().map(|value| (Slot::Command, value)))
+            .chain(args.map(|(index, value)| (Slot::Arg(index), value)))
+            .chain(launch.env.iter().map(|(k, value)| (Slot::Env(k), value)))
+            .chain(launch.cwd.iter().map(|value| (Slot::Cwd, value)))
+            .chain(launch.url.iter().map(|value| (Slot::Url, value)))
+            .chain(launch.headers.iter().map(|(k, v)| (Slot::Header(k), v)))
+            .chain(launch.helpers.iter().map(|(k, v)| (Slot::Helper(k), v)))
+    }};
+}
+
+impl Launch {
+    /// Every value, with its slot.
+    pub fn values(&self) -> impl Iterator<Item = (Slot<'_>, &Parts)> {
+        slots!(self)
+    }
+}
+
+impl LiveLaunch {
+    /// Every value, with its slot.
+    pub fn values(&self) -> impl Iterator<Item = (Slot<'_>, &LiveValue)> {
+        slots!(self)
+    }
+}
+
+impl Part {
+    /// Whether the record leaves this part's text out.
+    pub fn is_hidden(&self) -> bool {
+        matches!(self, Self::Sealed(_) | Self::Open(_))
+    }
+}
+
+impl fmt::Display for Slot<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Command => f.write_str("command"),
+            Self::Arg(index) => write!(f, "args[{index}]"),
+            Self::Env(name) => write!(f, "env.{name}"),
+            Self::Cwd => f.write_str("cwd"),
+            Self::Url => f.write_str("url"),
+            Self::Header(name) => write!(f, "headers.{name}"),
+            Self::Helper(name) => write!(f, "helpers.{name}"),
+        }
+    }
+}
+
 impl fmt::Display for Parts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.is_empty() {
+            return f.write_str("<unset>");
+        }
         self.0.iter().try_for_each(|part| match part {
             Part::Text(text) => f.write_str(text),
             Part::Sealed(hash) => write!(f, "<sealed {hash:.8}>"),
-            Part::Open(source) => write!(f, "<open {source}>"),
-            Part::Place(Place::Home) => f.write_str("<home>"),
-            Part::Place(Place::Project) => f.write_str("<project>"),
+            Part::Open(source) => match source.split_once(DEFAULT_MARK) {
+                Some((source, hash)) => write!(f, "<open {source}, else sealed {hash:.8}>"),
+                None => write!(f, "<open {source}>"),
+            },
+            Part::Place(place) => f.write_str(place.mark()),
         })
     }
 }

@@ -1,0 +1,79 @@
+//! Whether text with no telling name is plainly not a secret.
+
+/// How the tokens of well-known issuers begin.
+const ISSUED: &str = "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- glsa_ sk- sk_live_ sk_test_ \
+    rk_live_ xoxb- xoxp- xoxa- xoxc- xoxd- xapp- AKIA ASIA AIza ya29. eyJ hf_ ntn_ figd_ sbp_ \
+    pypi- dop_v1_ lin_api_ tvly- ctx7sk- ATATT SG.";
+
+/// Whether `token` begins as a well-known kind of credential does.
+pub(super) fn is_issued(token: &str) -> bool {
+    let is_body = |body: &str| {
+        body.len() >= 8 && body.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
+    };
+    (ISSUED.split(' ')).any(|start| token.strip_prefix(start).is_some_and(is_body))
+}
+
+/// Whether `text` is a switch's value.
+pub(super) fn is_switch(text: &str) -> bool {
+    let switches = ["true", "false", "yes", "no", "on", "off", "0", "1", "none"];
+    switches.iter().any(|word| text.eq_ignore_ascii_case(word))
+}
+
+/// Whether `text` is a path. Some keys begin with a slash too, but not with a folder's name.
+pub(super) fn is_path(text: &str) -> bool {
+    let drive =
+        matches!(text.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic());
+    let starts = ["./", "../", "~/", ".\\", "..\\", "\\\\"];
+    let top = (text.strip_prefix('/')).and_then(|rest| rest.split('/').next());
+    drive
+        || starts.iter().any(|start| text.starts_with(start))
+        || top.is_some_and(|top| top.is_empty() || !looks_random(top) && top.len() > 2)
+}
+
+/// Whether `token` looks made by a machine rather than named by a person.
+pub(super) fn looks_random(token: &str) -> bool {
+    let runs = || token.split(|c: char| !c.is_ascii_alphanumeric());
+    if token.len() < 8 {
+        return false;
+    }
+    let shouts = |run: &str| run.len() > 3 && run.bytes().all(|b| b.is_ascii_uppercase());
+    let mixes_styles = runs().any(shouts)
+        && token.contains(|c: char| c.is_ascii_lowercase())
+        && !token.contains(['.', '/']);
+    mixes_styles || !runs().all(is_word)
+}
+
+/// Whether a run of letters and digits reads as a word, a number, or one next to the other.
+fn is_word(run: &str) -> bool {
+    if run.bytes().all(|b| b.is_ascii_digit()) {
+        return run.len() <= 12;
+    }
+    let pairs = || run.bytes().zip(run.bytes().skip(1));
+    let switches = pairs().filter(|(a, b)| a.is_ascii_digit() != b.is_ascii_digit());
+    let humps = pairs().filter(|(a, b)| a.is_ascii_lowercase() && b.is_ascii_uppercase());
+    let (switches, humps) = (switches.count(), humps.count());
+    let digits = run.bytes().filter(u8::is_ascii_digit).count();
+    let vowels = run.bytes().filter(|b| b"aeiouyAEIOUY".contains(b)).count();
+    run.len() <= 4
+        || run.len() <= 24 + 6 * humps
+            && switches + humps.min(1) <= 2
+            && digits <= 4
+            && humps * 4 <= run.len()
+            && (run.len() < 10 || vowels * 5 >= run.len())
+}
+
+/// The stricter test, for a value under a name that says nothing: a short word or two, a number,
+/// a version, a host, an address or a variable's name, or a list of those.
+pub(super) fn is_setting(text: &str) -> bool {
+    text.split([',', ' ']).all(|item| {
+        let all = |allowed: &str, class: fn(&u8) -> bool| {
+            (item.bytes()).all(|b| class(&b) || allowed.as_bytes().contains(&b))
+        };
+        let words = item.len() <= 16 && all("-_/*", u8::is_ascii_alphabetic);
+        let number = all(".-:_", u8::is_ascii_digit)
+            || item.len() <= 5 && all(".", u8::is_ascii_alphanumeric);
+        let dotted = item.contains(['.', ':']) && all(".-_:@/*", u8::is_ascii_alphanumeric);
+        let constant = item.contains('_') && all("_", u8::is_ascii_uppercase);
+        is_path(item) || (words || number || dotted || constant) && !looks_random(item)
+    }) && text.split(' ').count() <= 3
+}

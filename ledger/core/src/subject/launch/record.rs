@@ -1,0 +1,354 @@
+//! Turning a live launch into one that can be shown, signed and stored.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use super::{
+    Launch, LiveLaunch, LiveValue, Package, Part, Parts, Piece, Sealer, Slot, State, UNSET_MARK,
+    View, decides_code,
+    matching::{Site, split},
+    names::Class,
+    secrets::{self, Found},
+    value::cut,
+};
+
+/// What stands in for a reference with no value while its surroundings are read.
+const STAND_IN: &str = "unset";
+
+/// What a reviewer decides about secrets.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Choices {
+    /// Values that are each user's own credential, whatever they look like: a variable, header or
+    /// flag by its name, or any slot by its path, such as `args[2]`.
+    pub secrets: Vec<String>,
+}
+
+impl LiveLaunch {
+    /// Records this launch, guessing what is secret.
+    pub fn record(&self, choices: &Choices, sealer: &dyn Sealer) -> Launch {
+        self.record_following(&Launch::default(), &self.identity(), choices, sealer)
+    }
+
+    /// Records this launch with the parts, roots and held version of `approved` wherever they still
+    /// fit, so that a diff shows only what changed. `identity` salts the seals: it is that of the
+    /// subject which will hold the result, or with which the result will be compared.
+    pub fn record_following(
+        &self,
+        approved: &Launch,
+        identity: &str,
+        choices: &Choices,
+        sealer: &dyn Sealer,
+    ) -> Launch {
+        let earlier: BTreeMap<_, _> = approved.values().collect();
+        let mut launch = Launch {
+            transport: self.transport,
+            auto_approve: self.auto_approve.clone(),
+            unpinned: self.unpinned.clone(),
+            ..Launch::default()
+        };
+        for (slot, value) in self.values() {
+            let site = Site::new(identity, slot, self, sealer);
+            let parts = site.record(value, earlier.get(&slot).copied(), choices);
+            match slot {
+                Slot::Command => launch.command = Some(parts),
+                Slot::Arg(_) => launch.args.push(parts),
+                Slot::Env(name) => _ = launch.env.insert(name.into(), parts),
+                Slot::Cwd => launch.cwd = Some(parts),
+                Slot::Url => launch.url = Some(parts),
+                Slot::Header(name) => _ = launch.headers.insert(name.into(), parts),
+                Slot::Helper(name) => _ = launch.helpers.insert(name.into(), parts),
+            }
+        }
+        if self.view == View::Guard {
+            launch.helpers = approved.helpers.clone();
+            launch.auto_approve = approved.auto_approve.clone();
+        }
+        self.record_files(approved, &mut launch);
+        launch.package = self.record_package(approved);
+        for list in [&mut launch.auto_approve, &mut launch.unpinned] {
+            list.sort();
+            list.dedup();
+        }
+        launch
+    }
+
+    /// The paths of the slots that hold a credential written out, for which a reviewer chooses:
+    /// this value only, or each user's own.
+    pub fn literal_credentials(&self) -> Vec<String> {
+        let is_literal = |value: &LiveValue| value.pieces.iter().all(|p| p.reference.is_none());
+        (self.values())
+            .filter(|&(slot, value)| is_literal(value) && !is_code(slot))
+            .filter(|&(slot, value)| self.guess(slot, value).iter().any(|found| found.certain))
+            .map(|(slot, _)| slot.to_string())
+            .collect()
+    }
+
+    fn record_files(&self, approved: &Launch, launch: &mut Launch) {
+        let expand = |path: &&String| self.places.expand(path).unwrap_or_default();
+        let (named, roots): (Vec<_>, Vec<_>) =
+            (approved.files.keys()).partition(|path| self.files.contains_key(&expand(path)));
+        let mut paths: Vec<String> = named.iter().copied().cloned().collect();
+        let known: Vec<String> = named.iter().map(expand).collect();
+        let new = self.files.keys().filter(|path| !known.contains(path));
+        paths.extend(new.map(|path| self.places.abbreviate(path)));
+        if !named.is_empty() && named.len() == self.files.len() {
+            paths.extend(
+                roots
+                    .into_iter()
+                    .filter(|path| self.digest_of(path).is_ok())
+                    .cloned(),
+            );
+        } else {
+            paths.extend(self.roots.iter().map(|path| self.places.abbreviate(path)));
+        }
+        for path in paths {
+            match self.digest_of(&path) {
+                Ok(digest) => _ = launch.files.insert(path, digest),
+                Err(_) => launch
+                    .unpinned
+                    .push(format!("{path}, which could not be read")),
+            }
+        }
+    }
+
+    fn record_package(&self, approved: &Launch) -> Option<Package> {
+        let live = self.package.as_ref()?;
+        let held = (approved.package.as_ref()).filter(|ours| live.held && ours.name == live.name);
+        let version = live.version.as_ref().or(held.map(|ours| &ours.version));
+        Some(Package {
+            registry: live.registry.clone(),
+            name: live.name.clone(),
+            version: version.map_or("unresolved", String::as_str).into(),
+            overrides: live.overrides.clone(),
+        })
+    }
+
+    /// The stretches of `value` that look secret, by their surroundings or by their source's name.
+    pub(super) fn guess(&self, slot: Slot<'_>, value: &LiveValue) -> Vec<Found> {
+        let probe = probe(value);
+        let text = probe.expose();
+        if self.names_code(&text) {
+            return Vec::new();
+        }
+        let mut found = secrets::find(slot, self.flag_before(slot).as_deref(), &text);
+        for (piece, range) in probe.ranges().filter(|_| !is_code(slot)) {
+            let Some(reference) = &piece.reference else {
+                continue;
+            };
+            if reference.names_a_secret() || reference.state == State::Unknown {
+                let inner = secrets::find_as(Class::Secret, &piece.text);
+                let shift = |at: Range<usize>| range.start + at.start..range.start + at.end;
+                found.extend(inner.into_iter().map(|one| Found {
+                    range: shift(one.range),
+                    certain: true,
+                }));
+            }
+        }
+        found.sort_by_key(|one| one.range.start);
+        found.dedup_by(|next, kept| {
+            let overlaps = next.range.start < kept.range.end;
+            if overlaps {
+                kept.range.end = kept.range.end.max(next.range.end);
+                kept.certain |= next.certain;
+            }
+            overlaps
+        });
+        found
+    }
+
+    fn flag_before(&self, slot: Slot<'_>) -> Option<String> {
+        let Slot::Arg(index) = slot else { return None };
+        self.args.get(index.checked_sub(1)?).map(LiveValue::expose)
+    }
+
+    /// Whether `text` is just the script or the package, which a review always shows.
+    fn names_code(&self, text: &str) -> bool {
+        let is_version = |rest: &str| {
+            rest.is_empty() || rest.starts_with(['@', '=', ':']) && !rest.contains([' ', '/'])
+        };
+        let package = self
+            .package
+            .as_ref()
+            .and_then(|package| text.strip_prefix(&package.name));
+        package.is_some_and(is_version) || self.files.contains_key(text)
+    }
+
+    fn is_chosen(&self, slot: Slot<'_>, text: &str, choices: &Choices) -> bool {
+        let flag = self.flag_before(slot).filter(|flag| flag.starts_with('-'));
+        let name = match slot {
+            Slot::Env(name) | Slot::Header(name) | Slot::Helper(name) => Some(name),
+            _ => flag.as_deref(),
+        };
+        let names = [name, assignment(slot, text).map(|(name, _)| name)];
+        let is_named = |choice: &str| {
+            let bare = |name: &str| name.trim_start_matches('-').to_ascii_lowercase();
+            choice == slot.to_string()
+                || names
+                    .iter()
+                    .flatten()
+                    .any(|name| bare(name) == bare(choice))
+        };
+        !is_code(slot) && !self.names_code(text) && choices.secrets.iter().any(|c| is_named(c))
+    }
+
+    /// The `choices` that name no value which may be open.
+    pub fn unused<'c>(&self, choices: &'c Choices) -> Vec<&'c str> {
+        let is_used = |name: &String| {
+            let one = Choices {
+                secrets: vec![name.clone()],
+            };
+            (self.values()).any(|(slot, value)| self.is_chosen(slot, &value.expose(), &one))
+        };
+        (choices.secrets.iter().filter(|name| !is_used(name)))
+            .map(String::as_str)
+            .collect()
+    }
+}
+
+fn is_code(slot: Slot<'_>) -> bool {
+    matches!(slot, Slot::Command | Slot::Cwd)
+        || matches!(slot, Slot::Env(name) if decides_code(name))
+}
+
+/// An argument of the form `--flag=value` or `NAME=value`.
+fn assignment<'t>(slot: Slot<'_>, text: &'t str) -> Option<(&'t str, &'t str)> {
+    let is_name = |name: &str| {
+        name.bytes()
+            .all(|b| b.is_ascii_alphabetic() || b"-_".contains(&b))
+    };
+    (text.split_once('=')).filter(|(name, _)| matches!(slot, Slot::Arg(_)) && is_name(name))
+}
+
+/// `value` with a word in place of each reference that has no value.
+pub(super) fn probe(value: &LiveValue) -> LiveValue {
+    let mut probe = value.clone();
+    for piece in probe
+        .pieces
+        .iter_mut()
+        .filter(|piece| piece.missing().is_some())
+    {
+        piece.text = STAND_IN.into();
+    }
+    probe
+}
+
+impl Site<'_> {
+    fn record(&self, value: &LiveValue, earlier: Option<&Parts>, choices: &Choices) -> Parts {
+        let text = probe(value).expose();
+        let chosen = self.live.is_chosen(self.slot, &text, choices);
+        if let Some(parts) = earlier.filter(|parts| !chosen && self.matches(parts, value)) {
+            return parts.clone();
+        }
+        if value.pieces.is_empty() && value.absent {
+            return Parts::default();
+        }
+        let mut found = self.live.guess(self.slot, value);
+        let hid_before = earlier.is_some_and(|parts| parts.0.iter().any(Part::is_hidden));
+        if found.is_empty() && chosen {
+            let start = assignment(self.slot, &text).map_or(0, |(name, _)| name.len() + 1);
+            found.push(Found {
+                range: start..text.len(),
+                certain: true,
+            });
+        } else if let Some(parts) = earlier.filter(|_| found.is_empty() && hid_before) {
+            // A variable that once held a secret holds one still, however harmless it now looks.
+            // Arguments shift, so there that takes the same text around it.
+            let hidden = split(parts, &probe(value), &self.live.places);
+            let is_anchored = parts.0.len() > 1 || !matches!(self.slot, Slot::Arg(_));
+            let ranges = hidden.into_iter().flatten().filter(|(part, _)| {
+                is_anchored && !matches!(part, Part::Open(source) if source.starts_with(UNSET_MARK))
+            });
+            found.extend(ranges.map(|(_, range)| Found {
+                range,
+                certain: false,
+            }));
+        }
+        let parts = self.parts(value, &found, chosen);
+        match (found.first(), found.last()) {
+            (Some(first), Some(last)) if found.len() > 1 && !self.matches(&parts, value) => {
+                // A secret holds the text that follows it, so the value would split elsewhere.
+                let range = first.range.start..last.range.end;
+                self.parts(
+                    value,
+                    &[Found {
+                        range,
+                        certain: false,
+                    }],
+                    false,
+                )
+            }
+            _ => parts,
+        }
+    }
+
+    /// Cuts `value` at the secrets `found` in its probe, and at each reference with no value.
+    fn parts(&self, value: &LiveValue, found: &[Found], chosen: bool) -> Parts {
+        let probe = probe(value);
+        let text = probe.expose();
+        let mut parts = Vec::new();
+        let mut done = 0;
+        for (range, origin) in stretches(&probe, found) {
+            self.live
+                .places
+                .push_text(cut(&text, done..range.start), &mut parts);
+            done = range.end;
+            let is_secret = found
+                .iter()
+                .any(|one| one.range.start < range.end && range.start < one.range.end);
+            let certain = found
+                .iter()
+                .any(|one| one.certain && one.range.contains(&range.start));
+            let by_reference =
+                origin.filter(|piece| piece.reference.is_some() && certain && !is_code(self.slot));
+            let source = by_reference
+                .or(origin.filter(|_| chosen))
+                .map(|piece| self.source_of(piece));
+            parts.push(
+                match (origin.filter(|piece| piece.missing().is_some()), source) {
+                    (Some(piece), _) if is_secret => Part::Open(self.source_of(piece)),
+                    (Some(piece), _) => {
+                        Part::Open(format!("{UNSET_MARK}{}", self.source_of(piece)))
+                    }
+                    (_, Some(source)) if self.opens(&source, &probe, &text, range.clone()) => {
+                        Part::Open(source)
+                    }
+                    _ => Part::Sealed(self.seal(cut(&text, range))),
+                },
+            );
+        }
+        self.live
+            .places
+            .push_text(cut(&text, done..text.len()), &mut parts);
+        if parts.is_empty() {
+            parts.push(Part::Text(String::new()));
+        }
+        Parts(parts)
+    }
+}
+
+/// The stretches of a probe that a record leaves out, each with its piece if it lies in just one.
+fn stretches<'v>(probe: &'v LiveValue, found: &[Found]) -> Vec<(Range<usize>, Option<&'v Piece>)> {
+    let mut stretches: Vec<(Range<usize>, Option<&Piece>)> = Vec::new();
+    for (piece, at) in probe.ranges() {
+        if piece.missing().is_some() {
+            stretches.push((at, Some(piece)));
+            continue;
+        }
+        for one in found {
+            let range = one.range.start.max(at.start)..one.range.end.min(at.end);
+            // Punctuation or a short prefix between references, as in `${USER}:${KEY}`, is no secret.
+            let is_joint = piece.reference.is_none() && range != one.range && range.len() <= 4;
+            if range.is_empty() || is_joint {
+                continue;
+            }
+            match stretches.last_mut() {
+                Some((last, origin))
+                    if last.end == range.start && origin.is_none_or(|p| p.missing().is_none()) =>
+                {
+                    (last.end, *origin) = (range.end, None);
+                }
+                _ => stretches.push((range, Some(piece))),
+            }
+        }
+    }
+    stretches
+}
