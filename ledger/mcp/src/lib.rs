@@ -1,1 +1,8 @@
 //! MCP client configs, launching, capture and the relay.
+
+pub mod capture;
+pub mod lab;
+pub mod process;
+pub mod protocol;
+pub mod snapshot;
+pub mod wire;

@@ -16,6 +16,11 @@ pub const MAX_BYTES: usize = 16 << 20;
 /// The most items in a manifest.
 pub const MAX_ITEMS: usize = 10_000;
 
+/// The key of a server's instructions in [`Kind::Server`].
+pub const INSTRUCTIONS: &str = "instructions";
+/// The key of a server's name and version in [`Kind::Server`].
+pub const SERVER_INFO: &str = "serverInfo";
+
 /// A list of a manifest.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
@@ -39,6 +44,15 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// The kinds that a server lists, page by page.
+    pub const LISTED: [Self; 5] = [
+        Self::Tools,
+        Self::Prompts,
+        Self::Resources,
+        Self::ResourceTemplates,
+        Self::Skills,
+    ];
+
     /// The list's name in a subject, and in the protocol where it has one.
     pub fn name(self) -> &'static str {
         match self {
@@ -191,6 +205,14 @@ impl Manifest {
         kinds.flat_map(|&kind| self.list(kind).map(move |(key, item)| (kind, key, item)))
     }
 
+    /// Keeps only the items of `kind` whose keys `keep` accepts.
+    pub fn retain(&mut self, kind: Kind, mut keep: impl FnMut(&str) -> bool) {
+        if let Some(items) = self.0.get_mut(&kind) {
+            items.retain(|key, _| keep(key));
+        }
+        self.0.retain(|_, items| !items.is_empty());
+    }
+
     pub(super) fn make_canonical(&mut self) -> Result<(), serde_json::Error> {
         self.0.retain(|_, items| !items.is_empty());
         for (&kind, items) in &mut self.0 {
@@ -213,6 +235,40 @@ pub struct Observation {
     pub repeated: BTreeSet<(Kind, String)>,
 }
 
+impl From<Manifest> for Observation {
+    /// What a client sees when it reads every list of a server that shows `manifest`.
+    fn from(manifest: Manifest) -> Self {
+        let lists = Kind::LISTED.into_iter().chain([Kind::Server]);
+        Self {
+            manifest,
+            complete: lists.collect(),
+            repeated: BTreeSet::new(),
+        }
+    }
+}
+
+/// Counts items against the limits of a manifest.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    items: usize,
+    bytes: usize,
+}
+
+/// A manifest past [`MAX_ITEMS`] or [`MAX_BYTES`].
+#[derive(Debug, thiserror::Error)]
+#[error("the manifest is over the limit of 10,000 items or 16 MiB")]
+pub struct TooLarge;
+
+impl Tally {
+    /// Counts one item of `bytes`.
+    pub fn add(&mut self, bytes: usize) -> Result<(), TooLarge> {
+        self.items += 1;
+        self.bytes += bytes;
+        let fits = self.items <= MAX_ITEMS && self.bytes <= MAX_BYTES;
+        fits.then_some(()).ok_or(TooLarge)
+    }
+}
+
 /// An item that lacks the field that names it.
 #[derive(Debug, thiserror::Error)]
 #[error("an item in `{}` has no string `{}`", .0.name(), .0.key_field())]
@@ -223,14 +279,15 @@ impl Observation {
     pub fn see(&mut self, kind: Kind, value: Value) -> Result<(), Unnamed> {
         let key = value.get(kind.key_field()).and_then(Value::as_str);
         let key = key.ok_or(Unnamed(kind))?.to_owned();
-        if (self
-            .manifest
-            .insert(kind, key.clone(), Item::new(kind, value)))
-        .is_some()
-        {
+        self.note(kind, key, Item::new(kind, value));
+        Ok(())
+    }
+
+    /// Notes `item` under `key`.
+    pub fn note(&mut self, kind: Kind, key: String, item: Item) {
+        if self.manifest.insert(kind, key.clone(), item).is_some() {
             self.repeated.insert((kind, key));
         }
-        Ok(())
     }
 
     /// The complete list `tools`, as in a `tools/list` result.

@@ -1,6 +1,6 @@
 //! Whether an observation is what a subject records.
 
-use super::{Kind, Observation, Subject};
+use super::{Item, Kind, Observation, Subject, tolerance::Rule};
 
 /// One item that is not as approved.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,35 +26,89 @@ pub enum How {
     Repeated,
 }
 
+/// How one live item compares with a subject.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fit<'a> {
+    /// It is as approved.
+    Approved,
+    /// It differs only in frozen fields, so a guard serves this approved item in its place.
+    Frozen(&'a Item),
+    /// It is not as approved.
+    Differs(How),
+}
+
 impl Subject {
     /// The items of `seen` that are not as approved. `guarded` says that a guard stands between
     /// the server and its client, and serves frozen fields as they were approved.
-    pub fn mismatches(&self, seen: &Observation, _guarded: bool) -> Vec<Mismatch> {
+    pub fn mismatches(&self, seen: &Observation, guarded: bool) -> Vec<Mismatch> {
         let mut found = Vec::new();
         let mut note = |kind, key: &str, how| {
             let key = key.to_owned();
             found.push(Mismatch { kind, key, how });
         };
         for (kind, key, item) in seen.manifest.items() {
-            let versions = self.manifests.iter().filter_map(|m| m.get(kind, key));
-            let mut versions = versions.peekable();
-            if versions.peek().is_none() {
-                note(kind, key, How::Added);
-            } else if !versions.any(|approved| approved == item) {
-                note(kind, key, How::Changed);
+            match self.fit(kind, key, item) {
+                Fit::Differs(how) => note(kind, key, how),
+                Fit::Frozen(_) if !guarded => note(kind, key, How::Changed),
+                Fit::Frozen(_) | Fit::Approved => {}
             }
         }
         for (kind, key, _) in self.manifests.iter().take(1).flat_map(|m| m.items()) {
             if seen.complete.contains(&kind)
                 && seen.manifest.get(kind, key).is_none()
-                && self.manifests.iter().all(|m| m.get(kind, key).is_some())
+                && self.requires(kind, key)
             {
                 note(kind, key, How::Missing);
             }
         }
-        for (kind, key) in &seen.repeated {
+        for (kind, key) in seen
+            .repeated
+            .iter()
+            .filter(|(kind, _)| !self.is_live(*kind))
+        {
             note(*kind, key, How::Repeated);
         }
         found
+    }
+
+    /// Compares one live item with the approved items of its key.
+    pub fn fit<'a>(&'a self, kind: Kind, key: &'a str, live: &Item) -> Fit<'a> {
+        let versions = || self.versions(kind, key);
+        if versions().any(|approved| approved == live) || self.is_live(kind) {
+            return Fit::Approved;
+        }
+        if versions().next().is_none() {
+            return Fit::Differs(How::Added);
+        }
+        let tolerances = || self.tolerances_of(kind, Some(key));
+        let equal = |frozen: bool| {
+            tolerances().next()?;
+            let erased = |item: &Item| {
+                let mut value = item.value();
+                let used = tolerances().filter(|t| frozen || t.rule != Rule::Frozen);
+                used.for_each(|tolerance| tolerance.erase(&mut value));
+                value
+            };
+            let live = erased(live);
+            versions().find(|approved| erased(approved) == live)
+        };
+        match equal(false) {
+            Some(_) => Fit::Approved,
+            None => equal(true).map_or(Fit::Differs(How::Changed), Fit::Frozen),
+        }
+    }
+
+    /// The approved items that have `key`, one for each manifest that lists it.
+    pub fn versions<'a>(&'a self, kind: Kind, key: &'a str) -> impl Iterator<Item = &'a Item> {
+        self.manifests.iter().filter_map(move |m| m.get(kind, key))
+    }
+
+    /// Whether a complete list must have the item.
+    fn requires(&self, kind: Kind, key: &str) -> bool {
+        let mut tolerances =
+            (self.tolerances_of(kind, None)).chain(self.tolerances_of(kind, Some(key)));
+        self.versions(kind, key).count() == self.manifests.len()
+            && !tolerances.any(|t| t.rule == Rule::Subset)
+            && !self.is_live(kind)
     }
 }

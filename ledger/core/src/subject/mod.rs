@@ -3,6 +3,7 @@
 pub mod launch;
 pub mod manifest;
 pub mod matching;
+pub mod proposal;
 pub mod tolerance;
 
 use schemars::JsonSchema;

@@ -1,0 +1,113 @@
+//! A process tree on Unix: a process group, led by a keeper that ends it when we are gone.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    io::{self, Write},
+    os::unix::process::CommandExt,
+    process::{Child, Command, Stdio},
+    thread,
+};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+/// The keeper's input ends when we close it or die, however we die. Each line that it reads names
+/// the other groups to end with its own.
+const KEEPER: &str = "trap '' HUP INT TERM
+while read -r line; do others=$line; done
+kill -s TERM -- 0 $others; kill -s CONT -- 0 $others; sleep 1; kill -s KILL -- $others 0";
+
+pub(super) struct Tree {
+    keeper: Option<Child>,
+    others: BTreeSet<u32>,
+}
+
+impl Tree {
+    pub(super) fn spawn(command: &mut Command) -> io::Result<(Self, Child)> {
+        let mut keeper = Command::new("/bin/sh");
+        keeper.args(["-c", KEEPER]).env_clear().current_dir("/");
+        keeper.stdin(Stdio::piped()).process_group(0);
+        let keeper = keeper.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        command.process_group(keeper.id().cast_signed());
+        let tree = Self {
+            keeper: Some(keeper),
+            others: BTreeSet::new(),
+        };
+        Ok((tree, command.spawn()?))
+    }
+
+    pub(super) fn track(&mut self) {
+        let Some(keeper) = &mut self.keeper else {
+            return;
+        };
+        let all = processes();
+        let mut groups = self.others.clone();
+        groups.retain(|&group| all.iter().any(|process| process.group == group));
+        groups.insert(keeper.id());
+        let ours = rustix::process::getpgrp().as_raw_pid().cast_unsigned();
+        loop {
+            let members = all.iter().filter(|process| groups.contains(&process.group));
+            let members: BTreeSet<_> = members.map(|process| process.id).collect();
+            let children = all.iter().filter(|child| members.contains(&child.parent));
+            let known = groups.len();
+            groups.extend(children.map(|c| c.group).filter(|&g| g != ours && g > 1));
+            if groups.len() == known {
+                break;
+            }
+        }
+        groups.remove(&keeper.id());
+        if let Some(input) = keeper.stdin.as_mut().filter(|_| groups != self.others) {
+            let line: String = groups.iter().map(|group| format!("-{group} ")).collect();
+            _ = input.write_all((line + "\n").as_bytes());
+        }
+        self.others = groups;
+    }
+
+    pub(super) fn end(&mut self) {
+        self.track();
+        if let Some(mut keeper) = self.keeper.take() {
+            drop(keeper.stdin.take());
+            thread::spawn(move || keeper.wait());
+        }
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+struct Entry {
+    id: u32,
+    parent: u32,
+    group: u32,
+}
+
+/// Every process, where there is a `/proc` to list them.
+fn processes() -> Vec<Entry> {
+    let entry = |folder: fs::DirEntry| {
+        let id = folder.file_name().to_str()?.parse().ok()?;
+        let stat = fs::read(folder.path().join("stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        let mut fields = stat.rsplit_once(')')?.1.split_whitespace().skip(1);
+        let mut number = || fields.next()?.parse().ok();
+        let (parent, group) = (number()?, number()?);
+        Some(Entry { id, parent, group })
+    };
+    let folders = fs::read_dir("/proc").into_iter().flatten().flatten();
+    folders.filter_map(entry).collect()
+}
+
+/// Whether the other end of our standard input is closed, even if some of it is still unread.
+pub fn input_has_ended() -> bool {
+    // Node gives its children sockets, and ends their input by closing one direction.
+    #[cfg(target_os = "linux")]
+    let ended = PollFlags::HUP | PollFlags::RDHUP;
+    #[cfg(not(target_os = "linux"))]
+    let ended = PollFlags::HUP;
+    let input = io::stdin();
+    let mut watched = [PollFd::new(&input, ended)];
+    poll(&mut watched, Some(&Timespec::default())).is_ok()
+        && watched.iter().any(|fd| fd.revents().intersects(ended))
+}

@@ -1,0 +1,170 @@
+//! JSON-RPC messages, read so that no other reader can see a different message in the same bytes.
+//!
+//! Values stay as the text that was received, so numbers survive digit for digit.
+
+mod lines;
+mod object;
+mod scan;
+
+use std::borrow::Cow;
+
+pub use self::{
+    lines::{Line, Lines},
+    object::{Object, elements, quote, string},
+    scan::{Remains, remains},
+};
+
+/// The largest message.
+pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
+
+/// The longest request id, method name or other short text that the peer chooses.
+pub const MAX_NAME_BYTES: usize = 256;
+
+const ENVELOPE_KEYS: &[&str] = &["jsonrpc", "id", "method", "params", "result", "error"];
+
+/// Why bytes are not a message. The text never quotes them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Malformed {
+    /// Not JSON in UTF-8.
+    #[error("it is not valid JSON")]
+    Syntax,
+    /// Past [`MAX_MESSAGE_BYTES`].
+    #[error("it is over the limit of 64 MiB")]
+    TooLarge,
+    /// Past the limit on nesting.
+    #[error("it is nested over the limit of 128 levels")]
+    TooDeep,
+    /// An object has one key twice.
+    #[error("it has a duplicate key")]
+    DuplicateKey,
+    /// A key that a reader which ignores case would take for one of the protocol's.
+    #[error("it has a key that differs from `{0}` only in case")]
+    FoldedKey(&'static str),
+    /// Valid JSON of the wrong shape.
+    #[error("{0}")]
+    Shape(&'static str),
+}
+
+/// One message. Ids, `params`, `result` and `error` are JSON text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the fields are JSON-RPC's own")]
+pub enum Message<'a> {
+    /// Expects a reply.
+    Request {
+        id: &'a str,
+        method: Cow<'a, str>,
+        params: Option<&'a str>,
+    },
+    /// Expects none.
+    Notification {
+        method: Cow<'a, str>,
+        params: Option<&'a str>,
+    },
+    /// A result, or an error.
+    Reply {
+        id: &'a str,
+        outcome: Result<&'a str, &'a str>,
+    },
+}
+
+impl<'a> Message<'a> {
+    /// Reads a message that is exactly one of a request, a notification, a result and an error.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Malformed> {
+        let text = std::str::from_utf8(bytes).map_err(|_| Malformed::Syntax)?;
+        let envelope = Object::parse(text, ENVELOPE_KEYS)?;
+        scan::check_nesting_and_keys(text)?;
+        if envelope.string("jsonrpc").as_deref() != Some("2.0") {
+            return Err(Malformed::Shape("its `jsonrpc` is not \"2.0\""));
+        }
+        let object = |key| match envelope.get(key) {
+            Some(value) if value.starts_with('{') => Ok(Some(value)),
+            Some("null") if key == "params" => Ok(None),
+            Some(_) => Err(Malformed::Shape(
+                "its `params`, `result` or `error` is not an object",
+            )),
+            None => Ok(None),
+        };
+        let (params, result, error) = (object("params")?, object("result")?, object("error")?);
+        let method = envelope.get("method").map(|method| {
+            let method = string(method).filter(|method| method.len() <= MAX_NAME_BYTES);
+            method.ok_or(Malformed::Shape("its `method` is not a short string"))
+        });
+        let reply = |id, outcome| Ok(Self::Reply { id, outcome });
+        match (envelope.get("id"), method.transpose()?, result, error) {
+            (None, Some(method), None, None) => Ok(Self::Notification { method, params }),
+            (Some(id), Some(method), None, None) if is_id(id) => {
+                Ok(Self::Request { id, method, params })
+            }
+            (Some(_), Some(_), None, None) => Err(Malformed::Shape(
+                "its `id` is not an integer or a short string",
+            )),
+            (Some(id), None, Some(result), None) => reply(id, Ok(result)),
+            (id, None, None, Some(error)) => reply(id.unwrap_or("null"), Err(error)),
+            _ => Err(Malformed::Shape(
+                "it is not exactly one of a request, a notification, a result and an error",
+            )),
+        }
+    }
+
+    /// The message as one line, without the line's end.
+    pub fn line(&self) -> String {
+        let (id, method, body) = match self {
+            Self::Request { id, method, params } => {
+                (Some(id), Some(method), params.map(|p| (r#","params":"#, p)))
+            }
+            Self::Notification { method, params } => {
+                (None, Some(method), params.map(|p| (r#","params":"#, p)))
+            }
+            Self::Reply { id, outcome } => match *outcome {
+                Ok(result) => (Some(id), None, Some((r#","result":"#, result))),
+                Err(error) => (Some(id), None, Some((r#","error":"#, error))),
+            },
+        };
+        let (key, body) = body.unwrap_or_default();
+        let mut line = String::with_capacity(body.len() + 128);
+        line.push_str(r#"{"jsonrpc":"2.0""#);
+        if let Some(id) = id {
+            line.extend([r#","id":"#, id]);
+        }
+        if let Some(method) = method {
+            line.extend([r#","method":"#, &quote(method)]);
+        }
+        line.extend([key, body, "}"]);
+        // In valid JSON these are only ever white space, but some readers end a line at either.
+        if memchr::memchr2(b'\r', b'\n', line.as_bytes()).is_some() {
+            return line.replace(['\r', '\n'], " ");
+        }
+        line
+    }
+}
+
+/// The line of a request under one of our own ids.
+pub fn request(id: u64, method: &str, params: Option<&str>) -> String {
+    let (id, method) = (&id.to_string(), method.into());
+    Message::Request { id, method, params }.line()
+}
+
+/// The line of a notification.
+pub fn notification(method: &str, params: Option<&str>) -> String {
+    let method = method.into();
+    Message::Notification { method, params }.line()
+}
+
+/// The line of a result, or of an error.
+pub fn reply(id: &str, outcome: Result<&str, &str>) -> String {
+    Message::Reply { id, outcome }.line()
+}
+
+/// The JSON text of an error.
+pub fn error(code: i64, message: &str) -> String {
+    format!(r#"{{"code":{code},"message":{}}}"#, quote(message))
+}
+
+/// The number that `id` spells, if it is spelled exactly as [`request`] spells it.
+pub fn own_id(id: &str) -> Option<u64> {
+    id.parse().ok()
+}
+
+fn is_id(id: &str) -> bool {
+    id.len() <= MAX_NAME_BYTES && (string(id).is_some() || id.parse::<i128>().is_ok())
+}

@@ -1,0 +1,117 @@
+//! Checks that need only the keys and brackets of JSON text, and leave its values unread.
+
+use std::borrow::Cow;
+
+use consent_core::json::MAX_DEPTH;
+
+use super::{Malformed, is_id, string};
+
+/// How deep an item lies in a message: the envelope, the result and the list.
+const WRAPPING_DEPTH: usize = 3;
+
+enum Token<'a> {
+    Open,
+    Close,
+    /// A key with its quotes, and everything after its colon.
+    Key(&'a str, &'a str),
+}
+
+/// The brackets and keys of `text`, which need not be valid or whole.
+fn tokens(text: &str) -> impl Iterator<Item = Token<'_>> {
+    let bytes = text.as_bytes();
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let start = at;
+            at += 1;
+            match bytes.get(start)? {
+                b'{' | b'[' => return Some(Token::Open),
+                b'}' | b']' => return Some(Token::Close),
+                b'"' => {}
+                _ => continue,
+            }
+            loop {
+                at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)? + 1;
+                if bytes.get(at - 1) == Some(&b'"') {
+                    break;
+                }
+                at += 1;
+            }
+            if let Some(rest) = text.get(at..)?.trim_ascii_start().strip_prefix(':') {
+                return Some(Token::Key(text.get(start..at)?, rest));
+            }
+        }
+    })
+}
+
+/// Refuses valid JSON that nests too deep, or has an object with one key twice.
+pub(super) fn check_nesting_and_keys(text: &str) -> Result<(), Malformed> {
+    let mut keys: Vec<Cow<str>> = Vec::with_capacity(16);
+    let mut starts = Vec::with_capacity(8);
+    for token in tokens(text) {
+        match token {
+            Token::Open if starts.len() == MAX_DEPTH + WRAPPING_DEPTH => {
+                return Err(Malformed::TooDeep);
+            }
+            Token::Open => starts.push(keys.len()),
+            Token::Key(key, _) if key.contains('\\') => {
+                keys.push(string(key).ok_or(Malformed::Syntax)?);
+            }
+            Token::Key(key, _) => keys.push(key.trim_matches('"').into()),
+            Token::Close => {
+                let start = starts.pop().unwrap_or_default();
+                let own = keys.get_mut(start..).unwrap_or_default();
+                own.sort_unstable();
+                if !own.is_sorted_by(|a, b| a != b) {
+                    return Err(Malformed::DuplicateKey);
+                }
+                keys.truncate(start);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// What can be told of a message that is refused, so that its request fails rather than hangs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Remains {
+    /// A request with this id.
+    Request(String),
+    /// A reply to this id.
+    Reply(String),
+    /// A notification, or no message at all.
+    Other,
+}
+
+/// Makes out a refused message from its bytes, or from the two ends of an oversized one.
+pub fn remains(bytes: &[u8]) -> Remains {
+    let text = String::from_utf8_lossy(bytes);
+    let (mut depth, mut id, mut asks, mut answers) = (0_usize, None, false, false);
+    for token in tokens(&text) {
+        match token {
+            Token::Open => depth += 1,
+            Token::Close => depth = depth.saturating_sub(1),
+            Token::Key(r#""id""#, rest) if depth == 1 => id = id.or(leading_id(rest)),
+            Token::Key(r#""method""#, _) if depth == 1 => asks = true,
+            Token::Key(r#""result""# | r#""error""#, _) if depth == 1 => answers = true,
+            Token::Key(..) => {}
+        }
+    }
+    // A log line in JSON may have an `id` and an `error` too.
+    match id.or_else(|| trailing_id(&text)) {
+        Some(id) if text.contains("jsonrpc") && answers => Remains::Reply(id.into()),
+        Some(id) if asks => Remains::Request(id.into()),
+        _ => Remains::Other,
+    }
+}
+
+fn leading_id(text: &str) -> Option<&str> {
+    let id = text.split([',', '}']).next()?.trim_ascii();
+    is_id(id).then_some(id)
+}
+
+/// Some SDKs write the id last, where damage before it hides it from [`tokens`].
+fn trailing_id(text: &str) -> Option<&str> {
+    let (_, rest) = text.rsplit_once(r#""id":"#)?;
+    leading_id(rest).filter(|_| rest.matches('}').count() == 1)
+}
