@@ -2,6 +2,7 @@
 
 pub mod capture;
 pub mod lab;
+pub mod launch;
 pub mod process;
 pub mod protocol;
 pub mod snapshot;

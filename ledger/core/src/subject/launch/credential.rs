@@ -10,7 +10,10 @@ pub(super) fn is_shaped(slot: Slot<'_>, before: &str, value: &str, after: &str) 
     if value.contains("://") {
         return false;
     }
-    if matches!(slot, Slot::Env(_) | Slot::Header(_)) && before.is_empty() && after.is_empty() {
+    if matches!(slot.reading(), Slot::Env(_) | Slot::Header(_))
+        && before.is_empty()
+        && after.is_empty()
+    {
         return is_pem(value) || !without_scheme(value).contains(|c: char| c <= ' ' || c == '\x7f');
     }
     let word = before.rsplit(char::is_whitespace).next().unwrap_or("");

@@ -42,11 +42,14 @@ pub struct LiveLaunch {
     pub auto_approve: Vec<String>,
     /// The home and the project on this machine.
     pub places: Places,
+    /// The folder in which the client starts it, if it declares none.
+    pub folder: Option<String>,
     /// The script or binary that is the server, as the launch names it.
     pub program: Option<String>,
     /// The files that it names, by the path that it uses. An approval must hold each of them.
     pub files: BTreeMap<String, Digest>,
-    /// The further paths that a new record should bind. Matching uses the approved ones instead.
+    /// The further paths that a new record should bind, in place of those that `disk` proposes.
+    /// Matching uses the approved ones instead.
     pub roots: Vec<String>,
     /// Reads those paths. Without it, no approval that has roots matches.
     pub disk: Option<Arc<dyn Roots>>,
@@ -70,6 +73,9 @@ pub enum View {
 pub trait Roots: fmt::Debug + Send + Sync {
     /// The digest of the file, or of the sources in the folder, at `path`; else why there is none.
     fn digest(&self, path: &str) -> Result<Digest, String>;
+
+    /// The paths that hold the code which the launch's scripts load.
+    fn propose(&self) -> Vec<String>;
 }
 
 /// The package that a live launch asks for.
@@ -145,6 +151,11 @@ fn endpoint(url: &LiveValue) -> String {
     let authority = rest.split('/').next().unwrap_or_default();
     let host = authority.rfind('@').map_or(0, |at| at + 1);
     format!("{scheme}://{}", cut(rest, host..rest.len()))
+}
+
+/// `text` with `*` for each URL password, named token or the like in it.
+pub fn redact(text: &str) -> String {
+    mask(Slot::Url, text)
 }
 
 fn mask(slot: Slot<'_>, text: &str) -> String {

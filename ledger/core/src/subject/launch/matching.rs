@@ -52,7 +52,7 @@ impl Launch {
         changed
     }
 
-    fn changed_files(&self, live: &LiveLaunch) -> Vec<String> {
+    pub(super) fn changed_files(&self, live: &LiveLaunch) -> Vec<String> {
         let mut unapproved = live.files.clone();
         let mut changed = Vec::new();
         for (path, approved) in &self.files {

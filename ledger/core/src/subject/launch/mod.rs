@@ -18,8 +18,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    live::{LiveLaunch, LivePackage, Roots, View},
-    names::decides_code,
+    live::{LiveLaunch, LivePackage, Roots, View, redact},
+    names::{decides_code, words},
     places::Places,
     record::Choices,
     scrub::Scrubber,
@@ -185,6 +185,16 @@ impl Part {
     /// Whether the record leaves this part's text out.
     pub fn is_hidden(&self) -> bool {
         matches!(self, Self::Sealed(_) | Self::Open(_))
+    }
+}
+
+impl Slot<'_> {
+    /// The kind of slot whose rules apply: a helper named `env.NAME` is read as that variable.
+    fn reading(self) -> Self {
+        match self {
+            Self::Helper(name) => name.strip_prefix("env.").map_or(self, Self::Env),
+            _ => self,
+        }
     }
 }
 

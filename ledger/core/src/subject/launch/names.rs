@@ -71,7 +71,7 @@ pub(super) fn of_name(name: &str) -> Class {
 }
 
 /// The lower-case words of a name in any style: `API_KEY`, `--api-key`, `apiKey`.
-fn words(name: &str) -> Vec<String> {
+pub fn words(name: &str) -> Vec<String> {
     let mut spaced = String::with_capacity(name.len() + 4);
     let mut after_lower = false;
     for c in name.chars() {

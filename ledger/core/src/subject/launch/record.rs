@@ -90,16 +90,21 @@ impl LiveLaunch {
         let known: Vec<String> = named.iter().map(expand).collect();
         let new = self.files.keys().filter(|path| !known.contains(path));
         paths.extend(new.map(|path| self.places.abbreviate(path)));
-        if !named.is_empty() && named.len() == self.files.len() {
-            paths.extend(
-                roots
-                    .into_iter()
-                    .filter(|path| self.digest_of(path).is_ok())
-                    .cloned(),
-            );
-        } else {
-            paths.extend(self.roots.iter().map(|path| self.places.abbreviate(path)));
+        let mut chosen = self.roots.clone();
+        if chosen.is_empty() {
+            let is_readable = |path: &&String| self.digest_of(path).is_ok();
+            let same_files = !approved.files.is_empty() && named.len() == self.files.len();
+            if same_files {
+                paths.extend(roots.into_iter().filter(is_readable).cloned());
+            }
+            // Changed code may load files that the approved code did not.
+            if !same_files || !approved.changed_files(self).is_empty() {
+                chosen.extend(self.disk.iter().flat_map(|disk| disk.propose()));
+            }
         }
+        let held: Vec<String> = paths.iter().map(|path| expand(&path)).collect();
+        let new = chosen.iter().filter(|path| !held.contains(path));
+        paths.extend(new.map(|path| self.places.abbreviate(path)));
         for path in paths {
             match self.digest_of(&path) {
                 Ok(digest) => _ = launch.files.insert(path, digest),
@@ -206,7 +211,7 @@ impl LiveLaunch {
 
 fn is_code(slot: Slot<'_>) -> bool {
     matches!(slot, Slot::Command | Slot::Cwd)
-        || matches!(slot, Slot::Env(name) if decides_code(name))
+        || matches!(slot.reading(), Slot::Env(name) if decides_code(name))
 }
 
 /// An argument of the form `--flag=value` or `NAME=value`.

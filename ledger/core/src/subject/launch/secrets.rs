@@ -25,7 +25,7 @@ pub(super) struct Found {
 
 /// The secrets in `text`, in order. `previous` is the argument before it, which may name it.
 pub(super) fn find(slot: Slot<'_>, previous: Option<&str>, text: &str) -> Vec<Found> {
-    let class = match slot {
+    let class = match slot.reading() {
         Slot::Command | Slot::Cwd => Class::Code,
         Slot::Url => Class::Plain,
         Slot::Arg(_) => previous.map_or(Class::Plain, announced_by),

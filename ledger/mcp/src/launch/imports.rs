@@ -1,0 +1,135 @@
+//! The local files that a script loads, as far as its text tells.
+//!
+//! This reads no grammar. Finding too much only binds a file that sits beside the code.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use super::{disk::CODE, listed, paths, text};
+
+/// Larger files are bundles, which load nothing beside them.
+const MAX_BYTES: u64 = 8 << 20;
+const JS_ENDINGS: [&str; 12] = [
+    "",
+    ".js",
+    ".mjs",
+    ".cjs",
+    ".ts",
+    ".tsx",
+    ".mts",
+    ".json",
+    ".node",
+    ".rb",
+    "/index.js",
+    "/index.ts",
+];
+
+/// The files that `file` loads. Paths are relative to `base`, and Python looks for modules in `top`.
+pub(super) fn of(base: &Path, file: &Path, top: &Path) -> Vec<PathBuf> {
+    let Some(source) = read(&base.join(file)) else {
+        return Vec::new();
+    };
+    let folder = file.parent().unwrap_or(file);
+    let candidates = if is_python(file, &source) {
+        source
+            .lines()
+            .flat_map(|line| python(line, folder, top))
+            .collect()
+    } else {
+        by_path(&source, folder)
+    };
+    let mut found: Vec<PathBuf> = candidates.iter().map(|path| paths::clean(path)).collect();
+    found.sort();
+    found.dedup();
+    found.retain(|path| path != file && base.join(path).is_file());
+    found
+}
+
+/// A script's text; `None` for what is too large or is not text.
+pub(super) fn read(path: &Path) -> Option<String> {
+    let is_small = path
+        .metadata()
+        .is_ok_and(|meta| meta.is_file() && meta.len() <= MAX_BYTES);
+    let bytes = fs::read(is_small.then_some(path)?).ok()?;
+    let (source, ..) = encoding_rs::UTF_8.decode(&bytes);
+    (!source.contains('\0')).then(|| source.into_owned())
+}
+
+pub(super) fn is_python(file: &Path, source: &str) -> bool {
+    let first = source.lines().next().unwrap_or_default();
+    paths::extension(&text(file)) == "py" || first.starts_with("#!") && first.contains("python")
+}
+
+/// The modules that a line of Python imports, with any leading dots.
+pub(super) fn modules(line: &str) -> Vec<String> {
+    let names = |list: &str| -> Vec<String> {
+        let first_words = list
+            .split(',')
+            .filter_map(|item| item.trim_matches([' ', '(', ')']).split([' ', '#']).next());
+        first_words
+            .filter(|name| !name.is_empty())
+            .map(Into::into)
+            .collect()
+    };
+    let statements = line.split([';', ':']).map(str::trim);
+    (statements.flat_map(|statement| {
+        let from = statement
+            .strip_prefix("from ")
+            .and_then(|rest| rest.split_once(" import"));
+        match (from, statement.strip_prefix("import ")) {
+            (Some((module, list)), _) => {
+                let module = module.trim();
+                let dot = if module.ends_with('.') { "" } else { "." };
+                let members = names(list)
+                    .into_iter()
+                    .map(|name| format!("{module}{dot}{name}"));
+                members.chain([module.into()]).collect()
+            }
+            (None, Some(list)) => names(list),
+            (None, None) => Vec::new(),
+        }
+    }))
+    .collect()
+}
+
+fn python(line: &str, folder: &Path, top: &Path) -> Vec<PathBuf> {
+    let mut candidates = Vec::new();
+    for module in modules(line) {
+        let name = module.trim_start_matches('.');
+        let mut path = match module.len() - name.len() {
+            0 => top.to_owned(),
+            dots => folder.join("../".repeat(dots - 1)),
+        };
+        for part in name.split('.').filter(|part| !part.is_empty()) {
+            path.push(part);
+            candidates.extend([path.with_extension("py"), path.join("__init__.py")]);
+        }
+    }
+    candidates
+}
+
+/// Each word that could be a path from the script's folder: a JavaScript import, a shell's `source`.
+fn by_path(source: &str, folder: &Path) -> Vec<PathBuf> {
+    let mut candidates = Vec::new();
+    for line in source.lines() {
+        let imports = line.contains("require") || line.contains("import") || line.contains("from");
+        let is_edge = |c: char| c.is_whitespace() || "\"'`(){};,=".contains(c);
+        for word in line.split(is_edge).filter(|word| word.len() < 256) {
+            if imports && (word.starts_with("./") || word.starts_with("../")) {
+                // TypeScript names a `.ts` file by the `.js` that it will become.
+                let stems = [Some(word), word.strip_suffix(".js")].into_iter().flatten();
+                candidates
+                    .extend(stems.flat_map(|stem| {
+                        JS_ENDINGS.map(|end| folder.join(format!("{stem}{end}")))
+                    }));
+            } else if listed(CODE, &paths::extension(word)) {
+                let after_variable = word.strip_prefix('$').and_then(|rest| rest.split_once('/'));
+                let path = after_variable.map_or(word, |(_, path)| path);
+                candidates.push(folder.join(path.trim_start_matches('/')));
+            }
+        }
+    }
+    candidates
+}
