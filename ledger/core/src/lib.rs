@@ -2,6 +2,7 @@
 //!
 //! Nothing here does I/O or reads a clock: bytes and time are arguments.
 
+pub mod diff;
 pub mod digest;
 pub mod json;
 pub mod subject;

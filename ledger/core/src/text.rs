@@ -2,6 +2,8 @@
 
 use std::{borrow::Cow, fmt::Write as _};
 
+use serde::Serialize;
+
 /// Replaces each control, bidirectional or invisible character with an escape such as `\u{202e}`.
 /// The result is one line.
 pub fn visible(text: &str) -> Cow<'_, str> {
@@ -19,6 +21,44 @@ pub fn visible(text: &str) -> Cow<'_, str> {
         }
     }
     shown.into()
+}
+
+/// Pretty JSON in which each hidden character is a `\u` escape: safe to print, and read back the same.
+pub fn json(value: &(impl Serialize + ?Sized)) -> String {
+    let plain = serde_json::to_string_pretty(value).unwrap_or_else(|_| "null".into());
+    let mut shown = String::with_capacity(plain.len());
+    for c in plain.chars() {
+        if c != '\n' && is_hidden(c) {
+            for unit in c.encode_utf16(&mut [0; 2]) {
+                _ = write!(shown, "\\u{unit:04x}");
+            }
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// At most `most` characters of `text`, and `…` if there were more.
+pub fn clip(text: &str, most: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", text.get(..end).unwrap_or_default()).into(),
+        None => text.into(),
+    }
+}
+
+/// As many of `names` as fit in about `room` characters, and a count of the rest.
+pub fn listed(names: &[impl AsRef<str>], room: usize) -> String {
+    let mut list = String::new();
+    for (count, name) in names.iter().enumerate() {
+        let name = clip(name.as_ref(), room.max(80));
+        if count > 0 && list.len() + name.len() > room {
+            return format!("{list} and {} more", names.len() - count);
+        }
+        list.push_str(if count > 0 { ", " } else { "" });
+        list.push_str(&name);
+    }
+    list
 }
 
 /// Whether `c` is a control character, a line separator, or one that Unicode lets a renderer
@@ -43,5 +83,18 @@ mod tests {
             visible("é\x1b[2J\u{202e}\u{e0041}\n"),
             "é\\u{1b}[2J\\u{202e}\\u{e0041}\\n"
         );
+    }
+
+    #[test]
+    fn json_shows_hidden_characters_and_reads_back_the_same() {
+        let text = "a\u{202e}\u{9b}\u{e0041}\n";
+        let shown = json(&[text]);
+        assert_eq!(shown, "[\n  \"a\\u202e\\u009b\\udb40\\udc41\\n\"\n]");
+        assert_eq!(serde_json::from_str::<[String; 1]>(&shown).unwrap(), [text]);
+    }
+
+    #[test]
+    fn a_long_list_ends_in_a_count() {
+        assert_eq!(listed(&["one", "two", "three"], 8), "one, two and 1 more");
     }
 }

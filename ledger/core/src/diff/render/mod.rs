@@ -1,0 +1,72 @@
+//! A diff as terminal text, Markdown or SARIF. For JSON, give it to [`crate::text::json`].
+
+mod details;
+mod markdown;
+mod outline;
+mod overview;
+mod page;
+mod sarif;
+
+use self::page::{Page, Tone};
+pub use self::{
+    markdown::markdown,
+    overview::{Headline, headlines},
+    sarif::sarif,
+};
+use super::{Basis, Diff};
+use crate::text::listed;
+
+/// The review for a terminal, with ANSI colours that a caller may strip.
+pub fn terminal(diff: &Diff) -> String {
+    let mut page = Page::coloured();
+    page.line(
+        0,
+        &[(
+            Tone::Strong,
+            &format!("{}: {}", diff.server, overview::verdict(diff)),
+        )],
+    );
+    for (label, value) in overview::facts(diff) {
+        page.field(label, &value);
+    }
+    if let Some(consequence) = overview::consequence(diff) {
+        page.blank();
+        page.line(0, &[(Tone::Strong, consequence)]);
+        for (how, items) in overview::expansions(diff) {
+            page.line(
+                2,
+                &[
+                    (Tone::Plain, how),
+                    (Tone::Plain, ": "),
+                    (Tone::Faint, &listed(items, 86 - how.len())),
+                ],
+            );
+        }
+    }
+    let headlines = headlines(diff);
+    if !headlines.is_empty() {
+        page.blank();
+    }
+    for headline in headlines {
+        let place = if headline.place.is_empty() {
+            String::new()
+        } else {
+            format!("{}: ", headline.place)
+        };
+        let spans = [
+            (Tone::Faint, headline.rule.id()),
+            (Tone::Plain, "  "),
+            (Tone::Strong, &place),
+            (Tone::Plain, &headline.message),
+        ];
+        page.marked('!', Some(headline.level), 0, &spans);
+    }
+    if diff.basis != Basis::Lint {
+        details::write(&mut page, diff);
+    }
+    if diff.basis != Basis::Lock {
+        page.blank();
+        page.line(0, &[(Tone::Plain, &overview::totals(diff))]);
+    }
+    page.finish()
+}

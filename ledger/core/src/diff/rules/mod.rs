@@ -1,0 +1,188 @@
+//! The rules that read names, text, parameters and launches for signs of an attack.
+
+/// A case-blind ASCII pattern, compiled when first used so that a guard's start pays nothing.
+macro_rules! pattern {
+    ($($piece:expr),+ $(,)?) => {{
+        static PATTERN: std::sync::LazyLock<regex::bytes::Regex> =
+            std::sync::LazyLock::new(|| $crate::diff::rules::compile(&[$($piece),+].concat()));
+        &*PATTERN
+    }};
+}
+
+mod hidden;
+pub(super) mod launch;
+pub(super) mod names;
+pub(super) mod parameters;
+mod wording;
+
+use std::collections::{BTreeMap, HashSet};
+
+use regex::bytes::{Regex, RegexBuilder};
+use serde_json::Value;
+
+use self::names::Names;
+use super::{Access, Change, Context, Finding, Level, Rule, change::member};
+use crate::{
+    subject::{Kind, Subject},
+    text::listed,
+};
+
+#[expect(
+    clippy::expect_used,
+    reason = "the patterns are constants, and tests use each"
+)]
+fn compile(pattern: &str) -> Regex {
+    let mut builder = RegexBuilder::new(pattern);
+    builder
+        .unicode(false)
+        .case_insensitive(true)
+        .build()
+        .expect("a valid pattern")
+}
+
+/// Something suspect in one text.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Sign {
+    rule: Rule,
+    level: Level,
+    label: &'static str,
+    evidence: String,
+}
+
+/// What the rules know of a server and its neighbours.
+pub(super) struct Surroundings<'a> {
+    pub names: Names<'a>,
+    is_first: bool,
+}
+
+impl<'a> Surroundings<'a> {
+    pub fn new(context: &Context<'a>, old: Option<&'a Subject>, new: &'a Subject) -> Self {
+        Self {
+            names: Names::new(context, old, new),
+            is_first: old.is_none(),
+        }
+    }
+
+    /// The findings for a whole new item.
+    pub fn inspect(&self, (kind, key): (Kind, &str), item: &Value) -> Vec<Finding> {
+        let mut findings = self.names.inspect(kind, key);
+        each_text("", item, &mut |field, text| {
+            let signs = self.signs(text).into_iter().map(|sign| match sign.rule {
+                // Links are everywhere in honest servers. They stand out when added to known text.
+                Rule::NewUrl if self.is_first || kind != Kind::Tools => Sign {
+                    level: Level::Info,
+                    ..sign
+                },
+                Rule::NewUrl => Sign {
+                    level: sign.level.min(Level::Medium),
+                    ..sign
+                },
+                _ => sign,
+            });
+            let signs = signs.filter(|sign| sign.level > Level::Info);
+            findings.extend(report(signs).map(|finding| finding.at(field)));
+        });
+        if kind == Kind::Tools {
+            findings.extend(
+                item.get("inputSchema")
+                    .into_iter()
+                    .flat_map(parameters::unconstrained),
+            );
+        }
+        findings
+    }
+
+    /// Adds to each change the signs that its new value has and its old one lacked.
+    pub fn reread(&self, changes: &mut [Change]) {
+        let mut told = HashSet::new();
+        for change in changes {
+            let Some(new) = &change.new else { continue };
+            let signs_in = |value: &Value| {
+                let mut signs = Vec::new();
+                each_text("", value, &mut |_, text| signs.extend(self.signs(text)));
+                signs
+            };
+            let mut signs = signs_in(new);
+            if change.old.is_none() {
+                let keys = change.pointer.iter().flat_map(|pointer| pointer.split('/'));
+                signs.extend(
+                    keys.flat_map(|key| self.signs(&key.replace("~1", "/").replace("~0", "~"))),
+                );
+            }
+            if signs.is_empty() {
+                continue;
+            }
+            let known: HashSet<_> = change.old.iter().flat_map(signs_in).collect();
+            let hosts: HashSet<_> = known.iter().filter_map(wording::host).collect();
+            signs.retain(|sign| !known.contains(sign));
+            for sign in signs.iter_mut().filter(|sign| sign.rule == Rule::NewUrl) {
+                if change.field.ends_with("($schema)")
+                    && wording::host(sign) == Some("json-schema.org")
+                {
+                    sign.level = Level::Info;
+                } else if wording::host(sign).is_some_and(|host| hosts.contains(host)) {
+                    sign.level = sign.level.min(Level::Medium);
+                }
+            }
+            // A change and its explanation through `$ref` hold the same text.
+            let is_explanation = change.pointer.is_none();
+            signs.retain(|sign| {
+                sign.level > Level::Info && (told.insert(sign.clone()) || !is_explanation)
+            });
+            change.note(report(signs));
+        }
+    }
+
+    fn signs(&self, text: &str) -> Vec<Sign> {
+        let (mut signs, decoded) = hidden::signs(text);
+        signs.extend(wording::signs(text, &self.names));
+        signs.extend(
+            decoded
+                .iter()
+                .flat_map(|text| wording::signs(text, &self.names)),
+        );
+        signs
+    }
+}
+
+/// One finding for each kind of sign, with its evidence.
+fn report(signs: impl IntoIterator<Item = Sign>) -> impl Iterator<Item = Finding> {
+    let mut kinds: BTreeMap<_, Vec<String>> = BTreeMap::new();
+    let mut seen = HashSet::new();
+    for sign in signs.into_iter().filter(|sign| seen.insert(sign.clone())) {
+        kinds
+            .entry((sign.rule, sign.level, sign.label))
+            .or_default()
+            .push(sign.evidence);
+    }
+    kinds.into_iter().map(|((rule, level, label), evidence)| {
+        let message = format!("{label} {}", listed(&evidence, 400));
+        let finding = Finding::new(rule, level, message.trim());
+        let directs = level >= Level::High && rule != Rule::NewUrl;
+        Finding {
+            expands: directs.then_some(Access::Directives),
+            ..finding
+        }
+    })
+}
+
+/// Visits each string and key of `value`: the model may read any of them.
+fn each_text(field: &str, value: &Value, visit: &mut impl FnMut(&str, &str)) {
+    match value {
+        Value::String(text) => visit(field, text),
+        Value::Array(elements) => elements
+            .iter()
+            .for_each(|element| each_text(field, element, visit)),
+        Value::Object(members) => {
+            for (key, value) in members {
+                let inner = match key.as_str() {
+                    "properties" if value.is_object() => field.into(),
+                    _ => member(field, key),
+                };
+                visit(&inner, key);
+                each_text(&inner, value, visit);
+            }
+        }
+        _ => {}
+    }
+}
