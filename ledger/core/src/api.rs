@@ -1,0 +1,127 @@
+//! The bodies of the HTTP API that carry no proof. Clients use them to find things, never to decide.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use uuid::Uuid;
+
+use crate::{
+    Digest, Principal, ServerName, Time,
+    key::{PublicKey, Signature},
+    log::Record,
+    statement::{Signed, Statement},
+    subject::Subject,
+};
+
+/// A signed statement, with the subject that it names if the ledger may not have it.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Submission {
+    /// The signer's key.
+    pub key: PublicKey,
+    /// The signature.
+    pub signature: Signature,
+    /// The statement.
+    pub statement: Statement,
+    /// The subject, in its canonical bytes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Subject>")]
+    pub subject: Option<Box<RawValue>>,
+}
+
+impl Submission {
+    /// Joins a statement and a subject.
+    pub fn new(signed: Signed, subject: Option<&Subject>) -> Self {
+        let Signed {
+            key,
+            signature,
+            statement,
+        } = signed;
+        let text = subject.and_then(|subject| String::from_utf8(subject.bytes()).ok());
+        Self {
+            key,
+            signature,
+            statement,
+            subject: text.and_then(|t| RawValue::from_string(t).ok()),
+        }
+    }
+
+    /// Parts the statement from the subject.
+    pub fn split(self) -> (Signed, Option<Box<RawValue>>) {
+        let Self {
+            key,
+            signature,
+            statement,
+            subject,
+        } = self;
+        (
+            Signed {
+                key,
+                signature,
+                statement,
+            },
+            subject,
+        )
+    }
+}
+
+/// Which entries to list. All that is given must hold.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Filter {
+    /// About this server.
+    pub server: Option<ServerName>,
+    /// Signed by this principal.
+    pub principal: Option<Principal>,
+    /// Of this kind.
+    pub kind: Option<String>,
+    /// About this subject.
+    pub digest: Option<Digest>,
+    /// With this statement id.
+    pub id: Option<Uuid>,
+    /// At this index or after it.
+    pub from: Option<u64>,
+    /// Before this index.
+    pub before: Option<u64>,
+    /// Newest first.
+    pub reverse: bool,
+    /// At most this many: 100 unless given, and never over 1,000.
+    pub limit: Option<usize>,
+}
+
+/// One page of the log.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Page {
+    /// The records.
+    pub records: Vec<Record>,
+    /// If there may be more: the next page's `from`, or in reverse its `before`.
+    pub next: Option<u64>,
+    /// False while the indexes are being rebuilt, and matching records may be missing.
+    pub complete: bool,
+}
+
+/// A server, as the ledger sums it up.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ServerSummary {
+    /// Its name.
+    pub name: ServerName,
+    /// The identities of its approved subjects.
+    pub identities: Vec<String>,
+    /// The subjects that have a quorum and have not expired, newest first.
+    pub approved: Vec<Digest>,
+    /// The ids of its open requests.
+    pub requests: Vec<Uuid>,
+    /// When its first approval to end does so.
+    pub expires: Option<Time>,
+}
+
+/// An error, as RFC 9457 describes.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Problem {
+    /// The status's name.
+    pub title: String,
+    /// The HTTP status.
+    pub status: u16,
+    /// The cause and the remedy.
+    pub detail: String,
+}

@@ -1,0 +1,13 @@
+//! Lookups: what the ledger answers, and how a client checks it.
+//!
+//! Nothing in an answer is signed for the request, so a copy of the log with no key can serve one.
+
+mod answer;
+mod standing;
+mod trust;
+
+pub use self::{
+    answer::{Anchor, Answer, MemberProof, Proven, Receipt, ServerProof, Since, View},
+    standing::{Caller, Purpose, Standing},
+    trust::{Held, Trust, Untrusted},
+};

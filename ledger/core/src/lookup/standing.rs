@@ -1,0 +1,225 @@
+//! A server's standing: a lookup's answer once every part of it has been verified.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::{Answer, Held, MemberProof, ServerProof, Trust, Untrusted, trust::ensure};
+use crate::{
+    Digest, Principal, ServerName, Time, json,
+    key::PublicKey,
+    state::{Approval, Invitation, MapProof, Member, Server, Vote, member_key, server_key, tally},
+    statement::{Authentic, Body, Policy},
+    time::MAX_SKEW,
+};
+
+/// Who asked.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Caller {
+    /// Their name.
+    pub principal: Principal,
+    /// The key that they use, which must still be theirs.
+    pub key: PublicKey,
+}
+
+/// What an answer is used for, which decides how old it may be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// It has just come from the ledger.
+    Live,
+    /// It was kept, and the ledger is away: the policy's offline grace applies.
+    Offline,
+    /// It comes from a lockfile.
+    Lock,
+}
+
+/// What the ledger says of one server to one caller. Only [`Trust::verify`] makes one.
+#[derive(Clone, Debug)]
+pub struct Standing {
+    held: Held,
+    server: Server,
+    approvals: Vec<Approval>,
+    revocation: Option<Authentic>,
+    principal: Principal,
+    groups: BTreeSet<String>,
+    purpose: Purpose,
+}
+
+impl Trust {
+    /// Verifies `answer` as that to the lookup of `name` by `caller`.
+    pub fn verify(
+        &self,
+        answer: &Answer,
+        name: &ServerName,
+        caller: &Caller,
+        purpose: Purpose,
+        now: Time,
+    ) -> Result<Standing, Untrusted> {
+        let held = self.advance(&answer.anchor)?;
+        let (authority, map) = (held.authority(), answer.anchor.map);
+        let member = check_member(&held, map, &answer.member, &caller.principal)?;
+        let enrolled = authority
+            .authenticate(&caller.principal, &caller.key, member)
+            .is_ok();
+        ensure(enrolled, "it answered a key that it has not enrolled")?;
+        let (server, revocation) = check_server(&held, map, &answer.server, name)?;
+        let standing = Standing {
+            approvals: tally(&server.votes, authority),
+            groups: authority.groups(&caller.principal, member),
+            principal: caller.principal.clone(),
+            held,
+            server,
+            revocation,
+            purpose,
+        };
+        standing.check_age(now)?;
+        Ok(standing)
+    }
+}
+
+fn check_leaf(
+    proof: &MapProof,
+    key: Digest,
+    leaf: Option<&impl serde::Serialize>,
+    map: Digest,
+) -> Result<(), Untrusted> {
+    let value = leaf.map(|leaf| Digest::of(json::record(leaf)));
+    ensure(
+        proof.root(&key, value) == Some(map),
+        "a leaf in it is not in the state map",
+    )
+}
+
+fn check_member<'a>(
+    held: &Held,
+    map: Digest,
+    part: &'a MemberProof,
+    name: &Principal,
+) -> Result<Option<&'a Member>, Untrusted> {
+    check_leaf(&part.proof, member_key(name), part.leaf.as_ref(), map)?;
+    let (leaf, invite, join) = match (&part.leaf, part.records.as_slice()) {
+        (None, []) => return Ok(None),
+        (Some(leaf), [invite, join]) => (leaf, invite, join),
+        _ => return Err(Untrusted::False("it lacks the member's invite or join")),
+    };
+    let (invited, joined) = (held.check_record(invite)?, held.check_record(join)?);
+    let Body::Invite(terms) = &invited.body else {
+        return Err(Untrusted::False("the member's invite is not an invite"));
+    };
+    let entry = &join.record.entry;
+    let mut invitation = Invitation::new(&invited, terms, invite.record.entry.index);
+    let member = invitation.admit(&joined, entry.index, entry.time, held.authority());
+    let member = member.map_err(join.unlawful())?;
+    ensure(
+        member == *leaf && member.name == *name,
+        "the member is not the one who joined",
+    )?;
+    Ok(Some(leaf))
+}
+
+fn check_server(
+    held: &Held,
+    map: Digest,
+    part: &ServerProof,
+    name: &ServerName,
+) -> Result<(Server, Option<Authentic>), Untrusted> {
+    check_leaf(&part.proof, server_key(name), part.leaf.as_ref(), map)?;
+    let unknown = Server::new(name.clone());
+    let leaf = part.leaf.as_ref().unwrap_or(&unknown);
+    let indexes = part.records.iter().map(|proven| proven.record.entry.index);
+    let complete = indexes.eq(leaf.votes.iter().copied().chain(leaf.revocation));
+    let in_order = leaf.votes.is_sorted_by(|a, b| a < b);
+    ensure(
+        complete && in_order && leaf.name == *name,
+        "its statements are not those that decide",
+    )?;
+
+    let mut records = part.records.iter();
+    let mut votes = Vec::new();
+    for proven in records.by_ref().take(leaf.votes.len()) {
+        let (statement, index) = (held.check_record(proven)?, proven.record.entry.index);
+        let terms = match &statement.body {
+            Body::Approve(terms) if terms.server == *name => terms,
+            _ => {
+                return Err(Untrusted::False(
+                    "a vote in it is not an approval of this server",
+                ));
+            }
+        };
+        leaf.check_lifts(terms, index).map_err(proven.unlawful())?;
+        votes.push(Arc::new(Vote::new(&statement, terms, index)));
+    }
+    let revocation = records
+        .next()
+        .map(|proven| held.check_record(proven))
+        .transpose()?;
+    Ok((leaf.with_votes(votes), revocation))
+}
+
+impl Standing {
+    /// The server's name.
+    pub fn name(&self) -> &ServerName {
+        &self.server.name
+    }
+
+    /// The head and authority that it was verified under.
+    pub fn held(&self) -> &Held {
+        &self.held
+    }
+
+    /// The policy in force.
+    pub fn policy(&self) -> &Policy {
+        self.held.authority().policy()
+    }
+
+    /// The server's votes, open requests and lately refused subjects.
+    pub fn server(&self) -> &Server {
+        &self.server
+    }
+
+    /// Its approvals, newest first, with those that have expired or lack a quorum.
+    pub fn approvals(&self) -> &[Approval] {
+        &self.approvals
+    }
+
+    /// The latest statement that took an approval away.
+    pub fn revocation(&self) -> Option<&Authentic> {
+        self.revocation.as_ref()
+    }
+
+    /// Who asked.
+    pub fn principal(&self) -> &Principal {
+        &self.principal
+    }
+
+    /// Their groups.
+    pub fn groups(&self) -> &BTreeSet<String> {
+        &self.groups
+    }
+
+    /// The same standing, for use while the ledger is away.
+    #[must_use]
+    pub fn offline(&self) -> Self {
+        Self {
+            purpose: Purpose::Offline,
+            ..self.clone()
+        }
+    }
+
+    /// When it becomes too old to decide by.
+    pub fn valid_until(&self) -> Time {
+        let (signed, policy) = (self.held.head().time, self.policy());
+        match self.purpose {
+            Purpose::Live => signed.plus(policy.head_age),
+            Purpose::Offline => signed.plus(policy.head_age).plus(policy.offline_grace),
+            Purpose::Lock => signed.plus(policy.lock_age),
+        }
+    }
+
+    /// Checks that it is recent enough to decide by at `now`.
+    pub fn check_age(&self, now: Time) -> Result<(), Untrusted> {
+        match (self.held.head().time, self.valid_until()) {
+            (signed, _) if signed > now.plus(MAX_SKEW) => Err(Untrusted::Future(signed)),
+            (signed, until) if now > until => Err(Untrusted::Stale { signed, until }),
+            _ => Ok(()),
+        }
+    }
+}

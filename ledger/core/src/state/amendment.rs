@@ -1,0 +1,257 @@
+//! How authority begins and changes.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Violation,
+    authority::{Authority, Enrolment, History, NOW, Person, Proposal, Tenure},
+    violation::require,
+};
+use crate::{
+    Digest, Principal, Time,
+    key::PublicKey,
+    statement::{Authentic, Body, Change, Policy, Role},
+};
+
+/// How long a proposal waits for its quorum, in seconds.
+const PROPOSAL_LIFETIME: u64 = 7 * 24 * 3600;
+
+impl Authority {
+    /// The authority that a genesis founds.
+    pub fn found(statement: &Authentic) -> Result<Self, Violation> {
+        let (Body::Genesis(genesis), Digest::ZERO) = (&statement.body, statement.ledger) else {
+            return Err(Violation::Genesis);
+        };
+        check_policy(&genesis.policy, 1)?;
+        let mut authority = Self {
+            ledger: statement.digest(),
+            links: History::new(statement.digest()),
+            ledger_keys: History::new(*statement.key()),
+            policies: History::new(genesis.policy.clone()),
+            people: BTreeMap::new(),
+            cancelled_invites: BTreeMap::new(),
+            proposals: Vec::new(),
+        };
+        let admin = || genesis.admin.clone();
+        let changes = [
+            Change::AddKey {
+                device: false,
+                key: genesis.key,
+                principal: admin(),
+            },
+            Change::Grant {
+                principal: admin(),
+                role: Role::Admin,
+            },
+            Change::Grant {
+                principal: admin(),
+                role: Role::Reviewer,
+            },
+        ];
+        authority.enact(&changes, 0)?;
+        Ok(authority)
+    }
+
+    /// Adds the amendment at `index` and `time` as the next link.
+    pub fn amend(
+        mut self,
+        statement: &Authentic,
+        index: u64,
+        time: Time,
+    ) -> Result<Self, Violation> {
+        let last = self.link_indexes().next_back().unwrap_or(0);
+        require(index > last, || Violation::AuthorityMoved)?;
+        self.authorise(statement, index, time)?;
+        let Body::Authority(amendment) = &statement.body else {
+            return Err(Violation::Impossible("it is not an amendment"));
+        };
+        require(!amendment.changes.is_empty(), || {
+            Violation::Impossible("it is empty")
+        })?;
+        self.proposals.retain(|proposal| time < proposal.expires);
+        let known = self
+            .proposals
+            .iter()
+            .position(|p| p.changes == amendment.changes);
+        let mut proposal = known.map_or_else(
+            || Proposal {
+                changes: amendment.changes.clone(),
+                index,
+                expires: time.plus(PROPOSAL_LIFETIME),
+                voters: BTreeMap::new(),
+            },
+            |position| self.proposals.remove(position),
+        );
+        let voters = &mut proposal.voters;
+        voters.retain(|voter, key| self.require_role(voter, key, Role::Admin, NOW).is_ok());
+        let voter = &statement.principal;
+        let is_new = voters.insert(voter.clone(), *statement.key()).is_none();
+        let is_quorate = voters.len() >= self.policy().admin_quorum as usize;
+        require(is_new || is_quorate, || {
+            Violation::AlreadyVoted(voter.clone())
+        })?;
+        if is_quorate {
+            self.enact(&proposal.changes, index)?;
+        } else {
+            // The first admin hears of an impossible change, not only the last.
+            self.clone().enact(&proposal.changes, index)?;
+            self.proposals.push(proposal);
+        }
+        self.links.later.push((index, statement.digest()));
+        Ok(self)
+    }
+
+    fn enact(&mut self, changes: &[Change], index: u64) -> Result<(), Violation> {
+        changes
+            .iter()
+            .try_for_each(|change| self.change(change, index))?;
+        let policy = self.policy();
+        self.require_within_reach(Role::Admin, policy.admin_quorum)?;
+        self.require_within_reach(Role::Reviewer, policy.quorums().max().unwrap_or(1))
+    }
+
+    fn change(&mut self, change: &Change, index: u64) -> Result<(), Violation> {
+        let tenure = Tenure {
+            from: index,
+            until: None,
+        };
+        match change {
+            Change::AddKey {
+                device,
+                key,
+                principal,
+            } => {
+                self.require_fresh(key)?;
+                let enrolment = Enrolment {
+                    device: *device,
+                    tenure,
+                    stolen_from: None,
+                };
+                self.person(principal)?.keys.insert(*key, enrolment);
+            }
+            Change::EndKey {
+                key,
+                principal,
+                stolen_from,
+            } => {
+                let in_the_past = stolen_from.is_none_or(|from| from <= index);
+                require(in_the_past, || {
+                    Violation::Impossible("the index is past the log's end")
+                })?;
+                // A removed principal's key can still turn out to have been stolen.
+                let keys = &mut self.people.entry(principal.clone()).or_default().keys;
+                // A key that came with a join is not listed until it ends.
+                let joined = Enrolment {
+                    device: true,
+                    tenure,
+                    stolen_from: None,
+                };
+                let enrolment = keys.entry(*key).or_insert(joined);
+                enrolment.tenure.until.get_or_insert(index);
+                enrolment.stolen_from = enrolment.stolen_from.into_iter().chain(*stolen_from).min();
+            }
+            Change::Grant { principal, role } => {
+                let person = self.person(principal)?;
+                require(!person.holds(*role, NOW), || {
+                    Violation::Impossible("the role is held already")
+                })?;
+                person.roles.push((*role, tenure));
+            }
+            Change::Withdraw { principal, role } => {
+                let mut roles = self.person(principal)?.roles.iter_mut();
+                let held = roles.find(|(held, tenure)| held == role && tenure.covers(NOW));
+                held.ok_or(Violation::Impossible("the role is not held"))?
+                    .1
+                    .until = Some(index);
+            }
+            Change::Groups { groups, principal } => {
+                self.person(principal)?.groups = Some(groups.clone())
+            }
+            Change::Remove(principal) => {
+                let Person {
+                    keys,
+                    roles,
+                    removed,
+                    ..
+                } = self.person(principal)?;
+                *removed = Some(index);
+                let keys = keys.values_mut().map(|key| &mut key.tenure);
+                for tenure in keys.chain(roles.iter_mut().map(|(_, tenure)| tenure)) {
+                    tenure.until.get_or_insert(index);
+                }
+            }
+            Change::CancelInvite(key) => _ = self.cancelled_invites.entry(*key).or_insert(index),
+            Change::Policy(policy) => {
+                check_policy(policy, self.policy_version() + 1)?;
+                self.policies.later.push((index, policy.clone()));
+            }
+            Change::LedgerKey(key) => {
+                self.require_fresh(key)?;
+                self.ledger_keys.later.push((index, *key));
+            }
+        }
+        Ok(())
+    }
+
+    fn person(&mut self, principal: &Principal) -> Result<&mut Person, Violation> {
+        let person = self.people.entry(principal.clone()).or_default();
+        require(person.removed.is_none(), || {
+            Violation::Removed(principal.clone())
+        })?;
+        Ok(person)
+    }
+
+    /// One key under two names would count twice, and the ledger's own key must never approve.
+    pub(super) fn require_fresh(&self, key: &PublicKey) -> Result<(), Violation> {
+        require(!key.is_weak(), || Violation::WeakKey(*key))?;
+        let used = self
+            .people
+            .values()
+            .any(|person| person.keys.contains_key(key))
+            || self.verifiers().any(|verifier| verifier.key == *key);
+        require(!used, || Violation::KeyInUse(*key))
+    }
+
+    fn require_within_reach(&self, role: Role, need: u32) -> Result<(), Violation> {
+        let can_decide = |(name, person): &(&Principal, &Person)| {
+            person
+                .keys
+                .keys()
+                .any(|key| self.require_role(name, key, role, NOW).is_ok())
+        };
+        let holders = self
+            .people
+            .iter()
+            .filter(|(_, person)| person.holds(role, NOW));
+        let have = holders.filter(can_decide).count();
+        require(have >= need as usize, || Violation::QuorumOutOfReach {
+            role,
+            have,
+            need,
+        })
+    }
+}
+
+fn check_policy(policy: &Policy, version: u64) -> Result<(), Violation> {
+    let rules = [
+        (
+            policy.quorums().chain([policy.admin_quorum]).all(|q| q > 0),
+            "a quorum must be at least 1",
+        ),
+        (
+            policy.head_age >= Policy::MIN_HEAD_AGE,
+            "head_age must be at least 2 seconds",
+        ),
+        (
+            policy.max_lifetime != Some(0),
+            "max_lifetime must be more than nothing",
+        ),
+        (
+            policy.oldest_version <= version,
+            "oldest_version is later than this policy's own version",
+        ),
+    ];
+    rules
+        .into_iter()
+        .try_for_each(|(holds, rule)| require(holds, || Violation::Impossible(rule)))
+}

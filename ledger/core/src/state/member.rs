@@ -1,0 +1,126 @@
+//! Members and the invites that they join by. They stand outside the authority, so that a client's
+//! work does not grow with the size of the team.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Authority, Violation, violation::require};
+use crate::{
+    Principal, Time,
+    key::PublicKey,
+    statement::{Authentic, Body, Invite},
+};
+
+/// A principal who joined by an invite.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Member {
+    /// The groups that the invite gave. An amendment can replace them.
+    pub groups: BTreeSet<String>,
+    /// The index of the join.
+    pub index: u64,
+    /// The key for reads, requests and reports.
+    pub key: PublicKey,
+    /// The member's name.
+    pub name: Principal,
+    /// Who signed the invite.
+    pub sponsor: Sponsor,
+}
+
+/// The admin who signed an invite.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Sponsor {
+    /// The index of the invite.
+    pub index: u64,
+    /// The key that signed it.
+    pub key: PublicKey,
+    /// That key's owner.
+    pub principal: Principal,
+}
+
+impl Sponsor {
+    fn still_counts(&self, authority: &Authority) -> bool {
+        authority.still_counts(&self.principal, &self.key, self.index)
+    }
+}
+
+impl Member {
+    /// Whether the invite still counts, as it does unless a stolen key signed it.
+    pub fn is_sponsored(&self, authority: &Authority) -> bool {
+        self.sponsor.still_counts(authority)
+    }
+}
+
+/// An invite, and how often it has been used.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Invitation {
+    /// Who signed it.
+    pub sponsor: Sponsor,
+    /// Its terms.
+    pub terms: Invite,
+    /// How many have joined by it.
+    pub used: u64,
+}
+
+impl Invitation {
+    pub(crate) fn new(statement: &Authentic, terms: &Invite, index: u64) -> Self {
+        let (key, principal) = (*statement.key(), statement.principal.clone());
+        Self {
+            sponsor: Sponsor {
+                index,
+                key,
+                principal,
+            },
+            terms: terms.clone(),
+            used: 0,
+        }
+    }
+
+    /// The member that the join `statement`, at `index` and `time`, makes.
+    pub(crate) fn admit(
+        &mut self,
+        statement: &Authentic,
+        index: u64,
+        time: Time,
+        authority: &Authority,
+    ) -> Result<Member, Violation> {
+        let (terms, name) = (&self.terms, &statement.principal);
+        let Body::Join(join) = &statement.body else {
+            return Err(Violation::UnknownInvite);
+        };
+        require(
+            *statement.key() == terms.key && self.sponsor.index < index,
+            || Violation::UnknownInvite,
+        )?;
+        let cancelled = authority
+            .cancelled_invites
+            .get(&terms.key)
+            .is_some_and(|at| *at < index);
+        let in_force = time < terms.expires && !cancelled && self.sponsor.still_counts(authority);
+        require(in_force, || Violation::InviteEnded)?;
+        require(self.used < terms.uses, || Violation::InviteSpent)?;
+        if let Some(only) = terms.name.as_ref().filter(|only| *only != name) {
+            return Err(Violation::InviteFor(only.clone()));
+        }
+        let mut enrolled = authority
+            .people
+            .get(name)
+            .into_iter()
+            .flat_map(|person| person.keys.values());
+        require(!enrolled.any(|key| key.tenure.from < index), || {
+            Violation::NameTaken(name.clone())
+        })?;
+        require(!join.key.is_weak(), || Violation::WeakKey(join.key))?;
+        self.used += 1;
+        Ok(Member {
+            groups: terms.groups.clone(),
+            index,
+            key: join.key,
+            name: name.clone(),
+            sponsor: self.sponsor.clone(),
+        })
+    }
+}

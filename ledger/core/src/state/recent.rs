@@ -1,0 +1,38 @@
+//! The ids of the statements that are recent enough to be accepted again.
+
+use std::collections::BTreeMap;
+
+use uuid::Uuid;
+
+use crate::{Time, time::MAX_SKEW};
+
+/// Recent statements' ids and indexes. An id starts with its statement's time, and the rules refuse
+/// an old time, so an old id can be forgotten.
+#[derive(Clone, Debug, Default)]
+pub struct Recent(BTreeMap<Uuid, u64>);
+
+impl Recent {
+    /// The index of the statement that has `id`.
+    pub fn get(&self, id: &Uuid) -> Option<u64> {
+        self.0.get(id).copied()
+    }
+
+    /// Forgets the statements from `index` on, whose entries could not be stored.
+    pub fn truncate(&mut self, index: u64) {
+        self.0.retain(|_, at| *at < index);
+    }
+
+    pub(super) fn insert(&mut self, id: Uuid, index: u64, now: Time) {
+        self.0.insert(id, index);
+        while let Some(oldest) = self.0.first_entry()
+            && now.since(time_of(oldest.key())) > MAX_SKEW
+        {
+            oldest.remove();
+        }
+    }
+}
+
+/// The time in a version 7 UUID.
+pub(crate) fn time_of(id: &Uuid) -> Time {
+    Time::from_millis((id.as_u128() >> 80) as u64)
+}

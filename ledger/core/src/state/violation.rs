@@ -1,0 +1,144 @@
+//! Why the rules refuse a statement.
+
+use uuid::Uuid;
+
+use crate::{Principal, ServerName, Time, key::PublicKey, statement::Role, text::visible};
+
+/// A broken rule, with its remedy.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each message is the variant's documentation")]
+pub enum Violation {
+    #[error("the statement is malformed: {}", visible(.0))]
+    Malformed(String),
+    #[error("the statement is over the limit of 64 KiB")]
+    TooLarge,
+    #[error("the statement has format version {0}, which this program does not know; upgrade it")]
+    Version(u32),
+    #[error("the statement's id must be a version 7 UUID that holds the statement's time")]
+    Id,
+    #[error("the statement's signature is wrong")]
+    Signature,
+    #[error("the statement was made for another ledger")]
+    OtherLedger,
+    #[error(
+        "the statement's time, {signed}, is over five minutes from the ledger's, {ledger}; check the clock"
+    )]
+    OutOfDate { signed: Time, ledger: Time },
+    #[error("a statement with this id is already at index {0}")]
+    Repeated(u64),
+    #[error("a ledger starts with its one genesis statement")]
+    Genesis,
+    #[error(
+        "the key is unknown: it is not one of {0}'s, or it has ended; ask an admin for an invite"
+    )]
+    UnknownKey(Principal),
+    #[error(
+        "this key of {0}'s can only read, request and report; sign with the key that an admin enrolled for decisions"
+    )]
+    DeviceKey(Principal),
+    #[error("{0} lacks the {1} role; an admin can run `consent role grant {0} {1}`")]
+    MissingRole(Principal, Role),
+    #[error("keys, roles or the policy changed after this was signed; run the command again")]
+    AuthorityMoved,
+    #[error(
+        "the approval does not name the server's latest revocation; review it, and run the command again"
+    )]
+    RevocationNotLifted,
+    #[error("the approval would already have expired; give a later --expires")]
+    AlreadyExpired,
+    #[error("the policy lets an approval last {0} seconds at most; give an earlier --expires")]
+    Lifetime(u64),
+    #[error("{0} made this request, and the policy says that another reviewer must approve it")]
+    OwnRequest(Principal),
+    #[error("{0} has no such approval to revoke; see `consent status`")]
+    NothingToRevoke(ServerName),
+    #[error("request {0} is not open; see `consent pending`")]
+    NoSuchRequest(Uuid),
+    #[error("{server} is at the limit of {limit} {what}; {remedy}")]
+    Full {
+        server: ServerName,
+        limit: usize,
+        what: &'static str,
+        remedy: &'static str,
+    },
+    #[error("no invite has this key; ask an admin for an invite")]
+    UnknownInvite,
+    #[error("the invite has expired or was cancelled; ask an admin for another")]
+    InviteEnded,
+    #[error("the invite is spent; ask an admin for another")]
+    InviteSpent,
+    #[error("the invite is for {0} alone")]
+    InviteFor(Principal),
+    #[error("the name {0} is taken; choose another")]
+    NameTaken(Principal),
+    #[error("the key {0} is weak, so anybody could sign with it; make a new one")]
+    WeakKey(PublicKey),
+    #[error("the key {0} has been enrolled before; make a new one")]
+    KeyInUse(PublicKey),
+    #[error("{0} was removed, and a removed name is never used again")]
+    Removed(Principal),
+    #[error("{0} is not a principal of this ledger; invite them first")]
+    UnknownPrincipal(Principal),
+    #[error("{0} has already voted for this change; another admin must")]
+    AlreadyVoted(Principal),
+    #[error(
+        "that would leave {have} with the {role} role and a key that can decide, and the quorum needs {need}; grant the role or lower the quorum first"
+    )]
+    QuorumOutOfReach { role: Role, have: usize, need: u32 },
+    #[error("the change is not possible: {0}")]
+    Impossible(&'static str),
+}
+
+/// Whose fault a violation is, which decides an HTTP status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The statement could never be accepted.
+    Malformed,
+    /// It is past a limit of size.
+    TooLarge,
+    /// Nobody whom the ledger knows signed it.
+    Unauthenticated,
+    /// Its signer may not say it.
+    Forbidden,
+    /// It does not fit the present state.
+    Conflict,
+}
+
+impl Violation {
+    /// The kind of fault.
+    pub fn fault(&self) -> Fault {
+        use Violation::*;
+        match self {
+            Malformed(_)
+            | Version(_)
+            | Id
+            | OtherLedger
+            | OutOfDate { .. }
+            | Genesis
+            | AlreadyExpired
+            | WeakKey(_) => Fault::Malformed,
+            TooLarge => Fault::TooLarge,
+            Signature | UnknownKey(_) | UnknownInvite => Fault::Unauthenticated,
+            DeviceKey(_) | MissingRole(..) | Lifetime(_) | OwnRequest(_) | InviteEnded
+            | InviteSpent | InviteFor(_) => Fault::Forbidden,
+            Repeated(_)
+            | AuthorityMoved
+            | RevocationNotLifted
+            | NothingToRevoke(_)
+            | NoSuchRequest(_)
+            | Full { .. }
+            | NameTaken(_)
+            | KeyInUse(_)
+            | Removed(_)
+            | UnknownPrincipal(_)
+            | AlreadyVoted(_)
+            | QuorumOutOfReach { .. }
+            | Impossible(_) => Fault::Conflict,
+        }
+    }
+}
+
+/// `Ok` if a rule holds.
+pub(crate) fn require(holds: bool, violation: impl FnOnce() -> Violation) -> Result<(), Violation> {
+    if holds { Ok(()) } else { Err(violation()) }
+}

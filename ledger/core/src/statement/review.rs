@@ -1,0 +1,238 @@
+//! Statements about servers: requests, decisions and observations.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::is_default;
+use crate::{Digest, Principal, ServerName, Time};
+
+/// A reviewer's approval of one subject, within a scope.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Approve {
+    /// The digest of the latest change of authority, so that the service cannot leave one out.
+    pub authority: Digest,
+    /// The requests that it decides, beyond those for the same digest.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub closes: BTreeSet<Uuid>,
+    /// The subject's digest.
+    pub digest: Digest,
+    /// The subject's identity.
+    pub identity: String,
+    /// The index of the server's latest revocation, so that no replay or race undoes one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lifts: Option<u64>,
+    /// The version of the policy in force.
+    pub policy: u64,
+    /// The subject's profile, which says what its digest covers and what it ignores.
+    pub profile: String,
+    /// Why.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: String,
+    /// Whether the server's other approvals end when this one reaches its quorum.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replace: bool,
+    /// Who may use it, where, for what and until when.
+    pub scope: Scope,
+    /// The server's name.
+    pub server: ServerName,
+}
+
+/// The bounds of an approval. The default is everyone, everywhere, every tool, with no end.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scope {
+    /// Only in these environments.
+    #[serde(skip_serializing_if = "is_default")]
+    pub environments: BTreeSet<String>,
+    /// Only before this time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub expires: Option<Time>,
+    /// What the server may ask of a client beyond the usual, such as `sampling`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub grants: BTreeSet<String>,
+    /// Only for members of these groups, and for `principals`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub groups: BTreeSet<String>,
+    /// What a guard does when the server differs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub on_mismatch: OnMismatch,
+    /// Only for these principals, and for `groups`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub principals: BTreeSet<Principal>,
+    /// Only these tools.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tools: BTreeSet<String>,
+}
+
+impl Scope {
+    /// Whether it covers `principal`, who is in `groups`.
+    pub fn covers_principal(&self, principal: &Principal, groups: &BTreeSet<String>) -> bool {
+        (self.principals.is_empty() && self.groups.is_empty())
+            || self.principals.contains(principal)
+            || !self.groups.is_disjoint(groups)
+    }
+
+    /// Whether it covers `environment`. An unset one fails a scope that names any.
+    pub fn covers_environment(&self, environment: Option<&str>) -> bool {
+        self.environments.is_empty() || environment.is_some_and(|e| self.environments.contains(e))
+    }
+
+    /// Whether it covers the tool `name`.
+    pub fn covers_tool(&self, name: &str) -> bool {
+        self.tools.is_empty() || self.tools.contains(name)
+    }
+
+    /// Whether it has ended by `now`.
+    pub fn has_expired(&self, now: Time) -> bool {
+        self.expires.is_some_and(|end| end <= now)
+    }
+}
+
+impl std::fmt::Display for Scope {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let principals = self.principals.iter().map(Principal::to_string);
+        let groups = self.groups.iter().map(|group| format!("group {group}"));
+        let who: Vec<_> = principals.chain(groups).collect();
+        f.write_str(&if who.is_empty() {
+            "everyone".into()
+        } else {
+            who.join(", ")
+        })?;
+        let sets = [
+            ("in", &self.environments),
+            ("tools", &self.tools),
+            ("grants", &self.grants),
+        ];
+        for (label, set) in sets.into_iter().filter(|(_, set)| !set.is_empty()) {
+            write!(
+                f,
+                "; {label} {}",
+                Vec::from_iter(set.iter().map(String::as_str)).join(", ")
+            )?;
+        }
+        match self.expires {
+            Some(end) => write!(f, "; until {end}")?,
+            None => f.write_str("; no expiry")?,
+        }
+        match self.on_mismatch {
+            OnMismatch::Stop => Ok(()),
+            OnMismatch::Withhold => f.write_str("; withholds what differs"),
+        }
+    }
+}
+
+/// What a guard does when a server differs from its approval.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnMismatch {
+    /// Refuses the whole server.
+    #[default]
+    Stop,
+    /// Hides only the items that differ.
+    Withhold,
+}
+
+/// A member's request that a subject be reviewed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Request {
+    /// The subject's digest.
+    pub digest: Digest,
+    /// The subject's identity.
+    pub identity: String,
+    /// Why.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: String,
+    /// The server's name.
+    pub server: ServerName,
+}
+
+/// Closes one request, and leaves approvals alone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Deny {
+    /// Why.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: String,
+    /// The id of the statement that opened the request.
+    pub request: Uuid,
+    /// The server's name.
+    pub server: ServerName,
+}
+
+/// Ends a server's approvals, those short of a quorum too.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Revoke {
+    /// Only the approvals of this subject.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub digest: Option<Digest>,
+    /// Why.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: String,
+    /// The server's name.
+    pub server: ServerName,
+}
+
+/// A report that a server differs from its approval. It marks that approval stale.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Drift {
+    /// The nearest approved subject.
+    pub approved: Digest,
+    /// The subject that holds the changed manifest. A changed launch has none: its values never
+    /// leave a machine unasked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub digest: Option<Digest>,
+    /// The paths of the changed fields, without their values.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fields: Vec<String>,
+    /// The server's name.
+    pub server: ServerName,
+}
+
+/// A report that a start or a call was refused. It never holds a call's arguments.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Refusal {
+    /// Whose call it was, if the signer is a gateway.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub caller: Option<String>,
+    /// The approved subject, if there was one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub digest: Option<Digest>,
+    /// The version of the policy in force.
+    pub policy: u64,
+    /// Why.
+    pub reason: String,
+    /// The server's name.
+    pub server: ServerName,
+    /// The tool that was called.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tool: Option<String>,
+}
+
+/// A report that the signer loaded a subject for the first time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Load {
+    /// The subject's digest.
+    pub digest: Digest,
+    /// The server's name.
+    pub server: ServerName,
+}
+
+/// Removes a stored subject, and with it every approval of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Erase {
+    /// The subject's digest.
+    pub digest: Digest,
+    /// Why.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: String,
+}
