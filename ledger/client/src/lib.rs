@@ -1,1 +1,52 @@
 //! The verifying client of the consent ledger for MCP servers.
+//!
+//! Ask at load time, and start the server only if its launch is approved. The ledger is not taken
+//! at its word: each verdict is reached here, from proofs that lead back to the pinned identity.
+//!
+//! ```no_run
+//! use consent_ledger::{Argon2Sealer, Ledger, LiveLaunch, Observation, Seen};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let start_and_list_tools = || Vec::new();
+//! let ledger = Ledger::from_env()?;
+//! let name = "notes".parse()?;
+//! let launch = LiveLaunch::stdio("notes-server", ["--read-only"]);
+//! let seen = Seen::launch(&launch, &Argon2Sealer);
+//! ledger.check(&name, &seen)?.approved()?;
+//!
+//! let tools = Observation::of_tools(start_and_list_tools())?;
+//! let approved = ledger.check(&name, &seen.showing(&tools))?.approved()?;
+//! assert!(approved.covers_tool("search_notes"));
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! [`Ledger::check_async`] is the same for any async runtime.
+
+pub mod files;
+pub mod keyfile;
+
+mod error;
+mod home;
+mod http;
+mod ledger;
+mod lookup;
+mod query;
+mod subjects;
+mod trust;
+
+pub use consent_core::{
+    self as core, Digest, ServerName,
+    lookup::Standing,
+    subject::{
+        Observation,
+        launch::{Argon2Sealer, LiveLaunch},
+    },
+    verdict::{Approved, Reason, Refused, Seen, Verdict},
+};
+
+pub use self::{
+    error::{Error, Result},
+    home::{Home, Settings},
+    ledger::{Ledger, now, random},
+};

@@ -92,12 +92,10 @@ pub struct Filter {
 /// One page of the log.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Page {
-    /// The records.
+    /// The records. A page may have few or none though more follow.
     pub records: Vec<Record>,
     /// If there may be more: the next page's `from`, or in reverse its `before`.
     pub next: Option<u64>,
-    /// False while the indexes are being rebuilt, and matching records may be missing.
-    pub complete: bool,
 }
 
 /// A server, as the ledger sums it up.

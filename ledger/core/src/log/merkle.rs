@@ -4,6 +4,7 @@ use std::{fmt, ops::Range, str::FromStr};
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 
+use super::Checkpoint;
 use crate::{
     Digest,
     textual::{Expected, textual},
@@ -85,6 +86,14 @@ impl Tree {
             }
         }
         self.levels.push(vec![hash]);
+    }
+
+    /// The present size and root.
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint {
+            size: self.size(),
+            root: self.root(self.size()).unwrap_or_default(),
+        }
     }
 
     /// The root that the tree had at `size`.

@@ -10,8 +10,8 @@ use crate::{
 };
 
 /// What a client already holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct Since {
     /// The size of its head.
     #[serde(rename = "since")]

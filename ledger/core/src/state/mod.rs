@@ -296,10 +296,15 @@ impl State {
     /// Whether an entry from `index` on may have changed a verdict on the server `name`.
     pub fn changed_since(&self, name: &ServerName, index: u64) -> bool {
         let decisions = self.server(name).into_iter().flat_map(|server| {
-            let latest = [server.votes.last().map(|v| v.index), server.ended.last().map(|e| e.index)];
+            let latest = [
+                server.votes.last().map(|v| v.index),
+                server.ended.last().map(|e| e.index),
+            ];
             latest.into_iter().flatten().chain(server.revocation)
         });
-        decisions.chain(self.authority.link_indexes().next_back()).any(|at| at >= index)
+        decisions
+            .chain(self.authority.link_indexes().next_back())
+            .any(|at| at >= index)
     }
 
     /// Every server, in no useful order.

@@ -132,6 +132,11 @@ impl Server {
         self.with_votes(self.votes.iter().map(|vote| vote.index).collect())
     }
 
+    /// The distinct identities of its approved subjects.
+    pub fn identities(&self) -> impl Iterator<Item = &str> {
+        BTreeSet::from_iter(self.votes.iter().map(|vote| vote.terms.identity.as_str())).into_iter()
+    }
+
     /// Applies a statement that `authority` has authorised.
     pub(super) fn apply(
         &mut self,

@@ -132,6 +132,18 @@ impl Body {
         }
     }
 
+    /// Whether it can change a verdict.
+    pub fn is_decision(&self) -> bool {
+        matches!(
+            self,
+            Self::Authority(_)
+                | Self::Approve(_)
+                | Self::Deny(_)
+                | Self::Revoke(_)
+                | Self::Erase(_)
+        )
+    }
+
     /// The server that it is about.
     pub fn server(&self) -> Option<&ServerName> {
         match self {

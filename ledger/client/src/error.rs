@@ -1,0 +1,78 @@
+//! Why there is no verdict. None of these means "approved", and none means "changed".
+
+use std::{io, path::PathBuf};
+
+use consent_core::{lookup::Untrusted, text::visible};
+
+/// The result of asking the ledger.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure to get a verified answer.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// This user has no ledger yet.
+    #[error("no ledger is set up in {}; start one with `consent serve`", .0.display())]
+    NotSetUp(PathBuf),
+    /// The settings cannot be used.
+    #[error("{0}")]
+    Settings(String),
+    /// A file of ours cannot be read or written.
+    #[error("{}: {cause}", path.display())]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// The cause.
+        cause: io::Error,
+    },
+    /// The ledger did not answer.
+    #[error("the ledger at {url} did not answer ({cause}){}", if *.local { "; start it with `consent serve`" } else { "" })]
+    Unreachable {
+        /// Where it was sought.
+        url: String,
+        /// Whether that is on this machine.
+        local: bool,
+        /// The cause.
+        cause: String,
+    },
+    /// The ledger answered with an error.
+    #[error("the ledger answered {status}: {}", visible(.detail))]
+    Rejected {
+        /// The HTTP status.
+        status: u16,
+        /// The ledger's reason.
+        detail: String,
+    },
+    /// The answer is not of the shape that the API describes.
+    #[error("the ledger's answer cannot be read: {}", visible(.0))]
+    Garbled(String),
+    /// The answer failed verification, or is too old.
+    #[error(transparent)]
+    Untrusted(#[from] Untrusted),
+}
+
+impl Error {
+    /// Whether the ledger failed verification.
+    pub fn is_misbehaviour(&self) -> bool {
+        matches!(self, Self::Untrusted(untrusted) if untrusted.is_misbehaviour())
+    }
+
+    /// Whether the ledger is away, so that the same request may work later.
+    pub fn is_outage(&self) -> bool {
+        matches!(
+            self,
+            Self::Unreachable { .. }
+                | Self::Rejected {
+                    status: 429 | 500..,
+                    ..
+                }
+        )
+    }
+
+    /// Names the file that an I/O error is about.
+    pub fn file(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
+        |cause| Self::File {
+            path: path.into(),
+            cause,
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Where a user's settings, key, trust state and cache are kept. Never in a project.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
+
+use consent_core::{Digest, Principal};
+use etcetera::BaseStrategy as _;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result, files};
+
+const SETTINGS_FILE: &str = "settings.toml";
+const SYSTEM_FOLDER: &str = if cfg!(windows) {
+    r"C:\ProgramData\consent"
+} else {
+    "/etc/consent"
+};
+
+/// One user's folders.
+#[derive(Clone, Debug)]
+pub struct Home {
+    /// Settings and the key.
+    pub config: PathBuf,
+    /// What must not be lost: the trust state, waiting reports, and a local ledger.
+    pub data: PathBuf,
+    /// What can be fetched or computed again.
+    pub cache: PathBuf,
+    /// Settings for the whole machine, which win over the user's.
+    pub system: PathBuf,
+}
+
+/// Which ledger to ask, and as whom.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Settings {
+    /// The ledger's URL.
+    pub url: String,
+    /// The ledger's id. Nothing that does not lead back to it is believed.
+    pub ledger: Digest,
+    /// This user's name there.
+    pub principal: Principal,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SettingsFile {
+    url: Option<String>,
+    ledger: Option<Digest>,
+    principal: Option<Principal>,
+}
+
+impl Home {
+    /// `CONSENT_HOME`, or else the platform's folders.
+    pub fn from_env() -> Result<Self> {
+        if let Some(root) = env::var_os("CONSENT_HOME").filter(|root| !root.is_empty()) {
+            return Ok(Self::at(
+                std::path::absolute(&root).map_err(Error::file(root))?,
+            ));
+        }
+        let no_home = |_| Error::Settings("there is no home folder; set CONSENT_HOME".into());
+        let base = etcetera::choose_base_strategy().map_err(no_home)?;
+        Ok(Self {
+            config: base.config_dir().join("consent"),
+            data: base.data_dir().join("consent"),
+            cache: base.cache_dir().join("consent"),
+            system: SYSTEM_FOLDER.into(),
+        })
+    }
+
+    /// Everything under one folder.
+    pub fn at(root: impl Into<PathBuf>) -> Self {
+        let root = root.into();
+        Self {
+            cache: root.join("cache"),
+            data: root.clone(),
+            config: root,
+            system: SYSTEM_FOLDER.into(),
+        }
+    }
+
+    /// This user's private key.
+    pub fn key_path(&self) -> PathBuf {
+        self.config.join("key")
+    }
+
+    /// This user's settings file.
+    pub fn settings_path(&self) -> PathBuf {
+        self.config.join(SETTINGS_FILE)
+    }
+
+    /// The system's settings laid over the user's.
+    pub fn settings(&self) -> Result<Settings> {
+        let (system, user) = (
+            read(&self.system.join(SETTINGS_FILE))?,
+            read(&self.settings_path())?,
+        );
+        match (
+            system.url.or(user.url),
+            system.ledger.or(user.ledger),
+            system.principal.or(user.principal),
+        ) {
+            (Some(url), Some(ledger), Some(principal)) => Ok(Settings {
+                url,
+                ledger,
+                principal,
+            }),
+            (_, _, None) if !self.settings_path().exists() => {
+                Err(Error::NotSetUp(self.config.clone()))
+            }
+            _ => Err(Error::Settings(format!(
+                "{} must set `url`, `ledger` and `principal`",
+                self.settings_path().display()
+            ))),
+        }
+    }
+
+    /// Writes the user's settings.
+    pub fn save(&self, settings: &Settings) -> Result<()> {
+        let text = toml::to_string(settings).map_err(|error| Error::Settings(error.to_string()))?;
+        let path = self.settings_path();
+        files::replace_durably(&path, text.as_bytes()).map_err(Error::file(path))
+    }
+}
+
+fn read(path: &Path) -> Result<SettingsFile> {
+    let bytes = files::read(path)
+        .map_err(Error::file(path))?
+        .unwrap_or_default();
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    toml::from_str(&text).map_err(|error| Error::Settings(format!("{}: {error}", path.display())))
+}

@@ -1,0 +1,205 @@
+//! A connection to the pinned ledger: keeping trust in it up to date, and writing to it.
+
+use std::{env, fmt, sync::Arc, thread, time::Duration};
+
+use consent_core::{
+    Digest, Time,
+    api::Submission,
+    json,
+    key::{PublicKey, SigningKey},
+    log::{Head, Proof},
+    lookup::{Caller, Held, Receipt, Since, Trust, Untrusted},
+    statement::{Body, Signed, Statement},
+    subject::Subject,
+};
+
+use crate::{
+    Error, Home, Result, Settings,
+    http::{Http, decode},
+    keyfile,
+    lookup::Answers,
+    subjects::Subjects,
+    trust::TrustStore,
+};
+
+/// The pauses, in milliseconds, before asking again a ledger whose head lags.
+const PAUSES: [u64; 3] = [20, 100, 400];
+
+/// A client of one ledger, as one principal. Clones share connections and caches.
+#[derive(Clone)]
+pub struct Ledger(pub(crate) Arc<Inner>);
+
+pub(crate) struct Inner {
+    home: Home,
+    settings: Settings,
+    key: SigningKey,
+    pub(crate) caller: Caller,
+    pub(crate) http: Http,
+    pub(crate) trust: TrustStore,
+    pub(crate) subjects: Subjects,
+    pub(crate) answers: Answers,
+}
+
+/// This machine's time.
+pub fn now() -> Time {
+    std::time::SystemTime::now().into()
+}
+
+/// Bytes from the system's generator.
+#[expect(
+    clippy::expect_used,
+    reason = "without randomness nothing can be done safely"
+)]
+pub fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the system's random generator");
+    bytes
+}
+
+impl Ledger {
+    /// The ledger in this user's settings. `CONSENT_LEDGER` overrides its URL, never its identity.
+    pub fn from_env() -> Result<Self> {
+        let home = Home::from_env()?;
+        let mut settings = home.settings()?;
+        if let Some(url) = env::var("CONSENT_LEDGER")
+            .ok()
+            .filter(|url| !url.is_empty())
+        {
+            settings.url = url;
+        }
+        Self::open(home, settings)
+    }
+
+    /// The ledger of `settings`, with the key and the state that are kept in `home`.
+    pub fn open(home: Home, settings: Settings) -> Result<Self> {
+        let key = keyfile::load(&home.key_path()).map_err(Error::file(home.key_path()))?;
+        Ok(Self(Arc::new(Inner {
+            caller: Caller {
+                principal: settings.principal.clone(),
+                key: PublicKey::of(&key),
+            },
+            http: Http::new(&settings, key.clone())?,
+            trust: TrustStore::new(&home, settings.ledger),
+            subjects: Subjects::new(&home),
+            answers: Answers::new(&home),
+            home,
+            settings,
+            key,
+        })))
+    }
+
+    /// The folders that it uses.
+    pub fn home(&self) -> &Home {
+        &self.0.home
+    }
+
+    /// Its settings.
+    pub fn settings(&self) -> &Settings {
+        &self.0.settings
+    }
+
+    /// Who it asks as.
+    pub fn caller(&self) -> &Caller {
+        &self.0.caller
+    }
+
+    /// A bearer token for this ledger's API, good for `lifetime` seconds.
+    pub fn token(&self, lifetime: u64) -> String {
+        self.0.http.token(lifetime)
+    }
+
+    /// What this user has verified so far, without asking the ledger.
+    pub fn trust(&self) -> Result<Trust> {
+        self.0.trust.load()
+    }
+
+    /// The ledger's present head and authority, verified.
+    pub fn sync(&self) -> Result<Held> {
+        self.with_trust(|trust| {
+            let anchor = decode(
+                &self
+                    .0
+                    .http
+                    .get(&format!("/v1/head?{}", query(trust.since())))?,
+            )?;
+            let held = trust.advance(&anchor)?;
+            self.keep(trust, &held)?;
+            Ok(held)
+        })
+    }
+
+    /// Runs `ask` with what was held before asking, and again if the ledger lags.
+    pub(crate) fn with_trust<T>(&self, ask: impl Fn(&Trust) -> Result<T>) -> Result<T> {
+        let mut pauses = PAUSES.into_iter();
+        loop {
+            let result = ask(&self.trust()?);
+            if let Err(Error::Untrusted(untrusted)) = &result {
+                if let (Untrusted::Lagging { .. }, Some(pause)) = (untrusted, pauses.next()) {
+                    thread::sleep(Duration::from_millis(pause));
+                    continue;
+                }
+                // The refusal matters more than a failure to save its evidence.
+                _ = untrusted
+                    .evidence()
+                    .map(|heads| self.0.trust.save_evidence(heads));
+            }
+            return result;
+        }
+    }
+
+    pub(crate) fn keep(&self, before: &Trust, new: &Held) -> Result<()> {
+        self.0
+            .trust
+            .keep(before, new, |one, other| self.check_agreement(one, other))
+    }
+
+    fn check_agreement(&self, one: &Head, other: &Head) -> Result<()> {
+        let (smaller, larger) = if one.size <= other.size {
+            (one, other)
+        } else {
+            (other, one)
+        };
+        let mut proof = Proof::default();
+        if smaller.size < larger.size {
+            proof = decode(&self.0.http.get(&format!(
+                "/v1/consistency?from={}&to={}",
+                smaller.size, larger.size
+            ))?)?;
+        }
+        Ok(Held::check_agreement(smaller, larger, &proof)?)
+    }
+
+    /// Signs `body` as this principal, now.
+    pub fn sign(&self, body: Body) -> Signed {
+        let Settings {
+            ledger, principal, ..
+        } = self.settings();
+        Statement::new(*ledger, principal.clone(), body, now(), random()).sign(&self.0.key)
+    }
+
+    /// Signs `body` and appends it, with the `subject` that it names.
+    pub fn submit(&self, body: Body, subject: Option<&Subject>) -> Result<Receipt> {
+        self.send(self.sign(body), subject)
+    }
+
+    /// Appends a signed statement. From then on this user refuses any ledger that lacks it.
+    pub fn send(&self, signed: Signed, subject: Option<&Subject>) -> Result<Receipt> {
+        let digest = Digest::of(json::record(&signed));
+        let mut body = Vec::new();
+        json::plain(&Submission::new(signed, subject), &mut body);
+        let receipt = decode(&self.0.http.post("/v1/statements", &body)?)?;
+        let held = self.sync()?;
+        self.check_agreement(&held.check_receipt(&receipt, digest)?, held.head())?;
+        Ok(receipt)
+    }
+}
+
+pub(crate) fn query(since: Since) -> String {
+    format!("since={}&links={}", since.size, since.links)
+}
+
+impl fmt::Debug for Ledger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Ledger").field(self.settings()).finish()
+    }
+}

@@ -1,0 +1,210 @@
+//! Asking about a server, and judging it by the answer.
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use consent_core::{
+    Digest, ServerName, json,
+    lookup::{Answer, Purpose, Since, Standing, Trust, Untrusted},
+    state::Ending,
+    verdict::{Content, Seen, Verdict},
+};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::{Error, Home, Ledger, Result, files, http::decode, ledger::query, now};
+
+/// The longest that the ledger is asked to hold a watch, in seconds.
+const MAX_WAIT: u64 = 25;
+const MAX_REMEMBERED: usize = 1024;
+
+/// The latest verified answers: in memory to spare verifying the same bytes twice, and on disk if
+/// the policy grants an offline grace.
+pub(crate) struct Answers {
+    folder: PathBuf,
+    memory: Mutex<HashMap<ServerName, Verified>>,
+}
+
+struct Verified {
+    since: Since,
+    bytes: Vec<u8>,
+    standing: Arc<Standing>,
+}
+
+impl Answers {
+    pub(crate) fn new(home: &Home) -> Self {
+        Self {
+            folder: home.cache.join("answers"),
+            memory: Mutex::default(),
+        }
+    }
+
+    fn memory(&self) -> MutexGuard<'_, HashMap<ServerName, Verified>> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn path(&self, name: &ServerName) -> PathBuf {
+        self.folder.join(Digest::of(name.as_str()).hex())
+    }
+}
+
+impl Ledger {
+    /// The verdict on what is `seen` of the server `name`, by a fresh answer from the ledger.
+    pub fn check(&self, name: &ServerName, seen: &Seen<'_>) -> Result<Verdict> {
+        self.judge(&*self.lookup(name)?, seen)
+    }
+
+    /// [`Ledger::check`] for any async runtime. Its network and disk work runs on a thread pool.
+    pub async fn check_async(&self, name: &ServerName, seen: &Seen<'_>) -> Result<Verdict> {
+        let (ledger, name) = (self.clone(), name.clone());
+        let standing = blocking::unblock(move || ledger.lookup(&name)).await?;
+        let mut fetched: HashMap<Digest, Option<Arc<Content>>> = HashMap::new();
+        loop {
+            let at_hand = |digest| {
+                let content = self.0.subjects.in_memory(digest).map(Some);
+                content
+                    .or_else(|| fetched.get(&digest).cloned())
+                    .ok_or(Pause::Fetch(digest))
+            };
+            let digest = match standing.judge(seen, now(), at_hand) {
+                Ok(verdict) => return Ok(verdict),
+                Err(Pause::Untrusted(untrusted)) => return Err(untrusted.into()),
+                Err(Pause::Fetch(digest)) => digest,
+            };
+            let ledger = self.clone();
+            fetched.insert(
+                digest,
+                blocking::unblock(move || ledger.subject(digest)).await?,
+            );
+        }
+    }
+
+    /// The verdict on `seen` by an answer already in hand, which must still be recent enough.
+    pub fn judge(&self, standing: &Standing, seen: &Seen<'_>) -> Result<Verdict> {
+        standing.judge(seen, now(), |digest| self.subject(digest))
+    }
+
+    /// The subject that has `digest`, or `None` if the ledger does not keep it.
+    pub fn subject(&self, digest: Digest) -> Result<Option<Arc<Content>>> {
+        self.0.subjects.get(digest, &self.0.http)
+    }
+
+    /// The verified standing of the server `name`. While the ledger is away, that is its last
+    /// answer, for as long as the signed policy grants an offline grace.
+    pub fn lookup(&self, name: &ServerName) -> Result<Arc<Standing>> {
+        self.ask(name, "", Duration::ZERO).or_else(|error| {
+            let saved = if error.is_outage() {
+                self.saved(name)
+            } else {
+                None
+            };
+            saved.map(Arc::new).ok_or(error)
+        })
+    }
+
+    /// Waits until a decision may have changed `standing`, or it is time for a fresher head, and
+    /// returns the standing then.
+    pub fn watch(&self, standing: &Standing) -> Result<Arc<Standing>> {
+        let wait = (standing.valid_until().since(now()) * 1000 / 3).clamp(200, MAX_WAIT * 1000);
+        let watch = format!("&after={}&wait={wait}", standing.held().head().size);
+        self.ask(standing.name(), &watch, Duration::from_millis(wait))
+    }
+
+    /// An answer that holds all its proofs back to the genesis, with the standing that it shows.
+    pub fn prove(&self, name: &ServerName) -> Result<(Answer, Standing)> {
+        let pin = Trust::pin(self.settings().ledger);
+        self.with_trust(|trust| {
+            let answer = decode(&self.0.http.get(&path(name, pin.since(), ""))?)?;
+            let standing = pin.verify(&answer, name, self.caller(), Purpose::Live, now())?;
+            let (held, offered) = (trust.since().size, standing.held().head().size);
+            if offered < held {
+                return Err(Untrusted::Lagging { held, offered }.into());
+            }
+            self.keep(&pin, standing.held())?;
+            Ok((answer, standing))
+        })
+    }
+
+    fn ask(&self, name: &ServerName, watch: &str, wait: Duration) -> Result<Arc<Standing>> {
+        self.with_trust(|trust| {
+            let since = trust.since();
+            let bytes = self.0.http.get_slowly(&path(name, since, watch), wait)?;
+            let answers = &self.0.answers;
+            if let Some(known) = answers
+                .memory()
+                .get(name)
+                .filter(|k| k.since == since && k.bytes == bytes)
+            {
+                known.standing.check_age(now())?;
+                return Ok(known.standing.clone());
+            }
+            let answer: Answer = decode(&bytes)?;
+            let standing =
+                Arc::new(trust.verify(&answer, name, self.caller(), Purpose::Live, now())?);
+            self.keep(trust, standing.held())?;
+            self.save(trust, &answer, &standing)?;
+            for erased in standing
+                .server()
+                .ended
+                .iter()
+                .filter(|e| e.how == Ending::Erased)
+            {
+                self.0.subjects.forget(erased.digest);
+            }
+            let mut memory = answers.memory();
+            if memory.len() >= MAX_REMEMBERED {
+                memory.clear();
+            }
+            memory.insert(
+                name.clone(),
+                Verified {
+                    since,
+                    bytes,
+                    standing: standing.clone(),
+                },
+            );
+            Ok(standing)
+        })
+    }
+
+    /// A failure is an error, or an older answer could outlive a revocation that was seen.
+    fn save(&self, trust: &Trust, answer: &Answer, standing: &Standing) -> Result<()> {
+        if standing.policy().offline_grace == 0 {
+            return Ok(());
+        }
+        let (mut bytes, path) = (Vec::new(), self.0.answers.path(standing.name()));
+        json::plain(&(trust, answer), &mut bytes);
+        files::replace(&path, &bytes).map_err(Error::file(path))
+    }
+
+    fn saved(&self, name: &ServerName) -> Option<Standing> {
+        let (then, answer): (Trust, Answer) =
+            decode(&std::fs::read(self.0.answers.path(name)).ok()?).ok()?;
+        let standing = then
+            .verify(&answer, name, self.caller(), Purpose::Offline, now())
+            .ok()?;
+        // A later change of authority may have ended the grace, or the keys that it relies on.
+        let present = self.trust().ok()?.held?;
+        (standing.held().authority().tip() == present.authority().tip()).then_some(standing)
+    }
+}
+
+fn path(name: &ServerName, since: Since, more: &str) -> String {
+    let name = utf8_percent_encode(name.as_str(), NON_ALPHANUMERIC);
+    format!("/v1/servers/{name}?{}{more}", query(since))
+}
+
+/// Why judging without blocking had to stop.
+enum Pause {
+    Fetch(Digest),
+    Untrusted(Untrusted),
+}
+
+impl From<Untrusted> for Pause {
+    fn from(untrusted: Untrusted) -> Self {
+        Self::Untrusted(untrusted)
+    }
+}

@@ -1,0 +1,56 @@
+//! Reading the log and its indexes.
+
+use consent_core::{
+    Digest,
+    api::{Filter, Page, ServerSummary},
+    log::Entry,
+    lookup::{Held, Proven, Untrusted},
+    statement::Authentic,
+};
+
+use crate::{Error, Ledger, Result, http::decode, subjects};
+
+impl Ledger {
+    /// The ledger's unproven summary of every server, or of those approved with `identity`.
+    pub fn servers(&self, identity: Option<&str>) -> Result<Vec<ServerSummary>> {
+        self.query("/v1/servers", &[("identity", identity)])
+    }
+
+    /// One unproven page of the log.
+    pub fn entries(&self, filter: &Filter) -> Result<Page> {
+        self.query("/v1/entries", filter)
+    }
+
+    /// The entry at `index` and its statement, proved to be in the log under `held`.
+    pub fn entry(&self, index: u64, held: &Held) -> Result<(Entry, Authentic)> {
+        let proven: Proven = self.query(
+            &format!("/v1/entries/{index}"),
+            &[("size", held.head().size)],
+        )?;
+        if proven.record.entry.index != index {
+            return Err(Untrusted::False("it is about another entry").into());
+        }
+        Ok((proven.record.entry, held.check_record(&proven)?))
+    }
+
+    /// The ledger's signed checkpoint, unchecked.
+    pub fn checkpoint(&self) -> Result<String> {
+        String::from_utf8(self.0.http.get("/checkpoint")?)
+            .map_err(|error| Error::Garbled(error.to_string()))
+    }
+
+    /// The ledger's own copy of a subject, unchecked and never from a cache, as an audit needs.
+    pub fn stored_subject(&self, digest: Digest) -> Result<Option<Vec<u8>>> {
+        subjects::download(digest, &self.0.http)
+    }
+
+    fn query<T: serde::de::DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &impl serde::Serialize,
+    ) -> Result<T> {
+        let query = serde_urlencoded::to_string(query)
+            .map_err(|error| Error::Settings(error.to_string()))?;
+        decode(&self.0.http.get(&format!("{path}?{query}"))?)
+    }
+}

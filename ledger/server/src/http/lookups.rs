@@ -1,0 +1,128 @@
+//! The present state: heads, servers and subjects.
+
+use std::time::Duration;
+
+use actix_web::{
+    HttpResponse,
+    http::header::ContentType,
+    rt::time::timeout,
+    web::{Data, Path, Query},
+};
+use consent_core::{
+    Digest, ServerName,
+    api::ServerSummary,
+    lookup::Since,
+    state::{Authority, Server, tally},
+};
+use consent_ledger::now;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{App, Problem, Result, auth::Reader, blocking, reply};
+
+const MAX_WAIT: Duration = Duration::from_secs(30);
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct LookupQuery {
+    /// The size of the client's head.
+    since: u64,
+    /// How many links of the authority the client has.
+    links: u64,
+    /// With `wait`: the index from which a decision is news.
+    after: u64,
+    /// Holds the answer until there is news, for up to this many milliseconds, and 30,000 at most.
+    wait: u64,
+}
+
+pub(super) async fn server(
+    reader: Reader,
+    name: Path<ServerName>,
+    query: Query<LookupQuery>,
+    app: Data<App>,
+) -> Result {
+    if query.wait > 0 {
+        let mut decisions = app.node.decisions.subscribe();
+        let news = decisions.wait_for(|()| {
+            app.node
+                .snapshot
+                .load()
+                .state
+                .changed_since(&name, query.after)
+        });
+        _ = timeout(Duration::from_millis(query.wait).min(MAX_WAIT), news).await;
+        // The news may be that this reader has been removed.
+        app.node
+            .snapshot
+            .load()
+            .state
+            .authenticate(&reader.principal, &reader.key)?;
+    }
+    reply(&app.node.answer(
+        &name,
+        &reader.principal,
+        Since {
+            size: query.since,
+            links: query.links,
+        },
+    )?)
+}
+
+pub(super) async fn head(_: Reader, since: Query<Since>, app: Data<App>) -> Result {
+    reply(&app.node.anchor(&app.node.snapshot.load(), *since)?)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ServersQuery {
+    /// Only the servers whose approved subjects have this identity.
+    identity: Option<String>,
+}
+
+pub(super) async fn servers(
+    _: Reader,
+    Query(query): Query<ServersQuery>,
+    app: Data<App>,
+) -> Result {
+    let summaries = blocking(&app, move |node| {
+        let state = &node.snapshot.load_full().state;
+        let wanted = |server: &&Server| {
+            query
+                .identity
+                .as_ref()
+                .is_none_or(|wanted| server.identities().any(|i| i == wanted))
+        };
+        let mut summaries: Vec<_> = state
+            .servers()
+            .filter(wanted)
+            .map(|s| summary(s, state.authority()))
+            .collect();
+        summaries.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(summaries)
+    });
+    reply(&summaries.await?)
+}
+
+fn summary(server: &Server, authority: &Authority) -> ServerSummary {
+    let mut approvals = tally(&server.votes, authority);
+    approvals.retain(|approval| approval.is_quorate() && !approval.scope().has_expired(now()));
+    ServerSummary {
+        name: server.name.clone(),
+        identities: server.identities().map(str::to_owned).collect(),
+        approved: approvals.iter().map(|approval| approval.digest()).collect(),
+        requests: server.requests.iter().map(|request| request.id).collect(),
+        expires: approvals
+            .iter()
+            .filter_map(|approval| approval.scope().expires)
+            .min(),
+    }
+}
+
+pub(super) async fn subject(_: Reader, digest: Path<Digest>, app: Data<App>) -> Result {
+    let bytes = blocking(&app, move |node| Ok(node.subjects.read(*digest)?)).await?;
+    let bytes = bytes
+        .ok_or_else(|| Problem::not_found("no such subject: it was never stored, or was erased"))?;
+    Ok(HttpResponse::Ok()
+        .content_type(ContentType::json())
+        .body(bytes))
+}

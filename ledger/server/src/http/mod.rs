@@ -1,0 +1,125 @@
+//! The HTTP API.
+
+mod auth;
+mod entries;
+mod lookups;
+mod openapi;
+mod problem;
+mod public;
+mod statements;
+
+use std::{io, net::TcpListener, sync::Arc, time::Duration};
+
+use actix_web::{
+    HttpRequest, HttpResponse, HttpServer, Route,
+    http::{StatusCode, header::ContentType},
+    web::{self, Data},
+};
+use consent_core::json;
+use serde::Serialize;
+
+pub use self::openapi::openapi;
+use self::problem::{Problem, Result};
+use crate::{node::Node, sequencer::Notary};
+
+const KEEP_ALIVE: Duration = Duration::from_secs(60);
+/// Enough for any write in flight. Watchers are cut off, and ask again.
+const SHUTDOWN_SECONDS: u64 = 1;
+
+/// What handlers share.
+pub(crate) struct App {
+    pub(crate) node: Arc<Node>,
+    pub(crate) notary: Arc<Notary>,
+    /// The audiences of valid tokens.
+    pub(crate) origins: Vec<String>,
+}
+
+fn routes() -> Vec<(&'static str, Route)> {
+    vec![
+        ("/v1/servers/{name}", web::get().to(lookups::server)),
+        ("/v1/statements", web::post().to(statements::append)),
+        ("/healthz", web::get().to(public::health)),
+        ("/readyz", web::get().to(public::ready)),
+        ("/checkpoint", web::get().to(public::checkpoint)),
+        ("/openapi.json", web::get().to(public::description)),
+        ("/v1/head", web::get().to(lookups::head)),
+        ("/v1/servers", web::get().to(lookups::servers)),
+        ("/v1/subjects/{digest}", web::get().to(lookups::subject)),
+        ("/v1/consistency", web::get().to(entries::consistency)),
+        ("/v1/entries", web::get().to(entries::list)),
+        ("/v1/entries/{index}", web::get().to(entries::one)),
+        ("/tile/{path:.*}", web::get().to(entries::tile)),
+    ]
+}
+
+pub(crate) fn serve(app: App, listener: TcpListener, ready: impl FnOnce()) -> io::Result<()> {
+    let app = Data::new(app);
+    let worker = move || {
+        let base = actix_web::App::new()
+            .app_data(app.clone())
+            .app_data(auth::Tokens::default())
+            .app_data(
+                web::QueryConfig::default()
+                    .error_handler(|error, _| Problem::bad_request(error).into()),
+            )
+            .app_data(
+                web::PathConfig::default()
+                    .error_handler(|error, _| Problem::bad_request(error).into()),
+            )
+            .default_service(web::to(|| {
+                refuse(StatusCode::NOT_FOUND, "no such route; see /openapi.json")
+            }));
+        routes().into_iter().fold(base, |app, (path, route)| {
+            let other_method = || {
+                refuse(
+                    StatusCode::METHOD_NOT_ALLOWED,
+                    "not a method of this route; see /openapi.json",
+                )
+            };
+            app.service(
+                web::resource(path)
+                    .route(route)
+                    .default_service(web::to(other_method)),
+            )
+        })
+    };
+    actix_web::rt::System::new().block_on(async {
+        let server = HttpServer::new(worker)
+            .keep_alive(KEEP_ALIVE)
+            .tcp_nodelay(true)
+            .shutdown_timeout(SHUTDOWN_SECONDS);
+        let running = actix_web::rt::spawn(server.listen(listener)?.run());
+        // The server starts its workers and takes over the signals when it is first polled.
+        actix_web::rt::task::yield_now().await;
+        ready();
+        running.await?
+    })
+}
+
+async fn refuse(status: StatusCode, detail: &str) -> Result {
+    Err(Problem::new(status, detail))
+}
+
+fn reply(value: &impl Serialize) -> Result {
+    let mut body = Vec::with_capacity(4096);
+    json::plain(value, &mut body);
+    Ok(HttpResponse::Ok()
+        .content_type(ContentType::json())
+        .body(body))
+}
+
+/// Runs work that may wait on the disk away from the threads that answer lookups.
+async fn blocking<T: Send + 'static>(
+    app: &Data<App>,
+    work: impl FnOnce(&Node) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let node = app.node.clone();
+    web::block(move || work(&node))
+        .await
+        .map_err(io::Error::other)?
+}
+
+fn app_of(request: &HttpRequest) -> Result<&App> {
+    let app = request.app_data::<Data<App>>().map(|app| app.get_ref());
+    Ok(app.ok_or_else(|| io::Error::other("the service has no state"))?)
+}

@@ -1,0 +1,100 @@
+//! Errors as RFC 9457 problem documents.
+
+use std::{fmt, io};
+
+use actix_web::{
+    HttpResponse, ResponseError,
+    http::{StatusCode, header},
+};
+use consent_core::{Violation, api, state::Fault};
+
+use crate::sequencer::Rejection;
+
+/// Parsers quote their input, which a stranger can make long.
+const MAX_DETAIL: usize = 1000;
+
+pub(super) type Result<T = HttpResponse> = std::result::Result<T, Problem>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{detail}")]
+pub(super) struct Problem {
+    status: StatusCode,
+    detail: String,
+}
+
+impl Problem {
+    pub(super) fn new(status: StatusCode, detail: impl fmt::Display) -> Self {
+        Self {
+            status,
+            detail: detail.to_string().chars().take(MAX_DETAIL).collect(),
+        }
+    }
+
+    pub(super) fn bad_request(detail: impl fmt::Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, detail)
+    }
+
+    pub(super) fn unauthorized(detail: impl fmt::Display) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, detail)
+    }
+
+    pub(super) fn not_found(detail: impl fmt::Display) -> Self {
+        Self::new(StatusCode::NOT_FOUND, detail)
+    }
+}
+
+impl ResponseError for Problem {
+    fn status_code(&self) -> StatusCode {
+        self.status
+    }
+
+    fn error_response(&self) -> HttpResponse {
+        let mut response = HttpResponse::build(self.status);
+        if self.status == StatusCode::UNAUTHORIZED {
+            response.insert_header((header::WWW_AUTHENTICATE, "Bearer"));
+        }
+        response
+            .content_type("application/problem+json")
+            .json(api::Problem {
+                title: self.status.canonical_reason().unwrap_or_default().into(),
+                status: self.status.as_u16(),
+                detail: self.detail.clone(),
+            })
+    }
+}
+
+impl From<Violation> for Problem {
+    fn from(violation: Violation) -> Self {
+        let status = match violation.fault() {
+            Fault::Malformed => StatusCode::BAD_REQUEST,
+            Fault::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Fault::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Fault::Forbidden => StatusCode::FORBIDDEN,
+            Fault::Conflict => StatusCode::CONFLICT,
+        };
+        Self::new(status, violation)
+    }
+}
+
+impl From<Rejection> for Problem {
+    fn from(rejection: Rejection) -> Self {
+        match rejection {
+            Rejection::Rule(violation) => violation.into(),
+            Rejection::Erased => Self::new(
+                StatusCode::GONE,
+                "the subject was erased, and only an approval can store it again",
+            ),
+            Rejection::Unavailable(why) => Self::new(StatusCode::SERVICE_UNAVAILABLE, why),
+        }
+    }
+}
+
+impl From<io::Error> for Problem {
+    fn from(error: io::Error) -> Self {
+        tracing::error!("storage failed: {error}");
+        Self::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("the ledger's storage failed: {}", error.kind()),
+        )
+    }
+}

@@ -1,0 +1,136 @@
+//! Appending a statement. Its signature is its credential.
+
+use actix_web::{
+    HttpRequest,
+    http::{StatusCode, header::CONTENT_LENGTH},
+    web::{Bytes, Data, Payload},
+};
+use consent_core::{
+    Digest, Violation,
+    api::Submission,
+    statement::{self, Authentic, Body},
+    subject::{self, Subject},
+};
+use consent_ledger::now;
+use serde_json::value::RawValue;
+
+use super::{App, Problem, Result, auth::Reader, blocking, reply};
+use crate::{node::Node, sequencer::Rejection};
+
+/// The most that is read from someone who has not yet shown who they are.
+const MAX_ANONYMOUS: usize = 2 * statement::MAX_BYTES;
+const MAX_BODY: usize = subject::MAX_BYTES + statement::MAX_BYTES;
+
+pub(super) async fn append(request: HttpRequest, payload: Payload, app: Data<App>) -> Result {
+    let body = read_body(&request, payload).await?;
+    let (statement, subject) = if body.len() > MAX_ANONYMOUS {
+        blocking(&app, move |_| open(&body)).await
+    } else {
+        open(&body)
+    }?;
+    let statement = match (statement.body.stored_subject(), subject) {
+        (None, None) => statement,
+        (None, Some(_)) => {
+            return Err(Problem::bad_request(
+                "this statement names no subject to store",
+            ));
+        }
+        (Some(digest), subject) => match app
+            .node
+            .subjects
+            .known_identity(digest)
+            .filter(|_| subject.is_none())
+        {
+            Some(identity) => check_claims(&statement, &identity).map(|()| statement)?,
+            None => {
+                blocking(&app, move |node| {
+                    store(node, &statement, digest, subject).map(|()| statement)
+                })
+                .await?
+            }
+        },
+    };
+    let entry = app.node.queue.append(statement).await?;
+    let receipt = app
+        .node
+        .snapshot
+        .load()
+        .view(&app.node.tree())
+        .receipt(entry);
+    reply(&receipt)
+}
+
+async fn read_body(request: &HttpRequest, payload: Payload) -> Result<Bytes> {
+    let length = request
+        .headers()
+        .get(CONTENT_LENGTH)
+        .and_then(|value| value.to_str().ok()?.parse::<usize>().ok());
+    let is_small = length.is_some_and(|length| length <= MAX_ANONYMOUS);
+    let limit = if is_small || Reader::of(request).is_err() {
+        MAX_ANONYMOUS
+    } else {
+        MAX_BODY
+    };
+    let too_large = || {
+        let detail = "the body is over the limit: 64 KiB for a statement, and for its subject 64 MiB with a bearer token or 64 KiB without";
+        Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
+    };
+    if length.is_some_and(|length| length > limit) {
+        return Err(too_large());
+    }
+    payload
+        .to_bytes_limited(limit)
+        .await
+        .map_err(|_| too_large())?
+        .map_err(Problem::bad_request)
+}
+
+fn open(body: &[u8]) -> Result<(Authentic, Option<Box<RawValue>>)> {
+    let submission = serde_json::from_slice::<Submission>(body);
+    let (signed, subject) = submission
+        .map_err(|error| Violation::Malformed(error.to_string()))?
+        .split();
+    Ok((Authentic::check(signed)?, subject))
+}
+
+/// Makes the statement's subject durable, but never for a statement that the rules refuse.
+fn store(
+    node: &Node,
+    statement: &Authentic,
+    digest: Digest,
+    sent: Option<Box<RawValue>>,
+) -> Result<()> {
+    if let Some(identity) = node.subjects.identity(digest)? {
+        return check_claims(statement, &identity);
+    }
+    node.snapshot.load().state.admits(statement, now())?;
+    if node.subjects.is_erased(digest) && !matches!(statement.body, Body::Approve(_)) {
+        return Err(Rejection::Erased.into());
+    }
+    let sent = sent.ok_or_else(|| {
+        Problem::bad_request(format!(
+            "the ledger does not have the subject {digest}; send it as `subject`"
+        ))
+    })?;
+    let bytes = sent.get().as_bytes();
+    if Digest::of(bytes) != digest {
+        return Err(Problem::bad_request(
+            "the subject does not have the statement's digest; send its canonical bytes",
+        ));
+    }
+    let subject = Subject::parse_canonical(bytes).map_err(Problem::bad_request)?;
+    check_claims(statement, &subject.identity)?;
+    Ok(node.subjects.put(digest, &subject, bytes)?)
+}
+
+fn check_claims(statement: &Authentic, identity: &str) -> Result<()> {
+    match &statement.body {
+        body if body.identity().is_some_and(|claimed| claimed != identity) => Err(
+            Problem::bad_request("the statement's identity is not its subject's"),
+        ),
+        Body::Approve(approve) if approve.profile != subject::PROFILE => Err(Problem::bad_request(
+            "the statement's profile is not its subject's",
+        )),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,108 @@
+//! Captured content, stored beside the log by digest, so that it can be erased and the chain stay whole.
+
+use std::{
+    collections::{HashMap, HashSet},
+    fs, io,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use consent_core::{Digest, subject::Subject};
+use consent_ledger::files;
+
+use super::Folder;
+
+#[derive(Debug)]
+pub(crate) struct Subjects {
+    folder: Folder,
+    known: Mutex<Known>,
+    /// Held while a file is written or removed, so that an erasure never removes a later copy.
+    disk: Mutex<()>,
+}
+
+#[derive(Debug)]
+struct Known {
+    /// The identity of each subject that has been found stored and whole.
+    identities: HashMap<Digest, Arc<str>>,
+    erased: HashSet<Digest>,
+}
+
+impl Subjects {
+    /// Also finishes any erasure that a crash interrupted.
+    pub(super) fn open(folder: &Folder, erased: HashSet<Digest>) -> io::Result<Self> {
+        files::create_dir(&folder.subjects())?;
+        files::sync_dir(folder.root())?;
+        let known = Known {
+            identities: HashMap::new(),
+            erased: HashSet::new(),
+        };
+        let subjects = Self {
+            folder: folder.clone(),
+            known: Mutex::new(known),
+            disk: Mutex::default(),
+        };
+        erased
+            .into_iter()
+            .try_for_each(|digest| subjects.erase(digest))?;
+        Ok(subjects)
+    }
+
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn is_erased(&self, digest: Digest) -> bool {
+        self.known().erased.contains(&digest)
+    }
+
+    pub(crate) fn read(&self, digest: Digest) -> io::Result<Option<Vec<u8>>> {
+        if self.is_erased(digest) {
+            Ok(None)
+        } else {
+            files::read(&self.folder.subject(digest))
+        }
+    }
+
+    /// The identity of a subject that is known to be stored, without touching the disk.
+    pub(crate) fn known_identity(&self, digest: Digest) -> Option<Arc<str>> {
+        self.known().identities.get(&digest).cloned()
+    }
+
+    /// The identity of the subject of `digest`, if it is stored and whole.
+    pub(crate) fn identity(&self, digest: Digest) -> io::Result<Option<Arc<str>>> {
+        let _disk = self.disk.lock();
+        let subject = self
+            .read(digest)?
+            .and_then(|bytes| Subject::open(&bytes, digest).ok());
+        Ok(subject.map(|subject| self.note(digest, &subject)))
+    }
+
+    /// Stores `subject`, whose canonical `bytes` have `digest`, durably.
+    pub(crate) fn put(&self, digest: Digest, subject: &Subject, bytes: &[u8]) -> io::Result<()> {
+        let _disk = self.disk.lock();
+        if self.read(digest)?.as_deref() != Some(bytes) {
+            files::replace_durably(&self.folder.subject(digest), bytes)?;
+        }
+        self.note(digest, subject);
+        Ok(())
+    }
+
+    fn note(&self, digest: Digest, subject: &Subject) -> Arc<str> {
+        let mut known = self.known();
+        known.erased.remove(&digest);
+        known
+            .identities
+            .entry(digest)
+            .or_insert_with(|| subject.identity.as_str().into())
+            .clone()
+    }
+
+    pub(crate) fn erase(&self, digest: Digest) -> io::Result<()> {
+        let _disk = self.disk.lock();
+        self.known().identities.remove(&digest);
+        self.known().erased.insert(digest);
+        match fs::remove_file(self.folder.subject(digest)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed.and_then(|()| files::sync_dir(&self.folder.subjects())),
+        }
+    }
+}
