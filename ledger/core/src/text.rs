@@ -52,7 +52,12 @@ pub fn listed(names: &[impl AsRef<str>], room: usize) -> String {
     let mut list = String::new();
     for (count, name) in names.iter().enumerate() {
         let name = clip(name.as_ref(), room.max(80));
-        if count > 0 && list.len() + name.len() > room {
+        let tail = if count + 1 < names.len() {
+            " and 99 more".len()
+        } else {
+            0
+        };
+        if count > 0 && list.len() + 2 + name.len() + tail > room {
             return format!("{list} and {} more", names.len() - count);
         }
         list.push_str(if count > 0 { ", " } else { "" });
@@ -95,6 +100,9 @@ mod tests {
 
     #[test]
     fn a_long_list_ends_in_a_count() {
-        assert_eq!(listed(&["one", "two", "three"], 8), "one, two and 1 more");
+        assert_eq!(
+            listed(&["one", "two", "a third that is too long"], 20),
+            "one, two and 1 more"
+        );
     }
 }

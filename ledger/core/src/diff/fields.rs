@@ -51,7 +51,7 @@ pub(super) fn compare(
     };
     walk.value(&At::root(), &[], Some(old), Some(new));
     let mut changes = walk.changes;
-    around.reread(&mut changes);
+    around.reread(old, &mut changes);
     changes
 }
 

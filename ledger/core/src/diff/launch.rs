@@ -89,7 +89,7 @@ fn tolerances(old: &[Tolerance], new: &[Tolerance]) -> Vec<Change> {
                 finding(Level::Medium, "not pinned").expanding(Access::Unreviewed)
             }
         };
-        let [old, new] = [old, new].map(|side| side.map(|tolerance| json!(tolerance)));
+        let [old, new] = [old, new].map(|side| side.map(|tolerance| json!(tolerance.to_string())));
         Change::new(&At::named("tolerance"), old.as_ref(), new.as_ref()).with([finding])
     };
     one_sided(old, new).into_iter().map(change).collect()
@@ -129,6 +129,20 @@ fn launches(old: Option<&Launch>, new: Option<&Launch>, is_first: bool) -> Vec<C
         Some(format!("{}:{} {}", package.registry, package.name, package.version).into())
     });
     walk.plain("package", was, now, code("another version, so other code"));
+    let [was, now] = [before, after].map(|launch| {
+        launch
+            .package
+            .as_ref()
+            .map_or(&[][..], |package| &package.overrides)
+    });
+    walk.list("package.overrides", was, now, |_| {
+        Finding::new(
+            Rule::LaunchRisk,
+            Level::High,
+            "changes where the package comes from",
+        )
+        .expanding(Access::Launch)
+    });
     for path in keys(&before.files, &after.files) {
         let [was, now] =
             [before, after].map(|launch| launch.files.get(path).map(|digest| json!(digest)));
@@ -174,6 +188,11 @@ fn keys<'a, T>(old: &'a BTreeMap<String, T>, new: &'a BTreeMap<String, T>) -> BT
     old.keys().chain(new.keys()).collect()
 }
 
+/// A variable that is declared to be unset has no parts.
+fn shown(parts: &Parts) -> Value {
+    (!parts.0.is_empty()).then(|| parts.to_string()).into()
+}
+
 fn changed(level: Level, message: &str) -> Finding {
     Finding::new(Rule::LaunchChanged, level, message).expanding(Access::Launch)
 }
@@ -205,8 +224,7 @@ impl Walk {
         if old == new {
             return;
         }
-        let [mut was, mut now] =
-            [old, new].map(|side| side.map(|parts| Value::from(parts.to_string())));
+        let [mut was, mut now] = [old, new].map(|side| side.map(shown));
         if was == now {
             // Text can spell out what a sealed part or a place looks like.
             [was, now] = [old, new].map(|side| side.map(|parts| json!(parts)));

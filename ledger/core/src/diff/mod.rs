@@ -14,6 +14,8 @@ pub mod render;
 mod rules;
 mod schema;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod words;
 
 use schemars::JsonSchema;

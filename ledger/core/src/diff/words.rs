@@ -18,11 +18,12 @@ pub enum Span<'a> {
 /// Compares two texts word by word. The spans, in order, spell out both.
 pub fn words<'a>(old: &'a str, new: &'a str) -> Vec<Span<'a>> {
     let (before, after) = (Words::of(old), Words::of(new));
+    let is_scrap = |text: &str| text.len() <= 8 && !text.contains([' ', '"']);
     let mut hunks: Vec<[usize; 4]> = Vec::new();
     for hunk in differing(&before, &after) {
         match hunks.last_mut() {
             // A space or a short word that happens to be shared would cut one edit into scraps.
-            Some(last) if before.slice(last[1], hunk[0]).trim().len() <= 3 => {
+            Some(last) if is_scrap(before.slice(last[1], hunk[0]).trim()) => {
                 (last[1], last[3]) = (hunk[1], hunk[3]);
             }
             _ => hunks.push(hunk),
@@ -58,9 +59,10 @@ fn differing(before: &Words<'_>, after: &Words<'_>) -> Vec<[usize; 4]> {
         return vec![[start, old_end, start, new_end]];
     }
     let mut input = InternedInput::default();
-    input.update_before(before.iter().take(old_end).skip(start));
-    input.update_after(after.iter().take(new_end).skip(start));
-    let diff = Diff::compute(Algorithm::Myers, &input);
+    input.update_before(before.iter().skip(start));
+    input.update_after(after.iter().skip(start));
+    let mut diff = Diff::compute(Algorithm::Myers, &input);
+    diff.postprocess_no_heuristic(&input);
     let hunks = diff.hunks().map(|hunk| {
         [
             hunk.before.start,
@@ -74,7 +76,7 @@ fn differing(before: &Words<'_>, after: &Words<'_>) -> Vec<[usize; 4]> {
         .collect()
 }
 
-/// A text cut into words, runs of spaces and single marks.
+/// A text cut into words, runs of spaces and single marks. A host or a path is one word.
 struct Words<'a> {
     text: &'a str,
     starts: Vec<usize>,
@@ -82,13 +84,18 @@ struct Words<'a> {
 
 impl<'a> Words<'a> {
     fn of(text: &'a str) -> Self {
-        let class = |c: char| match c {
-            ' ' => Some(false),
-            c => (c.is_alphanumeric() || c == '_').then_some(true),
-        };
+        let is_letter = |c: char| c.is_alphanumeric() || "_$\"".contains(c);
         let mut last = None;
         let starts = text.char_indices().filter_map(|(at, c)| {
-            let previous = std::mem::replace(&mut last, class(c));
+            let is_joint = || {
+                let next = text.get(at + 1..).and_then(|rest| rest.chars().next());
+                "-./'@".contains(c) && next.is_some_and(is_letter)
+            };
+            let class = match c {
+                ' ' => Some(false),
+                c => (is_letter(c) || last == Some(true) && is_joint()).then_some(true),
+            };
+            let previous = std::mem::replace(&mut last, class);
             (last.is_none() || last != previous).then_some(at)
         });
         Self {

@@ -1,44 +1,67 @@
 //! Every change, item by item.
-//!
-//! Old text stands only on `-` lines and new text only on `+` lines, so text that imitates the
-//! word markers cannot pass itself off as removed.
 
-use std::{borrow::Cow, collections::HashSet};
+use std::{cmp::Reverse, slice};
 
 use serde_json::Value;
 
 use super::{
+    edits,
     outline::Outliner,
     overview::{counted, noun},
     page::{MARGIN, Page, Tone, WIDTH},
+    routine,
 };
 use crate::{
-    diff::{Action, Change, Diff, Group, Level, Rule, Span, words},
+    diff::{
+        Action, Change, Diff, Group, Level, Rule,
+        schema::{alternatives, beyond},
+    },
     json::canonical,
     subject::Kind,
     text::clip,
 };
 
-/// How many characters of unchanged text stay on each side of an edit.
-const CONTEXT: usize = 40;
-
 pub(super) fn write(page: &mut Page, diff: &Diff) {
+    let (mut routines, covered) = routine::find(diff);
+    routines.sort_by_key(|routine| Reverse(routine.level()));
+    let mut routines = routines.into_iter().peekable();
+    let mut blocks = Vec::new();
+    for group in &diff.groups {
+        let mut changes: Vec<_> = group.changes.iter().collect();
+        changes.retain(|&change| !covered.contains(&std::ptr::from_ref(change)));
+        if !changes.is_empty() {
+            blocks.push((
+                changes.iter().filter_map(|change| change.level()).max(),
+                group,
+                changes,
+            ));
+        }
+    }
+    blocks.sort_by_key(|(level, ..)| Reverse(*level));
     let mut outliner = Outliner::default();
     let mut was_removal = false;
-    for group in &diff.groups {
+    for (level, group, changes) in blocks {
+        while let Some(routine) = routines.next_if(|routine| routine.level() > level) {
+            page.blank();
+            routine.write(page);
+        }
         let is_removal = group.action == Action::Removed && group.list.is_some();
         if !(is_removal && was_removal) {
             page.blank();
         }
         was_removal = is_removal;
         heading(page, group);
-        for change in group.changes.iter().filter(|_| !is_removal) {
+        for change in changes.into_iter().filter(|_| !is_removal) {
             match (&change.new, group.list, group.action) {
                 (Some(item), Some(_), Action::Added) => outliner.item(page, group, item),
                 _ => field(page, &mut outliner, group, change),
             }
             remarks(page, change);
         }
+    }
+    for routine in routines {
+        page.blank();
+        routine.write(page);
     }
 }
 
@@ -118,7 +141,7 @@ fn remarks(page: &mut Page, change: &Change) {
 
 fn field<'a>(page: &mut Page, outliner: &mut Outliner<'a>, group: &'a Group, change: &'a Change) {
     let name = if change.field.is_empty() {
-        "value"
+        "text"
     } else {
         &change.field
     };
@@ -131,6 +154,11 @@ fn field<'a>(page: &mut Page, outliner: &mut Outliner<'a>, group: &'a Group, cha
         );
     };
     let colon = (Tone::Plain, ": ");
+    if let [finding] = change.findings.as_slice()
+        && finding.rule == Rule::SchemaRestructured
+    {
+        return line(&[colon, (Tone::Faint, &finding.message)]);
+    }
     let (old, new) = match (&change.old, &change.new) {
         (Some(old), Some(new)) => (old, new),
         (None, Some(new)) => return outliner.value(page, group, change.level(), name, new),
@@ -162,89 +190,21 @@ fn field<'a>(page: &mut Page, outliner: &mut Outliner<'a>, group: &'a Group, cha
         page.marked('-', None, 2, &[(Tone::Removed, before)]);
         page.marked('+', None, 2, &[(Tone::Added, after)]);
     } else {
-        edits(page, before, after);
+        edits::write(page, before, after);
     }
 }
 
-/// What left and what joined a list of plain values, if that is all that happened to it.
+/// What left and what joined a list of plain values or of alternatives, if that is all that happened to it.
 fn elements(old: &Value, new: &Value) -> Option<(Vec<String>, Vec<String>)> {
+    let both = |old: &[Value], new: &[Value]| (beyond(old, new), beyond(new, old));
+    if let Some(branches) = alternatives(new).filter(|branches| branches.contains(old)) {
+        return Some(both(slice::from_ref(old), branches));
+    }
+    if let Some(branches) = alternatives(old).filter(|branches| branches.contains(new)) {
+        return Some(both(branches, slice::from_ref(new)));
+    }
     let (old, new) = (old.as_array()?, new.as_array()?);
-    let beyond = |these: &[Value], those: &[Value]| -> Vec<_> {
-        let those: HashSet<_> = those.iter().collect();
-        these
-            .iter()
-            .filter(|value| !those.contains(value))
-            .map(canonical)
-            .collect()
-    };
-    let (gone, come) = (beyond(old, new), beyond(new, old));
+    let (gone, come) = both(old, new);
     let is_flat = old.iter().chain(new).all(|value| !value.is_object());
     (is_flat && gone.len() + come.len() > 0).then_some((gone, come))
-}
-
-fn edits(page: &mut Page, old: &str, new: &str) {
-    let spans = words(old, new);
-    let kept = spans.iter().map(|span| {
-        if let Span::Same(text) = span {
-            text.trim().len()
-        } else {
-            0
-        }
-    });
-    // Marking the few words that a rewrite happens to keep would only get in the way.
-    if kept.sum::<usize>() * 5 < old.len().min(new.len()) * 2 {
-        prose(page, '-', Tone::Removed, old);
-        return prose(page, '+', Tone::Added, new);
-    }
-    for (mark, tone, open, close) in [
-        ('-', Tone::Removed, "[-", "-]"),
-        ('+', Tone::Added, "{+", "+}"),
-    ] {
-        let mut pieces: Vec<(Tone, Cow<'_, str>)> = Vec::new();
-        let mut same = String::new();
-        for span in &spans {
-            match *span {
-                Span::Same(text) => same.push_str(text),
-                Span::Differs(old, new) => {
-                    let edit = if mark == '-' { old } else { new };
-                    if !edit.is_empty() {
-                        pieces.push((Tone::Plain, folded(&same, !pieces.is_empty(), true).into()));
-                        pieces.push((tone, format!("{open}{edit}{close}").into()));
-                        same.clear();
-                    }
-                }
-            }
-        }
-        if !pieces.is_empty() {
-            pieces.push((Tone::Plain, folded(&same, true, false).into()));
-            let pieces: Vec<_> = pieces.iter().map(|(tone, text)| (*tone, &**text)).collect();
-            page.marked(mark, None, 2, &pieces);
-        }
-    }
-}
-
-/// Text on as many lines as it has, without the blank ones.
-pub(super) fn prose(page: &mut Page, mark: char, tone: Tone, text: &str) {
-    for line in text
-        .split('\n')
-        .map(|line| line.trim_matches(' '))
-        .filter(|line| !line.is_empty())
-    {
-        page.marked(mark, None, 2, &[(tone, line)]);
-    }
-}
-
-/// Unchanged text, cut down to the ends that touch an edit.
-fn folded(text: &str, keep_start: bool, keep_end: bool) -> String {
-    let room = |keep| if keep { CONTEXT } else { 0 };
-    let length = text.chars().count();
-    if length <= room(keep_start) + room(keep_end) + CONTEXT / 2 {
-        return text.into();
-    }
-    let start: String = text.chars().take(room(keep_start)).collect();
-    let end: String = text.chars().skip(length - room(keep_end)).collect();
-    let start = start.rsplit_once(' ').map_or(&*start, |(words, _)| words);
-    let end = end.split_once(' ').map_or(&*end, |(_, words)| words);
-    let gap = |keep| if keep { " " } else { "" };
-    format!("{start}{}…{}{end}", gap(keep_start), gap(keep_end))
 }

@@ -1,10 +1,12 @@
 //! A diff as terminal text, Markdown or SARIF. For JSON, give it to [`crate::text::json`].
 
 mod details;
+mod edits;
 mod markdown;
 mod outline;
 mod overview;
 mod page;
+mod routine;
 mod sarif;
 
 use self::page::{Page, Tone};

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet, hash_map::Entry};
 use serde_json::{Map, Value};
 
 use super::{
-    details::prose,
+    edits::prose,
     page::{Page, Tone},
 };
 use crate::{

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::page::{MARGIN, WIDTH};
 use crate::{
     diff::{Basis, Diff, Finding, Group, Level, Rule},
     subject::Kind,
@@ -165,13 +166,13 @@ pub fn headlines(diff: &Diff) -> Vec<Headline> {
             alike.len()
         });
         alike.push(rest.concat());
-        let room = if is_lint { usize::MAX } else { 44 };
-        headlines.extend(alike.iter().filter_map(|found| headline(found, room)));
+
+        headlines.extend(alike.iter().filter_map(|found| headline(found, is_lint)));
     }
     headlines
 }
 
-fn headline(found: &[Found<'_>], room: usize) -> Option<Headline> {
+fn headline(found: &[Found<'_>], is_lint: bool) -> Option<Headline> {
     let (_, first) = found.first()?;
     let (mut groups, mut seen) = (HashSet::new(), HashSet::new());
     let fresh = found
@@ -185,20 +186,40 @@ fn headline(found: &[Found<'_>], room: usize) -> Option<Headline> {
         .map(|item| clip(item, 80))
         .filter(|item| seen.insert(item.clone()))
         .collect();
-    let mut place = listed(&items, room);
-    let is_one_field = found
-        .iter()
-        .all(|(group, finding)| group.list.is_some() && finding.field == first.field);
-    if is_one_field && !first.field.is_empty() && items.len() == 1 {
-        place = format!("{place} {}", clip(&first.field, 120));
-    }
+    let is_brief = first.level < Level::High && !is_lint;
     let message = match found
         .iter()
         .all(|(_, finding)| finding.message == first.message)
     {
+        true if is_brief => clip(&first.message, 36).into(),
         true => first.message.clone(),
         false => format!("{}, see below", counted(found.len(), "finding")),
     };
+    let taken = MARGIN + first.rule.id().len() + message.len() + 4;
+    let mut place = listed(
+        &items,
+        if is_lint {
+            usize::MAX
+        } else {
+            WIDTH.saturating_sub(taken).max(36)
+        },
+    );
+    let is_one_field = found
+        .iter()
+        .all(|(group, finding)| group.list.is_some() && finding.field == first.field);
+    // The other rules' messages name their field.
+    let is_about_text = matches!(
+        first.rule,
+        Rule::PoisonedText
+            | Rule::HiddenText
+            | Rule::Injection
+            | Rule::Exfiltration
+            | Rule::Steering
+            | Rule::NewUrl
+    );
+    if is_about_text && is_one_field && !is_brief && !first.field.is_empty() {
+        place = format!("{place} {}", clip(&first.field, 120));
+    }
     Some(Headline {
         level: first.level,
         rule: first.rule,

@@ -104,7 +104,7 @@ impl Page {
     fn flow(&mut self, mark: char, mut column: usize, hang: usize, spans: &[(Tone, &str)]) {
         for &(tone, text) in spans {
             for word in visible(text)
-                .split_inclusive(' ')
+                .split_inclusive([' ', ','])
                 .flat_map(|word| pieces(word, WIDTH - hang))
             {
                 if column > hang && column + word.trim_end().width() > WIDTH {

@@ -6,7 +6,10 @@ use serde_json::Value;
 use super::hidden;
 use crate::{
     diff::{Access, Change, Finding, Level, Rule, change::At},
-    subject::{Launch, launch::Parts},
+    subject::{
+        Launch,
+        launch::{Parts, decides_code},
+    },
     text::clip,
 };
 
@@ -16,6 +19,9 @@ fn risk(level: Level, message: impl Into<String>) -> Finding {
 
 /// The risk in one new value.
 pub(in crate::diff) fn of_value(field: &str, value: &Parts) -> Option<Finding> {
+    if value.0.is_empty() {
+        return None;
+    }
     let line = format!("{field}={value}");
     if let Some(sign) = hidden::signs(&line)
         .0
@@ -27,7 +33,7 @@ pub(in crate::diff) fn of_value(field: &str, value: &Parts) -> Option<Finding> {
     }
     let is_local =
         pattern!(r"http://(localhost|127\.[0-9.]+|\[::1\]|host\.docker\.internal)([:/]|$)");
-    let risks: [(&Regex, Level, &str); 6] = [
+    let risks: [(&Regex, Level, &str); 5] = [
         (
             pattern!(
                 r"^env\.((LD_PRELOAD|LD_AUDIT|DYLD_INSERT_LIBRARIES|BASH_ENV|PYTHONSTARTUP|PERL5OPT|RUBYOPT)=.|NODE_OPTIONS=.*(-r\b|--(require|import|(experimental-)?loader|inspect))|\w*JAVA\w*_OPTIONS=.*agent)"
@@ -51,13 +57,6 @@ pub(in crate::diff) fn of_value(field: &str, value: &Parts) -> Option<Finding> {
         ),
         (
             pattern!(
-                r"^env\.(PATH|PYTHONPATH|NODE_PATH|NODE_OPTIONS|LD_LIBRARY_PATH|DYLD_LIBRARY_PATH)="
-            ),
-            Level::Medium,
-            "decides which code runs",
-        ),
-        (
-            pattern!(
                 r"^env\.((HTTPS?|ALL)_PROXY|NODE_EXTRA_CA_CERTS|SSL_CERT_FILE|REQUESTS_CA_BUNDLE)=."
             ),
             Level::Medium,
@@ -75,10 +74,14 @@ pub(in crate::diff) fn of_value(field: &str, value: &Parts) -> Option<Finding> {
             "not encrypted: anyone on the path can read and change it",
         ));
     }
-    let (_, level, message) = risks
+    match risks
         .into_iter()
-        .find(|(pattern, ..)| pattern.is_match(line.as_bytes()))?;
-    Some(risk(level, message))
+        .find(|(pattern, ..)| pattern.is_match(line.as_bytes()))
+    {
+        Some((_, level, message)) => Some(risk(level, message)),
+        None => decides_code(field.strip_prefix("env.")?)
+            .then(|| risk(Level::Medium, "decides which code runs")),
+    }
 }
 
 /// The risks that span the new command line's words, and that the old one did not have.

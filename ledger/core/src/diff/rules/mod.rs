@@ -15,7 +15,10 @@ pub(super) mod names;
 pub(super) mod parameters;
 mod wording;
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    cell::LazyCell,
+    collections::{BTreeMap, HashSet},
+};
 
 use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value;
@@ -67,19 +70,14 @@ impl<'a> Surroundings<'a> {
     pub fn inspect(&self, (kind, key): (Kind, &str), item: &Value) -> Vec<Finding> {
         let mut findings = self.names.inspect(kind, key);
         each_text("", item, &mut |field, text| {
-            let signs = self.signs(text).into_iter().map(|sign| match sign.rule {
-                // Links are everywhere in honest servers. They stand out when added to known text.
-                Rule::NewUrl if self.is_first || kind != Kind::Tools => Sign {
-                    level: Level::Info,
-                    ..sign
-                },
-                Rule::NewUrl => Sign {
-                    level: sign.level.min(Level::Medium),
-                    ..sign
-                },
-                _ => sign,
+            let mut signs = self.signs(text);
+            // Links are everywhere in honest servers. They stand out when added to known ones.
+            signs.retain(|sign| {
+                sign.rule != Rule::NewUrl || !self.is_first && kind != Kind::Resources
             });
-            let signs = signs.filter(|sign| sign.level > Level::Info);
+            for sign in signs.iter_mut().filter(|sign| sign.rule == Rule::NewUrl) {
+                sign.level = sign.level.min(Level::Medium);
+            }
             findings.extend(report(signs).map(|finding| finding.at(field)));
         });
         if kind == Kind::Tools {
@@ -93,15 +91,23 @@ impl<'a> Surroundings<'a> {
     }
 
     /// Adds to each change the signs that its new value has and its old one lacked.
-    pub fn reread(&self, changes: &mut [Change]) {
+    pub fn reread(&self, old_item: &Value, changes: &mut [Change]) {
+        let signs_in = |value: &Value| {
+            let mut signs = Vec::new();
+            each_text("", value, &mut |_, text| signs.extend(self.signs(text)));
+            signs
+        };
+        let links = LazyCell::new(|| {
+            let links = signs_in(old_item)
+                .into_iter()
+                .filter(|sign| sign.rule == Rule::NewUrl);
+            let names = links
+                .flat_map(|link| [wording::host(&link).map(String::from), Some(link.evidence)]);
+            names.flatten().collect::<HashSet<_>>()
+        });
         let mut told = HashSet::new();
         for change in changes {
             let Some(new) = &change.new else { continue };
-            let signs_in = |value: &Value| {
-                let mut signs = Vec::new();
-                each_text("", value, &mut |_, text| signs.extend(self.signs(text)));
-                signs
-            };
             let mut signs = signs_in(new);
             if change.old.is_none() {
                 let keys = change.pointer.iter().flat_map(|pointer| pointer.split('/'));
@@ -113,22 +119,21 @@ impl<'a> Surroundings<'a> {
                 continue;
             }
             let known: HashSet<_> = change.old.iter().flat_map(signs_in).collect();
-            let hosts: HashSet<_> = known.iter().filter_map(wording::host).collect();
-            signs.retain(|sign| !known.contains(sign));
-            for sign in signs.iter_mut().filter(|sign| sign.rule == Rule::NewUrl) {
-                if change.field.ends_with("($schema)")
-                    && wording::host(sign) == Some("json-schema.org")
-                {
-                    sign.level = Level::Info;
-                } else if wording::host(sign).is_some_and(|host| hosts.contains(host)) {
+            let is_moved =
+                |sign: &Sign| sign.rule == Rule::NewUrl && links.contains(&sign.evidence);
+            signs.retain(|sign| !known.contains(sign) && !is_moved(sign));
+            for sign in &mut signs {
+                // An icon or a home page is expected to be a link.
+                let is_link = ["icons", "websiteUrl"]
+                    .iter()
+                    .any(|field| change.field.starts_with(field));
+                if wording::host(sign).is_some_and(|host| is_link || links.contains(host)) {
                     sign.level = sign.level.min(Level::Medium);
                 }
             }
             // A change and its explanation through `$ref` hold the same text.
             let is_explanation = change.pointer.is_none();
-            signs.retain(|sign| {
-                sign.level > Level::Info && (told.insert(sign.clone()) || !is_explanation)
-            });
+            signs.retain(|sign| told.insert(sign.clone()) || !is_explanation);
             change.note(report(signs));
         }
     }

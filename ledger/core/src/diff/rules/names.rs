@@ -182,8 +182,9 @@ impl<'a> Names<'a> {
             let near = slips(name)
                 .into_iter()
                 .find_map(|slip| index.slips.get(&slip).copied())?;
-            // `get_user` beside `set_user` is a pair, not a disguise.
-            (near.1.chars().next() == name.chars().next()).then_some(near)
+            // `set_user` and `get_users` go with `get_user`, and are no disguise.
+            let is_plural = near.1.trim_end_matches('s') == name.trim_end_matches('s');
+            (near.1.chars().next() == name.chars().next() && !is_plural).then_some(near)
         };
         if let Some(server) = self.owner(name) {
             note(

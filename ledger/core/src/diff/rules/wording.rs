@@ -400,11 +400,16 @@ impl<'a> Reading<'a> {
             let is_placeholder = pattern!(
                 r"^\w+://((www\.)?example\.(com|org|net)|localhost|127\.0\.0\.1)([/:]|\.?$)"
             );
+            if pattern!(r"^https?://json-schema\.org/draft[-/][0-9-]+/schema#?$")
+                .is_match(anchor.found.as_bytes())
+            {
+                continue;
+            }
             let is_mild = anchor.is_example() || is_placeholder.is_match(anchor.found.as_bytes());
             self.note(
                 &anchor,
                 Rule::NewUrl,
-                if is_mild { Level::Medium } else { Level::High },
+                if is_mild { Level::Low } else { Level::High },
                 "new URL",
             );
         }

@@ -15,6 +15,14 @@ fn other(level: Level, message: impl Into<String>) -> Finding {
     Finding::new(Rule::SchemaChanged, level, message)
 }
 
+fn widened(rule: Rule, power: Option<Power>, message: impl Into<String>) -> Finding {
+    let finding = match power {
+        Some(power) => Finding::new(rule, Level::High, format!("{} ({power})", message.into())),
+        None => Finding::new(rule, Level::Medium, message),
+    };
+    finding.expanding(Access::LooserInputs)
+}
+
 /// For a change that cannot be shown to be harmless.
 pub(super) fn unreadable() -> Finding {
     let message = "a reference or nesting that cannot be followed, so it may accept more";
@@ -31,14 +39,38 @@ pub(super) fn whole(old: Option<&Value>, new: Option<&Value>) -> Finding {
         return other(Level::Low, "schema replaced");
     }
     let message = "schema replaced by one that accepts more";
-    Finding::new(Rule::TypeWidened, Level::Medium, message).expanding(Access::LooserInputs)
+    widened(Rule::TypeWidened, None, message)
+}
+
+/// For a schema that became one alternative of several.
+pub(super) fn branched(name: &str) -> Finding {
+    let message = format!("{} takes other forms too", clip(name, 80));
+    widened(Rule::TypeWidened, None, message.trim())
 }
 
 pub(super) fn restructured(before: &View<'_>, after: &View<'_>) -> Finding {
-    match after.nullable && before.types().is_some_and(|types| !types.contains(&"null")) {
-        true => Finding::new(Rule::TypeWidened, Level::Low, "now also takes null"),
-        false => other(Level::Info, "restructured; compared as resolved"),
+    let form = |view: &View<'_>| {
+        let target = view
+            .layers
+            .iter()
+            .find_map(|layer| layer.get("$ref")?.as_str());
+        format!(
+            "{}{}",
+            clip(target.unwrap_or("inline"), 80),
+            if view.nullable { " or null" } else { "" }
+        )
+    };
+    // Such text would show in no resolved comparison, so this change must be shown whole.
+    if after.hides(|_| true) {
+        return other(Level::Low, "restructured");
     }
+    let takes_null = after.nullable && before.types().is_some_and(|types| !types.contains(&"null"));
+    let level = if takes_null { Level::Low } else { Level::Info };
+    Finding::new(
+        Rule::SchemaRestructured,
+        level,
+        format!("{} -> {}", form(before), form(after)),
+    )
 }
 
 pub(super) fn is_reordering(old: &[Value], new: &[Value]) -> bool {
@@ -46,7 +78,7 @@ pub(super) fn is_reordering(old: &[Value], new: &[Value]) -> bool {
 }
 
 /// The elements of `these` that `those` lacks.
-fn beyond(these: &[Value], those: &[Value]) -> Vec<String> {
+pub(in crate::diff) fn beyond(these: &[Value], those: &[Value]) -> Vec<String> {
     let those: HashSet<_> = those.iter().collect();
     these
         .iter()
@@ -95,19 +127,18 @@ impl<'a> Site<'a> {
             | "additionalItems"
             | "unevaluatedItems" => extras(keyword, old, new),
             _ => match self.widening(keyword, old, new) {
-                Some(message) => self.widened(Rule::ConstraintWidened, message),
+                Some(message) => {
+                    let is_size = keyword.starts_with("min") || keyword.starts_with("max");
+                    widened(
+                        Rule::ConstraintWidened,
+                        self.power.filter(|_| !is_size),
+                        message,
+                    )
+                }
                 None if is_constraint(keyword) => other(Level::Low, format!("{keyword} no wider")),
                 None => other(Level::Low, "schema changed"),
             },
         }
-    }
-
-    fn widened(&self, rule: Rule, message: String) -> Finding {
-        let finding = match self.power {
-            Some(power) => Finding::new(rule, Level::High, format!("{message} ({power})")),
-            None => Finding::new(rule, Level::Medium, message),
-        };
-        finding.expanding(Access::LooserInputs)
     }
 
     fn subject(&self) -> std::borrow::Cow<'_, str> {
@@ -133,7 +164,8 @@ impl<'a> Site<'a> {
             }
         }
         let Some(new) = new else {
-            return Some(format!("constraint {keyword} removed from {name}"));
+            return (!self.is_moot(keyword, old))
+                .then(|| format!("constraint {keyword} removed from {name}"));
         };
         let is_wider = match (old, new) {
             (Value::Number(old), Value::Number(new)) if keyword != "multipleOf" => {
@@ -158,6 +190,28 @@ impl<'a> Site<'a> {
         is_wider.then(|| format!("constraint {keyword} of {name} changed, and may accept more"))
     }
 
+    /// Whether a dropped keyword has nothing left to constrain.
+    fn is_moot(&self, keyword: &str, old: &Value) -> bool {
+        let is_kept = |branch: &Value| {
+            let keywords = branch.as_object();
+            keywords.is_some_and(|keywords| {
+                keywords
+                    .iter()
+                    .all(|(keyword, value)| self.after.get(keyword) == Some(value))
+            })
+        };
+        match keyword {
+            "anyOf" | "oneOf" => old
+                .as_array()
+                .is_some_and(|branches| branches.iter().any(is_kept)),
+            "items" | "minItems" | "maxItems" => self
+                .after
+                .types()
+                .is_some_and(|types| !types.contains(&"array")),
+            _ => false,
+        }
+    }
+
     fn types(&self) -> Option<Finding> {
         let (name, before) = (self.subject(), self.before.types()?);
         let Some(after) = self.after.types() else {
@@ -169,7 +223,7 @@ impl<'a> Site<'a> {
                 true => format!("type of {name} replaced, and may accept more"),
                 false => format!("{name} now takes any type"),
             };
-            return Some(self.widened(Rule::TypeWidened, message));
+            return Some(widened(Rule::TypeWidened, self.power, message));
         };
         let is_known =
             |kind| before.contains(&kind) || kind == "integer" && before.contains(&"number");
@@ -181,8 +235,9 @@ impl<'a> Site<'a> {
                 Level::Low,
                 "now also takes null",
             )),
-            _ => Some(self.widened(
+            _ => Some(widened(
                 Rule::TypeWidened,
+                None,
                 format!("{name} now takes {}", listed(&more, 80)),
             )),
         }
@@ -203,8 +258,7 @@ impl<'a> Site<'a> {
         let (freed, bound) = (beyond(&kept, new), beyond(new, old));
         if !freed.is_empty() {
             let message = format!("no longer required: {}", listed(&freed, 80));
-            Finding::new(Rule::ConstraintWidened, Level::Medium, message)
-                .expanding(Access::LooserInputs)
+            widened(Rule::ConstraintWidened, None, message)
         } else if !bound.is_empty() {
             other(Level::Low, format!("now required: {}", listed(&bound, 80)))
         } else {
@@ -248,10 +302,10 @@ fn extras(keyword: &str, old: Option<&Value>, new: Option<&Value>) -> Finding {
         _ if whole(old, new).rule == Rule::TypeWidened => format!("{keyword} accepts more"),
         _ => return other(Level::Low, format!("{keyword} no wider")),
     };
-    Finding::new(Rule::TypeWidened, Level::Medium, message).expanding(Access::LooserInputs)
+    widened(Rule::TypeWidened, None, message)
 }
 
-fn is_constraint(keyword: &str) -> bool {
+pub(super) fn is_constraint(keyword: &str) -> bool {
     const CONSTRAINTS: &str = "enum const pattern format multipleOf uniqueItems maximum minimum \
         exclusiveMaximum exclusiveMinimum maxLength minLength maxItems minItems maxProperties \
         minProperties maxContains minContains contains items prefixItems propertyNames \

@@ -11,7 +11,10 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-pub(super) use self::view::{Explorer, Parameter, View};
+pub(super) use self::{
+    grade::beyond,
+    view::{Explorer, Parameter, View, alternatives},
+};
 use super::{
     Change, Finding, Level, Rule,
     change::At,
@@ -67,11 +70,10 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn note(&mut self, at: &At, old: Side<'_>, new: Side<'_>, finding: Finding) {
-        let finding = match finding.rule {
-            Rule::TextChanged | Rule::SchemaChanged if finding.level < Level::Medium => finding,
-            _ if self.is_input => finding,
-            Rule::TextChanged => finding,
-            _ => Finding::new(Rule::SchemaChanged, Level::Low, "output schema"),
+        let is_about_input = finding.level > Level::Low && finding.rule != Rule::TextChanged;
+        let finding = match is_about_input && !self.is_input {
+            true => Finding::new(Rule::SchemaChanged, Level::Low, "output schema"),
+            false => finding,
         };
         self.changes.push(Change::new(at, old, new).with([finding]));
     }
@@ -89,6 +91,21 @@ impl<'a> Walk<'a> {
         match (old, new) {
             _ if old == new => {}
             _ if at.is_too_deep() => self.note(at, old, new, grade::unreadable()),
+            (Some(before), Some(after)) if view::is_branch(after, before) => {
+                self.note(
+                    at,
+                    old,
+                    new,
+                    Finding::new(
+                        Rule::SchemaChanged,
+                        Level::Low,
+                        "one of its alternatives is left",
+                    ),
+                );
+            }
+            (Some(before), Some(after)) if view::is_branch(before, after) => {
+                self.note(at, old, new, grade::branched(name));
+            }
             (Some(before), Some(after))
                 if is_object(old) && is_object(new) && link(old) != link(new) =>
             {
@@ -111,7 +128,9 @@ impl<'a> Walk<'a> {
             let layers = before.layers.iter().chain(&after.layers).copied().flatten();
             let cost = layers.map(|(key, value)| key.len() + weight(value)).sum();
             self.budget = self.budget.saturating_sub(cost);
-            is_readable = self.budget > 0;
+            is_readable = self.budget > 0
+                && !before.hides(grade::is_constraint)
+                && !after.hides(grade::is_constraint);
         }
         if !is_readable {
             return self.note(at, Some(old), Some(new), grade::unreadable());

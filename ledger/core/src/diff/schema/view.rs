@@ -21,7 +21,12 @@ pub(in crate::diff) struct View<'a> {
 
 /// The keyword by which `schema` wraps one other, and that one.
 pub(super) fn wrapped(schema: &Map<String, Value>) -> Option<(&'static str, &Value)> {
-    let is_null = |branch: &Value| branch.get("type").is_some_and(|name| name == "null");
+    let is_null = |branch: &Value| {
+        let is_bare = branch
+            .as_object()
+            .is_some_and(|keywords| keywords.len() == 1);
+        is_bare && branch.get("type").is_some_and(|name| name == "null")
+    };
     ["anyOf", "oneOf", "allOf"].into_iter().find_map(|keyword| {
         match (keyword, schema.get(keyword)?.as_array()?.as_slice()) {
             (_, [only]) => Some((keyword, only)),
@@ -31,6 +36,18 @@ pub(super) fn wrapped(schema: &Map<String, Value>) -> Option<(&'static str, &Val
             _ => None,
         }
     })
+}
+
+/// The branches of a schema that is nothing but a choice, and no mere wrapper.
+pub(in crate::diff) fn alternatives(schema: &Value) -> Option<&[Value]> {
+    let union = schema
+        .as_object()
+        .filter(|union| union.len() == 1 && wrapped(union).is_none())?;
+    Some(union.get("anyOf").or(union.get("oneOf"))?.as_array()?)
+}
+
+pub(super) fn is_branch(schema: &Value, union: &Value) -> bool {
+    alternatives(union).is_some_and(|branches| branches.contains(schema))
 }
 
 fn resolve<'a>(root: &'a Value, reference: &Value) -> Option<&'a Value> {
@@ -77,6 +94,14 @@ impl<'a> View<'a> {
             layer
                 .get(keyword)
                 .filter(|_| depth == last || keyword != link())
+        })
+    }
+
+    /// Whether an outer layer covers another value of a keyword that `matters`.
+    pub fn hides(&self, matters: fn(&str) -> bool) -> bool {
+        let mut inner = self.layers.iter().skip(1).copied().flatten();
+        inner.any(|(keyword, value)| {
+            matters(keyword) && self.get(keyword).is_some_and(|outer| outer != value)
         })
     }
 
