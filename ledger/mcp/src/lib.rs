@@ -1,6 +1,7 @@
 //! MCP client configs, launching, capture and the relay.
 
 pub mod capture;
+pub mod config;
 pub mod lab;
 pub mod launch;
 pub mod process;

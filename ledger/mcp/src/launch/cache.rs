@@ -4,7 +4,7 @@
 
 use std::{
     collections::HashMap,
-    fs::{self, File, Metadata},
+    fs::{self, File},
     io::{self, Read as _, Write as _},
     path::{Path, PathBuf},
     sync::Mutex,
@@ -16,6 +16,8 @@ use consent_core::{
     subject::launch::{Argon2Sealer, Salt, Sealer},
 };
 use sha2::{Digest as _, Sha256};
+
+use super::platform::{self, Stamp, nanoseconds};
 
 /// A file that changed this recently could change again within one tick of the disk's clock.
 const SETTLING: Duration = Duration::from_secs(2);
@@ -64,9 +66,6 @@ impl Sealer for CachedSealer {
         seal
     }
 }
-
-/// What changes whenever a file's content does: its size, times and inode.
-type Stamp = [u64; 4];
 
 /// The digests of the files under one path, trusted while their stamps stay the same, as in git.
 pub(super) struct Index {
@@ -122,65 +121,11 @@ fn hash(path: &Path) -> io::Result<Digest> {
 }
 
 /// Writes `file` whole or not at all, where only this user can read it.
-pub(crate) fn keep(file: &Path, bytes: &[u8]) -> io::Result<()> {
+fn keep(file: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = file.parent().unwrap_or(file);
-    platform::private_folders().recursive(true).create(folder)?;
+    platform::private_folders().create(folder)?;
     let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
     temporary.write_all(bytes)?;
     temporary.persist(file)?;
     Ok(())
-}
-
-fn nanoseconds(time: SystemTime) -> u64 {
-    let since = time
-        .duration_since(SystemTime::UNIX_EPOCH)
-        .unwrap_or_default();
-    since.as_nanos().try_into().unwrap_or(u64::MAX)
-}
-
-pub(super) use platform::is_program;
-
-#[cfg(unix)]
-mod platform {
-    use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _};
-
-    use super::{Metadata, Stamp, fs, nanoseconds};
-
-    pub fn stamp(meta: &Metadata) -> Stamp {
-        let changed = meta
-            .ctime()
-            .saturating_mul(1_000_000_000)
-            .saturating_add(meta.ctime_nsec());
-        let modified = meta.modified().map_or(u64::MAX, nanoseconds);
-        [meta.len(), modified, changed.unsigned_abs(), meta.ino()]
-    }
-
-    pub fn is_program(meta: &Metadata) -> bool {
-        meta.is_file() && meta.mode() & 0o111 != 0
-    }
-
-    pub fn private_folders() -> fs::DirBuilder {
-        let mut builder = fs::DirBuilder::new();
-        builder.mode(0o700);
-        builder
-    }
-}
-
-#[cfg(not(unix))]
-mod platform {
-    use super::{Metadata, Stamp, fs, nanoseconds};
-
-    pub fn stamp(meta: &Metadata) -> Stamp {
-        let [modified, created] =
-            [meta.modified(), meta.created()].map(|time| time.map_or(u64::MAX, nanoseconds));
-        [meta.len(), modified, created, 0]
-    }
-
-    pub fn is_program(meta: &Metadata) -> bool {
-        meta.is_file()
-    }
-
-    pub fn private_folders() -> fs::DirBuilder {
-        fs::DirBuilder::new()
-    }
 }

@@ -356,7 +356,7 @@ impl Binder<'_> {
                 self.script(self.path(script))?;
             }
             None if self.full(operand).is_dir() => self.folder(self.path(operand)),
-            None => self.missing(&text(&self.path(operand))),
+            None => self.missing(&text(&paths::clean(&self.path(operand)))),
         }
         Ok(())
     }

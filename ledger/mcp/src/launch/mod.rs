@@ -11,6 +11,7 @@ mod machine;
 mod overrides;
 mod package;
 mod paths;
+mod platform;
 mod resolve;
 mod roots;
 pub(crate) mod shell;
@@ -20,13 +21,13 @@ use std::path::{Path, PathBuf};
 
 use consent_core::subject::launch::{LiveLaunch, LiveValue, Places, View};
 
-pub(crate) use self::paths::text;
 pub use self::{
     cache::CachedSealer,
     machine::{Machine, Os},
     resolve::resolve,
     start::{Pin, Start},
 };
+pub(crate) use self::{paths::text, platform::copy_access, start::Site};
 
 /// Why a launch cannot be read, resolved or started. No variant holds a secret.
 #[derive(Debug, thiserror::Error)]

@@ -79,7 +79,7 @@ fn descend(words: &[Word], depth: usize, found: &mut Vec<Vec<Word>>) {
         Some(inner) => {
             found.push(vec![program.clone()]);
             let commands = match inner {
-                [script] => split(script, listed(SHELLS, &name)),
+                [script] => split(script, listed(SHELLS, &name), ";&|()"),
                 _ => inner
                     .split(|word| word.text == "&&")
                     .map(<[Word]>::to_vec)
@@ -97,8 +97,17 @@ fn is_assignment(word: &str) -> bool {
     word.split_once('=').is_some_and(|(name, _)| is_name(name))
 }
 
+/// The words of a command line that no shell will read: only quotes and spaces count.
+pub(crate) fn words(line: &str) -> Vec<Word> {
+    let line = Word {
+        text: line.into(),
+        ..Word::default()
+    };
+    split(&line, false, "").concat()
+}
+
 /// The commands of a script, each as its words. Only a POSIX shell `escapes` with a backslash.
-pub(crate) fn split(script: &Word, escapes: bool) -> Vec<Vec<Word>> {
+fn split(script: &Word, escapes: bool, operators: &str) -> Vec<Vec<Word>> {
     // A script that is itself a quoted word begins one byte in.
     let offset = script.within.as_ref().map_or(0, |range| range.start + 1);
     let (mut commands, mut command) = (Vec::new(), Vec::new());
@@ -110,7 +119,7 @@ pub(crate) fn split(script: &Word, escapes: bool) -> Vec<Vec<Word>> {
         .chain([(script.text.len(), '\n')])
     {
         let is_free = quote.is_none() && !escaped || at == script.text.len();
-        let ends_command = is_free && "\n;&|()".contains(c);
+        let ends_command = is_free && (c == '\n' || operators.contains(c));
         if ends_command || is_free && c.is_whitespace() {
             command.extend(word.take().map(|(start, text)| Word {
                 text,

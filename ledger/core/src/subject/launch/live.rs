@@ -128,9 +128,11 @@ impl LiveLaunch {
         if let Some(program) = &self.program {
             return self.places.abbreviate(program);
         }
-        let helper = || self.helpers.keys().next().cloned();
-        let command = self.command.as_ref().map(LiveValue::expose);
-        let command = command.or_else(helper).unwrap_or_default();
+        let command = self
+            .command
+            .as_ref()
+            .map(LiveValue::expose)
+            .unwrap_or_default();
         self.places.abbreviate(&mask(Slot::Command, &command))
     }
 }

@@ -1,0 +1,294 @@
+//! The clients, as data: where each keeps its configs, and how it reads them.
+
+use self::{
+    Base::{AppConfig, Home, Project, System, Variable, Windows, Xdg},
+    Syntax::{Bare, Braced, Editor, Opencode, Secrets, Tagged, Tilde, Workspace},
+};
+
+/// One MCP client.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Client {
+    /// Its name in JSON output.
+    pub id: &'static str,
+    /// Its name for people.
+    pub name: &'static str,
+    /// Its files, those that win first. A `*` stands for each name in a folder.
+    pub(super) files: &'static [(Base, &'static str)],
+    /// Files that hold no servers, but switch them off or approve their tools.
+    pub(super) settings: &'static [(Base, &'static str)],
+    /// The dotted paths of its lists of servers.
+    pub(super) servers: &'static [&'static str],
+    /// The references that it expands.
+    pub(super) syntax: &'static [Syntax],
+    /// The key and value with which it lets an entry be switched off.
+    pub(super) off: Option<(&'static str, &'static str)>,
+    /// Entries of one name in several files are merged key by key, not replaced.
+    pub(super) merges: bool,
+    /// It also reads the project files of the folders above.
+    pub(super) climbs: bool,
+    /// It takes a whole command line in `command`.
+    pub(super) splits: bool,
+    /// A `url` with no type means SSE.
+    pub(super) assumes_sse: bool,
+}
+
+/// The folder that a file's path starts from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Base {
+    Project,
+    Home,
+    /// `~/.config`, `~/Library/Application Support` or `%APPDATA%`.
+    AppConfig,
+    /// `~/.config`, on every system.
+    Xdg,
+    /// The folder in this variable, on Windows only.
+    Windows(&'static str),
+    /// What this variable names, else this folder in the home.
+    Variable(&'static str, Option<&'static str>),
+    /// A folder on Linux, one on macOS, and a variable and a folder on Windows.
+    System(&'static str, &'static str, (&'static str, &'static str)),
+}
+
+/// A way to write a reference.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Syntax {
+    /// `${NAME}` and `${NAME:-default}`.
+    Braced,
+    /// `$NAME`.
+    Bare,
+    /// `${env:NAME}` and `${file:PATH}`.
+    Tagged,
+    /// `${workspaceFolder}`, `${userHome}` and `${/}`.
+    Workspace,
+    /// `${input:ID}`, `${command:ID}` and `${config:KEY}`, which only the editor can answer.
+    Editor,
+    /// A leading `~`.
+    Tilde,
+    /// `{env:NAME}` and `{file:PATH}`.
+    Opencode,
+    /// `${{ secrets.NAME }}`.
+    Secrets,
+}
+
+/// The clients whose own keys `extras` reads.
+pub(super) const CLAUDE_CODE: &str = "claude-code";
+pub(super) const GEMINI: &str = "gemini";
+pub(super) const OPENCODE: &str = "opencode";
+pub(super) const GOOSE: &str = "goose";
+pub(super) const CONTINUE: &str = "continue";
+pub(super) const ZED: &str = "zed";
+
+const COMMON: Client = Client {
+    id: "",
+    name: "",
+    files: &[],
+    settings: &[],
+    servers: &["mcpServers"],
+    syntax: &[],
+    off: None,
+    merges: false,
+    climbs: false,
+    splits: false,
+    assumes_sse: false,
+};
+const DISABLED: Option<(&str, &str)> = Some(("disabled", "true"));
+const NOT_ENABLED: Option<(&str, &str)> = Some(("enabled", "false"));
+const CLAUDE_SYSTEM: Base = System(
+    "etc/claude-code",
+    "Library/Application Support/ClaudeCode",
+    ("ProgramFiles", "ClaudeCode"),
+);
+const GEMINI_SYSTEM: Base = System(
+    "etc/gemini-cli",
+    "Library/Application Support/GeminiCli",
+    ("ProgramData", "gemini-cli"),
+);
+
+/// A file with `mcpServers` that belongs to no known client.
+pub(super) static OTHER: Client = Client {
+    id: "other",
+    name: "other",
+    syntax: &[Tagged, Workspace, Editor, Braced],
+    splits: true,
+    ..COMMON
+};
+
+/// Every client whose configs are found.
+pub static CLIENTS: [Client; 13] = [
+    Client {
+        id: CLAUDE_CODE,
+        name: "Claude Code",
+        files: &[
+            (CLAUDE_SYSTEM, "managed-mcp.json"),
+            (Project, ".mcp.json"),
+            (Variable("CLAUDE_CONFIG_DIR", Some("")), ".claude.json"),
+        ],
+        settings: &[
+            (CLAUDE_SYSTEM, "managed-settings.json"),
+            (Project, ".claude/settings.local.json"),
+            (Project, ".claude/settings.json"),
+            (
+                Variable("CLAUDE_CONFIG_DIR", Some(".claude")),
+                "settings.json",
+            ),
+        ],
+        syntax: &[Braced],
+        climbs: true,
+        ..COMMON
+    },
+    Client {
+        id: "claude-desktop",
+        name: "Claude Desktop",
+        files: &[
+            (AppConfig, "Claude/claude_desktop_config.json"),
+            (
+                Windows("LOCALAPPDATA"),
+                "Packages/*/LocalCache/Roaming/Claude/claude_desktop_config.json",
+            ),
+        ],
+        ..COMMON
+    },
+    Client {
+        id: "cursor",
+        name: "Cursor",
+        files: &[(Project, ".cursor/mcp.json"), (Home, ".cursor/mcp.json")],
+        syntax: &[Tagged, Workspace],
+        splits: true,
+        ..COMMON
+    },
+    Client {
+        id: "vscode",
+        name: "VS Code",
+        files: &[
+            (Project, ".vscode/mcp.json"),
+            (Project, ".vscode/settings.json"),
+            (AppConfig, "Code/User/mcp.json"),
+            (AppConfig, "Code/User/settings.json"),
+            (AppConfig, "Code/User/profiles/*/mcp.json"),
+            (AppConfig, "Code - Insiders/User/mcp.json"),
+            (Home, ".vscode-server/data/User/mcp.json"),
+        ],
+        servers: &["servers", "mcp.servers"],
+        syntax: &[Tagged, Workspace, Editor, Tilde],
+        ..COMMON
+    },
+    Client {
+        id: "codex",
+        name: "Codex",
+        files: &[
+            (Project, ".codex/config.toml"),
+            (Variable("CODEX_HOME", Some(".codex")), "config.toml"),
+            (
+                System("etc/codex", "etc/codex", ("ProgramData", "OpenAI/Codex")),
+                "config.toml",
+            ),
+        ],
+        servers: &["mcp_servers"],
+        off: NOT_ENABLED,
+        merges: true,
+        climbs: true,
+        ..COMMON
+    },
+    Client {
+        id: GEMINI,
+        name: "Gemini CLI",
+        files: &[
+            (GEMINI_SYSTEM, "settings.json"),
+            (Project, ".gemini/settings.json"),
+            (Home, ".gemini/settings.json"),
+            (GEMINI_SYSTEM, "system-defaults.json"),
+        ],
+        syntax: &[Braced, Bare],
+        ..COMMON
+    },
+    Client {
+        id: OPENCODE,
+        name: "opencode",
+        files: &[
+            (Project, ".opencode/opencode.jsonc"),
+            (Project, ".opencode/opencode.json"),
+            (Project, "opencode.jsonc"),
+            (Project, "opencode.json"),
+            (Variable("OPENCODE_CONFIG", None), ""),
+            (Xdg, "opencode/opencode.jsonc"),
+            (Xdg, "opencode/opencode.json"),
+        ],
+        servers: &["mcp"],
+        syntax: &[Opencode],
+        off: NOT_ENABLED,
+        merges: true,
+        climbs: true,
+        ..COMMON
+    },
+    Client {
+        id: "windsurf",
+        name: "Windsurf",
+        files: &[(Home, ".codeium/windsurf/mcp_config.json")],
+        syntax: &[Tagged],
+        off: DISABLED,
+        ..COMMON
+    },
+    Client {
+        id: ZED,
+        name: "Zed",
+        files: &[
+            (Project, ".zed/settings.json"),
+            (Xdg, "zed/settings.json"),
+            (Windows("APPDATA"), "Zed/settings.json"),
+        ],
+        servers: &["context_servers"],
+        off: NOT_ENABLED,
+        ..COMMON
+    },
+    Client {
+        id: "cline",
+        name: "Cline",
+        files: &[
+            (Home, ".cline/data/settings/cline_mcp_settings.json"),
+            (
+                AppConfig,
+                "*/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
+            ),
+        ],
+        syntax: &[Tagged],
+        off: DISABLED,
+        assumes_sse: true,
+        ..COMMON
+    },
+    Client {
+        id: "roo",
+        name: "Roo Code",
+        files: &[
+            (Project, ".roo/mcp.json"),
+            (
+                AppConfig,
+                "*/User/globalStorage/rooveterinaryinc.roo-cline/settings/mcp_settings.json",
+            ),
+        ],
+        syntax: &[Tagged, Workspace],
+        off: DISABLED,
+        ..COMMON
+    },
+    Client {
+        id: CONTINUE,
+        name: "Continue",
+        files: &[
+            (Project, ".continue/mcpServers/*"),
+            (Home, ".continue/config.yaml"),
+            (Home, ".continue/mcpServers/*"),
+        ],
+        syntax: &[Secrets],
+        ..COMMON
+    },
+    Client {
+        id: GOOSE,
+        name: "Goose",
+        files: &[
+            (Xdg, "goose/config.yaml"),
+            (Windows("APPDATA"), "Block/goose/config/config.yaml"),
+        ],
+        servers: &["extensions"],
+        off: NOT_ENABLED,
+        ..COMMON
+    },
+];

@@ -1,0 +1,224 @@
+//! Reading a client's files together, as it does.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
+
+use consent_core::subject::launch::LiveLaunch;
+
+use super::{
+    CLIENTS, Entry, Guard, Inventory, Level, Location, Problem, Usage,
+    clients::{Base, OTHER},
+    document::{Fault, Node},
+    entry::{self, Reader},
+    expand::Expander,
+    extras,
+    listing::{self, Written},
+    locate,
+    source::Source,
+    wrapper,
+};
+use crate::launch::{self, Machine, text};
+
+/// Every client's configs for this user and the current folder.
+pub fn discover(machine: &Machine) -> Inventory {
+    let mut inventory = Inventory::default();
+    let folder = machine.real(&machine.cwd);
+    for client in &CLIENTS {
+        let files = inventory.open(locate::existing(client, client.files, &folder, machine));
+        let settings = inventory.open(locate::existing(client, client.settings, &folder, machine));
+        inventory.add(&files, &settings, machine, Some(&folder));
+    }
+    inventory
+}
+
+/// The config file at `path`, of whichever client it is.
+pub fn read(path: &Path, machine: &Machine) -> Inventory {
+    let mut inventory = Inventory::default();
+    let source = match Source::read(&machine.cwd.join(path)) {
+        Ok(source) => source,
+        Err(problem) => {
+            return Inventory {
+                problems: vec![problem],
+                ..inventory
+            };
+        }
+    };
+    let location = Location::of(path, &source.root, machine);
+    let client = location.client;
+    if *client == OTHER && source.root.member("mcpServers").is_none() {
+        let message = "it has no list of servers that is known here, such as `mcpServers`";
+        inventory
+            .problems
+            .push(Problem::new(&location.path, Some(1), message));
+    }
+    // A project's file is read with the project's settings, and the same on every machine.
+    let rows = client
+        .settings
+        .iter()
+        .filter(|(base, _)| *base == Base::Project && location.level == Level::Project);
+    let mut beside = locate::existing(
+        client,
+        &rows.copied().collect::<Vec<_>>(),
+        &location.folder,
+        machine,
+    );
+    beside.retain(|other| other.path != location.path && other.folder == location.folder);
+    let settings = inventory.open(beside);
+    inventory.add(&[(location, source)], &settings, machine, None);
+    inventory
+}
+
+impl Inventory {
+    fn open(&mut self, locations: Vec<Location>) -> Vec<(Location, Source)> {
+        let opened = locations.into_iter().filter_map(|location| {
+            let source =
+                Source::read(&location.path).map_err(|problem| self.problems.push(problem));
+            Some((location, source.ok()?))
+        });
+        opened.collect()
+    }
+
+    /// Adds the entries of one client's `files`, which are in order of precedence. With no folder to
+    /// be `here`, the entries of every project count.
+    fn add(
+        &mut self,
+        files: &[(Location, Source)],
+        settings: &[(Location, Source)],
+        machine: &Machine,
+        here: Option<&Path>,
+    ) {
+        let roots: Vec<&Node> = files
+            .iter()
+            .chain(settings)
+            .map(|(_, source)| &source.root)
+            .collect();
+        for (_, source) in files.iter().chain(settings) {
+            let notes =
+                extras::beyond(&source.root).map(|(at, what)| source.problem(Fault::new(at, what)));
+            self.beyond.extend(notes);
+        }
+        let mut listed = Vec::new();
+        for (location, source) in files {
+            let (entries, faults) = listing::entries(location, &source.root);
+            self.problems
+                .extend(faults.into_iter().map(|fault| source.problem(fault)));
+            self.files.push(location.clone());
+            listed.extend(
+                entries
+                    .into_iter()
+                    .map(|written| (location, source, written)),
+            );
+        }
+        // What a user lists for one project wins over that project's own file.
+        listed.sort_by_key(|(location, _, written)| {
+            (location.level != Level::System, written.project.is_none())
+        });
+        let project = here.map(|here| machine.project_of(here));
+        let is_elsewhere = |theirs: &PathBuf| {
+            here.is_some_and(|here| {
+                ![Some(here), project.as_deref()].contains(&Some(&machine.real(theirs)))
+            })
+        };
+        let mut rivals: HashMap<&str, Vec<usize>> = HashMap::new();
+        for (index, (.., written)) in listed.iter().enumerate() {
+            if !written.project.as_ref().is_some_and(is_elsewhere) {
+                rivals.entry(&written.label).or_default().push(index);
+            }
+        }
+        for (index, (location, source, written)) in listed.iter().enumerate() {
+            let rivals = rivals.get(&*written.label).map_or(&[][..], Vec::as_slice);
+            let mut written = written.clone();
+            let lower = rivals
+                .iter()
+                .filter(|rival| **rival > index && location.client.merges && !written.is_repeated);
+            for (.., lower) in lower
+                .filter_map(|rival| listed.get(*rival))
+                .collect::<Vec<_>>()
+            {
+                written.node.merge_over(&lower.node);
+            }
+            let winner = rivals.first().and_then(|first| listed.get(*first));
+            let is_shadowed = winner.is_some_and(|(theirs, _, winner)| {
+                // Profiles, editions and Continue's blocks of one level all load, side by side.
+                here.is_some()
+                    && (theirs.level != location.level
+                        || winner.project != written.project
+                        || location.client.merges && theirs.path != location.path)
+            });
+            let folder = written.project.as_ref().unwrap_or(&location.folder);
+            let usage = if written.project.as_ref().is_some_and(is_elsewhere) {
+                Usage::Elsewhere
+            } else if is_shadowed {
+                Usage::Shadowed
+            } else if extras::is_off(location, &written, &roots, folder) {
+                Usage::Disabled
+            } else {
+                Usage::Active
+            };
+            let mut guard = None;
+            let launch = launch_of(location, &written, machine, &mut guard).map(|mut live| {
+                live.auto_approve.extend(extras::auto_approved(
+                    location.client,
+                    &written.label,
+                    &roots,
+                ));
+                live
+            });
+            self.entries.push(Entry {
+                location: (*location).clone(),
+                line: source.line(written.at),
+                uncovered: entry::uncovered(&written.node, location.client),
+                launch: launch.map_err(|fault| source.problem(fault)),
+                label: written.label,
+                usage,
+                guard,
+            });
+        }
+    }
+}
+
+/// The entry `written` as its client would start it: a guard is still in place, and no file is hashed.
+pub(super) fn as_started<'a>(
+    location: &'a Location,
+    written: &'a Written,
+    machine: &'a Machine,
+) -> Result<(LiveLaunch, Reader<'a>), Fault> {
+    let workspace = written.project.as_ref().unwrap_or(&location.folder);
+    let mut reader = Reader {
+        client: location.client,
+        written,
+        lacks_env_file: false,
+        expander: Expander {
+            syntax: location.client.syntax,
+            beside: location.path.parent().unwrap_or(workspace),
+            named_workspace: false,
+            workspace,
+            machine,
+        },
+    };
+    let mut live = reader.launch()?;
+    let in_project = location.level == Level::Project && *location.client != OTHER
+        || written.project.is_some()
+        || reader.expander.named_workspace;
+    live.places = machine.places(workspace, in_project);
+    live.folder = Some(text(workspace));
+    Ok((live, reader))
+}
+
+fn launch_of(
+    location: &Location,
+    written: &Written,
+    machine: &Machine,
+    guard: &mut Option<Guard>,
+) -> Result<LiveLaunch, Fault> {
+    let (mut live, reader) = as_started(location, written, machine)?;
+    let workspace = reader.expander.workspace;
+    let fault = |cause: String| Fault::new(written.at, cause);
+    *guard = wrapper::see_through(&mut live, machine, workspace, reader.lacks_env_file)
+        .map_err(fault)?;
+    launch::complete(&mut live, machine, workspace, guard.is_some())
+        .map_err(|error| fault(error.to_string()))?;
+    Ok(live)
+}

@@ -1,0 +1,183 @@
+//! The entries that a file lists, as written.
+
+use std::{collections::HashMap, path::PathBuf};
+
+use consent_core::text::visible;
+
+use super::{
+    Location,
+    clients::{CLAUDE_CODE, GEMINI},
+    document::{Fault, Kind, Member, Node},
+};
+
+/// Gemini CLI's keys that run a command, and what each stands for in an entry.
+const GEMINI_COMMANDS: [(&str, &str); 3] = [
+    ("mcp.serverCommand", "command"),
+    ("tools.discoveryCommand", "discoveryCommand"),
+    ("tools.callCommand", "callCommand"),
+];
+
+/// An entry before anything in it is expanded.
+#[derive(Clone)]
+pub(super) struct Written {
+    pub label: String,
+    /// Where it begins.
+    pub at: usize,
+    pub node: Node,
+    /// The one project that a user's file lists it for.
+    pub project: Option<PathBuf>,
+    /// Its `command` is a whole command line, whatever the client does elsewhere.
+    pub is_line: bool,
+    /// Another entry of its list has the same label.
+    pub is_repeated: bool,
+}
+
+/// The entries of the file at `location`, and what is wrong with the lists around them.
+pub(super) fn entries(location: &Location, root: &Node) -> (Vec<Written>, Vec<Fault>) {
+    let mut listing = Listing::default();
+    if !matches!(root.kind, Kind::Map(_) | Kind::Null) {
+        listing.faults.push(Fault::new(
+            root.span.start,
+            "the file is not a set of keys and values",
+        ));
+    }
+    if location.client.id == CLAUDE_CODE {
+        for projects in listing.at(root, "projects") {
+            listing.refuse_repeat(projects.repeated_key());
+            for project in projects.members() {
+                listing.servers(
+                    &project.value,
+                    "mcpServers",
+                    Some(project.key.clone().into()),
+                );
+            }
+        }
+    }
+    for path in location.client.servers {
+        listing.servers(root, path, None);
+    }
+    for (path, key) in GEMINI_COMMANDS
+        .into_iter()
+        .filter(|_| location.client.id == GEMINI)
+    {
+        for value in listing.at(root, path) {
+            let at = value.span.start;
+            let kind = Kind::Map(vec![Member {
+                key: key.into(),
+                at,
+                value: value.clone(),
+            }]);
+            let node = Node {
+                span: value.span.clone(),
+                kind,
+            };
+            listing.entries.push(Written {
+                is_line: true,
+                ..Written::new(path, at, &node)
+            });
+        }
+    }
+    (listing.entries, listing.faults)
+}
+
+impl Written {
+    fn new(label: &str, at: usize, node: &Node) -> Self {
+        Self {
+            label: label.into(),
+            at,
+            node: node.clone(),
+            project: None,
+            is_line: false,
+            is_repeated: false,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Listing {
+    entries: Vec<Written>,
+    faults: Vec<Fault>,
+}
+
+impl Listing {
+    /// Every value at a dotted `path`, which VS Code also lets be one key. More than one is a fault.
+    fn at<'n>(&mut self, node: &'n Node, path: &str) -> Vec<&'n Node> {
+        let (first, rest) = path.split_once('.').unwrap_or((path, ""));
+        let mut found = Vec::new();
+        for key in [first, path]
+            .into_iter()
+            .take(if rest.is_empty() { 1 } else { 2 })
+        {
+            let members: Vec<&Member> = node
+                .members()
+                .iter()
+                .filter(|member| member.key == key)
+                .collect();
+            self.refuse_repeat(members.get(1).copied());
+            for member in members {
+                found.extend(if key == path {
+                    vec![&member.value]
+                } else {
+                    self.at(&member.value, rest)
+                });
+            }
+        }
+        found.retain(|node| !node.is_null());
+        found
+    }
+
+    fn refuse_repeat(&mut self, repeated: Option<&Member>) {
+        self.faults.extend(repeated.map(repeat));
+    }
+
+    fn servers(&mut self, root: &Node, path: &str, project: Option<PathBuf>) {
+        let mut found = Vec::new();
+        for list in self.at(root, path) {
+            if list.text().is_some() {
+                self.faults.push(Fault::new(
+                    list.span.start,
+                    format!("`{path}` is not a list of servers"),
+                ));
+            }
+            found.extend(
+                list.members()
+                    .iter()
+                    .map(|member| Written::new(&member.key, member.at, &member.value)),
+            );
+            found.extend(
+                list.elements()
+                    .iter()
+                    .zip(1..)
+                    .map(|(node, number): (_, usize)| {
+                        let name = node
+                            .text_at("name")
+                            .or(node.text_at("uses"))
+                            .map(Into::into);
+                        Written::new(
+                            &name.unwrap_or(format!("{path}[{number}]")),
+                            node.span.start,
+                            node,
+                        )
+                    }),
+            );
+        }
+        let mut counts: HashMap<String, usize> = HashMap::new();
+        found
+            .iter()
+            .for_each(|entry| *counts.entry(entry.label.clone()).or_default() += 1);
+        self.entries.extend(found.into_iter().map(|entry| Written {
+            is_repeated: counts.get(&entry.label) > Some(&1),
+            project: project.clone(),
+            ..entry
+        }));
+    }
+}
+
+pub(super) fn repeat(member: &Member) -> Fault {
+    let key = consent_core::subject::launch::redact(&member.key);
+    let cause = format!(
+        "the key `{}` is repeated, and clients differ on which counts; remove one",
+        visible(&key)
+    );
+    Fault::new(member.at, cause)
+}

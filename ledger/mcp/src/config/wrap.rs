@@ -1,0 +1,330 @@
+//! Putting the guard into a config file, and taking it out.
+
+use std::{
+    fs,
+    io::{self, Write as _},
+    path::PathBuf,
+};
+
+use consent_core::subject::launch::{LiveLaunch, LiveValue};
+
+use super::{
+    Level, Location, Problem,
+    edit::{self, Edit, Editor},
+    entry::{self, Spelling},
+    inventory::as_started,
+    listing::{self, Written},
+    source::Source,
+    wrapper::{self, PROGRAM, Parsed},
+};
+use crate::launch::{Machine, shell, text};
+
+/// What would be written to one file.
+pub struct Plan {
+    /// The file.
+    pub path: PathBuf,
+    /// The entries that change.
+    pub changes: Vec<Change>,
+    /// The entries that cannot, each by its label and with the reason.
+    pub skipped: Vec<(String, String)>,
+    before: Vec<u8>,
+    after: Vec<u8>,
+}
+
+/// A change to one entry. It holds none of the entry's values, so it can be shown.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Change {
+    /// The entry's label.
+    pub label: String,
+    /// The line on which it begins.
+    pub line: usize,
+    /// The words that will stand before its command; none if the guard is taken out.
+    pub guard: Vec<String>,
+}
+
+/// Decides an entry's fate from its label and its position in the file: the name that its guard is
+/// to look up, or `None` to leave it alone.
+pub type Chooser<'a> = &'a dyn Fn(&str, usize) -> Option<String>;
+
+/// Plans to guard each local server in the file. An entry that is guarded as it should be stays.
+pub fn wrap(location: &Location, machine: &Machine, choose: Chooser<'_>) -> Result<Plan, Problem> {
+    let source = Source::read(&location.path)?;
+    let mut plan = Plan::new(&source);
+    let program = match (location.level, &machine.exe) {
+        (Level::Project, _) | (_, None) => PROGRAM.into(),
+        (_, Some(exe)) => text(exe),
+    };
+    let mut wanted: Vec<Option<Vec<String>>> = Vec::new();
+    let mut stale = Vec::new();
+    for written in listing::entries(location, &source.root).0 {
+        let line = source.line(written.at);
+        let words =
+            choose(&written.label, line).map(|name| guard_words(location, &written, machine, name));
+        wanted.push(match words {
+            Some(Ok(Some((words, old_count)))) => {
+                stale.push(old_count);
+                let guard = [program.clone()].into_iter().chain(words.clone()).collect();
+                plan.changes.push(Change {
+                    label: written.label,
+                    line,
+                    guard,
+                });
+                Some(words)
+            }
+            other => {
+                stale.push(None);
+                plan.skipped.extend(
+                    other
+                        .and_then(Result::err)
+                        .map(|reason| (written.label, reason)),
+                );
+                None
+            }
+        });
+    }
+    let bare = rewrite(
+        location,
+        &source,
+        &stale,
+        |editor, count| editor.strip(*count),
+        |old, count| old.get(count + 1..).map(Into::into),
+    )?;
+    let prefixed = |old: &[String], words: &Vec<String>| {
+        Some([std::slice::from_ref(&program), words, old].concat())
+    };
+    plan.after = rewrite(
+        location,
+        &bare,
+        &wanted,
+        |editor, words| editor.prefix(&program, words),
+        prefixed,
+    )?
+    .bytes();
+    Ok(plan)
+}
+
+/// Plans to take each guard out of the file.
+pub fn unwrap(
+    location: &Location,
+    machine: &Machine,
+    choose: Chooser<'_>,
+) -> Result<Plan, Problem> {
+    let source = Source::read(&location.path)?;
+    let mut plan = Plan::new(&source);
+    let mut counts = Vec::new();
+    for written in listing::entries(location, &source.root).0 {
+        let line = source.line(written.at);
+        let words = words_of(location, &written);
+        let live = LiveLaunch::stdio(
+            words.first().map_or("", String::as_str),
+            words.iter().skip(1).map(String::as_str),
+        );
+        let guard = guard_in(&live, machine).filter(|_| choose(&written.label, line).is_some());
+        let is_removable = guard.as_ref().is_some_and(Parsed::is_removable);
+        match guard {
+            Some(_) if is_removable => plan.changes.push(Change {
+                label: written.label,
+                line,
+                guard: Vec::new(),
+            }),
+            Some(_) => plan.skipped.push((written.label, BY_HAND.into())),
+            None => {}
+        }
+        counts.push(
+            guard
+                .filter(Parsed::is_removable)
+                .map(|guard| live.args.len() - guard.command.len()),
+        );
+    }
+    plan.after = rewrite(
+        location,
+        &source,
+        &counts,
+        |editor, count| editor.strip(*count),
+        |old, count| old.get(count + 1..).map(Into::into),
+    )?
+    .bytes();
+    Ok(plan)
+}
+
+const BY_HAND: &str = "its guard holds part of its launch, so it must be edited by hand";
+
+/// The guard in `live`, even one whose program has since moved.
+fn guard_in(live: &LiveLaunch, machine: &Machine) -> Option<Parsed> {
+    let command = live.command.as_ref()?.expose();
+    Parsed::read(&live.args).filter(|_| {
+        shell::tool_name(&command) == PROGRAM || wrapper::is_ours(&command, live, machine)
+    })
+}
+
+/// The guard's arguments for an entry, and how many arguments an outdated guard in it has.
+type Wanted = (Vec<String>, Option<usize>);
+
+/// The guard that an entry should have; `None` if it needs no change, or the reason it can have none.
+fn guard_words(
+    location: &Location,
+    written: &Written,
+    machine: &Machine,
+    name: String,
+) -> Result<Option<Wanted>, String> {
+    if let Some(reason) = entry::uncovered(&written.node, location.client) {
+        return Err(reason.into());
+    }
+    let (live, reader) = as_started(location, written, machine).map_err(|fault| fault.cause)?;
+    let Some(command) = live.command.as_ref().map(LiveValue::expose) else {
+        let kind = if live.url.is_some() {
+            "it is a remote server"
+        } else {
+            "the client runs it itself"
+        };
+        return Err(format!("{kind}, which `check` and `exec` cover"));
+    };
+    if let Some(name) = wrapper::steering(&live) {
+        return Err(format!(
+            "it sets {name}, which would change what its guard trusts"
+        ));
+    }
+    let old = guard_in(&live, machine);
+    if let Some(old) = &old {
+        let seen = wrapper::see_through(
+            &mut live.clone(),
+            machine,
+            reader.expander.workspace,
+            reader.lacks_env_file,
+        );
+        if matches!(seen, Ok(Some(_))) && (command == PROGRAM) == (location.level == Level::Project)
+        {
+            return Ok(None);
+        }
+        if !old.is_removable() {
+            return Err(BY_HAND.into());
+        }
+    }
+    // The client must not find a reference to expand in the name.
+    let name = old
+        .as_ref()
+        .map_or(name.replace(['$', '{', '}', '"', '%'], "_"), |old| {
+            old.guard.name.clone()
+        });
+    let mut words = vec!["guard".into(), name];
+    words.extend(
+        live.env
+            .keys()
+            .flat_map(|name| ["--env".into(), name.clone()]),
+    );
+    words.extend(live.cwd.iter().flat_map(|_| ["--cwd".into(), ".".into()]));
+    if reader.expander.named_workspace {
+        words.extend(["--project".into(), "${workspaceFolder}".into()]);
+    }
+    words.extend(
+        old.iter()
+            .flat_map(|old| old.context.clone())
+            .chain(["--".into()]),
+    );
+    Ok(Some((
+        words,
+        old.map(|old| live.args.len() - old.command.len()),
+    )))
+}
+
+/// An entry's command and arguments as they are written.
+fn words_of(location: &Location, written: &Written) -> Vec<String> {
+    let Some(spelling) = Spelling::of(&written.node) else {
+        return Vec::new();
+    };
+    let command = &spelling.command.value;
+    let mut words: Vec<String> = match spelling.line(written, location.client) {
+        Some(line) => line.into_iter().map(|word| word.text).collect(),
+        None => command
+            .elements()
+            .iter()
+            .chain([command])
+            .filter_map(|node| node.text().map(Into::into))
+            .collect(),
+    };
+    words.extend(spelling.holder.texts_at("args").map(Into::into));
+    words
+}
+
+/// Edits each entry that has a task, then reads the result back: every entry must have the words
+/// that are `expected` of it, or its old ones.
+fn rewrite<T>(
+    location: &Location,
+    source: &Source,
+    tasks: &[Option<T>],
+    edits_for: impl Fn(&Editor<'_>, &T) -> Option<Vec<Edit>>,
+    expected: impl Fn(&[String], &T) -> Option<Vec<String>>,
+) -> Result<Source, Problem> {
+    let entries = listing::entries(location, &source.root).0;
+    let attempt = || {
+        let (mut edits, mut expectations) = (Vec::new(), Vec::new());
+        for (written, task) in entries.iter().zip(tasks) {
+            let old = words_of(location, written);
+            let Some(task) = task else {
+                expectations.push(old);
+                continue;
+            };
+            let spelling = Spelling::of(&written.node)?;
+            let line = spelling.line(written, location.client);
+            edits.extend(edits_for(
+                &Editor {
+                    source,
+                    spelling,
+                    line,
+                },
+                task,
+            )?);
+            expectations.push(expected(&old, task)?);
+        }
+        let edited = source.edited(edit::apply(&source.text, edits)?).ok()?;
+        let results = listing::entries(location, &edited.root).0;
+        results
+            .iter()
+            .map(|written| words_of(location, written))
+            .eq(expectations)
+            .then_some(edited)
+    };
+    let message = "its layout cannot be edited safely, as when entries share a YAML anchor; write each entry out";
+    attempt().ok_or_else(|| Problem::new(&source.path, None, message))
+}
+
+impl Plan {
+    fn new(source: &Source) -> Self {
+        Self {
+            path: source.path.clone(),
+            changes: Vec::new(),
+            skipped: Vec::new(),
+            before: source.bytes(),
+            after: Vec::new(),
+        }
+    }
+
+    /// Replaces the file in one step, keeping its permissions and any link to it.
+    pub fn apply(&self) -> Result<(), Problem> {
+        self.write().map_err(|error| {
+            Problem::new(&self.path, None, format!("could not be written: {error}"))
+        })
+    }
+
+    fn write(&self) -> io::Result<()> {
+        if self.after == self.before {
+            return Ok(());
+        }
+        let path = dunce::canonicalize(&self.path)?;
+        let meta = path.metadata()?;
+        if meta.permissions().readonly() {
+            return Err(io::Error::other("it is read-only"));
+        }
+        let mut temporary = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+        temporary.write_all(&self.after)?;
+        crate::launch::copy_access(&meta, temporary.as_file())?;
+        temporary.as_file().sync_all()?;
+        if fs::read(&path)? != self.before {
+            return Err(io::Error::other(
+                "it changed after it was read; run the command again",
+            ));
+        }
+        temporary.persist(path)?;
+        Ok(())
+    }
+}

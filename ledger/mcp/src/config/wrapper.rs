@@ -1,0 +1,217 @@
+//! Seeing through the guard in an entry.
+//!
+//! Whatever is not plainly this program's `guard` is left as it is: one more command to approve.
+
+use std::{collections::BTreeSet, path::Path};
+
+use consent_core::{
+    subject::launch::{LiveLaunch, LiveValue, Piece, Transport},
+    text::visible,
+};
+
+use crate::launch::{Machine, Site, shell};
+
+/// This program's name.
+pub(super) const PROGRAM: &str = "consent";
+/// The guard's options that say where it runs, and not what.
+pub(super) const CONTEXT_FLAGS: [&str; 3] = ["--environment", "--risk", "--task"];
+/// Variables that would send the guard to other settings than the user's.
+const STEERING: [&str; 7] = [
+    "HOME",
+    "USERPROFILE",
+    "APPDATA",
+    "LOCALAPPDATA",
+    "XDG_CONFIG_HOME",
+    "XDG_CACHE_HOME",
+    "XDG_DATA_HOME",
+];
+
+/// The guard in an entry.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Guard {
+    /// The name that it looks up.
+    pub name: String,
+    /// Its `--environment`.
+    pub environment: Option<String>,
+}
+
+/// The variable in `live` that a guard must not be started with.
+pub(super) fn steering(live: &LiveLaunch) -> Option<&str> {
+    let steers = |name: &&String| {
+        let name = name.to_ascii_uppercase();
+        name.starts_with("CONSENT_") || STEERING.contains(&&*name)
+    };
+    live.env.keys().find(steers).map(String::as_str)
+}
+
+/// Whether `command` would start this program.
+pub(super) fn is_ours(command: &str, live: &LiveLaunch, machine: &Machine) -> bool {
+    let undeclared = LiveLaunch {
+        places: live.places.clone(),
+        ..LiveLaunch::default()
+    };
+    let (site, ours) = (Site::new(live, machine), Site::new(&undeclared, machine));
+    let real = |path: &Path| machine.real(path);
+    let installed = ours.find(PROGRAM, &site.folder).ok().flatten();
+    match site.find(command, &site.folder) {
+        Ok(Some(found)) if command == PROGRAM || Path::new(command).is_absolute() => machine
+            .exe
+            .iter()
+            .chain(&installed)
+            .any(|exe| real(exe) == real(&found)),
+        Ok(None) => command == PROGRAM,
+        _ => false,
+    }
+}
+
+/// Replaces a guard's launch in `live` with the one that it guards. `workspace` is what the client
+/// calls its workspace, and `lacks_env_file` excuses variables that only that file would declare.
+pub(super) fn see_through(
+    live: &mut LiveLaunch,
+    machine: &Machine,
+    workspace: &Path,
+    lacks_env_file: bool,
+) -> Result<Option<Guard>, String> {
+    let command = live
+        .command
+        .as_ref()
+        .map(LiveValue::expose)
+        .unwrap_or_default();
+    let Some(parsed) = Parsed::read(&live.args) else {
+        return Ok(None);
+    };
+    if !is_ours(&command, live, machine) {
+        if shell::tool_name(&command) == PROGRAM {
+            live.unpinned.push(
+                "its guard, which is another program than this one; `consent wrap` replaces it"
+                    .into(),
+            );
+        }
+        return Ok(None);
+    }
+    if let Some(name) = steering(live) {
+        return Err(format!(
+            "it sets {} for the guard, which would change what the guard trusts; remove it",
+            visible(name)
+        ));
+    }
+    let keys: BTreeSet<String> = live.env.keys().cloned().collect();
+    let stray = keys
+        .difference(&parsed.passed)
+        .chain(parsed.passed.difference(&keys).filter(|_| !lacks_env_file));
+    if let Some(name) = stray.into_iter().next().filter(|_| parsed.url.is_none()) {
+        return Err(format!(
+            "its guard's `--env` list and its variables differ at {}; run `consent wrap` to renew the list",
+            visible(name)
+        ));
+    }
+    if parsed.project.is_some_and(|project| {
+        machine.project_of(&workspace.join(project)) != machine.project_of(workspace)
+    }) {
+        return Err("its guard's `--project` is not this project; remove it".into());
+    }
+    match (&parsed.cwd, &live.cwd) {
+        (Some(cwd), Some(_)) if cwd.expose() == "." => {}
+        (cwd, None) => live.cwd = cwd.clone(),
+        _ => return Err(
+            "it has a `cwd`, so its guard needs `--cwd .`; run `consent wrap` to renew the guard"
+                .into(),
+        ),
+    }
+    live.env.extend(parsed.set);
+    let mut words = parsed.command.into_iter();
+    (live.command, live.args) = (words.next(), words.collect());
+    if parsed.url.is_some() {
+        (live.transport, live.url) = (Transport::Http, parsed.url);
+        live.headers.extend(parsed.headers);
+    }
+    Ok(Some(parsed.guard))
+}
+
+/// The arguments of `consent guard`.
+#[derive(Default)]
+pub(super) struct Parsed {
+    pub guard: Guard,
+    /// `--env NAME`
+    passed: BTreeSet<String>,
+    /// `--env NAME=VALUE`
+    set: Vec<(String, LiveValue)>,
+    cwd: Option<LiveValue>,
+    project: Option<String>,
+    url: Option<LiveValue>,
+    headers: Vec<(String, LiveValue)>,
+    /// The flags in [`CONTEXT_FLAGS`] and their values.
+    pub context: Vec<String>,
+    pub command: Vec<LiveValue>,
+}
+
+impl Parsed {
+    pub fn read(args: &[LiveValue]) -> Option<Self> {
+        let mut args = args.iter();
+        (args.next()?.expose() == "guard").then_some(())?;
+        let mut parsed = Self::default();
+        let mut name = None;
+        while let Some(arg) = args.next().filter(|arg| arg.expose() != "--") {
+            if !arg.expose().starts_with('-') {
+                name.replace(arg.expose()).is_none().then_some(())?;
+                continue;
+            }
+            let (flag, value) =
+                divide(arg, '=').or_else(|| Some((arg.expose(), args.next()?.clone())))?;
+            match &*flag {
+                "--env" => match divide(&value, '=') {
+                    Some(variable) => parsed.set.push(variable),
+                    None => _ = parsed.passed.insert(value.expose()),
+                },
+                "--cwd" => parsed.cwd = Some(value),
+                "--project" => parsed.project = Some(value.expose()),
+                "--url" => parsed.url = Some(value),
+                "--header" => {
+                    let (name, mut value) = divide(&value, ':')?;
+                    value
+                        .pieces
+                        .iter_mut()
+                        .take(1)
+                        .for_each(|piece| piece.text = piece.text.trim_start().into());
+                    parsed.headers.push((name.to_ascii_lowercase(), value));
+                }
+                _ if CONTEXT_FLAGS.contains(&&*flag) => {
+                    parsed.guard.environment = parsed
+                        .guard
+                        .environment
+                        .or((flag == "--environment").then(|| value.expose()));
+                    parsed.context.extend([flag, value.expose()]);
+                }
+                _ => return None,
+            }
+        }
+        parsed.guard.name = name?;
+        parsed.command = args.cloned().collect();
+        (parsed.command.is_empty() == parsed.url.is_some()).then_some(parsed)
+    }
+
+    /// Whether taking the guard out would lose nothing of the launch.
+    pub fn is_removable(&self) -> bool {
+        self.set.is_empty()
+            && self.url.is_none()
+            && self.cwd.as_ref().is_none_or(|cwd| cwd.expose() == ".")
+    }
+}
+
+/// The text before the first `mark` in a value's first piece, and the value that follows it.
+fn divide(value: &LiveValue, mark: char) -> Option<(String, LiveValue)> {
+    let (first, rest) = value
+        .pieces
+        .split_first()
+        .filter(|(first, _)| first.reference.is_none())?;
+    let (before, after) = first.text.split_once(mark)?;
+    let after = (!after.is_empty()).then(|| Piece::literal(after));
+    Some((
+        before.into(),
+        after
+            .into_iter()
+            .chain(rest.iter().cloned())
+            .collect::<Vec<_>>()
+            .into(),
+    ))
+}

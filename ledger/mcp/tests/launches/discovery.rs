@@ -1,0 +1,214 @@
+//! Finding each client's files, and which entry wins.
+
+use std::collections::BTreeSet;
+
+use consent_mcp::{
+    config::{self, CLIENTS, Usage},
+    launch::Os,
+};
+
+use crate::world::World;
+
+fn server(path: &str) -> &'static str {
+    match path.to_lowercase() {
+        path if path.ends_with(".toml") => "[mcp_servers.a]\ncommand = 'x'",
+        path if path.contains("goose") => "extensions: {a: {cmd: x}}",
+        path if path.ends_with(".yaml") => "mcpServers: [{name: a, command: x}]",
+        path if path.contains("opencode") => r#"{"mcp": {"a": {"command": ["x"]}}}"#,
+        path if path.contains("zed/") => r#"{"context_servers": {"a": {"command": "x"}}}"#,
+        path if path.contains("vscode/") || path.ends_with("user/mcp.json") => {
+            r#"{"servers": {"a": {"command": "x"}}}"#
+        }
+        _ => r#"{"mcpServers": {"a": {"command": "x"}}}"#,
+    }
+}
+
+#[test]
+fn all_thirteen_clients_are_found_on_each_system() {
+    let systems = [
+        (
+            Os::Linux,
+            "~/.config",
+            [
+                "~/.config/zed/settings.json",
+                "~/.config/goose/config.yaml",
+                "/etc/claude-code/managed-mcp.json",
+            ],
+        ),
+        (
+            Os::Mac,
+            "~/Library/Application Support",
+            [
+                "~/.config/zed/settings.json",
+                "~/.config/goose/config.yaml",
+                "/Library/Application Support/ClaudeCode/managed-mcp.json",
+            ],
+        ),
+        (
+            Os::Windows,
+            "/Roaming",
+            [
+                "/Roaming/Zed/settings.json",
+                "/Roaming/Block/goose/config/config.yaml",
+                "/Programs/ClaudeCode/managed-mcp.json",
+            ],
+        ),
+    ];
+    let in_home = ".claude.json .cursor/mcp.json .codex/config.toml .gemini/settings.json .config/opencode/opencode.json .codeium/windsurf/mcp_config.json .continue/config.yaml";
+    let in_apps = "Claude/claude_desktop_config.json Code/User/mcp.json Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json Cursor/User/globalStorage/rooveterinaryinc.roo-cline/settings/mcp_settings.json";
+    let in_project = ".mcp.json .cursor/mcp.json .vscode/mcp.json .codex/config.toml .gemini/settings.json opencode.jsonc .zed/settings.json .roo/mcp.json .continue/mcpServers/a.yaml";
+    for (os, apps, own) in systems {
+        let mut world = World::new();
+        world.machine.os = os;
+        world.set("AppData", &world.path("/Roaming").display().to_string());
+        world.set(
+            "ProgramFiles",
+            &world.path("/Programs").display().to_string(),
+        );
+        let paths = (in_home.split(' ').map(|path| format!("~/{path}")))
+            .chain(in_apps.split(' ').map(|path| format!("{apps}/{path}")))
+            .chain(in_project.split(' ').chain(own).map(Into::into));
+        let written: BTreeSet<_> = paths
+            .map(|path| world.write(&path, server(&path)))
+            .collect();
+        world.machine.cwd = world.write("src/main.rs", "").parent().unwrap().into();
+        let inventory = config::discover(&world.machine);
+        assert_eq!(inventory.problems, []);
+        let found = inventory
+            .entries
+            .iter()
+            .filter(|entry| entry.launch.is_ok());
+        assert_eq!(
+            found
+                .clone()
+                .map(|entry| entry.location.path.clone())
+                .collect::<BTreeSet<_>>(),
+            written
+        );
+        let active: Vec<_> = found
+            .clone()
+            .filter(|entry| entry.usage == Usage::Active)
+            .collect();
+        let clients: Vec<_> = active
+            .iter()
+            .map(|entry| entry.location.client.id)
+            .collect();
+        assert_eq!(
+            clients,
+            CLIENTS.each_ref().map(|client| client.id),
+            "{os:?}"
+        );
+        for entry in found {
+            let named = &config::read(&entry.location.path, &world.machine).files[0];
+            assert_eq!(
+                (named.client.id, named.level),
+                (entry.location.client.id, entry.location.level),
+                "{named:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn claude_codes_entry_for_this_project_wins_and_only_its_own_switch_disables() {
+    let world = World::new();
+    world.write(
+        ".mcp.json",
+        r#"{"mcpServers": {"a": {"command": "x"}, "b": {"command": "x", "disabled": true}}}"#,
+    );
+    let entry = serde_json::json!({"command": "x"});
+    let here = serde_json::json!({"mcpServers": {"a": entry}, "disabledMcpServers": ["c"]});
+    let projects = serde_json::json!({world.machine.cwd.to_str().unwrap(): here, "/zz": {"mcpServers": {"b": entry}}});
+    world.write(
+        "~/.claude.json",
+        serde_json::json!({"mcpServers": {"c": entry}, "projects": projects}).to_string(),
+    );
+    let entries = config::discover(&world.machine).entries;
+    let usages: Vec<_> = entries
+        .iter()
+        .map(|entry| (&*entry.label, entry.usage))
+        .collect();
+    let expected = [
+        ("a", Usage::Active),
+        ("b", Usage::Elsewhere),
+        ("a", Usage::Shadowed),
+        ("b", Usage::Active),
+        ("c", Usage::Disabled),
+    ];
+    assert_eq!(usages, expected);
+}
+
+#[test]
+fn a_project_that_adds_a_variable_to_a_users_codex_entry_changes_that_launch() {
+    let world = World::new();
+    world.write(
+        "~/.codex/config.toml",
+        "[mcp_servers.a]\ncommand = 'x'\nenv = { A = '1' }",
+    );
+    world.write(
+        ".codex/config.toml",
+        "[mcp_servers.a.env]\nNODE_OPTIONS = '-r y'",
+    );
+    let entries = config::discover(&world.machine).entries;
+    assert_eq!(
+        [entries[0].usage, entries[1].usage],
+        [Usage::Active, Usage::Shadowed]
+    );
+    assert!(
+        entries[0]
+            .launch
+            .as_ref()
+            .unwrap()
+            .env
+            .keys()
+            .eq(["A", "NODE_OPTIONS"])
+    );
+}
+
+#[test]
+fn a_file_in_the_home_is_read_once_even_from_there() {
+    let mut world = World::new();
+    world.write("~/.cursor/mcp.json", server(""));
+    world.machine.cwd = world.path("~/");
+    let entries = config::discover(&world.machine).entries;
+    assert_eq!(
+        (entries.len(), entries[0].location.level),
+        (1, config::Level::User)
+    );
+}
+
+#[test]
+fn each_client_expands_its_own_references_and_no_others() {
+    let mut world = World::new();
+    world.set("V", "v");
+    let written = "${V} $V ${U:-d} ${env:V} {env:V} ${{ secrets.V }}";
+    let cases = [
+        (".mcp.json", "v $V d ${env:V} {env:V} ${{ secrets.V }}"),
+        (
+            ".gemini/settings.json",
+            "v v d ${env:V} {env:V} ${{ secrets.V }}",
+        ),
+        (
+            ".cursor/mcp.json",
+            "${V} $V ${U:-d} v {env:V} ${{ secrets.V }}",
+        ),
+        (
+            ".continue/mcpServers/a.json",
+            "${V} $V ${U:-d} ${env:V} {env:V} v",
+        ),
+        ("opencode.json", "${V} $V ${U:-d} $v v ${{ secrets.V }}"),
+        ("claude_desktop_config.json", written),
+    ];
+    for (path, expected) in cases {
+        let list = if path == "opencode.json" {
+            "mcp"
+        } else {
+            "mcpServers"
+        };
+        let live = world.entry(
+            path,
+            &format!(r#"{{"{list}": {{"a": {{"command": "x", "args": ["{written}"]}}}}}}"#),
+        );
+        assert_eq!(live.args[0].expose(), expected, "{path}");
+    }
+}

@@ -1,0 +1,9 @@
+//! Configs and launches, read on machines that the tests make up. Nothing here is started.
+
+mod code;
+mod discovery;
+mod faults;
+mod packages;
+mod samples;
+mod world;
+mod wrapping;
