@@ -1,6 +1,6 @@
 //! Parameters through which a model can run code, reach a host or file, or address someone.
 
-use std::fmt;
+use std::{collections::HashSet, fmt};
 
 use serde_json::Value;
 
@@ -16,6 +16,7 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::diff) enum Power {
     Command,
+    Code,
     Query,
     Url,
     Path,
@@ -28,6 +29,7 @@ impl fmt::Display for Power {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Command => "command-like",
+            Self::Code => "code-like",
             Self::Query => "SQL-like",
             Self::Url => "url-like",
             Self::Path => "path-like",
@@ -98,9 +100,9 @@ impl Power {
                 r"\b(execut|evaluat|to run\b|javascript|python|shell|bash)|=>"
             )) =>
             {
-                Self::Command
+                Self::Code
             }
-            ("", "script") => Self::Command,
+            ("", "script") => Self::Code,
             (_, "sql") => Self::Query,
             (_, "query" | "statement") if says(pattern!(r"\bsql\b")) => Self::Query,
             (
@@ -120,9 +122,8 @@ impl Power {
             | ("phone", "number")
             | ("send" | "forward" | "reply" | "copy", "to") => Self::Recipient,
             ("", "to")
-                if !says(pattern!(
-                    r"\b(date|time|end|version|revision|entity|node|currency|language|range|line)"
-                )) =>
+                if text("description").is_empty()
+                    || says(pattern!(r"\b(recipient|address|e?mail|phone|send)")) =>
             {
                 Self::Recipient
             }
@@ -171,16 +172,31 @@ pub(in crate::diff) fn added(root: &Value, parameters: &[Parameter<'_>]) -> Vec<
 }
 
 /// The findings for a new tool's input schema. Most honest file and web tools take any path or
-/// URL, so only running code is graded high.
+/// URL, and many have an option that runs a script, so high is for a tool that takes a command,
+/// or exists to run code.
 pub(super) fn unconstrained(root: &Value) -> Vec<Finding> {
     let parameters = Explorer::new(root).within("inputSchema", "", root);
+    let required = root
+        .get("required")
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten();
+    let required: HashSet<_> = required.filter_map(Value::as_str).collect();
     let finding = |parameter: Parameter<'_>| {
         let schema = View::of(root, parameter.schema);
         let power = Power::of(parameter.name, &schema)?;
-        let level = if power == Power::Command {
-            Level::High
-        } else {
-            Level::Medium
+        let is_direct = root
+            .get("properties")
+            .and_then(|all| all.get(parameter.name))
+            .is_some_and(|top| std::ptr::eq(top, parameter.schema));
+        let level = match power {
+            Power::Command if is_direct => Level::High,
+            Power::Code
+                if is_direct && (required.is_empty() || required.contains(parameter.name)) =>
+            {
+                Level::High
+            }
+            _ => Level::Medium,
         };
         let message = format!("{} takes any value ({power})", clip(parameter.name, 80));
         let finding = Finding::new(Rule::UnconstrainedParameter, level, message);

@@ -74,7 +74,7 @@ struct Anchor<'a> {
 impl Anchor<'_> {
     fn text(&self) -> String {
         String::from_utf8_lossy(self.found.as_bytes())
-            .trim_matches([' ', '.', ',', ';', ':'])
+            .trim_end_matches([' ', '.', ',', ';', ':'])
             .into()
     }
 
