@@ -8,6 +8,7 @@ pub mod diff;
 pub mod digest;
 pub mod json;
 pub mod key;
+pub mod lock;
 pub mod log;
 pub mod lookup;
 pub mod state;
