@@ -1,4 +1,5 @@
 //! Configs and launches, read on machines that the tests make up. Nothing here is started.
+#![cfg(test)]
 
 mod code;
 mod discovery;
