@@ -1,3 +1,36 @@
 //! The `consent` command.
 
-fn main() {}
+mod audit;
+mod commands;
+mod duration;
+mod exit;
+mod history;
+mod output;
+mod prompt;
+mod survey;
+mod target;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::{commands::Command, output::note};
+
+const EXIT_CODES: &str = "Exit codes: 0 approved or verified; 1 could not complete; 2 usage; \
+    3 needs review; 4 revoked, denied or out of scope; 5 the ledger failed verification.";
+
+/// Binds the approval of MCP servers to their content, in a signed, append-only ledger.
+#[derive(Parser)]
+#[command(name = "consent", version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    let exit = Cli::parse().command.run().unwrap_or_else(|failure| {
+        note!("error: {}", failure.message);
+        failure.exit
+    });
+    ExitCode::from(exit as u8)
+}

@@ -11,7 +11,7 @@ use consent_core::{
     Digest, ServerName, json,
     lookup::{Answer, Purpose, Since, Standing, Trust, Untrusted},
     state::Ending,
-    verdict::{Content, Seen, Verdict},
+    verdict::{Content, Reason, Seen, Verdict},
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -55,6 +55,42 @@ impl Ledger {
     /// The verdict on what is `seen` of the server `name`, by a fresh answer from the ledger.
     pub fn check(&self, name: &ServerName, seen: &Seen<'_>) -> Result<Verdict> {
         self.judge(&*self.lookup(name)?, seen)
+    }
+
+    /// The verdict on a server that a config calls `label`, with the standing that it rests on.
+    ///
+    /// A label is only a first guess at the ledger's name for a server. Unless that name approves
+    /// it or a reviewer has decided against it, the names that have its `identity` are tried too.
+    pub fn find(
+        &self,
+        label: &ServerName,
+        identity: &str,
+        seen: &Seen<'_>,
+    ) -> Result<(Arc<Standing>, Verdict)> {
+        let judged = |name| {
+            self.lookup(name)
+                .and_then(|s| Ok((self.judge(&s, seen)?, s)))
+                .map(|(v, s)| (s, v))
+        };
+        let reason = |verdict: &Verdict| match verdict {
+            Verdict::Approved(_) => None,
+            Verdict::Refused(refused) => Some(refused.reason),
+        };
+        let mut best = judged(label)?;
+        if !reason(&best.1).is_some_and(Reason::needs_review) {
+            return Ok(best);
+        }
+        let servers = self.servers(Some(identity))?;
+        let mut fits = servers.iter().any(|server| server.name == *label);
+        for server in servers.iter().filter(|server| server.name != *label) {
+            let other = judged(&server.name)?;
+            match reason(&other.1) {
+                None => return Ok(other),
+                Some(_) if !fits => (best, fits) = (other, true),
+                Some(_) => {}
+            }
+        }
+        Ok(best)
     }
 
     /// [`Ledger::check`] for any async runtime. Its network and disk work runs on a thread pool.

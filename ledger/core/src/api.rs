@@ -103,7 +103,7 @@ pub struct Page {
 pub struct ServerSummary {
     /// Its name.
     pub name: ServerName,
-    /// The identities of its approved subjects.
+    /// Every identity that has been approved under its name.
     pub identities: Vec<String>,
     /// The subjects that have a quorum and have not expired, newest first.
     pub approved: Vec<Digest>,

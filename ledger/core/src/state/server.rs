@@ -25,6 +25,10 @@ const MAX_ENDED: usize = 32;
 pub struct Server<V = Arc<Vote>> {
     /// The subjects most lately revoked, replaced, denied or erased, oldest first.
     pub ended: Vec<Ended>,
+    /// Every identity that has been approved under this name. It only suggests names, and so is
+    /// outside the map.
+    #[serde(skip)]
+    pub identities: BTreeSet<String>,
     /// The server's name.
     pub name: ServerName,
     /// The requests that wait for a reviewer, oldest first.
@@ -60,6 +64,16 @@ pub enum Ending {
     Erased,
 }
 
+impl std::fmt::Display for Ending {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Revoked => "revoked",
+            Self::Denied => "denied",
+            Self::Erased => "erased",
+        })
+    }
+}
+
 /// A request or a drift that waits for a reviewer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -85,6 +99,7 @@ impl<V> Server<V> {
     pub(crate) fn new(name: ServerName) -> Self {
         Self {
             ended: Vec::new(),
+            identities: BTreeSet::new(),
             name,
             requests: Vec::new(),
             revocation: None,
@@ -97,6 +112,7 @@ impl<V> Server<V> {
             (self.ended.clone(), self.name.clone(), self.requests.clone());
         Server {
             ended,
+            identities: BTreeSet::new(),
             name,
             requests,
             revocation: self.revocation,
@@ -130,11 +146,6 @@ impl Server {
     /// The form that the map commits to.
     pub fn leaf(&self) -> Server<u64> {
         self.with_votes(self.votes.iter().map(|vote| vote.index).collect())
-    }
-
-    /// The distinct identities of its approved subjects.
-    pub fn identities(&self) -> impl Iterator<Item = &str> {
-        BTreeSet::from_iter(self.votes.iter().map(|vote| vote.terms.identity.as_str())).into_iter()
     }
 
     /// Applies a statement that `authority` has authorised.
@@ -185,6 +196,7 @@ impl Server {
             !renewed && !old.terms.scope.has_expired(time) && old.still_counts(authority)
         });
         self.votes.push(vote.clone());
+        self.identities.insert(terms.identity.clone());
 
         let agreeing: Vec<_> = self
             .votes

@@ -90,7 +90,7 @@ pub(super) async fn servers(
             query
                 .identity
                 .as_ref()
-                .is_none_or(|wanted| server.identities().any(|i| i == wanted))
+                .is_none_or(|wanted| server.identities.contains(wanted))
         };
         let mut summaries: Vec<_> = state
             .servers()
@@ -108,7 +108,7 @@ fn summary(server: &Server, authority: &Authority) -> ServerSummary {
     approvals.retain(|approval| approval.is_quorate() && !approval.scope().has_expired(now()));
     ServerSummary {
         name: server.name.clone(),
-        identities: server.identities().map(str::to_owned).collect(),
+        identities: server.identities.iter().cloned().collect(),
         approved: approvals.iter().map(|approval| approval.digest()).collect(),
         requests: server.requests.iter().map(|request| request.id).collect(),
         expires: approvals

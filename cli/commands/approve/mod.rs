@@ -1,0 +1,414 @@
+//! `consent approve`.
+
+mod scope;
+
+use std::sync::Arc;
+
+use consent_core::{
+    Digest, ServerName,
+    diff::{Context, Diff},
+    lookup::Standing,
+    state::Approval,
+    statement::{Approve, Body, Scope},
+    subject::{
+        self, Launch, Subject, Tolerance,
+        launch::{Choices, LiveLaunch},
+    },
+    verdict::{Match, Reason, Seen},
+};
+use consent_ledger::{Ledger, now};
+use serde::Serialize;
+
+use self::scope::ScopeArgs;
+use crate::{
+    exit::{Exit, Failure, Result},
+    output::{self, note, out},
+    prompt::{Consent, has_terminal},
+    survey::{Prepared, Survey, tool_count},
+    target::{Local, Source, Target, TargetArgs},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+#[derive(clap::Args)]
+struct Options {
+    /// Approve only if the content has this digest. Without a terminal, a change needs it
+    #[arg(long, value_name = "DIGEST")]
+    expect: Vec<Digest>,
+    /// A variable, header or flag whose value is each user's own credential
+    #[arg(long, value_name = "NAME")]
+    secret: Vec<String>,
+    /// Accept a difference between runs, as proposed, such as `subset:tools`
+    #[arg(long, value_name = "TOLERANCE")]
+    tolerate: Vec<Tolerance>,
+    /// Approve a server that lists no tools
+    #[arg(long)]
+    allow_empty: bool,
+    /// Revoke the server's other approvals
+    #[arg(long)]
+    replace: bool,
+    /// Why, for the record
+    #[arg(long, default_value = "", hide_default_value = true)]
+    reason: String,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    scope: ScopeArgs,
+}
+
+/// What became of one approval.
+#[derive(Serialize)]
+struct Outcome {
+    server: ServerName,
+    digest: Digest,
+    index: u64,
+    scope: Scope,
+    reviewers: usize,
+    quorum: u32,
+}
+
+pub fn run(Args { options, target }: Args) -> Result {
+    let (ledger, local) = (Ledger::from_env()?, Local::new()?);
+    let mut outcomes = Vec::new();
+    for target in target.resolve(&local)? {
+        let review = Review::open(&ledger, &options, &target, &local)?;
+        let outcome = review.decide(&review.subject(&target, &local)?)?;
+        let Outcome {
+            server,
+            digest,
+            index,
+            reviewers,
+            quorum,
+            ..
+        } = &outcome;
+        match *reviewers >= *quorum as usize {
+            _ if options.json => outcomes.push(outcome),
+            true => out!("{server} is approved as {digest} (entry {index})"),
+            false => out!(
+                "{server} has {reviewers} of the {quorum} approvals that it needs as {digest} (entry {index})"
+            ),
+        }
+    }
+    if options.json {
+        output::json_each(&outcomes);
+    }
+    Ok(Exit::Success)
+}
+
+/// The review of one server.
+struct Review<'a> {
+    ledger: &'a Ledger,
+    options: &'a Options,
+    standing: Arc<Standing>,
+    /// Its approvals, in force or not, newest first.
+    earlier: Vec<Match>,
+    /// Whether new content is a change: the user named an approved server, or this one has been
+    /// refused before.
+    is_known: bool,
+}
+
+impl<'a> Review<'a> {
+    fn open(
+        ledger: &'a Ledger,
+        options: &'a Options,
+        target: &Target,
+        local: &Local,
+    ) -> Result<Self> {
+        let labelled = ledger.lookup(&target.label)?;
+        let is_known = !labelled.approvals().is_empty();
+        let standing = match &target.source {
+            Source::Snapshot(_) => labelled,
+            Source::Launch(live) => {
+                ledger
+                    .find(
+                        &target.label,
+                        &live.identity(),
+                        &Seen::launch(live, &local.sealer),
+                    )?
+                    .0
+            }
+        };
+        let is_known = is_known || !standing.server().ended.is_empty();
+        if *standing.name() != target.label {
+            note!("the ledger knows {} as {}", target.label, standing.name());
+        }
+        let mut earlier = Vec::new();
+        for approval in standing.approvals() {
+            let content = ledger.subject(approval.digest())?;
+            earlier.extend(content.map(|content| Match {
+                approval: approval.clone(),
+                content,
+            }));
+        }
+        Ok(Self {
+            ledger,
+            options,
+            standing,
+            earlier,
+            is_known,
+        })
+    }
+
+    /// Captures the target, with the tolerances that are accepted for it.
+    fn subject(&self, target: &Target, local: &Local) -> Result<Subject> {
+        let (Survey { subject, proposed }, inherited) = match &target.source {
+            Source::Snapshot(_) => (target.survey(local, &Choices::default())?, None),
+            Source::Launch(live) => self.capture(live, target, local)?,
+        };
+        let mut accepted = self.options.tolerate.clone();
+        accepted.extend(
+            inherited
+                .into_iter()
+                .flat_map(|subject| subject.tolerances.iter().cloned()),
+        );
+        for tolerance in proposed {
+            let varies = format!("{} varies from run to run", target.label);
+            if accepted.contains(&tolerance) {
+                continue;
+            } else if self
+                .options
+                .consent
+                .offer(&format!("{varies}. Tolerate {tolerance}?"))?
+            {
+                accepted.push(tolerance);
+            } else {
+                note!(
+                    "{varies}; to allow that, add {}",
+                    output::command_line(["--tolerate", &tolerance.to_string()])
+                );
+            }
+        }
+        Ok(subject.tolerating(accepted))
+    }
+
+    /// Shows the launch, and starts it only if it is approved or the user agrees. Also returns the
+    /// approved subject of the same server that it follows.
+    fn capture(
+        &self,
+        live: &LiveLaunch,
+        target: &Target,
+        local: &Local,
+    ) -> Result<(Survey, Option<&Subject>)> {
+        let mut choices = Choices {
+            secrets: self.options.secret.clone(),
+        };
+        if let Some(name) = live.unused(&choices).first() {
+            return Err(Failure::usage(format!(
+                "--secret {name} names no value that may be each user's own"
+            )));
+        }
+        let identity = live.identity();
+        let subjects = self.earlier.iter().map(|found| found.content.subject());
+        let distance = |old: &&Subject| {
+            old.launch
+                .as_ref()
+                .map(|l| l.differences(&old.identity, live, &local.sealer).len())
+        };
+        let followed = subjects
+            .filter(|old| old.identity == identity && old.launch.is_some())
+            .min_by_key(distance);
+        let is_in_force = |found: &&Match| {
+            let obstacle = self.standing.obstacle(&found.approval, None, now());
+            matches!(obstacle, None | Some(Reason::OutOfScope))
+        };
+        let mut in_force = self.earlier.iter().filter(is_in_force);
+        if !in_force.any(|found| distance(&found.content.subject()) == Some(0)) {
+            for slot in live.literal_credentials() {
+                let question = format!(
+                    "{slot} holds a credential. Let each user have their own, rather than approve this value only?"
+                );
+                if self.options.expect.is_empty() && self.options.consent.offer(&question)? {
+                    choices.secrets.push(slot);
+                }
+            }
+            let prepared = Prepared {
+                live,
+                target,
+                local,
+            };
+            let launch = prepared.record(followed, &choices);
+            show_launch(&target.label, &launch);
+            let is_expected =
+                followed.is_some_and(|old| self.expects(prepared.presumed(launch, old).digest()));
+            if has_terminal() || !is_expected {
+                self.require_expectation()?;
+                self.options.consent.confirm("Run it to read its tools?")?;
+            }
+        }
+        let prepared = Prepared {
+            live: &target.resolved(live, local)?,
+            target,
+            local,
+        };
+        Ok((
+            prepared.capture(prepared.record(followed, &choices))?,
+            followed,
+        ))
+    }
+
+    fn expects(&self, digest: Digest) -> bool {
+        self.options.expect.contains(&digest)
+    }
+
+    /// No script accepts a change blind.
+    fn require_expectation(&self) -> Result<()> {
+        if self.is_known && self.options.expect.is_empty() && !has_terminal() {
+            let name = self.standing.name();
+            let remedy =
+                "review it, then pass --expect with its new digest, which `consent check` shows";
+            return Err(Failure::new(
+                Exit::NeedsReview,
+                format!(
+                    "this changes what is approved as {name}, and there is no terminal; {remedy}"
+                ),
+            ));
+        }
+        Ok(())
+    }
+
+    /// Shows `subject`, and signs exactly that if the user agrees.
+    fn decide(&self, subject: &Subject) -> Result<Outcome> {
+        let (options, name, digest) = (self.options, self.standing.name(), subject.digest());
+        if tool_count(subject) == 0 && !options.allow_empty {
+            let message = format!(
+                "{name} lists no tools, as some servers do without their credentials; if that is right, pass --allow-empty"
+            );
+            return Err(Failure::incomplete(message));
+        }
+        let olds = || self.earlier.iter().map(|found| found.content.subject());
+        let mut diff = Diff::nearest(
+            olds(),
+            subject,
+            &Context {
+                server: name.as_str(),
+                ..Context::default()
+            },
+        );
+        let nearest = self
+            .earlier
+            .iter()
+            .find(|found| Some(found.content.digest()) == diff.old);
+        let nearest = nearest.map(|found| &found.approval);
+        let scope = options
+            .scope
+            .resolve(subject, nearest, self.standing.policy())?;
+        let terms = self.terms(subject, digest, scope, nearest);
+        let is_mine = |approval: &&Approval| approval.reviewers.contains(self.standing.principal());
+        let same = self
+            .standing
+            .approvals()
+            .iter()
+            .filter(is_mine)
+            .find(|old| agrees(old, &terms));
+        if !options.expect.is_empty() && !self.expects(digest) {
+            output::diff_aside(&diff);
+            return Err(Failure::new(
+                Exit::NeedsReview,
+                format!(
+                    "{name} has the digest {digest}, not the one expected; nothing was approved"
+                ),
+            ));
+        } else if let Some(same) = same.filter(|_| !options.replace && terms.closes.is_empty()) {
+            return Ok(outcome(same));
+        }
+
+        diff.scope = Some(terms.scope.to_string());
+        output::diff_aside(&diff);
+        for ended in self
+            .standing
+            .server()
+            .ended
+            .iter()
+            .filter(|ended| ended.digest == digest)
+        {
+            note!(
+                "warning: this very content was refused at entry {0}; see `consent show {0}`",
+                ended.index
+            );
+        }
+        if nearest.is_none_or(|old| old.digest() != digest) {
+            self.require_expectation()?;
+        }
+        if has_terminal() || !self.expects(digest) {
+            options.consent.confirm(&format!("Approve {name}?"))?;
+        }
+        self.ledger
+            .submit(Body::Approve(terms.clone()), Some(subject))?;
+        let after = self.ledger.lookup(name)?;
+        let approval = after
+            .approvals()
+            .iter()
+            .find(|approval| agrees(approval, &terms));
+        approval.map(outcome).ok_or_else(|| {
+            Failure::new(
+                Exit::Refused,
+                format!("{name} was revoked as soon as it was approved"),
+            )
+        })
+    }
+
+    fn terms(
+        &self,
+        subject: &Subject,
+        digest: Digest,
+        scope: Scope,
+        nearest: Option<&Approval>,
+    ) -> Approve {
+        let (server, authority) = (self.standing.server(), self.standing.held().authority());
+        // Approving the old content again says nothing of a drift that has content of its own.
+        let changed = nearest.map(Approval::digest).filter(|old| *old != digest);
+        let drifts = server
+            .requests
+            .iter()
+            .filter(|open| open.stale.is_some() && open.stale == changed);
+        Approve {
+            authority: authority.tip(),
+            closes: drifts.map(|open| open.id).collect(),
+            digest,
+            identity: subject.identity.clone(),
+            lifts: server.revocation,
+            policy: authority.policy_version(),
+            profile: subject::PROFILE.into(),
+            reason: self.options.reason.clone(),
+            replace: self.options.replace,
+            scope,
+            server: server.name.clone(),
+        }
+    }
+}
+
+fn agrees(approval: &Approval, terms: &Approve) -> bool {
+    approval.digest() == terms.digest && *approval.scope() == terms.scope
+}
+
+fn outcome(approval: &Approval) -> Outcome {
+    Outcome {
+        server: approval.latest.terms.server.clone(),
+        digest: approval.digest(),
+        index: approval.latest.index,
+        scope: approval.scope().clone(),
+        reviewers: approval.reviewers.len(),
+        quorum: approval.quorum,
+    }
+}
+
+fn show_launch(label: &ServerName, launch: &Launch) {
+    note!("{label} starts like this:");
+    for (slot, value) in launch.values() {
+        let (slot, value) = (slot.to_string(), value.to_string());
+        note!(
+            "  {:<12} {}",
+            consent_core::text::visible(&slot),
+            consent_core::text::visible(&value)
+        );
+    }
+}

@@ -1,0 +1,349 @@
+//! Judging one target: its launch first, and only then what its server shows.
+
+use consent_core::{
+    Digest,
+    diff::{self, Context, Diff},
+    lookup::Standing,
+    statement::{Body, Drift},
+    subject::{
+        Observation, Subject,
+        launch::{Choices, LiveLaunch, Scrubber},
+    },
+    text::clip,
+    verdict::{Approved, Nearest, Reason, Refused, Seen, Verdict},
+};
+use consent_ledger::{Ledger, now};
+
+use super::{Finding, Report};
+use crate::{
+    exit::Result,
+    output::{command_line, note},
+    survey::Prepared,
+    target::{Local, Source, Target},
+};
+
+/// A drift names this many fields at most, which keeps it within a statement's size.
+const MAX_FIELDS: usize = 50;
+
+pub struct Checker<'a> {
+    pub ledger: &'a Ledger,
+    pub local: &'a Local,
+    pub environment: Option<&'a str>,
+}
+
+/// What there is to show of a refused server.
+#[derive(Default)]
+struct Evidence {
+    diff: Option<Diff>,
+    /// What the server showed, as a subject that may go to the ledger.
+    subject: Option<Subject>,
+    /// The digest that approving it would record.
+    expect: Option<Digest>,
+    secrets: Scrubber,
+}
+
+impl Checker<'_> {
+    pub fn check(&self, target: &Target) -> Result<Report> {
+        match &target.source {
+            Source::Launch(live) => self.check_launch(target, live),
+            Source::Snapshot(snapshot) => {
+                let observations = snapshot.observations();
+                let standing = self.ledger.lookup(&target.label)?;
+                let refused = match self.ledger.judge(
+                    &standing,
+                    &Seen::snapshot(&observations).environment(self.environment),
+                )? {
+                    Verdict::Approved(approved) => {
+                        return Ok(approval(&standing, &approved, "the snapshot"));
+                    }
+                    Verdict::Refused(refused) => refused,
+                };
+                let subject = snapshot.subject(target.label.as_str());
+                let evidence = refused.nearest.as_deref().map(|nearest| {
+                    let old = nearest.found.content.subject();
+                    let differing = observations
+                        .iter()
+                        .find(|seen| !old.mismatches(seen, false).is_empty());
+                    changed(&standing, nearest, subject, differing)
+                });
+                Ok(self.refusal(target, &standing, &refused, evidence.unwrap_or_default()))
+            }
+        }
+    }
+
+    fn check_launch(&self, target: &Target, live: &LiveLaunch) -> Result<Report> {
+        let (ledger, local) = (self.ledger, self.local);
+        // Resolving a version runs the package manager, so all else must be approved first.
+        let mut held = live.clone();
+        held.package
+            .iter_mut()
+            .for_each(|package| package.held = true);
+        let (standing, verdict) =
+            ledger.find(&target.label, &live.identity(), &self.seen(&held))?;
+        let (live, verdict) = match verdict {
+            Verdict::Approved(_) if live.package.is_some() => {
+                let resolved = target.resolved(live, local)?;
+                let verdict = ledger.judge(&standing, &self.seen(&resolved))?;
+                (resolved, verdict)
+            }
+            verdict => (held, verdict),
+        };
+        let prepared = Prepared {
+            live: &live,
+            target,
+            local,
+        };
+        let approved = match verdict {
+            Verdict::Approved(approved) => approved,
+            Verdict::Refused(refused) => {
+                return Ok(self.refusal(
+                    target,
+                    &standing,
+                    &refused,
+                    unstarted(&prepared, &standing, &refused),
+                ));
+            }
+        };
+        let launch = prepared.record(
+            Some(approved.newest().content.subject()),
+            &Choices::default(),
+        );
+        let observation = prepared.observe(&launch)?;
+        // The server may have taken minutes, and a revocation may have come meanwhile.
+        let standing = ledger.lookup(standing.name())?;
+        let refused = match ledger.judge(&standing, &self.seen(&live).showing(&observation))? {
+            Verdict::Approved(approved) => {
+                return Ok(approval(
+                    &standing,
+                    &approved,
+                    "the launch and the running server",
+                ));
+            }
+            Verdict::Refused(refused) => refused,
+        };
+        let evidence = refused
+            .nearest
+            .as_deref()
+            .filter(|nearest| nearest.launch.is_empty());
+        let evidence =
+            evidence.map(|nearest| recaptured(&prepared, &standing, nearest, &observation));
+        let evidence = Evidence {
+            secrets: live.scrubber([&launch]),
+            ..evidence.unwrap_or_default()
+        };
+        Ok(self.refusal(target, &standing, &refused, evidence))
+    }
+
+    fn seen<'a>(&'a self, live: &'a LiveLaunch) -> Seen<'a> {
+        Seen::launch(live, &self.local.sealer).environment(self.environment)
+    }
+
+    fn refusal(
+        &self,
+        target: &Target,
+        standing: &Standing,
+        refused: &Refused,
+        evidence: Evidence,
+    ) -> Report {
+        let (name, reason) = (standing.name(), refused.reason);
+        if let (Reason::Changed, Some(nearest)) = (reason, &refused.nearest) {
+            self.record_drift(standing, nearest, evidence.subject.as_ref());
+        }
+        let next = if reason.needs_review() {
+            let expect = evidence
+                .expect
+                .into_iter()
+                .flat_map(|digest| ["--expect".into(), digest.to_string()]);
+            let start = ["consent", "approve", target.label.as_str()].map(String::from);
+            command_line(
+                start
+                    .into_iter()
+                    .chain(expect)
+                    .chain(target.words(&evidence.secrets)),
+            )
+        } else {
+            command_line(["consent", "status", name.as_str()])
+        };
+        let (detail, diff) = (self.detail(standing, reason), evidence.diff.map(Box::new));
+        Report {
+            server: name.clone(),
+            finding: Finding::Refused {
+                reason,
+                detail,
+                diff,
+                next,
+            },
+        }
+    }
+
+    fn detail(&self, standing: &Standing, reason: Reason) -> Option<String> {
+        let mut approvals = standing.approvals().iter();
+        match approvals
+            .find(|approval| standing.obstacle(approval, self.environment, now()) == Some(reason))
+        {
+            Some(approval) if reason == Reason::ShortOfQuorum => Some(format!(
+                "it has {} of {}",
+                approval.reviewers.len(),
+                approval.quorum
+            )),
+            Some(approval) => Some(format!("the approval is for {}", approval.scope())),
+            None => standing
+                .revocation()
+                .filter(|_| reason == Reason::Revoked)
+                .map(|statement| {
+                    let why = if let Body::Revoke(revoke) = &statement.body {
+                        &revoke.reason
+                    } else {
+                        ""
+                    };
+                    format!("by {} at {}: {why}", statement.principal, statement.time)
+                        .trim_end_matches([':', ' '])
+                        .into()
+                }),
+        }
+    }
+
+    /// The verdict stands whether or not the ledger takes the report.
+    fn record_drift(&self, standing: &Standing, nearest: &Nearest, subject: Option<&Subject>) {
+        let (approved, digest) = (nearest.found.content.digest(), subject.map(Subject::digest));
+        let mut open = standing
+            .server()
+            .requests
+            .iter()
+            .filter(|open| open.stale == Some(approved));
+        if open.any(|open| digest.is_none() || open.digest == digest) {
+            return;
+        }
+        let items = nearest
+            .items
+            .iter()
+            .map(|item| format!("{}/{}", item.kind.name(), item.key));
+        let fields = nearest.launch.iter().cloned().chain(items).take(MAX_FIELDS);
+        let fields = fields.map(|field| clip(&field, 150).into_owned()).collect();
+        let drift = Drift {
+            approved,
+            digest,
+            fields,
+            server: standing.name().clone(),
+        };
+        if let Err(error) = self.ledger.submit(Body::Drift(drift), subject) {
+            note!("warning: the drift could not be recorded: {error}");
+        }
+    }
+}
+
+fn approval(standing: &Standing, approved: &Approved, what: &str) -> Report {
+    let found = approved.newest();
+    let reviewers =
+        Vec::from_iter(found.approval.reviewers.iter().map(|name| name.as_str())).join(" and ");
+    let (index, size) = (found.approval.latest.index, standing.held().head().size);
+    let checked = format!(
+        "{what}, against what {reviewers} signed at entry {index}; not revoked as of {size} entries"
+    );
+    let finding = Finding::Approved {
+        digest: found.content.digest(),
+        scope: found.approval.scope().clone(),
+        checked,
+    };
+    Report {
+        server: standing.name().clone(),
+        finding,
+    }
+}
+
+/// The evidence against a launch that was not started.
+fn unstarted(prepared: &Prepared<'_>, standing: &Standing, refused: &Refused) -> Evidence {
+    let old = refused
+        .nearest
+        .as_ref()
+        .map(|nearest| nearest.found.content.subject());
+    let launch = prepared.record(old, &Choices::default());
+    let secrets = prepared.live.scrubber(
+        old.and_then(|old| old.launch.as_ref())
+            .into_iter()
+            .chain([&launch]),
+    );
+    let evidence = refused.nearest.as_deref().zip(old).map(|(nearest, old)| {
+        // Launch values leave a machine only when its user sends them.
+        Evidence {
+            subject: None,
+            ..changed(standing, nearest, prepared.presumed(launch, old), None)
+        }
+    });
+    Evidence {
+        secrets,
+        ..evidence.unwrap_or_default()
+    }
+}
+
+/// The evidence against a server that showed `seen`. Its launch is approved, so it is captured in
+/// full, and the digest shown is the one that `approve` will find.
+fn recaptured(
+    prepared: &Prepared<'_>,
+    standing: &Standing,
+    nearest: &Nearest,
+    seen: &Observation,
+) -> Evidence {
+    let old = nearest.found.content.subject();
+    let launch = prepared.record(Some(old), &Choices::default());
+    let survey = prepared.capture(launch.clone()).ok();
+    let is_steady = survey
+        .as_ref()
+        .is_some_and(|survey| survey.proposed.iter().all(|t| old.tolerances.contains(t)));
+    let subject = |manifests| {
+        Subject::new(old.identity.clone(), Some(launch.clone()), manifests)
+            .tolerating(old.tolerances.clone())
+    };
+    let full = survey
+        .map(|survey| subject(survey.subject.manifests))
+        .filter(|full| full.mismatches(seen, false).is_empty());
+    let is_repeatable = is_steady && full.is_some();
+    let evidence = changed(
+        standing,
+        nearest,
+        full.unwrap_or_else(|| subject(vec![seen.manifest.clone()])),
+        Some(seen),
+    );
+    Evidence {
+        expect: evidence.expect.filter(|_| is_repeatable),
+        ..evidence
+    }
+}
+
+/// The evidence that `new`, of which `observation` was seen, is not the `nearest` approved subject.
+fn changed(
+    standing: &Standing,
+    nearest: &Nearest,
+    new: Subject,
+    observation: Option<&Observation>,
+) -> Evidence {
+    let (old, scope) = (
+        nearest.found.content.subject(),
+        nearest.found.approval.scope().to_string(),
+    );
+    let context = Context {
+        server: standing.name().as_str(),
+        scope: Some(&scope),
+        others: &[],
+    };
+    let seen = diff::Seen {
+        identity: &new.identity,
+        launch: new.launch.as_ref(),
+        observation,
+        guarded: false,
+    };
+    let mut diff = match observation {
+        // A subject cannot hold two items of one name, and a snapshot may have only some lists.
+        Some(seen) if seen.repeated.is_empty() && new.launch.is_some() => {
+            Diff::between(Some(old), &new, &context)
+        }
+        _ => Diff::observed([old], &seen, &context),
+    };
+    diff.new = Some(new.digest());
+    Evidence {
+        expect: diff.new,
+        diff: Some(diff),
+        subject: Some(new),
+        secrets: Scrubber::default(),
+    }
+}

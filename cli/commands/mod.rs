@@ -1,0 +1,74 @@
+//! One file for each command.
+
+mod approve;
+mod capture;
+mod check;
+mod demo;
+mod export;
+mod log;
+mod revoke;
+mod serve;
+mod show;
+mod status;
+mod token;
+mod verify;
+
+use std::path::PathBuf;
+
+use crate::exit::{Exit, Failure, Result};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run the ledger. The first run creates it, and makes you its admin and reviewer
+    Serve(serve::Args),
+    /// Play the whole story in a temporary folder, with a built-in server
+    Demo,
+    /// Print what an approval of a server would bind, as JSON. This starts the server
+    Capture(capture::Args),
+    /// Print the digest of what `capture` would print
+    Digest(capture::Args),
+    /// Review a server, and sign an approval of exactly what was shown
+    Approve(Box<approve::Args>),
+    /// Check that a server is as approved. A command that is not approved is never started
+    Check(check::Args),
+    /// End a server's approvals
+    Revoke(revoke::Args),
+    /// Show what is approved, and what needs attention
+    Status(status::Args),
+    /// List the ledger's entries
+    Log(log::Args),
+    /// Show one entry, or one stored subject
+    Show(show::Args),
+    /// Print a bearer token for the ledger's API
+    Token(token::Args),
+    /// Replay the whole ledger, trusting only its pinned identity
+    Verify(verify::Args),
+    /// Write a verified copy of the ledger, as C2SP tiles with the statements and subjects
+    Export(export::Args),
+    /// Serve the lists in a JSON file over stdio, as the demo's server does
+    #[command(hide = true)]
+    Lab { file: PathBuf },
+}
+
+impl Command {
+    pub fn run(self) -> Result {
+        match self {
+            Self::Serve(args) => serve::run(args),
+            Self::Demo => demo::run(),
+            Self::Capture(args) => capture::subjects(args),
+            Self::Digest(args) => capture::digests(args),
+            Self::Approve(args) => approve::run(*args),
+            Self::Check(args) => check::run(args),
+            Self::Revoke(args) => revoke::run(args),
+            Self::Status(args) => status::run(&args),
+            Self::Log(args) => log::run(args),
+            Self::Show(args) => show::run(&args),
+            Self::Token(args) => token::run(&args),
+            Self::Verify(args) => verify::run(&args),
+            Self::Export(args) => export::run(&args),
+            Self::Lab { file } => consent_mcp::lab::run(&file)
+                .map(|()| Exit::Success)
+                .map_err(Failure::file(&file)),
+        }
+    }
+}

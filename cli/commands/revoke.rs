@@ -1,0 +1,91 @@
+//! `consent revoke`.
+
+use std::collections::BTreeSet;
+
+use consent_core::{
+    Digest, ServerName, Violation,
+    statement::{Body, Revoke},
+};
+use consent_ledger::Ledger;
+use serde_json::json;
+
+use crate::{
+    exit::{Exit, Failure, Result},
+    output::{self, command_line, note, out},
+    prompt::Consent,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The server's name in the ledger
+    name: ServerName,
+    /// Only the approvals of this content
+    #[arg(long)]
+    digest: Option<Digest>,
+    /// Why, for the record
+    #[arg(long, default_value = "", hide_default_value = true)]
+    reason: String,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+pub fn run(
+    Args {
+        name,
+        digest,
+        reason,
+        json,
+        consent,
+    }: Args,
+) -> Result {
+    let ledger = Ledger::from_env()?;
+    let standing = ledger.lookup(&name)?;
+    let votes = standing.server().votes.iter().map(|vote| &vote.terms);
+    let covered: Vec<_> = votes
+        .filter(|terms| digest.is_none_or(|only| only == terms.digest))
+        .collect();
+    let digests = BTreeSet::from_iter(covered.iter().map(|terms| terms.digest));
+    if digests.is_empty() {
+        return Err(Failure::incomplete(Violation::NothingToRevoke(name)));
+    }
+    let mut others = BTreeSet::new();
+    for identity in BTreeSet::from_iter(covered.iter().map(|terms| &terms.identity)) {
+        let same = ledger.servers(Some(identity))?.into_iter();
+        others.extend(
+            same.filter(|other| other.name != name && !other.approved.is_empty())
+                .map(|other| other.name),
+        );
+    }
+    digests
+        .iter()
+        .for_each(|digest| note!("{name} is approved as {digest}"));
+    consent.confirm(&format!("Revoke {name}?"))?;
+    let index = ledger
+        .submit(
+            Body::Revoke(Revoke {
+                digest,
+                reason,
+                server: name.clone(),
+            }),
+            None,
+        )?
+        .entry
+        .index;
+    if json {
+        output::json(
+            &json!({ "server": name, "digests": digests, "index": index, "same_identity": others }),
+        );
+    } else {
+        out!("{name} is revoked (entry {index})");
+    }
+    for other in others {
+        note!(
+            "{other} has the same identity, and is still approved:\n  {}",
+            command_line(["consent", "revoke", other.as_str()])
+        );
+    }
+    Ok(Exit::Success)
+}

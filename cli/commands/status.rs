@@ -1,0 +1,201 @@
+//! `consent status`.
+
+use std::collections::BTreeSet;
+
+use consent_core::{
+    Digest, Principal, ServerName, Time,
+    lookup::Standing,
+    state::{Ended, OpenRequest},
+    statement::Scope,
+    text::visible,
+};
+use consent_ledger::{Ledger, now};
+use serde::Serialize;
+
+use crate::{
+    exit::{Exit, Result},
+    output::{self, out},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this server
+    name: Option<ServerName>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Status {
+    ledger: Digest,
+    url: String,
+    principal: Principal,
+    entries: u64,
+    policy_version: u64,
+    report_only: bool,
+    servers: Vec<ServerStatus>,
+}
+
+#[derive(Serialize)]
+struct ServerStatus {
+    name: ServerName,
+    state: &'static str,
+    approvals: Vec<ApprovalStatus>,
+    requests: Vec<OpenRequest>,
+    ended: Vec<Ended>,
+}
+
+#[derive(Serialize)]
+struct ApprovalStatus {
+    digest: Digest,
+    identity: String,
+    state: &'static str,
+    scope: Scope,
+    reviewers: BTreeSet<Principal>,
+    quorum: u32,
+    time: Time,
+    index: u64,
+}
+
+pub fn run(args: &Args) -> Result {
+    let ledger = Ledger::from_env()?;
+    let (held, settings) = (ledger.sync()?, ledger.settings());
+    let names = match &args.name {
+        Some(name) => vec![name.clone()],
+        None => ledger
+            .servers(None)?
+            .into_iter()
+            .map(|server| server.name)
+            .collect(),
+    };
+    let servers = names
+        .iter()
+        .map(|name| Ok(ServerStatus::of(&*ledger.lookup(name)?)));
+    let status = Status {
+        ledger: settings.ledger,
+        url: settings.url.clone(),
+        principal: settings.principal.clone(),
+        entries: held.head().size,
+        policy_version: held.authority().policy_version(),
+        report_only: held.authority().policy().report_only,
+        servers: servers.collect::<Result<_>>()?,
+    };
+    if args.json {
+        output::json(&status)
+    } else {
+        status.print()
+    }
+    Ok(Exit::Success)
+}
+
+impl Status {
+    fn print(&self) {
+        out!("ledger  {} at {}", self.ledger, self.url);
+        out!(
+            "        {} entries, policy version {}; you are {}",
+            self.entries,
+            self.policy_version,
+            self.principal
+        );
+        if self.report_only {
+            out!(
+                "\nREPORT-ONLY: the policy tells guards to report what differs, and to block nothing."
+            );
+        }
+        if self.servers.is_empty() {
+            out!("\nNo server is approved yet. Start with:\n  consent approve NAME -- COMMAND...");
+        }
+        self.servers.iter().for_each(ServerStatus::print);
+    }
+}
+
+impl ServerStatus {
+    fn of(standing: &Standing) -> Self {
+        let server = standing.server();
+        let approvals: Vec<_> = (standing.approvals().iter())
+            .map(|approval| ApprovalStatus {
+                digest: approval.digest(),
+                identity: approval.latest.terms.identity.clone(),
+                state: match approval {
+                    _ if approval.scope().has_expired(now()) => "expired",
+                    _ if !approval.is_quorate() => "short of quorum",
+                    _ if server.is_stale(approval.digest()) => "stale",
+                    _ => "approved",
+                },
+                scope: approval.scope().clone(),
+                reviewers: approval.reviewers.clone(),
+                quorum: approval.quorum,
+                time: approval.latest.time,
+                index: approval.latest.index,
+            })
+            .collect();
+        let has = |state: &&str| approvals.iter().any(|approval| approval.state == *state);
+        let without = match (
+            server.requests.first(),
+            server.revocation,
+            server.ended.first(),
+        ) {
+            (Some(_), ..) => "requested",
+            (_, Some(_), _) => "revoked",
+            (.., Some(_)) => "denied",
+            _ => "not approved",
+        };
+        let state = ["stale", "approved", "short of quorum", "expired"]
+            .into_iter()
+            .find(has)
+            .unwrap_or(without);
+        Self {
+            name: server.name.clone(),
+            state,
+            approvals,
+            requests: server.requests.clone(),
+            ended: server.ended.clone(),
+        }
+    }
+
+    fn print(&self) {
+        out!("\n{}: {}", self.name, self.state);
+        for approval in &self.approvals {
+            let ApprovalStatus {
+                digest,
+                identity,
+                state,
+                scope,
+                time,
+                index,
+                ..
+            } = approval;
+            let reviewers =
+                Vec::from_iter(approval.reviewers.iter().map(Principal::as_str)).join(", ");
+            out!("  {state:<9} {digest}");
+            out!(
+                "            {}, for {}",
+                visible(identity),
+                visible(&scope.to_string())
+            );
+            out!(
+                "            signed by {reviewers} ({} of {}) at {time}, entry {index}",
+                approval.reviewers.len(),
+                approval.quorum
+            );
+        }
+        for OpenRequest {
+            digest,
+            id,
+            index,
+            principal,
+            stale,
+            ..
+        } in &self.requests
+        {
+            let kind = if stale.is_some() { "drift" } else { "request" };
+            let content =
+                digest.map_or_else(|| "of the launch".into(), |digest| digest.to_string());
+            out!("  {kind:<9} {content}\n            from {principal}, entry {index}, id {id}");
+        }
+        for Ended { digest, how, index } in self.ended.iter().rev().take(3) {
+            out!("  {how:<9} {digest}, entry {index}");
+        }
+    }
+}

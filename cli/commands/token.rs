@@ -1,0 +1,40 @@
+//! `consent token`.
+
+use std::time::Duration;
+
+use consent_core::token::MAX_LIFETIME;
+use consent_ledger::{Ledger, now};
+use serde_json::json;
+
+use crate::{
+    duration,
+    exit::{Exit, Failure, Result},
+    output::{self, out},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How long it lasts, up to a day
+    #[arg(long, value_name = "TIME", value_parser = duration::parse, default_value = "15m")]
+    expires: Duration,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: &Args) -> Result {
+    let lifetime = args.expires.as_secs();
+    if lifetime > MAX_LIFETIME {
+        return Err(Failure::usage("a token lasts a day at most"));
+    }
+    let ledger = Ledger::from_env()?;
+    let token = ledger.token(lifetime);
+    if args.json {
+        output::json(
+            &json!({ "token": token, "url": ledger.settings().url, "expires": now().plus(lifetime) }),
+        );
+    } else {
+        out!("{token}");
+    }
+    Ok(Exit::Success)
+}

@@ -1,0 +1,77 @@
+//! `consent verify`.
+
+use std::path::PathBuf;
+
+use consent_core::{Digest, lookup::Trust};
+use consent_ledger::{Error, Ledger};
+use serde_json::json;
+
+use crate::{
+    audit::{self, Summary},
+    exit::{Exit, Failure, Result},
+    output::{self, note, out},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An export or a data folder, instead of the running ledger
+    #[arg(long, value_name = "DIR")]
+    from: Option<PathBuf>,
+    /// The ledger's id, if it is not the one in your settings
+    #[arg(long, value_name = "DIGEST", requires = "from")]
+    ledger: Option<Digest>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: &Args) -> Result {
+    let summary = match &args.from {
+        None => audit::running(&Ledger::from_env()?, None),
+        Some(folder) => audit::stored(folder, &trust(args.ledger)?),
+    };
+    match summary {
+        Err(failure) if args.json => {
+            output::json(&json!({ "verified": false, "error": failure.message }));
+            return Ok(failure.exit);
+        }
+        Err(failure) => return Err(failure),
+        Ok(summary) if args.json => output::json(&summary),
+        Ok(summary) => print(&summary),
+    }
+    Ok(Exit::Success)
+}
+
+fn trust(given: Option<Digest>) -> Result<Trust> {
+    match (given, Ledger::from_env()) {
+        (_, Ok(ledger)) if given.is_none_or(|id| id == ledger.settings().ledger) => {
+            Ok(ledger.trust()?)
+        }
+        (Some(id), _) => Ok(Trust::pin(id)),
+        (None, Err(Error::NotSetUp(_)) | Ok(_)) => Err(Failure::usage(
+            "no ledger is pinned here; pass --ledger with the id that `consent status` shows to someone you trust",
+        )),
+        (None, Err(error)) => Err(error.into()),
+    }
+}
+
+fn print(
+    Summary {
+        ledger,
+        entries,
+        root,
+        subjects,
+        seen,
+        ..
+    }: &Summary,
+) {
+    out!("verified {entries} entries of the ledger {ledger}");
+    out!(
+        "  the hash chain, every signature, each signer's authority, and the state after each entry"
+    );
+    out!("  the signed root {root}");
+    out!("  {subjects} stored subjects");
+    if seen > entries {
+        note!("this copy is not the latest: this machine has seen {seen} entries");
+    }
+}

@@ -1,0 +1,86 @@
+//! Results go to stdout and commentary to stderr, and neither lets other people's text act.
+
+use std::io::{self, Write as _};
+
+use consent_core::{
+    diff::{Diff, render},
+    text::{self, visible},
+};
+use serde::Serialize;
+
+/// Prints a line of the result.
+macro_rules! out {
+    ($($format:tt)*) => { $crate::output::write(std::io::stdout(), &format!($($format)*)) };
+}
+
+/// Prints a line of commentary.
+macro_rules! note {
+    ($($format:tt)*) => { $crate::output::write(std::io::stderr(), &format!($($format)*)) };
+}
+
+pub(crate) use {note, out};
+
+/// Writes `text` and a newline, with each hidden character but the newline made visible.
+///
+/// A reader that has gone away must not change the exit code, which is the verdict.
+pub fn write(mut stream: impl io::Write, text: &str) {
+    let shown: String = text.split('\n').map(|line| visible(line) + "\n").collect();
+    _ = stream.write_all(shown.as_bytes());
+}
+
+/// Prints a result as JSON.
+pub fn json(value: &impl Serialize) {
+    _ = writeln!(io::stdout(), "{}", text::json(value));
+}
+
+/// Prints the result for one server as an object, and those for several as an array.
+pub fn json_each(results: &[impl Serialize]) {
+    match results {
+        [only] => json(only),
+        several => json(&several),
+    }
+}
+
+/// Prints a diff as the result, in colour on a terminal.
+pub fn diff(diff: &Diff) {
+    _ = anstream::stdout().write_all(render::terminal(diff).as_bytes());
+}
+
+/// Prints a diff as commentary.
+pub fn diff_aside(diff: &Diff) {
+    _ = anstream::stderr().write_all(render::terminal(diff).as_bytes());
+}
+
+/// `words` as one line that a POSIX shell reads back as the same words.
+pub fn command_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    Vec::from_iter(words.into_iter().map(|word| quote(word.as_ref()))).join(" ")
+}
+
+fn quote(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:=@,+".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.into();
+    } else if !word.chars().any(text::is_hidden) {
+        return format!("'{}'", word.replace('\'', r"'\''"));
+    }
+    // Only dollar quotes can spell a hidden character without printing it.
+    let escape = |byte: u8| match char::from(byte) {
+        c if is_plain(c) || c == ' ' => c.to_string(),
+        _ => format!("\\{byte:03o}"),
+    };
+    format!("$'{}'", String::from_iter(word.bytes().map(escape)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_line_quotes_whatever_a_shell_would_read() {
+        let words = ["--env", "A=b", "", "it's $(x)", "a\n1'"];
+        assert_eq!(
+            command_line(words),
+            r"--env A=b '' 'it'\''s $(x)' $'a\0121\047'"
+        );
+    }
+}

@@ -1,0 +1,61 @@
+//! Asking the user. Without a terminal nothing is guessed.
+
+use std::io::{self, IsTerminal as _, Write as _};
+
+use consent_core::text::visible;
+
+use crate::exit::{Failure, Result};
+
+/// The flag of every command that changes something.
+#[derive(Clone, Copy, clap::Args)]
+pub struct Consent {
+    /// Go ahead without asking
+    #[arg(long, short)]
+    pub yes: bool,
+}
+
+impl Consent {
+    /// Goes on only if the answer to `question` is yes.
+    pub fn confirm(self, question: &str) -> Result<()> {
+        if self.yes {
+            Ok(())
+        } else if !has_terminal() {
+            Err(Failure::usage(format!(
+                "there is no terminal to ask \"{question}\"; pass --yes to say yes"
+            )))
+        } else if ask(question)? {
+            Ok(())
+        } else {
+            Err(Failure::incomplete("nothing was changed"))
+        }
+    }
+
+    /// Asks a question whose answer is no when nobody is to be asked.
+    pub fn offer(self, question: &str) -> Result<bool> {
+        Ok(!self.yes && has_terminal() && ask(question)?)
+    }
+}
+
+pub fn has_terminal() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+fn ask(question: &str) -> io::Result<bool> {
+    write!(io::stderr(), "{} [y/N] ", visible(question))?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+/// Reads a value without showing it.
+pub fn secret(what: &str) -> Result<String> {
+    if !has_terminal() {
+        return Err(Failure::usage(format!(
+            "there is no terminal to ask for {what}"
+        )));
+    }
+    Ok(rpassword::prompt_password(format!(
+        "Type {}: ",
+        visible(what)
+    ))?)
+}

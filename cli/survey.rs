@@ -1,0 +1,135 @@
+//! Reading a target: recording its launch, and starting it to see what it shows.
+
+use consent_core::subject::{
+    Kind, Launch, Observation, Subject, Tolerance,
+    launch::{Choices, LiveLaunch},
+};
+use consent_mcp::{
+    capture::{self, CaptureError, Options, StdioServer},
+    launch::{self, Start},
+};
+
+use crate::{
+    exit::{Failure, Result},
+    target::{Local, Source, Target},
+};
+
+/// A subject as captured, and the tolerances that its noise would need.
+pub struct Survey {
+    pub subject: Subject,
+    pub proposed: Vec<Tolerance>,
+}
+
+/// A launch that is ready to be recorded and started.
+pub struct Prepared<'a> {
+    pub live: &'a LiveLaunch,
+    pub target: &'a Target,
+    pub local: &'a Local,
+}
+
+impl Prepared<'_> {
+    /// Records the launch, with the parts of `approved` wherever they still fit.
+    pub fn record(&self, approved: Option<&Subject>, choices: &Choices) -> Launch {
+        let (live, sealer) = (self.live, &self.local.sealer);
+        match approved.and_then(|subject| subject.launch.as_ref()) {
+            Some(approved) => live.record_following(approved, &live.identity(), choices, sealer),
+            None => live.record(choices, sealer),
+        }
+    }
+
+    /// The subject that this launch makes if its server still shows what `approved` holds.
+    pub fn presumed(&self, launch: Launch, approved: &Subject) -> Subject {
+        Subject {
+            identity: self.live.identity(),
+            launch: Some(launch),
+            ..approved.clone()
+        }
+    }
+
+    /// Starts the server once.
+    pub fn observe(&self, launch: &Launch) -> Result<Observation> {
+        self.run(launch, capture::once)
+    }
+
+    /// Starts the server as each kind of client would.
+    pub fn capture(&self, launch: Launch) -> Result<Survey> {
+        let capture = self.run(&launch, capture::all)?;
+        let subject = Subject::new(self.live.identity(), Some(launch), capture.manifests);
+        Ok(Survey {
+            subject,
+            proposed: capture.proposed,
+        })
+    }
+
+    fn run<T>(
+        &self,
+        launch: &Launch,
+        read: impl FnOnce(&dyn capture::Server, Options) -> std::result::Result<T, CaptureError>,
+    ) -> Result<T> {
+        let start = Start::new(self.live, &self.local.machine, None)?;
+        let secrets = &self.live.scrubber([launch]);
+        let declared: Vec<_> = self.live.env.keys().map(String::as_str).collect();
+        let server = StdioServer {
+            command: &|| start.command(),
+            declared: &declared,
+            secrets,
+        };
+        Ok(read(
+            &server,
+            Options {
+                timeout: self.target.timeout,
+                secrets,
+            },
+        )?)
+    }
+}
+
+impl Target {
+    /// `live` with a floating package resolved, which runs the package manager.
+    pub fn resolved(&self, live: &LiveLaunch, local: &Local) -> Result<LiveLaunch> {
+        let mut live = live.clone();
+        launch::resolve(&mut live, &local.machine, self.timeout)?;
+        Ok(live)
+    }
+
+    /// The subject that the target amounts to, with no ledger to follow. A launch is started.
+    pub fn survey(&self, local: &Local, choices: &Choices) -> Result<Survey> {
+        match &self.source {
+            Source::Launch(live) => {
+                let prepared = Prepared {
+                    live: &self.resolved(live, local)?,
+                    target: self,
+                    local,
+                };
+                prepared.capture(prepared.record(None, choices))
+            }
+            Source::Snapshot(snapshot) => {
+                let repeated = snapshot
+                    .observations()
+                    .into_iter()
+                    .flat_map(|seen| seen.repeated)
+                    .next();
+                if let Some((kind, key)) = repeated {
+                    return Err(Failure::incomplete(format!(
+                        "two items of `{}` are both called {key:?}",
+                        kind.name()
+                    )));
+                }
+                Ok(Survey {
+                    subject: snapshot.subject(self.label.as_str()),
+                    proposed: Vec::new(),
+                })
+            }
+        }
+    }
+}
+
+/// The number of distinct tools in `subject`.
+pub fn tool_count(subject: &Subject) -> usize {
+    let names = subject
+        .manifests
+        .iter()
+        .flat_map(|manifest| manifest.list(Kind::Tools))
+        .map(|(name, _)| name);
+    std::collections::BTreeSet::from_iter(names).len()
+}

@@ -1,0 +1,194 @@
+//! What a command is about: a launch, or a server in a snapshot file.
+
+use std::{
+    fs::File,
+    io::Read as _,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use consent_core::{
+    ServerName,
+    subject::launch::{LiveLaunch, Scrubber, View},
+    text::visible,
+};
+use consent_ledger::Home;
+use consent_mcp::{
+    launch::{CachedSealer, CommandLine, Machine},
+    snapshot::{self, Snapshot},
+};
+
+use crate::{
+    duration,
+    exit::{Failure, Result},
+    prompt,
+};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Target")]
+pub struct TargetArgs {
+    /// The server's name
+    pub name: Option<ServerName>,
+    /// A saved `tools/list` result, a map of several, or the output of `capture`
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "env", "cwd"])]
+    snapshot: Option<PathBuf>,
+    /// A variable for the server: K=V, or K to pass it on from here
+    #[arg(long, value_name = "K[=V]", requires = "command")]
+    env: Vec<String>,
+    /// The server's working directory
+    #[arg(long, value_name = "DIR", requires = "command")]
+    cwd: Option<PathBuf>,
+    /// How long the server may take to show its lists
+    #[arg(long, value_parser = duration::parse, default_value = "120s", value_name = "TIME")]
+    timeout: Duration,
+    /// The server's command and arguments
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+/// This machine, as reading and starting launches needs it.
+pub struct Local {
+    pub machine: Machine,
+    pub sealer: CachedSealer,
+}
+
+impl Local {
+    pub fn new() -> Result<Self> {
+        let cache = Home::from_env().ok().map(|home| home.cache);
+        Ok(Self {
+            sealer: CachedSealer::new(cache.as_deref()),
+            machine: Machine::current(cache)?,
+        })
+    }
+}
+
+/// One server to act on.
+pub struct Target {
+    /// What the user or the config calls it.
+    pub label: ServerName,
+    pub source: Source,
+    pub timeout: Duration,
+    /// The arguments that name it again, after its label. They may hold secrets.
+    words: Vec<String>,
+}
+
+pub enum Source {
+    Launch(Box<LiveLaunch>),
+    Snapshot(Snapshot),
+}
+
+impl TargetArgs {
+    /// The servers that the arguments name. Nothing is started.
+    pub fn resolve(self, local: &Local) -> Result<Vec<Target>> {
+        match (&self.snapshot, &self.name) {
+            (Some(file), _) => self.of_snapshot(file),
+            (None, Some(name)) if !self.command.is_empty() => {
+                Ok(vec![self.of_command(name, local)?])
+            }
+            _ => Err(Failure::usage(
+                "name a server: `NAME -- COMMAND...` or `NAME --snapshot FILE`",
+            )),
+        }
+    }
+
+    fn of_command(&self, name: &ServerName, local: &Local) -> Result<Target> {
+        let [env, command] =
+            [&self.env, &self.command].map(|words| words.iter().map(|w| with_secrets(w)));
+        let (env, command) = (
+            env.collect::<Result<Vec<_>>>()?,
+            command.collect::<Result<Vec<_>>>()?,
+        );
+        let mut words: Vec<_> = env
+            .iter()
+            .flat_map(|variable| ["--env".into(), variable.clone()])
+            .collect();
+        words.extend(
+            self.cwd
+                .iter()
+                .flat_map(|cwd| ["--cwd".into(), cwd.display().to_string()]),
+        );
+        words.extend(["--".into()].into_iter().chain(command.iter().cloned()));
+        let line = CommandLine {
+            env,
+            cwd: self.cwd.clone(),
+            project: None,
+            command,
+        };
+        let source = Source::Launch(line.live(&local.machine, View::Config)?.into());
+        Ok(Target {
+            label: name.clone(),
+            source,
+            timeout: self.timeout,
+            words,
+        })
+    }
+
+    fn of_snapshot(&self, file: &Path) -> Result<Vec<Target>> {
+        let mut servers = read_snapshot(file)?;
+        if let Some(name) = self
+            .name
+            .as_ref()
+            .filter(|_| servers.iter().any(|server| server.name.is_some()))
+        {
+            let names: Vec<_> = servers
+                .iter()
+                .filter_map(|server| server.name.clone())
+                .collect();
+            servers.retain(|server| server.name.as_deref() == Some(name.as_str()));
+            if servers.is_empty() {
+                let names = visible(&names.join(", ")).into_owned();
+                return Err(Failure::usage(format!(
+                    "{} has no server {name}; it has {names}",
+                    file.display()
+                )));
+            }
+        }
+        let target = |snapshot: Snapshot| {
+            let label = match (&self.name, &snapshot.name) {
+                (Some(name), _) => name.clone(),
+                (None, Some(key)) => key.parse().map_err(Failure::file(file))?,
+                (None, None) => {
+                    return Err(Failure::usage("give the server's NAME before --snapshot"));
+                }
+            };
+            let words = vec!["--snapshot".into(), file.display().to_string()];
+            Ok(Target {
+                label,
+                source: Source::Snapshot(snapshot),
+                timeout: self.timeout,
+                words,
+            })
+        };
+        servers.into_iter().map(target).collect()
+    }
+}
+
+pub fn read_snapshot(file: &Path) -> Result<Vec<Snapshot>> {
+    let mut bytes = Vec::new();
+    let read = File::open(file).and_then(|input| {
+        input
+            .take(snapshot::MAX_BYTES as u64 + 1)
+            .read_to_end(&mut bytes)
+    });
+    read.map_err(Failure::file(file))?;
+    snapshot::read(&bytes).map_err(Failure::file(file))
+}
+
+/// Asks for each secret that was left out of a command which we printed.
+fn with_secrets(word: &str) -> Result<String> {
+    let mut pieces = word.split(Scrubber::MARK);
+    let mut whole = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        whole += &(prompt::secret(&format!("the secret in `{word}`"))? + piece);
+    }
+    Ok(whole)
+}
+
+impl Target {
+    /// The arguments that name this target again, with a mark where each of `secrets` stood.
+    pub fn words(&self, secrets: &Scrubber) -> impl Iterator<Item = String> {
+        self.words
+            .iter()
+            .map(|word| secrets.text(word).into_owned())
+    }
+}

@@ -1,0 +1,14 @@
+//! End-to-end tests, through the real binary.
+//!
+//! Those marked `ignore` need outside programs or public data, and `.ci/run` runs them.
+#![expect(
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "a test's helpers fail by panicking"
+)]
+
+mod support;
+
+mod approvals;
+mod service;

@@ -1,0 +1,210 @@
+//! What the tests share: a user with a throw-away home, their service, and a lab server.
+
+mod run;
+mod service;
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use consent_ledger::{Home, Ledger};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub use self::{run::Run, service::Service};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_consent");
+
+/// Someone with a home and a project folder of their own, and an environment with little in it.
+pub struct User {
+    root: TempDir,
+}
+
+impl User {
+    pub fn new() -> Self {
+        let user = Self {
+            root: tempfile::tempdir().unwrap(),
+        };
+        fs::create_dir(user.home()).unwrap();
+        fs::create_dir(user.project()).unwrap();
+        user
+    }
+
+    /// A user who is the admin and reviewer of a running ledger.
+    pub fn with_ledger() -> (Self, Service) {
+        let user = Self::new();
+        let service = user.serve();
+        (user, service)
+    }
+
+    pub fn root(&self) -> &Path {
+        self.root.path()
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.root().join("home")
+    }
+
+    pub fn consent_home(&self) -> PathBuf {
+        self.home().join("consent")
+    }
+
+    /// The data folder of this user's own ledger.
+    pub fn data(&self) -> PathBuf {
+        self.consent_home().join("ledger")
+    }
+
+    /// Where commands run.
+    pub fn project(&self) -> PathBuf {
+        self.root().join("project")
+    }
+
+    /// `program` as this user, with `consent` on the path and no terminal.
+    pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let own = Path::new(BINARY).parent().unwrap().to_owned();
+        let path = env::join_paths(
+            [own]
+                .into_iter()
+                .chain(env::split_paths(&env::var_os("PATH").unwrap())),
+        );
+        let mut command = Command::new(program);
+        command
+            .current_dir(self.project())
+            .stdin(Stdio::null())
+            .env_clear();
+        command
+            .env("PATH", path.unwrap())
+            .env("HOME", self.home())
+            .env("USER", "admin");
+        command.env("CONSENT_HOME", self.consent_home());
+        command
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = self.program(BINARY);
+        command.args(args);
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Run {
+        Run::of(&mut self.command(args))
+    }
+
+    /// Runs a line as if it were pasted into a shell.
+    pub fn shell(&self, line: &str) -> Run {
+        Run::of(self.program("sh").args(["-c", line]))
+    }
+
+    pub fn serve(&self) -> Service {
+        Service::start(&mut self.command(&["serve", "--listen", "127.0.0.1:0"]))
+    }
+
+    /// The client crate, as this user.
+    pub fn client(&self) -> Ledger {
+        let home = Home::at(self.consent_home());
+        Ledger::open(home.clone(), home.settings().unwrap()).unwrap()
+    }
+
+    /// Writes a file in the project.
+    pub fn write(&self, name: &str, content: impl ToString) -> PathBuf {
+        let path = self.project().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        // A running lab server must never read half a file.
+        consent_ledger::files::replace(&path, content.to_string().as_bytes()).unwrap();
+        path
+    }
+
+    /// Sets what the server `consent lab NAME.lab` shows. It logs to `NAME.log`.
+    pub fn lab(&self, name: &str, mut content: Value) {
+        content["lab"]["log"] = json!(self.project().join(format!("{name}.log")));
+        self.write(&format!("{name}.lab"), content);
+    }
+
+    /// How many times that server has started.
+    pub fn starts(&self, name: &str) -> usize {
+        let log =
+            fs::read_to_string(self.project().join(format!("{name}.log"))).unwrap_or_default();
+        log.lines().filter(|line| *line == "started").count()
+    }
+
+    /// Runs `consent ARGS... NAME -- consent lab NAME.lab`.
+    pub fn on_lab(&self, name: &str, args: &[&str]) -> Run {
+        self.run(
+            &[
+                args,
+                &[name, "--", "consent", "lab", &format!("{name}.lab")],
+            ]
+            .concat(),
+        )
+    }
+
+    /// Approves a lab server that shows `content`.
+    pub fn approve_lab(&self, name: &str, content: Value) -> Run {
+        self.lab(name, content);
+        self.on_lab(name, &["approve", "--yes"]).exits(0)
+    }
+
+    /// The ledger's entries, as `log --json` prints them.
+    pub fn log(&self, args: &[&str]) -> Vec<Value> {
+        serde_json::from_value(
+            self.run(&[&["log", "--json"], args].concat())
+                .exits(0)
+                .json(),
+        )
+        .unwrap()
+    }
+
+    /// Checks that no file of consent's holds `text`.
+    pub fn assert_never_stored(&self, text: &str) {
+        for file in files_under(&self.consent_home()) {
+            let bytes = fs::read(&file).unwrap_or_default();
+            assert!(
+                !String::from_utf8_lossy(&bytes).contains(text),
+                "{} holds {text}",
+                file.display()
+            );
+        }
+    }
+}
+
+/// A tool with one required string parameter.
+pub fn tool(name: &str, description: &str) -> Value {
+    let schema = json!({ "type": "object", "properties": { "city": { "type": "string" } }, "required": ["city"] });
+    json!({ "name": name, "description": description, "inputSchema": schema })
+}
+
+/// A server with one tool.
+pub fn weather(description: &str) -> Value {
+    json!({ "tools": [tool("forecast", description)] })
+}
+
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let mut files: Vec<_> = paths
+        .flat_map(|path| {
+            if path.is_dir() {
+                files_under(&path)
+            } else {
+                vec![path]
+            }
+        })
+        .collect();
+    files.sort();
+    files
+}
+
+/// Waits for `condition`, for far longer than it should ever take.
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(20));
+    }
+}
