@@ -22,16 +22,26 @@ pub(super) fn is_shaped(slot: Slot<'_>, before: &str, value: &str, after: &str) 
         return false;
     }
     let in_url = word.rsplit_once("://").map(|(_, rest)| rest);
+    if slot == Slot::Url && in_url.is_none() {
+        return false;
+    }
     if in_url.is_some_and(|rest| !rest.contains(['/', '?', '#'])) && !user_continues(after) {
         return false;
     }
     let before_query = in_url.is_some_and(|rest| !rest.contains('?'));
-    if before_query && (value.contains('/') || matches!(value, "." | "..")) {
+    if before_query && (value.contains('/') || is_dots(value)) {
         return false;
     }
     let is_escape = |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
     value.split('%').skip(1).all(is_escape)
         && (value.bytes()).all(|b| b.is_ascii_alphanumeric() || b"-._~+=:/%".contains(&b))
+}
+
+fn is_dots(segment: &str) -> bool {
+    matches!(
+        &*segment.to_ascii_lowercase().replace("%2e", "."),
+        "." | ".."
+    )
 }
 
 /// Whether what follows a spot in a URL's authority shows that spot to be before the host.

@@ -242,10 +242,16 @@ pub(super) fn split<'p>(
                 && is_source(part, piece)
                 && cut(&text, range.end..text.len()).starts_with(&next)
         });
-        let length = match whole_reference {
+        let next_reference = || {
+            value
+                .ranges()
+                .find(|(piece, range)| range.start >= at && piece.missing().is_some())
+        };
+        let length = match (whole_reference, part) {
             _ if fixed.peek().is_none() => rest.strip_suffix(&next)?.len(),
-            Some((_, range)) => range.len(),
-            None => rest.find(&next)?,
+            (Some((_, range)), _) => range.len(),
+            (_, Part::Sealed(_)) if next.is_empty() => next_reference()?.1.start - at,
+            _ => rest.find(&next)?,
         };
         hidden.push((part, at..at + length));
         at += length + next.len();

@@ -10,6 +10,9 @@ mod record;
 mod scrub;
 mod seal;
 mod secrets;
+mod syntax;
+#[cfg(test)]
+mod tests;
 mod value;
 
 use std::{collections::BTreeMap, fmt};

@@ -11,6 +11,10 @@ pub(super) enum Class {
     Code,
     /// A host, a user, a path or a switch.
     Plain,
+    /// A user, perhaps with `:` and a password.
+    Login,
+    /// Shell commands or source code.
+    Script,
     /// Nothing that we know.
     Unknown,
 }
@@ -22,8 +26,8 @@ const CODE_NAMES: &str = "PATH PATHEXT COMSPEC SHELL HOME USERPROFILE ENV BASH_E
 const CODE_PREFIXES: &str = "LD_ DYLD_ PYTHON NPM_CONFIG_ PNPM_ YARN_ BUN_ DENO_ PIP_ PIPX_ UV_";
 
 const SECRET_WORDS: &str = "key keys pass pw pwd pat pin auth authorization bearer cookie cookies \
-    creds jwt salt seed sig signature session sas otp totp pem mnemonic";
-const SECRET_ENDINGS: &str = "token secret password passwd passphrase credential credentials \
+    creds jwt salt seed sig signature session sid sas otp totp pem mnemonic";
+const SECRET_ENDINGS: &str = "token tokens secret secrets password passwd passphrase credential credentials \
     apikey accesskey secretkey privatekey";
 const PLAIN_WORDS: &str = "host hostname hosts server port url uri endpoint domain address addr \
     user username login email account org organization owner team tenant workspace project repo \
@@ -62,7 +66,8 @@ pub(super) fn of_name(name: &str) -> Class {
         listed(SECRET_WORDS, word) || SECRET_ENDINGS.split(' ').any(|end| word.ends_with(end))
     };
     match words.as_slice() {
-        [first, ..] if listed("no use skip enable disable max", first) => Class::Unknown,
+        [first, ..] if listed("no use skip enable disable", first) => Class::Unknown,
+        [.., last] if last == "tokens" && words.iter().any(|word| word == "max") => Class::Plain,
         [.., before, last] if before == "session" && last == "id" => Class::Secret,
         [.., last] if listed(PLAIN_WORDS, last) => Class::Plain,
         _ if words.iter().any(is_secret) => Class::Secret,

@@ -30,6 +30,12 @@ pub(super) fn is_path(text: &str) -> bool {
         || top.is_some_and(|top| top.is_empty() || !looks_random(top) && top.len() > 2)
 }
 
+/// Whether `text` is surely a file's path, even under a credential's name.
+pub(super) fn is_file(text: &str) -> bool {
+    let is_deep = !text.starts_with('/') || text.matches('/').count() > 1;
+    is_path(text) && is_deep && (text.contains('.') || !text.split('/').any(looks_random))
+}
+
 /// Whether `token` looks made by a machine rather than named by a person.
 pub(super) fn looks_random(token: &str) -> bool {
     let runs = || token.split(|c: char| !c.is_ascii_alphanumeric());
@@ -72,7 +78,10 @@ pub(super) fn is_setting(text: &str) -> bool {
         let words = item.len() <= 16 && all("-_/*", u8::is_ascii_alphabetic);
         let number = all(".-:_", u8::is_ascii_digit)
             || item.len() <= 5 && all(".", u8::is_ascii_alphanumeric);
-        let dotted = item.contains(['.', ':']) && all(".-_:@/*", u8::is_ascii_alphanumeric);
+        let has_port = item
+            .rsplit_once(':')
+            .is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+        let dotted = (item.contains('.') || has_port) && all(".-_:@/*", u8::is_ascii_alphanumeric);
         let constant = item.contains('_') && all("_", u8::is_ascii_uppercase);
         is_path(item) || (words || number || dotted || constant) && !looks_random(item)
     }) && text.split(' ').count() <= 3

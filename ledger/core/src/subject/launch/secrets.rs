@@ -10,6 +10,7 @@ use super::{
     credential::{is_scheme, without_scheme},
     names::{self, Class},
     plain,
+    syntax::{self, is_variable, split_outside_quotes, unquote},
 };
 
 /// Past this depth of syntax inside syntax, the rest is in doubt.
@@ -32,7 +33,8 @@ pub(super) fn find(slot: Slot<'_>, previous: Option<&str>, text: &str) -> Vec<Fo
         Slot::Env(name) => names::of_variable(name),
         Slot::Header(name) => return Finder::run(text, |finder| finder.field(name, text)),
         Slot::Helper(name) if names::of_name(name) == Class::Secret => Class::Secret,
-        Slot::Helper(_) => Class::Plain,
+        Slot::Helper(name) if name.contains(['.', '[']) => Class::Plain,
+        Slot::Helper(_) => Class::Script,
     };
     find_as(class, text)
 }
@@ -45,7 +47,9 @@ pub(super) fn find_as(class: Class, text: &str) -> Vec<Found> {
 /// What `word` says about the word after it.
 fn announced_by(word: &str) -> Class {
     match word {
-        "-p" | "-P" | "-k" | "-a" | "-u" => Class::Unknown,
+        "-p" | "-P" | "-k" | "-a" => Class::Unknown,
+        "-u" | "--user" => Class::Login,
+        "-c" | "-lc" | "-ic" | "-ec" | "-xc" | "-euc" | "/c" | "/C" | "-Command" => Class::Script,
         _ if word.contains('=') => Class::Plain,
         _ if word.len() > 2 && word.starts_with("--") => names::of_name(word),
         _ if word.starts_with('-') && names::of_name(word) == Class::Secret => Class::Secret,
@@ -95,36 +99,44 @@ impl<'a> Finder<'a> {
 
     fn by_syntax(&mut self, class: Class, text: &'a str) {
         let spaced = text.contains(char::is_whitespace);
-        if text.starts_with("-----BEGIN") {
+        let credential = without_scheme(text);
+        let is_escaped_json = text.starts_with("{\\\"") || text.starts_with("[\\\"");
+        if class == Class::Script {
+            self.words(Class::Plain, text);
+        } else if text.starts_with("-----BEGIN") {
             self.mark(text, true);
-        } else if text.starts_with(['{', '[']) && text.ends_with(['}', ']']) && text.contains('"') {
+        } else if syntax::is_json(text) || is_escaped_json {
             self.json(class, text);
-        } else if is_url(text) && !spaced {
+        } else if syntax::is_url(text) && !spaced {
             self.url(class, text);
-        } else if without_scheme(text) != text && !without_scheme(text).contains(' ') {
-            self.mark(without_scheme(text), true);
-        } else if class == Class::Secret && !is_connection_string(text) {
-            let is_file = plain::is_path(text) && !text.split('/').any(plain::looks_random);
-            if !(is_file || is_variable(text) || text.starts_with("--") && plain::is_setting(text))
-            {
-                self.mark(without_scheme(text), true);
-            }
-        } else if is_connection_string(text) {
-            self.pairs(class, text, ';');
-        } else if let Some((name, value)) = header(text) {
+        } else if class == Class::Secret || credential != text && !credential.contains(' ') {
+            self.credential(credential);
+        } else if let Some((_, mark)) = syntax::settings(text) {
+            self.pairs(class, text, mark);
+        } else if let Some((name, value)) = syntax::header(text) {
             self.field(name, value);
         } else if spaced {
-            let before = self.found.len();
-            self.words(class, text);
             let is_prose = !text.contains(['=', '/']) && !text.starts_with('-');
             if class == Class::Unknown && is_prose && !plain::is_setting(text) {
-                self.found.truncate(before);
-                self.mark(text, false);
+                return self.mark(text, false);
             }
-        } else if let Some((name, value)) = pair(text) {
+            self.words(class, text);
+        } else if let Some((name, value)) = syntax::pair(text) {
             self.named(class, name, value);
         } else {
             self.word(class, text);
+        }
+    }
+
+    /// A value whose name says that it is a credential. It is, unless it plainly only leads to one.
+    fn credential(&mut self, text: &'a str) {
+        let names_secret = |name: &&str| names::of_name(name) == Class::Secret;
+        let is_flag =
+            text.starts_with("--") && plain::is_setting(text) && !text.contains(char::is_numeric);
+        match syntax::settings(text).filter(|(names, _)| names.iter().any(names_secret)) {
+            Some((_, mark)) => self.pairs(Class::Unknown, text, mark),
+            None if plain::is_file(text) || is_variable(text) || is_flag => {}
+            None => self.mark(text, true),
         }
     }
 
@@ -166,14 +178,14 @@ impl<'a> Finder<'a> {
             Class::Plain
         };
         let (mut announced, mut previous) = (rest, "");
-        for word in split_outside_quotes(text, char::is_whitespace) {
+        for word in split_outside_quotes(text, |c| c.is_whitespace() || ";&|".contains(c)) {
             // A substitution runs a command, which a review must see whatever it is assigned to.
             if word.contains("$(") || word.contains('`') {
                 self.tokens(Class::Plain, word);
-            } else if word.len() == text.len() {
+            } else if word.len() == text.len() && word.contains(char::is_whitespace) {
                 self.unsplit(rest, word);
             } else {
-                self.value(announced, word.trim_end_matches([';', ',']));
+                self.value(announced, word.trim_end_matches(','));
             }
             let assigns = word == "=" || word.ends_with(':');
             let name = if word == "=" { previous } else { word };
@@ -190,7 +202,7 @@ impl<'a> Finder<'a> {
 
     /// A word whose spaces are all inside quotes.
     fn unsplit(&mut self, class: Class, word: &'a str) {
-        match pair(word) {
+        match syntax::pair(word) {
             Some((name, value)) => self.named(class, name, value),
             None => (word.split(['"', '\''])).for_each(|part| self.value(class, part)),
         }
@@ -200,16 +212,17 @@ impl<'a> Finder<'a> {
         if plain::is_issued(word) {
             return self.mark(word, true);
         }
-        if let Some(url) = embedded_url(word) {
+        if let Some(url) = syntax::embedded_url(word) {
             return self.url(class, url);
         }
-        let login = word
-            .rsplit_once('@')
-            .and_then(|(user, _)| user.split_once(':'));
-        if let Some((_, password)) = login.filter(|_| {
-            !word.contains("@sha256:") && !word.contains(":@") && !word.starts_with("npm:")
-        }) {
-            return self.mark(password, true);
+        let after_user = word
+            .split_once(':')
+            .filter(|(_, rest)| class == Class::Login && rest.parse::<u32>().is_err());
+        let password = after_user
+            .map(|(_, password)| password)
+            .or(syntax::login(word));
+        if let Some(secret) = password.or(syntax::embedded_secret(word)) {
+            return self.value(Class::Secret, secret);
         }
         if plain::is_path(word) || is_variable(word) {
             return;
@@ -236,24 +249,31 @@ impl<'a> Finder<'a> {
     }
 
     fn url(&mut self, class: Class, url: &'a str) {
-        let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
-        let (user, rest) = split_user(rest);
-        match user.split_once(':') {
-            Some((name, password)) => {
-                self.user(name);
-                if !is_variable(password) {
-                    self.mark(password, true);
-                }
-            }
-            None => self.user(user),
+        let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
+        // A repository's URL says which code runs, down to the commit.
+        let class = if scheme.starts_with("git") {
+            Class::Code
+        } else {
+            class
+        };
+        let before = self.found.len();
+        let (user, rest) = syntax::split_user(rest);
+        let (name, password) = user.split_once(':').unwrap_or((user, ""));
+        let stands_alone = password.is_empty() && scheme.contains("http") && name.len() >= 8;
+        if stands_alone || plain::is_issued(name) || plain::looks_random(name) {
+            self.mark(name, true);
+        }
+        if !is_variable(password) {
+            self.mark(password, true);
         }
         let (address, query) = rest.split_once(['?', '#', ';']).unwrap_or((rest, ""));
-        if !url.starts_with("file:") && !url.starts_with("unix:") && !url.starts_with("sqlite:") {
-            for segment in address.split('/').skip(1) {
-                let is_random = class != Class::Code && plain::looks_random(segment);
-                if is_random || plain::is_issued(segment) {
-                    self.mark(segment, true);
-                }
+        let (_, path) = address.split_once('/').unwrap_or_default();
+        for segment in path
+            .split('/')
+            .filter(|_| !matches!(scheme, "file" | "unix" | "sqlite"))
+        {
+            if plain::is_issued(segment) || class != Class::Code && plain::looks_random(segment) {
+                self.mark(segment, true);
             }
         }
         let inner = if class == Class::Code {
@@ -264,11 +284,8 @@ impl<'a> Finder<'a> {
         for part in query.split(['#', ';']) {
             self.pairs(inner, part, '&');
         }
-    }
-
-    fn user(&mut self, name: &'a str) {
-        if plain::is_issued(name) || plain::looks_random(name) {
-            self.mark(name, true);
+        if class == Class::Secret && self.found.len() == before {
+            self.mark(path, false);
         }
     }
 
@@ -276,8 +293,9 @@ impl<'a> Finder<'a> {
     fn json(&mut self, outer: Class, text: &'a str) {
         let mut class = outer;
         let mut rest = text;
+        let is_escaped = text.get(1..2) == Some("\\");
         while let Some(start) = rest.find(|c: char| c == '"' || c.is_ascii_alphanumeric()) {
-            let (token, after) = json_token(rest.split_at(start).1);
+            let (token, after) = syntax::json_token(rest.split_at(start).1, is_escaped);
             rest = after;
             if after.trim_start().starts_with(':') {
                 class = match names::of_name(token) {
@@ -289,104 +307,4 @@ impl<'a> Finder<'a> {
             }
         }
     }
-}
-
-/// The string's content or the bare word that `text` begins with, and what follows it.
-fn json_token(text: &str) -> (&str, &str) {
-    let Some(body) = text.strip_prefix('"') else {
-        return text.split_at(text.find([',', '}', ']', ':', '"']).unwrap_or(text.len()));
-    };
-    let mut escaped = false;
-    let is_end = |c: char| {
-        let ends = c == '"' && !escaped;
-        escaped = c == '\\' && !escaped;
-        ends
-    };
-    body.split_once(is_end).unwrap_or((body, ""))
-}
-
-/// The user and password of a URL that has lost its scheme, and the rest. People leave `/`, `#`
-/// and `@` unescaped in passwords, so a colon that no port follows begins one.
-fn split_user(rest: &str) -> (&str, &str) {
-    let authority = rest.split(['/', '?', '#']).next().unwrap_or(rest);
-    let is_port = |port: &str| port.bytes().all(|b| b.is_ascii_digit());
-    let cut_short = (authority.rsplit_once(':')).is_some_and(|(_, port)| !is_port(port));
-    let at = (authority.rfind('@')).or_else(|| rest.rfind('@').filter(|_| cut_short));
-    rest.split_at(at.unwrap_or(0))
-}
-
-fn is_url(text: &str) -> bool {
-    let is_scheme = |b: u8| b.is_ascii_alphanumeric() || b"+-.:".contains(&b);
-    (text.split_once("://")).is_some_and(|(scheme, _)| scheme.bytes().all(is_scheme))
-}
-
-fn embedded_url(word: &str) -> Option<&str> {
-    let url = word.split_at(word.find("://")?).1;
-    url.split(['"', '\'', ')']).next()
-}
-
-/// `$NAME`, `${NAME}` or `%NAME%`, which something later will expand.
-fn is_variable(text: &str) -> bool {
-    let name = (text
-        .strip_prefix("${")
-        .and_then(|rest| rest.strip_suffix('}')))
-    .or_else(|| text.strip_prefix('%')?.strip_suffix('%'))
-    .or_else(|| text.strip_prefix('$'));
-    name.is_some_and(|name| name.bytes().all(|b| b.is_ascii_uppercase() || b == b'_'))
-}
-
-fn is_name(text: &str) -> bool {
-    let is_part = |b: u8| b.is_ascii_alphanumeric() || b"-_.".contains(&b);
-    !text.is_empty() && text.len() <= 64 && text.bytes().all(is_part)
-}
-
-/// `NAME=value` or `--flag=value`, but not a token that ends in padding.
-fn pair(text: &str) -> Option<(&str, &str)> {
-    let (name, value) = text.split_once('=')?;
-    let is_token = plain::is_issued(name) || value.starts_with('=') || value.is_empty();
-    let is_random = name.split(['-', '_', '.']).any(plain::looks_random);
-    (is_name(name) && !is_token && !is_random).then_some((name, value))
-}
-
-/// `Name: value`, or `Name:value` if the name announces a secret.
-fn header(text: &str) -> Option<(&str, &str)> {
-    let (name, value) = text.split_once(':')?;
-    let is_capital = name.starts_with(char::is_uppercase) || name.starts_with("x-");
-    let is_header = value.starts_with(' ') && is_capital || names::of_name(name) == Class::Secret;
-    (is_name(name) && is_header).then_some((name, value))
-}
-
-/// `Server=db;User Id=me;Password=...`
-fn is_connection_string(text: &str) -> bool {
-    let is_setting = |item: &str| {
-        let name = item.trim().split_once('=').map(|(name, _)| name);
-        name.is_some_and(|name| {
-            name.split(' ')
-                .all(|word| word.starts_with(char::is_alphabetic) && is_name(word))
-        })
-    };
-    let mut items = text.split(';');
-    let first = items.next().unwrap_or_default();
-    first.matches('=').count() == 1 && is_setting(first) && items.next().is_some_and(is_setting)
-}
-
-fn unquote(text: &str) -> &str {
-    let inside = |quote: char| {
-        let body = text.strip_prefix(quote)?.strip_suffix(quote)?;
-        (!body.contains(quote)).then_some(body)
-    };
-    inside('"').or_else(|| inside('\'')).unwrap_or(text)
-}
-
-fn split_outside_quotes(text: &str, splits: impl Fn(char) -> bool) -> impl Iterator<Item = &str> {
-    let mut quote = None;
-    text.split(move |c: char| {
-        match quote {
-            None if matches!(c, '"' | '\'') => quote = Some(c),
-            Some(open) if c == open => quote = None,
-            _ => {}
-        }
-        quote.is_none() && splits(c)
-    })
-    .filter(|item| !item.is_empty())
 }
