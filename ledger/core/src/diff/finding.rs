@@ -97,6 +97,7 @@ rules! {
     LookAlike "look-alike" "A name can be mistaken for another.",
     NameRepeated "name-repeated" "Two items of one list share a name.",
     LockTampered "lock-tampered" "A lockfile's content does not agree with its digests or proofs.",
+    NotApproved "not-approved" "A check found no approval in force for the server, or could not finish.",
     IdentityChanged "identity-changed" "Another package, endpoint or script has the server's name.",
     LaunchRisk "launch-risk" "The launch runs unreviewed code, or gives up a protection.",
     LaunchChanged "launch-changed" "The command, an argument, a variable or the endpoint changed.",

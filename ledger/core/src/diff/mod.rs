@@ -74,8 +74,15 @@ pub enum Basis {
     Lint,
     /// One subject, with nothing after it.
     Removal,
-    /// A lockfile's entry that failed verification.
-    Lock,
+    /// No sides: only why a server or a lockfile was refused.
+    Refusal,
+}
+
+impl Basis {
+    /// Whether such a diff has changes to show, beyond its findings.
+    pub fn has_changes(self) -> bool {
+        !matches!(self, Self::Lint | Self::Refusal)
+    }
 }
 
 /// The review of one server.
@@ -219,13 +226,10 @@ impl Diff {
         }
     }
 
-    /// A lockfile that failed verification, for the `reason` given.
-    pub fn tampered(reason: &str, context: &Context<'_>) -> Self {
-        let mut diff = Self::of(Vec::new(), 0, Basis::Lock, "", context);
-        diff.remark(
-            Action::Changed,
-            Finding::new(Rule::LockTampered, Level::Critical, reason),
-        );
+    /// A refusal with nothing to compare, so that it can stand in a report beside diffs.
+    pub fn refusal(finding: Finding, context: &Context<'_>) -> Self {
+        let mut diff = Self::of(Vec::new(), 0, Basis::Refusal, "", context);
+        diff.remark(Action::Changed, finding);
         diff
     }
 
@@ -277,8 +281,8 @@ impl Diff {
     /// Adds a finding about the server as a whole.
     fn remark(&mut self, action: Action, finding: Finding) {
         let name = Some(self.server.as_str().into());
-        let old = name.as_ref().filter(|_| action != Action::Added);
-        let new = name.as_ref().filter(|_| action != Action::Removed);
+        let old = name.as_ref().filter(|_| action == Action::Removed);
+        let new = name.as_ref().filter(|_| action == Action::Added);
         let change = Change::new(&At::named("server"), old, new).with([finding]);
         let group = Group::new(None, "subject", action, vec![change]);
         let place = self

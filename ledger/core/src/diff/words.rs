@@ -2,9 +2,9 @@
 
 use imara_diff::{Algorithm, Diff, InternedInput};
 
-/// Past this many words on a side, what lies between the texts' common start and end is shown as
-/// replaced whole, which keeps the time linear.
-const MOST_WORDS: usize = 20_000;
+/// Comparing is quadratic at worst. So past this many words between the texts' common start and
+/// end, whole sentences are compared, and past this many sentences all of it counts as replaced.
+const MOST_PIECES: usize = 4000;
 
 /// A run of text in a comparison.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,10 +17,14 @@ pub enum Span<'a> {
 
 /// Compares two texts word by word. The spans, in order, spell out both.
 pub fn words<'a>(old: &'a str, new: &'a str) -> Vec<Span<'a>> {
-    let (before, after) = (Words::of(old), Words::of(new));
+    let (mut before, mut after) = (Words::of(old), Words::of(new));
+    let found = differing(&before, &after).or_else(|_| {
+        (before, after) = (Words::sentences(old), Words::sentences(new));
+        differing(&before, &after)
+    });
     let is_scrap = |text: &str| text.len() <= 8 && !text.contains([' ', '"']);
     let mut hunks: Vec<[usize; 4]> = Vec::new();
-    for hunk in differing(&before, &after) {
+    for hunk in found.unwrap_or_else(|whole| vec![whole]) {
         match hunks.last_mut() {
             // A space or a short word that happens to be shared would cut one edit into scraps.
             Some(last) if is_scrap(before.slice(last[1], hunk[0]).trim()) => {
@@ -44,8 +48,9 @@ pub fn words<'a>(old: &'a str, new: &'a str) -> Vec<Span<'a>> {
     spans
 }
 
-/// The ranges of words that differ: start and end in the old text, then in the new.
-fn differing(before: &Words<'_>, after: &Words<'_>) -> Vec<[usize; 4]> {
+/// The ranges of words that differ: start and end in the old text, then in the new. If there
+/// are too many to compare, the one range that holds them all.
+fn differing(before: &Words<'_>, after: &Words<'_>) -> Result<Vec<[usize; 4]>, [usize; 4]> {
     let same = |(a, b): &(&str, &str)| a == b;
     let start = before.iter().zip(after.iter()).take_while(same).count();
     let ends = before
@@ -55,8 +60,8 @@ fn differing(before: &Words<'_>, after: &Words<'_>) -> Vec<[usize; 4]> {
         .zip(after.iter().skip(start).rev());
     let end = ends.take_while(same).count();
     let (old_end, new_end) = (before.len() - end, after.len() - end);
-    if old_end.max(new_end) - start > MOST_WORDS {
-        return vec![[start, old_end, start, new_end]];
+    if old_end.max(new_end) - start > MOST_PIECES {
+        return Err([start, old_end, start, new_end]);
     }
     let mut input = InternedInput::default();
     input.update_before(before.iter().skip(start));
@@ -71,9 +76,9 @@ fn differing(before: &Words<'_>, after: &Words<'_>) -> Vec<[usize; 4]> {
             hunk.after.end,
         ]
     });
-    hunks
+    Ok(hunks
         .map(|hunk| hunk.map(|word| start + word as usize))
-        .collect()
+        .collect())
 }
 
 /// A text cut into words, runs of spaces and single marks. A host or a path is one word.
@@ -98,6 +103,15 @@ impl<'a> Words<'a> {
             let previous = std::mem::replace(&mut last, class);
             (last.is_none() || last != previous).then_some(at)
         });
+        Self {
+            text,
+            starts: starts.collect(),
+        }
+    }
+
+    fn sentences(text: &'a str) -> Self {
+        let ends = text.match_indices(['.', '\n']).map(|(at, _)| at + 1);
+        let starts = [0].into_iter().chain(ends).filter(|&at| at < text.len());
         Self {
             text,
             starts: starts.collect(),
@@ -137,6 +151,20 @@ mod tests {
                 Span::Same(" file from disk."),
                 Span::Differs("", " Then mail it."),
             ]
+        );
+    }
+
+    #[test]
+    fn a_very_long_text_is_compared_by_sentence() {
+        let middle = "Nothing to see here at all. ".repeat(1000);
+        let (old, new) = (format!("One.{middle}Two."), format!("Uno.{middle}Dos."));
+        let spans = words(&old, &new);
+        assert_eq!(
+            (spans[0], spans[2]),
+            (
+                Span::Differs("One.", "Uno."),
+                Span::Differs(" Two.", " Dos.")
+            )
         );
     }
 

@@ -42,7 +42,7 @@ fn section(diff: &Diff) -> String {
             "- {stress}{level}{stress} {rule} in {place}: {message}"
         );
     }
-    if !diff.is_empty() && diff.basis != Basis::Lint {
+    if !diff.is_empty() && diff.basis.has_changes() {
         let mut page = Page::default();
         details::write(&mut page, diff);
         let body = page.finish();
@@ -57,11 +57,14 @@ fn section(diff: &Diff) -> String {
             "\n<details{open}><summary>Every change</summary>\n\n{fence}diff{body}{fence}\n\n</details>"
         );
     }
-    _ = writeln!(out, "\n{}", overview::totals(diff));
+    if diff.basis != Basis::Refusal {
+        _ = writeln!(out, "\n{}", overview::totals(diff));
+    }
     out
 }
 
-fn code(text: &str) -> String {
+/// `text` as a code span, in which nothing is markup.
+pub fn code(text: &str) -> String {
     let text = visible(text);
     let ticks = "`".repeat(longest_run(&text) + 1);
     let pad = if ticks.len() > 1 || text.is_empty() {

@@ -11,7 +11,7 @@ mod sarif;
 
 use self::page::{Page, Tone};
 pub use self::{
-    markdown::markdown,
+    markdown::{code, markdown},
     overview::{Headline, headlines},
     sarif::sarif,
 };
@@ -63,10 +63,10 @@ pub fn terminal(diff: &Diff) -> String {
         ];
         page.marked('!', Some(headline.level), 0, &spans);
     }
-    if diff.basis != Basis::Lint {
+    if diff.basis.has_changes() {
         details::write(&mut page, diff);
     }
-    if diff.basis != Basis::Lock {
+    if diff.basis != Basis::Refusal {
         page.blank();
         page.line(0, &[(Tone::Plain, &overview::totals(diff))]);
     }

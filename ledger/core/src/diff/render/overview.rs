@@ -34,7 +34,7 @@ pub(super) fn verdict(diff: &Diff) -> String {
         Basis::Lint => "findings",
         Basis::First => "new",
         Basis::Removal => "removed",
-        Basis::Lock => "failed verification",
+        Basis::Refusal => "refused",
         _ if diff.is_empty() => "no changes",
         Basis::Launch => "launch changed, so not started",
         Basis::Subjects | Basis::Observation => "changed",
@@ -68,7 +68,7 @@ pub(super) fn facts(diff: &Diff) -> Vec<(&'static str, String)> {
 
 pub(super) fn consequence(diff: &Diff) -> Option<&'static str> {
     match diff.basis {
-        Basis::Lint | Basis::Lock => None,
+        Basis::Lint | Basis::Refusal => None,
         _ if diff.is_empty() => None,
         _ if diff.expands.is_empty() => {
             Some("Expands access: no sign of it in what the server declares")

@@ -214,9 +214,8 @@ fn has_any(root: &Value, schema: &View<'_>, keywords: &[&str]) -> bool {
         .get("items")
         .map(|items| View::of(root, items))
         .unwrap_or_default();
-    let values = keywords
+    let mut values = keywords
         .iter()
         .filter_map(|keyword| schema.get(keyword).or(elements.get(keyword)));
-    let mut patterns = values.map(|value| value.as_str().map(|text| text.trim_matches(['^', '$'])));
-    patterns.any(|pattern| !matches!(pattern, Some("" | ".*" | ".+")))
+    values.any(|value| !matches!(value.as_str(), Some("" | ".*" | ".+" | "^.*$" | "^.+$")))
 }
