@@ -39,6 +39,14 @@ pub fn parse_end(text: &str) -> Result<Time, Expected> {
     })
 }
 
+/// `seconds` in the largest unit of which there are two or more.
+pub fn rough(seconds: u64) -> String {
+    let units = [(86_400, "days"), (3600, "hours"), (60, "minutes")];
+    let unit = units.into_iter().find(|(length, _)| seconds >= 2 * length);
+    let (length, name) = unit.unwrap_or((1, if seconds == 1 { "second" } else { "seconds" }));
+    format!("{} {name}", seconds / length)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

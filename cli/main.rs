@@ -4,9 +4,11 @@ mod audit;
 mod commands;
 mod duration;
 mod exit;
+mod format;
 mod history;
 mod output;
 mod prompt;
+mod records;
 mod survey;
 mod target;
 

@@ -43,12 +43,20 @@ pub fn json_each(results: &[impl Serialize]) {
 
 /// Prints a diff as the result, in colour on a terminal.
 pub fn diff(diff: &Diff) {
-    _ = anstream::stdout().write_all(render::terminal(diff).as_bytes());
+    let text = render::terminal(diff, width(io::stdout()));
+    _ = anstream::stdout().write_all(text.as_bytes());
 }
 
 /// Prints a diff as commentary.
 pub fn diff_aside(diff: &Diff) {
-    _ = anstream::stderr().write_all(render::terminal(diff).as_bytes());
+    let text = render::terminal(diff, width(io::stderr()));
+    _ = anstream::stderr().write_all(text.as_bytes());
+}
+
+/// The columns to wrap at, if `stream` is a terminal. Longer lines are hard to read.
+fn width(stream: impl io::IsTerminal) -> Option<usize> {
+    let columns = || terminal_size::terminal_size().map_or(80, |(width, _)| usize::from(width.0));
+    stream.is_terminal().then(|| columns().min(110))
 }
 
 /// `words` as one line that a POSIX shell reads back as the same words.

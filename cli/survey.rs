@@ -7,6 +7,7 @@ use consent_core::subject::{
 use consent_mcp::{
     capture::{self, CaptureError, Options, StdioServer},
     launch::{self, Start},
+    snapshot::{Content, Snapshot},
 };
 
 use crate::{
@@ -103,25 +104,25 @@ impl Target {
                 };
                 prepared.capture(prepared.record(None, choices))
             }
-            Source::Snapshot(snapshot) => {
-                let repeated = snapshot
-                    .observations()
-                    .into_iter()
-                    .flat_map(|seen| seen.repeated)
-                    .next();
-                if let Some((kind, key)) = repeated {
-                    return Err(Failure::incomplete(format!(
-                        "two items of `{}` are both called {key:?}",
-                        kind.name()
-                    )));
-                }
-                Ok(Survey {
-                    subject: snapshot.subject(self.label.as_str()),
-                    proposed: Vec::new(),
-                })
-            }
+            Source::Snapshot(snapshot) => Ok(Survey {
+                subject: subject_of(snapshot, self.label.as_str())?,
+                proposed: Vec::new(),
+            }),
         }
     }
+}
+
+/// The subject of a snapshot, which cannot hold two items of one name.
+pub fn subject_of(snapshot: &Snapshot, name: &str) -> Result<Subject> {
+    if let Content::Observed { seen, .. } = &snapshot.content
+        && let Some((kind, key)) = seen.repeated.first()
+    {
+        return Err(Failure::incomplete(format!(
+            "two items of `{}` are both called {key:?}",
+            kind.name()
+        )));
+    }
+    Ok(snapshot.subject(name))
 }
 
 /// The number of distinct tools in `subject`.

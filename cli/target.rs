@@ -68,6 +68,8 @@ pub struct Target {
     pub label: ServerName,
     pub source: Source,
     pub timeout: Duration,
+    /// The config or snapshot that it is in.
+    pub file: Option<PathBuf>,
     /// The arguments that name it again, after its label. They may hold secrets.
     words: Vec<String>,
 }
@@ -118,6 +120,7 @@ impl TargetArgs {
         Ok(Target {
             label: name.clone(),
             source,
+            file: None,
             timeout: self.timeout,
             words,
         })
@@ -155,6 +158,7 @@ impl TargetArgs {
             Ok(Target {
                 label,
                 source: Source::Snapshot(snapshot),
+                file: Some(file.into()),
                 timeout: self.timeout,
                 words,
             })

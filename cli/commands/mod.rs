@@ -4,7 +4,10 @@ mod approve;
 mod capture;
 mod check;
 mod demo;
+mod diff;
 mod export;
+mod lint;
+mod lock;
 mod log;
 mod revoke;
 mod serve;
@@ -27,10 +30,16 @@ pub enum Command {
     Capture(capture::Args),
     /// Print the digest of what `capture` would print
     Digest(capture::Args),
+    /// Show what changed between two snapshots, riskiest first
+    Diff(diff::Args),
+    /// Look for poisoned text and risky parameters in a server. This starts it
+    Lint(lint::Args),
     /// Review a server, and sign an approval of exactly what was shown
     Approve(Box<approve::Args>),
     /// Check that a server is as approved. A command that is not approved is never started
     Check(check::Args),
+    /// Write this project's approvals and their proofs to a file, for `check --lock`
+    Lock(lock::Args),
     /// End a server's approvals
     Revoke(revoke::Args),
     /// Show what is approved, and what needs attention
@@ -57,8 +66,11 @@ impl Command {
             Self::Demo => demo::run(),
             Self::Capture(args) => capture::subjects(args),
             Self::Digest(args) => capture::digests(args),
+            Self::Diff(args) => diff::run(&args),
+            Self::Lint(args) => lint::run(args),
             Self::Approve(args) => approve::run(*args),
             Self::Check(args) => check::run(args),
+            Self::Lock(args) => lock::run(args),
             Self::Revoke(args) => revoke::run(args),
             Self::Status(args) => status::run(&args),
             Self::Log(args) => log::run(args),

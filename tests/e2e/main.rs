@@ -11,4 +11,6 @@
 mod support;
 
 mod approvals;
+mod lock;
+mod review;
 mod service;

@@ -24,6 +24,7 @@ use crate::{
     exit::{Exit, Failure, Result},
     output::{self, note, out},
     prompt::{Consent, has_terminal},
+    records::Neighbours,
     survey::{Prepared, Survey, tool_count},
     target::{Local, Source, Target, TargetArgs},
 };
@@ -285,12 +286,14 @@ impl<'a> Review<'a> {
             return Err(Failure::incomplete(message));
         }
         let olds = || self.earlier.iter().map(|found| found.content.subject());
+        let neighbours = Neighbours::in_ledger(self.ledger);
         let mut diff = Diff::nearest(
             olds(),
             subject,
             &Context {
                 server: name.as_str(),
-                ..Context::default()
+                scope: None,
+                others: &neighbours.list(),
             },
         );
         let nearest = self

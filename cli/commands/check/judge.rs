@@ -1,5 +1,7 @@
 //! Judging one target: its launch first, and only then what its server shows.
 
+use std::cell::OnceCell;
+
 use consent_core::{
     Digest,
     diff::{self, Context, Diff},
@@ -12,12 +14,13 @@ use consent_core::{
     text::clip,
     verdict::{Approved, Nearest, Reason, Refused, Seen, Verdict},
 };
-use consent_ledger::{Ledger, now};
+use consent_ledger::now;
 
 use super::{Finding, Report};
 use crate::{
     exit::Result,
     output::{command_line, note},
+    records::{Neighbours, Records},
     survey::Prepared,
     target::{Local, Source, Target},
 };
@@ -26,7 +29,10 @@ use crate::{
 const MAX_FIELDS: usize = 50;
 
 pub struct Checker<'a> {
-    pub ledger: &'a Ledger,
+    pub records: &'a Records,
+    /// Fetched for the first diff.
+    pub neighbours: OnceCell<Neighbours>,
+    pub may_start: bool,
     pub local: &'a Local,
     pub environment: Option<&'a str>,
 }
@@ -44,12 +50,15 @@ struct Evidence {
 
 impl Checker<'_> {
     pub fn check(&self, target: &Target) -> Result<Report> {
+        if let Some(report) = self.unlocked(target) {
+            return Ok(report);
+        }
         match &target.source {
             Source::Launch(live) => self.check_launch(target, live),
             Source::Snapshot(snapshot) => {
                 let observations = snapshot.observations();
-                let standing = self.ledger.lookup(&target.label)?;
-                let refused = match self.ledger.judge(
+                let standing = self.records.lookup(&target.label)?;
+                let refused = match self.records.judge(
                     &standing,
                     &Seen::snapshot(&observations).environment(self.environment),
                 )? {
@@ -64,15 +73,19 @@ impl Checker<'_> {
                     let differing = observations
                         .iter()
                         .find(|seen| !old.mismatches(seen, false).is_empty());
-                    changed(&standing, nearest, subject, differing)
+                    self.changed(&standing, nearest, subject.clone(), differing)
                 });
-                Ok(self.refusal(target, &standing, &refused, evidence.unwrap_or_default()))
+                let evidence = evidence.unwrap_or_else(|| Evidence {
+                    diff: self.first_look(target, &subject, &refused),
+                    ..Evidence::default()
+                });
+                Ok(self.refusal(target, &standing, &refused, evidence))
             }
         }
     }
 
     fn check_launch(&self, target: &Target, live: &LiveLaunch) -> Result<Report> {
-        let (ledger, local) = (self.ledger, self.local);
+        let (ledger, local) = (self.records, self.local);
         // Resolving a version runs the package manager, so all else must be approved first.
         let mut held = live.clone();
         held.package
@@ -81,7 +94,7 @@ impl Checker<'_> {
         let (standing, verdict) =
             ledger.find(&target.label, &live.identity(), &self.seen(&held))?;
         let (live, verdict) = match verdict {
-            Verdict::Approved(_) if live.package.is_some() => {
+            Verdict::Approved(_) if live.package.is_some() && self.may_start => {
                 let resolved = target.resolved(live, local)?;
                 let verdict = ledger.judge(&standing, &self.seen(&resolved))?;
                 (resolved, verdict)
@@ -94,13 +107,20 @@ impl Checker<'_> {
             local,
         };
         let approved = match verdict {
-            Verdict::Approved(approved) => approved,
+            Verdict::Approved(approved) if self.may_start => approved,
+            Verdict::Approved(approved) => {
+                return Ok(approval(
+                    &standing,
+                    &approved,
+                    "the launch alone, with nothing started",
+                ));
+            }
             Verdict::Refused(refused) => {
                 return Ok(self.refusal(
                     target,
                     &standing,
                     &refused,
-                    unstarted(&prepared, &standing, &refused),
+                    self.unstarted(&prepared, &standing, &refused),
                 ));
             }
         };
@@ -126,7 +146,7 @@ impl Checker<'_> {
             .as_deref()
             .filter(|nearest| nearest.launch.is_empty());
         let evidence =
-            evidence.map(|nearest| recaptured(&prepared, &standing, nearest, &observation));
+            evidence.map(|nearest| self.recaptured(&prepared, &standing, nearest, &observation));
         let evidence = Evidence {
             secrets: live.scrubber([&launch]),
             ..evidence.unwrap_or_default()
@@ -205,6 +225,9 @@ impl Checker<'_> {
 
     /// The verdict stands whether or not the ledger takes the report.
     fn record_drift(&self, standing: &Standing, nearest: &Nearest, subject: Option<&Subject>) {
+        let Records::Ledger(ledger) = self.records else {
+            return;
+        };
         let (approved, digest) = (nearest.found.content.digest(), subject.map(Subject::digest));
         let mut open = standing
             .server()
@@ -226,7 +249,7 @@ impl Checker<'_> {
             fields,
             server: standing.name().clone(),
         };
-        if let Err(error) = self.ledger.submit(Body::Drift(drift), subject) {
+        if let Err(error) = ledger.submit(Body::Drift(drift), subject) {
             note!("warning: the drift could not be recorded: {error}");
         }
     }
@@ -251,99 +274,108 @@ fn approval(standing: &Standing, approved: &Approved, what: &str) -> Report {
     }
 }
 
-/// The evidence against a launch that was not started.
-fn unstarted(prepared: &Prepared<'_>, standing: &Standing, refused: &Refused) -> Evidence {
-    let old = refused
-        .nearest
-        .as_ref()
-        .map(|nearest| nearest.found.content.subject());
-    let launch = prepared.record(old, &Choices::default());
-    let secrets = prepared.live.scrubber(
-        old.and_then(|old| old.launch.as_ref())
-            .into_iter()
-            .chain([&launch]),
-    );
-    let evidence = refused.nearest.as_deref().zip(old).map(|(nearest, old)| {
-        // Launch values leave a machine only when its user sends them.
+impl Checker<'_> {
+    /// The evidence against a launch that was not started.
+    fn unstarted(
+        &self,
+        prepared: &Prepared<'_>,
+        standing: &Standing,
+        refused: &Refused,
+    ) -> Evidence {
+        let old = refused
+            .nearest
+            .as_ref()
+            .map(|nearest| nearest.found.content.subject());
+        let launch = prepared.record(old, &Choices::default());
+        let secrets = prepared.live.scrubber(
+            old.and_then(|old| old.launch.as_ref())
+                .into_iter()
+                .chain([&launch]),
+        );
+        let evidence = refused.nearest.as_deref().zip(old).map(|(nearest, old)| {
+            // Launch values leave a machine only when its user sends them.
+            Evidence {
+                subject: None,
+                ..self.changed(standing, nearest, prepared.presumed(launch, old), None)
+            }
+        });
         Evidence {
-            subject: None,
-            ..changed(standing, nearest, prepared.presumed(launch, old), None)
+            secrets,
+            ..evidence.unwrap_or_default()
         }
-    });
-    Evidence {
-        secrets,
-        ..evidence.unwrap_or_default()
     }
-}
 
-/// The evidence against a server that showed `seen`. Its launch is approved, so it is captured in
-/// full, and the digest shown is the one that `approve` will find.
-fn recaptured(
-    prepared: &Prepared<'_>,
-    standing: &Standing,
-    nearest: &Nearest,
-    seen: &Observation,
-) -> Evidence {
-    let old = nearest.found.content.subject();
-    let launch = prepared.record(Some(old), &Choices::default());
-    let survey = prepared.capture(launch.clone()).ok();
-    let is_steady = survey
-        .as_ref()
-        .is_some_and(|survey| survey.proposed.iter().all(|t| old.tolerances.contains(t)));
-    let subject = |manifests| {
-        Subject::new(old.identity.clone(), Some(launch.clone()), manifests)
-            .tolerating(old.tolerances.clone())
-    };
-    let full = survey
-        .map(|survey| subject(survey.subject.manifests))
-        .filter(|full| full.mismatches(seen, false).is_empty());
-    let is_repeatable = is_steady && full.is_some();
-    let evidence = changed(
-        standing,
-        nearest,
-        full.unwrap_or_else(|| subject(vec![seen.manifest.clone()])),
-        Some(seen),
-    );
-    Evidence {
-        expect: evidence.expect.filter(|_| is_repeatable),
-        ..evidence
-    }
-}
-
-/// The evidence that `new`, of which `observation` was seen, is not the `nearest` approved subject.
-fn changed(
-    standing: &Standing,
-    nearest: &Nearest,
-    new: Subject,
-    observation: Option<&Observation>,
-) -> Evidence {
-    let (old, scope) = (
-        nearest.found.content.subject(),
-        nearest.found.approval.scope().to_string(),
-    );
-    let context = Context {
-        server: standing.name().as_str(),
-        scope: Some(&scope),
-        others: &[],
-    };
-    let seen = diff::Seen {
-        identity: &new.identity,
-        launch: new.launch.as_ref(),
-        observation,
-        guarded: false,
-    };
-    let mut diff = match observation {
-        // A subject cannot hold two items of one name, and a snapshot may have only some lists.
-        Some(seen) if seen.repeated.is_empty() && new.launch.is_some() => {
-            Diff::between(Some(old), &new, &context)
+    /// The evidence against a server that showed `seen`. Its launch is approved, so it is captured in
+    /// full, and the digest shown is the one that `approve` will find.
+    fn recaptured(
+        &self,
+        prepared: &Prepared<'_>,
+        standing: &Standing,
+        nearest: &Nearest,
+        seen: &Observation,
+    ) -> Evidence {
+        let old = nearest.found.content.subject();
+        let launch = prepared.record(Some(old), &Choices::default());
+        let survey = prepared.capture(launch.clone()).ok();
+        let is_steady = survey
+            .as_ref()
+            .is_some_and(|survey| survey.proposed.iter().all(|t| old.tolerances.contains(t)));
+        let subject = |manifests| {
+            Subject::new(old.identity.clone(), Some(launch.clone()), manifests)
+                .tolerating(old.tolerances.clone())
+        };
+        let full = survey
+            .map(|survey| subject(survey.subject.manifests))
+            .filter(|full| full.mismatches(seen, false).is_empty());
+        let is_repeatable = is_steady && full.is_some();
+        let evidence = self.changed(
+            standing,
+            nearest,
+            full.unwrap_or_else(|| subject(vec![seen.manifest.clone()])),
+            Some(seen),
+        );
+        Evidence {
+            expect: evidence.expect.filter(|_| is_repeatable),
+            ..evidence
         }
-        _ => Diff::observed([old], &seen, &context),
-    };
-    diff.new = Some(new.digest());
-    Evidence {
-        expect: diff.new,
-        diff: Some(diff),
-        subject: Some(new),
-        secrets: Scrubber::default(),
+    }
+
+    /// The evidence that `new`, of which `observation` was seen, is not the `nearest` approved subject.
+    fn changed(
+        &self,
+        standing: &Standing,
+        nearest: &Nearest,
+        new: Subject,
+        observation: Option<&Observation>,
+    ) -> Evidence {
+        let (old, scope) = (
+            nearest.found.content.subject(),
+            nearest.found.approval.scope().to_string(),
+        );
+        let context = Context {
+            server: standing.name().as_str(),
+            scope: Some(&scope),
+            others: &self.neighbours().list(),
+        };
+        let seen = diff::Seen {
+            identity: &new.identity,
+            launch: new.launch.as_ref(),
+            observation,
+            guarded: false,
+        };
+        let mut diff = match observation {
+            // A subject cannot hold two items of one name, and a snapshot may have only some lists.
+            Some(seen) if seen.repeated.is_empty() && new.launch.is_some() => {
+                Diff::between(Some(old), &new, &context)
+            }
+            _ => Diff::observed([old], &seen, &context),
+        };
+        diff.new = Some(new.digest());
+        Evidence {
+            expect: diff.new,
+            diff: Some(diff),
+            subject: Some(new),
+            secrets: Scrubber::default(),
+        }
     }
 }

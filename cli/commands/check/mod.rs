@@ -1,6 +1,10 @@
 //! `consent check`.
 
+mod formats;
 mod judge;
+mod strangers;
+
+use std::{cell::OnceCell, path::PathBuf};
 
 use consent_core::{
     Digest, ServerName, diff::Diff, statement::Scope, text::visible, verdict::Reason,
@@ -11,7 +15,9 @@ use serde::Serialize;
 use self::judge::Checker;
 use crate::{
     exit::{Exit, Result},
+    format::{Format, FormatArgs},
     output::{self, note, out},
+    records::Records,
     target::{Local, TargetArgs},
 };
 
@@ -20,9 +26,17 @@ pub struct Args {
     /// Where it would run, for approvals that are scoped to an environment
     #[arg(long, value_name = "NAME")]
     environment: Option<String>,
-    /// Print JSON
+    /// Verify this lockfile and decide by it, without asking the ledger
+    #[arg(long, value_name = "FILE")]
+    lock: Option<PathBuf>,
+    /// The ledger that the lockfile must come from [default: CONSENT_LEDGER_ID, else your own]
+    #[arg(long, alias = "ledger", value_name = "ID", requires = "lock")]
+    ledger_id: Option<Digest>,
+    /// Check only the launches, and start nothing
     #[arg(long)]
-    json: bool,
+    no_start: bool,
+    #[command(flatten)]
+    format: FormatArgs,
     #[command(flatten)]
     target: TargetArgs,
 }
@@ -64,8 +78,18 @@ enum Finding {
 pub fn run(args: Args) -> Result {
     let local = Local::new()?;
     let targets = args.target.resolve(&local)?;
+    let records = match &args.lock {
+        None => Records::Ledger(Ledger::from_env()?),
+        Some(lock) => match Records::of_lock(lock, args.ledger_id) {
+            Ok(records) => records,
+            Err(failure) => return formats::refuse_lock(lock, failure, &args.format),
+        },
+    };
+    let format = args.format.format();
     let checker = Checker {
-        ledger: &Ledger::from_env()?,
+        records: &records,
+        neighbours: OnceCell::new(),
+        may_start: !args.no_start,
         local: &local,
         environment: args.environment.as_deref(),
     };
@@ -78,14 +102,29 @@ pub fn run(args: Args) -> Result {
                 exit: failure.exit,
             },
         });
-        if !args.json {
+        if format == Format::Text {
             report.print();
         }
         reports.push(report);
     }
-    if args.json {
-        output::json_each(&reports);
+    let caveat = records.caveat();
+    match format {
+        Format::Json => output::json_each(&reports),
+        Format::Markdown => formats::print_markdown(&reports, caveat.as_deref()),
+        Format::Text | Format::Sarif => {}
     }
+    match (caveat, format) {
+        (Some(caveat), Format::Text) => out!("\n{caveat}"),
+        (Some(caveat), _) => note!("{caveat}"),
+        (None, _) => {}
+    }
+    let each = reports.iter().zip(&targets);
+    args.format.sarif(|| {
+        each.flat_map(|(report, target)| {
+            report.diffs(target.file.as_deref().or(args.lock.as_deref()))
+        })
+        .collect()
+    })?;
     Ok(reports
         .iter()
         .map(Report::exit)

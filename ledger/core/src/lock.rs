@@ -158,6 +158,11 @@ impl Lock {
         Ok(serde_json::from_value(value.take())?)
     }
 
+    /// The servers that it lists.
+    pub fn names(&self) -> impl Iterator<Item = &ServerName> {
+        self.servers.keys()
+    }
+
     /// The file's text.
     pub fn text(&self) -> String {
         text::json(self) + "\n"

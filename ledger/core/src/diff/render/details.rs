@@ -80,7 +80,7 @@ fn heading(page: &mut Page, group: &Group) {
         (Some(list), count) => format!("the same in {}: ", counted(count, noun(list))),
     };
     let note = match (group.action, group.effects, group.changes.first()) {
-        (Action::Removed, _, Some(Change { old: Some(old), .. })) => {
+        (Action::Removed, _, Some(Change { old: Some(old), .. })) if group.list.is_some() => {
             let text = old
                 .get("description")
                 .unwrap_or(old)

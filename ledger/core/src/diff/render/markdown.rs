@@ -3,7 +3,10 @@
 
 use std::fmt::Write as _;
 
-use super::{details, overview, page::Page};
+use super::{
+    details, overview,
+    page::{Page, WIDTH},
+};
 use crate::{
     diff::{Basis, Diff, Level},
     text::{listed, visible},
@@ -43,7 +46,7 @@ fn section(diff: &Diff) -> String {
         );
     }
     if !diff.is_empty() && diff.basis.has_changes() {
-        let mut page = Page::default();
+        let mut page = Page::new(WIDTH, false);
         details::write(&mut page, diff);
         let body = page.finish();
         let fence = "`".repeat(longest_run(&body).max(2) + 1);

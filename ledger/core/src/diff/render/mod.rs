@@ -16,18 +16,18 @@ pub use self::{
     sarif::sarif,
 };
 use super::{Basis, Diff};
-use crate::text::listed;
+use crate::text::{listed, visible};
 
-/// The review for a terminal, with ANSI colours that a caller may strip.
-pub fn terminal(diff: &Diff) -> String {
-    let mut page = Page::coloured();
-    page.line(
-        0,
-        &[(
-            Tone::Strong,
-            &format!("{}: {}", diff.server, overview::verdict(diff)),
-        )],
-    );
+/// The review in one line: the server, what happened, and the highest risk.
+pub fn title(diff: &Diff) -> String {
+    format!("{}: {}", visible(&diff.server), overview::verdict(diff))
+}
+
+/// The review for a terminal of `width` columns, with ANSI colours that a caller may strip. With
+/// no width, as for a pipe, no line is wrapped.
+pub fn terminal(diff: &Diff, width: Option<usize>) -> String {
+    let mut page = Page::new(width.unwrap_or(usize::MAX), true);
+    page.line(0, &[(Tone::Strong, &title(diff))]);
     for (label, value) in overview::facts(diff) {
         page.field(label, &value);
     }

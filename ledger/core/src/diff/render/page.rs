@@ -5,9 +5,9 @@ use std::fmt::Write as _;
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr as _;
 
-use crate::{diff::Level, text::visible};
+use crate::{Digest, diff::Level, text::visible};
 
-/// Lines are wrapped here, or a terminal would wrap them and start hostile text at the margin.
+/// The width that lines are laid out for.
 pub(super) const WIDTH: usize = 100;
 /// The width of the mark and the level.
 pub(super) const MARGIN: usize = 11;
@@ -37,18 +37,21 @@ impl Tone {
     }
 }
 
-#[derive(Default)]
 pub(super) struct Page {
+    /// Lines are wrapped here, or a terminal would wrap them and start hostile text at the margin.
+    width: usize,
     text: String,
     is_coloured: bool,
     style: Style,
 }
 
 impl Page {
-    pub fn coloured() -> Self {
+    pub fn new(width: usize, is_coloured: bool) -> Self {
         Self {
-            is_coloured: true,
-            ..Self::default()
+            width: width.max(40),
+            text: String::new(),
+            is_coloured,
+            style: Style::new(),
         }
     }
 
@@ -65,9 +68,13 @@ impl Page {
         self.flow(' ', indent, indent + 4, spans);
     }
 
-    /// A label and a value that stays on one line, to be copied whole, if it can.
+    /// A label and a value. A digest stays on one line, to be copied whole.
     pub fn field(&mut self, label: &str, value: &str) {
         self.put(Tone::Faint, &format!("  {label:<9}"));
+        if value.parse::<Digest>().is_ok() {
+            self.put(Tone::Plain, value);
+            return self.end_line();
+        }
         self.flow(' ', MARGIN, MARGIN, &[(Tone::Plain, value)]);
     }
 
@@ -102,12 +109,13 @@ impl Page {
     }
 
     fn flow(&mut self, mark: char, mut column: usize, hang: usize, spans: &[(Tone, &str)]) {
+        let room = self.width - hang;
         for &(tone, text) in spans {
             for word in visible(text)
                 .split_inclusive([' ', ','])
-                .flat_map(|word| pieces(word, WIDTH - hang))
+                .flat_map(|word| pieces(word, room))
             {
-                if column > hang && column + word.trim_end().width() > WIDTH {
+                if column > hang && column + word.trim_end().width() > self.width {
                     self.end_line();
                     self.mark(mark);
                     self.put(Tone::Plain, &" ".repeat(hang - 2));

@@ -108,7 +108,7 @@ fn applying_the_changes_to_the_old_tool_gives_the_new_one() {
         });
         let diff = diff(json!([old]), json!([new]));
         assert_eq!(diff.is_empty(), diff.old == diff.new);
-        render::terminal(&diff);
+        render::terminal(&diff, None);
         let before = old.clone();
         for change in diff.groups.iter().flat_map(|group| &group.changes) {
             assert!(!change.findings.is_empty(), "{change:?}");

@@ -37,7 +37,7 @@ fn assert_finds(diff: &Diff, start: &str) {
 
 /// The terminal's text without its colours.
 fn plain(diff: &Diff) -> String {
-    let coloured = render::terminal(diff);
+    let coloured = render::terminal(diff, Some(100));
     let mut pieces = coloured.split("\x1b[");
     let first = pieces.next().unwrap();
     let rest = pieces.map(|piece| {

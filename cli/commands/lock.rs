@@ -1,0 +1,191 @@
+//! `consent lock`.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    io::Write as _,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use consent_core::{
+    ServerName,
+    lock::{Lock, Verified},
+    lookup::{Standing, Untrusted},
+    verdict::{Reason, Seen, Verdict},
+};
+use consent_ledger::{Error, Ledger, now};
+use serde_json::json;
+
+use crate::{
+    exit::{Exit, Failure, Result},
+    output::{self, out},
+    records::read_lock,
+    target::{Local, Source, Target, TargetArgs},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The lockfile to write
+    #[arg(
+        long,
+        short,
+        alias = "lock",
+        value_name = "FILE",
+        default_value = "consent.lock"
+    )]
+    output: PathBuf,
+    /// Write fresh proofs even if nothing else has changed
+    #[arg(long)]
+    renew: bool,
+    /// Where the servers would run, for approvals that are scoped to an environment
+    #[arg(long, value_name = "NAME")]
+    environment: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Accepted for scripts; `lock` asks nothing
+    #[arg(long, hide = true)]
+    yes: bool,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+pub fn run(args: Args) -> Result {
+    let (ledger, local, path) = (Ledger::from_env()?, Local::new()?, &args.output);
+    let id = ledger.settings().ledger;
+    let existing = read_lock(path).ok();
+    let mut reasons: BTreeMap<ServerName, Option<Reason>> = BTreeMap::new();
+    // Naming a server adds it to the file. With none named, the configs say what it holds.
+    if args.target.name.is_some() {
+        reasons.extend(
+            existing
+                .iter()
+                .flat_map(Lock::names)
+                .map(|name| (name.clone(), None)),
+        );
+    }
+    for target in args.target.resolve(&local)? {
+        let (standing, verdict) = judge(&ledger, &local, &target, args.environment.as_deref())?;
+        let reason = reasons.entry(standing.name().clone()).or_default();
+        *reason = reason.or(verdict.approved().err().map(|refused| refused.reason));
+    }
+    let (fresh, verified) = prove(&ledger, reasons.keys())?;
+    let kept = existing.filter(|old| !args.renew && old.says_the_same_as(&fresh));
+    let kept = kept
+        .and_then(|old| old.verify(id, now()).ok())
+        .filter(|old| is_current(old, &verified));
+    if kept.is_none() {
+        replace(path, &fresh.text()).map_err(Failure::file(path))?;
+    }
+    let (signed, until) = kept.as_ref().unwrap_or(&verified).life();
+    if args.json {
+        let servers: Vec<_> = reasons
+            .iter()
+            .map(|(name, reason)| json!({ "server": name, "refused": reason }))
+            .collect();
+        output::json(&json!({
+            "file": path.display().to_string(), "written": kept.is_none(), "ledger": id,
+            "signed": signed, "until": until, "servers": servers,
+        }));
+    } else {
+        let names = Vec::from_iter(reasons.keys().map(ServerName::as_str)).join(", ");
+        let state = if kept.is_some() {
+            "is up to date"
+        } else {
+            "is written"
+        };
+        out!(
+            "{} {state}\n  servers  {names}\n  ledger   {id}\n  until    {until}",
+            path.display()
+        );
+        for (name, reason) in &reasons {
+            if let Some(reason) = reason {
+                out!(
+                    "{name} is {reason}, so `check --lock` will refuse it; `consent check` says more"
+                );
+            }
+        }
+    }
+    // A refusal is written too: an older file that predates a revocation must not stay in place.
+    Ok(reasons
+        .into_values()
+        .flatten()
+        .map(Exit::from)
+        .max()
+        .unwrap_or(Exit::Success))
+}
+
+/// The verdict on the target's launch or snapshot. Nothing is started.
+fn judge(
+    ledger: &Ledger,
+    local: &Local,
+    target: &Target,
+    environment: Option<&str>,
+) -> Result<(Arc<Standing>, Verdict)> {
+    match &target.source {
+        Source::Launch(live) => {
+            let mut held = live.clone();
+            held.package
+                .iter_mut()
+                .for_each(|package| package.held = true);
+            let seen = Seen::launch(&held, &local.sealer).environment(environment);
+            Ok(ledger.find(&target.label, &live.identity(), &seen)?)
+        }
+        Source::Snapshot(snapshot) => {
+            let (standing, observations) = (ledger.lookup(&target.label)?, snapshot.observations());
+            let verdict = ledger.judge(
+                &standing,
+                &Seen::snapshot(&observations).environment(environment),
+            )?;
+            Ok((standing, verdict))
+        }
+    }
+}
+
+fn prove<'a>(
+    ledger: &Ledger,
+    names: impl Iterator<Item = &'a ServerName>,
+) -> Result<(Lock, Verified)> {
+    let id = ledger.settings().ledger;
+    let mut lock = Lock::new(id, ledger.caller());
+    for name in names {
+        let (answer, standing) = ledger.prove(name)?;
+        lock.add(&answer, &standing, |digest| {
+            let lacking = Untrusted::False("it does not have an approved subject");
+            ledger.subject(digest)?.ok_or(Error::from(lacking))
+        })?;
+    }
+    let verified = lock.verify(id, now());
+    let verified = verified.map_err(|error| {
+        Failure::incomplete(format!(
+            "the new lockfile would not verify: {error}; try again"
+        ))
+    })?;
+    Ok((lock, verified))
+}
+
+/// Whether `old` proves what `fresh` does, and has over half of its life left. It is then left
+/// alone, so that the file changes only when there is something to review.
+fn is_current(old: &Verified, fresh: &Verified) -> bool {
+    let (signed, until) = old.life();
+    let revocations = |lock: &Verified| {
+        Vec::from_iter(
+            lock.standings()
+                .values()
+                .map(|standing| standing.server().revocation),
+        )
+    };
+    old.authorities() == fresh.authorities()
+        && revocations(old) == revocations(fresh)
+        && now().since(signed) * 2 < until.since(signed)
+}
+
+/// Replaces the file in one step. Unlike our own files, it is for others to read.
+fn replace(path: &Path, text: &str) -> std::io::Result<()> {
+    let folder = std::path::absolute(path)?.with_file_name("");
+    let mut staged = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+    staged.write_all(text.as_bytes())?;
+    staged.persist(path)?;
+    Ok(())
+}

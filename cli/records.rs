@@ -1,0 +1,193 @@
+//! Where a check finds approvals: in the ledger, or in a lockfile.
+
+use std::{env, fs::File, io::Read as _, path::Path, sync::Arc};
+
+use consent_core::{
+    Digest, ServerName,
+    lock::{self, Lock, LockError, Verified},
+    lookup::Standing,
+    subject::Subject,
+    verdict::{Content, Seen, Verdict},
+};
+use consent_ledger::{Error, Home, Ledger, now};
+
+use crate::{
+    duration,
+    exit::{Exit, Failure, Result},
+};
+
+/// The most other servers that a review is compared with, as each costs a download once.
+const MOST_NEIGHBOURS: usize = 200;
+
+pub enum Records {
+    Ledger(Ledger),
+    Lock(Verified),
+}
+
+/// The newest approved subjects of other servers. They only add findings to a review, so one
+/// that cannot be had is left out.
+#[derive(Default)]
+pub struct Neighbours(Vec<(ServerName, Arc<Content>)>);
+
+impl Neighbours {
+    pub fn in_ledger(ledger: &Ledger) -> Self {
+        let servers = ledger.servers(None).unwrap_or_default().into_iter();
+        let approved = servers.filter_map(|server| Some((*server.approved.first()?, server.name)));
+        let fetched = approved.take(MOST_NEIGHBOURS).map_while(|(digest, name)| {
+            Some(ledger.subject(digest).ok()?.map(|content| (name, content)))
+        });
+        Self(fetched.flatten().collect())
+    }
+
+    pub fn list(&self) -> Vec<(&str, &Subject)> {
+        self.0
+            .iter()
+            .map(|(name, content)| (name.as_str(), content.subject()))
+            .collect()
+    }
+}
+
+/// Reads a lockfile, and verifies nothing.
+pub fn read_lock(path: &Path) -> Result<Lock> {
+    let mut bytes = Vec::new();
+    let most = lock::MAX_BYTES as u64;
+    let read = File::open(path).and_then(|file| file.take(most + 1).read_to_end(&mut bytes));
+    if read.map_err(Failure::file(path))? > lock::MAX_BYTES {
+        return Err(Failure::file(path)(
+            "over the limit of 256 MiB for a lockfile",
+        ));
+    }
+    Lock::parse(&encoding_rs::UTF_8.decode(&bytes).0).map_err(Failure::file(path))
+}
+
+/// The id that a lockfile must lead back to. The file's own word for it counts for nothing.
+fn pinned(given: Option<Digest>) -> Result<Digest> {
+    let variable = env::var("CONSENT_LEDGER_ID")
+        .ok()
+        .filter(|id| !id.trim().is_empty());
+    match (given, variable) {
+        (Some(id), _) => Ok(id),
+        (None, Some(id)) => id
+            .trim()
+            .parse()
+            .map_err(|error| Failure::usage(format!("CONSENT_LEDGER_ID: {error}"))),
+        (None, None) => match Home::from_env().and_then(|home| home.settings()) {
+            Err(Error::NotSetUp(_)) => Err(Failure::incomplete(
+                "a lockfile cannot vouch for itself; give its ledger's id, which `consent lock` prints, \
+                 with --ledger-id or CONSENT_LEDGER_ID",
+            )),
+            settings => Ok(settings?.ledger),
+        },
+    }
+}
+
+impl Records {
+    /// Verifies the lockfile at `path`, with no network.
+    pub fn of_lock(path: &Path, ledger: Option<Digest>) -> Result<Self> {
+        match read_lock(path)?.verify(pinned(ledger)?, now()) {
+            Ok(verified) => Ok(Self::Lock(verified)),
+            Err(LockError::Tampered(why)) => Err(Failure::new(Exit::Misbehaviour, why)),
+            Err(error) => Err(Failure::file(path)(error)),
+        }
+    }
+
+    /// For a lockfile, how old it is and what it cannot know.
+    pub fn caveat(&self) -> Option<String> {
+        let Self::Lock(lock) = self else { return None };
+        let (signed, until) = lock.life();
+        let age = duration::rough(now().since(signed));
+        Some(format!(
+            "The lockfile is {age} old, and cannot see a revocation after {signed}.\nThe policy accepts it until {until}."
+        ))
+    }
+
+    /// Whether there is a standing for `label` or `identity`. The ledger has one for any name.
+    pub fn covers(&self, label: &ServerName, identity: Option<&str>) -> bool {
+        match self {
+            Self::Ledger(_) => true,
+            Self::Lock(lock) => candidates(lock, label, identity).next().is_some(),
+        }
+    }
+
+    pub fn lookup(&self, name: &ServerName) -> Result<Arc<Standing>> {
+        match self {
+            Self::Ledger(ledger) => Ok(ledger.lookup(name)?),
+            Self::Lock(lock) => lock
+                .standings()
+                .get(name)
+                .cloned()
+                .ok_or_else(|| not_locked(name)),
+        }
+    }
+
+    pub fn judge(&self, standing: &Standing, seen: &Seen<'_>) -> Result<Verdict> {
+        Ok(match self {
+            Self::Ledger(ledger) => ledger.judge(standing, seen),
+            Self::Lock(lock) => standing.judge(seen, now(), |digest| Ok(lock.subject(digest))),
+        }?)
+    }
+
+    /// The verdict on a server that a config calls `label`, as [`Ledger::find`] reaches it.
+    pub fn find(
+        &self,
+        label: &ServerName,
+        identity: &str,
+        seen: &Seen<'_>,
+    ) -> Result<(Arc<Standing>, Verdict)> {
+        let lock = match self {
+            Self::Ledger(ledger) => return Ok(ledger.find(label, identity, seen)?),
+            Self::Lock(lock) => lock,
+        };
+        let mut first = None;
+        for standing in candidates(lock, label, Some(identity)) {
+            let found = (standing.clone(), self.judge(standing, seen)?);
+            match &found.1 {
+                Verdict::Refused(refused)
+                    if refused.reason.needs_review() || standing.name() != label =>
+                {
+                    first.get_or_insert(found);
+                }
+                _ => return Ok(found),
+            }
+        }
+        first.ok_or_else(|| not_locked(label))
+    }
+
+    pub fn neighbours(&self) -> Neighbours {
+        match self {
+            Self::Ledger(ledger) => Neighbours::in_ledger(ledger),
+            Self::Lock(lock) => {
+                let newest =
+                    |standing: &Standing| lock.subject(standing.approvals().first()?.digest());
+                let each = lock.standings().iter();
+                Neighbours(
+                    each.filter_map(|(name, standing)| Some((name.clone(), newest(standing)?)))
+                        .collect(),
+                )
+            }
+        }
+    }
+}
+
+/// The standing of `label`, then those of other names that have `identity`.
+fn candidates<'a>(
+    lock: &'a Verified,
+    label: &'a ServerName,
+    identity: Option<&'a str>,
+) -> impl Iterator<Item = &'a Arc<Standing>> {
+    let namesakes = lock.standings().values().filter(move |standing| {
+        let mut identities = standing
+            .approvals()
+            .iter()
+            .map(|approval| &*approval.latest.terms.identity);
+        standing.name() != label && identities.any(|approved| Some(approved) == identity)
+    });
+    lock.standings().get(label).into_iter().chain(namesakes)
+}
+
+fn not_locked(name: &ServerName) -> Failure {
+    Failure::new(
+        Exit::NeedsReview,
+        format!("{name} is not in the lockfile; approve it, then run `consent lock`"),
+    )
+}
