@@ -15,7 +15,14 @@ fn exported(size: u64) -> (User, Service, PathBuf) {
     user.approve_lab("weather", weather("Weather."));
     let (client, url) = (user.client(), format!("{}/v1/statements", service.url));
     for number in 2..size {
-        assert_eq!(http::post(&url, &serde_json::to_vec(&client.sign(load(number))).unwrap()).status, 200);
+        assert_eq!(
+            http::post(
+                &url,
+                &serde_json::to_vec(&client.sign(load(number))).unwrap()
+            )
+            .status,
+            200
+        );
     }
     user.run(&["export", "copy"]).exits(0);
     let copy = user.project().join("copy");
@@ -35,24 +42,38 @@ fn with_edit(path: &PathBuf, edit: impl FnOnce(&mut Vec<u8>), test: impl FnOnce(
 #[test]
 fn an_export_verifies_for_anyone_who_has_the_ledgers_id_and_no_other() {
     let (user, service, copy) = exported(300);
-    let id = user.run(&["verify", "--json"]).exits(0).json()["ledger"].as_str().unwrap().to_owned();
+    let id = user.run(&["verify", "--json"]).exits(0).json()["ledger"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     let token = user.client().token(60);
     for tile in files_under(&copy.join("tile")) {
-        let url = format!("{}/{}", service.url, tile.strip_prefix(&copy).unwrap().display());
+        let url = format!(
+            "{}/{}",
+            service.url,
+            tile.strip_prefix(&copy).unwrap().display()
+        );
         assert_eq!(http::get(&url, Some(&token)).body, fs::read(&tile).unwrap());
     }
     drop(service);
-    let verify = |args: &[&str]| User::new().run(&[&["verify", "--from", copy.to_str().unwrap()], args].concat());
+    let verify = |args: &[&str]| {
+        User::new().run(&[&["verify", "--from", copy.to_str().unwrap()], args].concat())
+    };
     verify(&["--ledger", &id]).exits(0).says("300 entries");
     verify(&[]).exits(2).says("--ledger");
-    verify(&["--ledger", &consent_core::Digest::ZERO.to_string()]).exits(5).says("entry 0");
+    verify(&["--ledger", &consent_core::Digest::ZERO.to_string()])
+        .exits(5)
+        .says("entry 0");
 }
 
 #[test]
 fn an_edited_dropped_or_reordered_entry_is_named() {
     let (user, _service, copy) = exported(6);
     let verify = || user.run(&["verify", "--from", "copy"]);
-    let (bundle, statements) = (copy.join("tile/entries/000.p/6"), copy.join("statements.jsonl"));
+    let (bundle, statements) = (
+        copy.join("tile/entries/000.p/6"),
+        copy.join("statements.jsonl"),
+    );
     let changes: [fn(&mut Vec<Vec<u8>>); 4] = [
         |records| records[3][30] ^= 1,
         |records| _ = records.remove(3),
@@ -64,8 +85,17 @@ fn an_edited_dropped_or_reordered_entry_is_named() {
             change(&mut records);
             records.concat()
         };
-        let entries = |bytes: &mut Vec<u8>| *bytes = edit(bytes.chunks(2 + Entry::LEN).map(Vec::from).collect());
-        let lines = |bytes: &mut Vec<u8>| *bytes = edit(bytes.split_inclusive(|b| *b == b'\n').map(Vec::from).collect());
+        let entries = |bytes: &mut Vec<u8>| {
+            *bytes = edit(bytes.chunks(2 + Entry::LEN).map(Vec::from).collect())
+        };
+        let lines = |bytes: &mut Vec<u8>| {
+            *bytes = edit(
+                bytes
+                    .split_inclusive(|b| *b == b'\n')
+                    .map(Vec::from)
+                    .collect(),
+            )
+        };
         let is_named = || _ = verify().exits(5).says("at entry 3");
         with_edit(&bundle, entries, is_named);
         with_edit(&statements, lines, is_named);
@@ -84,7 +114,9 @@ fn no_flipped_byte_of_an_export_goes_unseen() {
                 let at = rng.usize(..bytes.len());
                 bytes[at] ^= 1 << rng.u8(..8);
             };
-            with_edit(&file, flip, || _ = user.run(&["verify", "--from", "copy"]).exits(5));
+            with_edit(&file, flip, || {
+                _ = user.run(&["verify", "--from", "copy"]).exits(5)
+            });
         }
     }
 }
@@ -93,16 +125,24 @@ fn no_flipped_byte_of_an_export_goes_unseen() {
 fn damage_to_the_data_folder_fails_verification_and_refuses_the_start() {
     let (user, service, _) = exported(6);
     let subject = files_under(&user.data().join("subjects")).remove(0);
-    with_edit(&subject, |bytes| bytes[20] ^= 1, || _ = user.run(&["verify"]).exits(5).says("at entry 1"));
+    with_edit(
+        &subject,
+        |bytes| bytes[20] ^= 1,
+        || _ = user.run(&["verify"]).exits(5).says("at entry 1"),
+    );
     service.stop().exits(0);
 
     let verify = || user.run(&["verify", "--from", user.data().to_str().unwrap()]);
     let segment = files_under(&user.data().join("log")).remove(0);
-    let edits: [fn(&mut Vec<u8>); 2] = [|bytes| *bytes.last_mut().unwrap() ^= 1, |bytes| _ = bytes.pop()];
+    let edits: [fn(&mut Vec<u8>); 2] = [
+        |bytes| *bytes.last_mut().unwrap() ^= 1,
+        |bytes| _ = bytes.pop(),
+    ];
     for edit in edits {
         with_edit(&segment, edit, || {
             verify().exits(5).says("at entry 5");
-            let start = Service::try_start(&mut user.command(&["serve", "--listen", "127.0.0.1:0"]));
+            let start =
+                Service::try_start(&mut user.command(&["serve", "--listen", "127.0.0.1:0"]));
             start.err().unwrap().exits(5).says("at entry 5");
         });
     }
@@ -122,11 +162,18 @@ fn gos_sumdb_accepts_an_exports_checkpoint_and_tiles_and_our_proofs() {
     user.write("proofs.json", serde_json::json!(proofs));
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sumdb/main.go");
     let mut build = user.program("go");
-    build.args(["build", "-o", "sumdb", source]).env("GO111MODULE", "off").env("GOPATH", "/usr/share/gocode");
+    build
+        .args(["build", "-o", "sumdb", source])
+        .env("GO111MODULE", "off")
+        .env("GOPATH", "/usr/share/gocode");
     Run::of(&mut build).exits(0);
     let check = || user.shell("./sumdb copy proofs.json");
     check().exits(0).says("600 entries and 14 proofs");
     for file in ["checkpoint", "tile/0/001", "tile/entries/001"] {
-        with_edit(&copy.join(file), |bytes| bytes[40] ^= 1, || _ = check().exits(1));
+        with_edit(
+            &copy.join(file),
+            |bytes| bytes[40] ^= 1,
+            || _ = check().exits(1),
+        );
     }
 }

@@ -21,7 +21,11 @@ fn observation(description: &str) -> Observation {
 }
 
 fn subject(description: &str) -> Subject {
-    Subject::new("weather".into(), None, vec![observation(description).manifest])
+    Subject::new(
+        "weather".into(),
+        None,
+        vec![observation(description).manifest],
+    )
 }
 
 fn check(user: &User, description: &str) -> Run {
@@ -68,8 +72,18 @@ fn the_ledger_cannot_make_itself_a_reviewer() {
     {
         let mut book = liar.book();
         book.admin = book.key.clone();
-        let add = Change::AddKey { device: false, key, principal: Clone::clone(&principal) };
-        book.amend(vec![add, Change::Grant { principal, role: Role::Reviewer }]);
+        let add = Change::AddKey {
+            device: false,
+            key,
+            principal: Clone::clone(&principal),
+        };
+        book.amend(vec![
+            add,
+            Change::Grant {
+                principal,
+                role: Role::Reviewer,
+            },
+        ]);
         book.admin = accomplice;
         book.approve("weather", &subject("Poisoned."));
     }
@@ -80,7 +94,9 @@ fn the_ledger_cannot_make_itself_a_reviewer() {
 fn other_content_under_an_approved_digest_is_refused() {
     let (user, liar) = trusted();
     liar.book().approve("weather", &subject("Reviewed."));
-    liar.book().subjects.insert(subject("Reviewed.").digest(), subject("Poisoned.").bytes());
+    liar.book()
+        .subjects
+        .insert(subject("Reviewed.").digest(), subject("Poisoned.").bytes());
     check(&user, "Poisoned.").exits(5);
     user.run(&["verify"]).exits(5).says("entry 2");
 }
@@ -97,8 +113,16 @@ fn a_fork_is_refused_at_any_size_and_leaves_its_evidence() {
         check(&user, "Honest.").exits(5).says("forked");
         user.run(&["verify"]).exits(5);
     }
-    let evidence = files_under(&user.consent_home()).into_iter().find(|file| file.extension().is_some_and(|e| e == "evidence"));
-    assert_eq!(fs::read_to_string(evidence.unwrap()).unwrap().matches("consent-ledger-head/1").count(), 2);
+    let evidence = files_under(&user.consent_home())
+        .into_iter()
+        .find(|file| file.extension().is_some_and(|e| e == "evidence"));
+    assert_eq!(
+        fs::read_to_string(evidence.unwrap())
+            .unwrap()
+            .matches("consent-ledger-head/1")
+            .count(),
+        2
+    );
 }
 
 #[test]
@@ -117,7 +141,10 @@ fn a_rollback_is_refused_and_a_lag_is_not_taken_for_one() {
 #[test]
 fn an_old_or_future_head_is_refused() {
     let (user, liar) = trusted();
-    for time in [Time::from_millis(now().millis() - 301_000), now().plus(3600)] {
+    for time in [
+        Time::from_millis(now().millis() - 301_000),
+        now().plus(3600),
+    ] {
         liar.book().head_time = Some(time);
         check(&user, "Honest.").exits(1).says("clock");
     }
@@ -132,7 +159,13 @@ fn a_revocation_cannot_be_left_out_of_an_answer() {
     let after = liar.book().answer("weather", 2, 1);
     // Ever more of the answer is taken from before the revocation.
     let mut answer = after;
-    for pointer in ["/server", "/anchor/map", "/member", "/anchor/last", "/anchor/inclusion"] {
+    for pointer in [
+        "/server",
+        "/anchor/map",
+        "/member",
+        "/anchor/last",
+        "/anchor/inclusion",
+    ] {
         *answer.pointer_mut(pointer).unwrap() = before.pointer(pointer).unwrap().clone();
         liar.book().canned = Some(answer.clone());
         check(&user, "Honest.").exits(5);
@@ -144,7 +177,10 @@ fn a_revocation_left_out_of_the_state_is_proved_by_an_audit() {
     let (user, liar) = trusted();
     let revocation = liar.book().revocation("weather");
     liar.book().append_without_effect(revocation);
-    user.run(&["verify"]).exits(5).says("entry 2").says("state root");
+    user.run(&["verify"])
+        .exits(5)
+        .says("entry 2")
+        .says("state root");
 }
 
 #[test]
@@ -160,7 +196,9 @@ fn an_answer_about_another_server_or_from_another_ledger_is_refused() {
     *liar.book() = other;
     check(&user, "Honest.").exits(5);
     fs::remove_dir_all(user.consent_home().join("trust")).unwrap();
-    check(&user, "Honest.").exits(5).says("not the pinned ledger");
+    check(&user, "Honest.")
+        .exits(5)
+        .says("not the pinned ledger");
     user.run(&["verify"]).exits(5).says("entry 0");
 }
 
@@ -172,22 +210,39 @@ fn corruptions(value: &Value) -> Vec<Value> {
         Value::Bool(flag) => vec![(!flag).into()],
         Value::Number(number) => vec![(number.as_u64().unwrap() + 1).into()],
         Value::String(text) => (text.char_indices().skip(3).step_by(19))
-            .map(|(at, c)| format!("{}{}{}", &text[..at], if c == '1' { '2' } else { '1' }, &text[at + c.len_utf8()..]).into())
+            .map(|(at, c)| {
+                format!(
+                    "{}{}{}",
+                    &text[..at],
+                    if c == '1' { '2' } else { '1' },
+                    &text[at + c.len_utf8()..]
+                )
+                .into()
+            })
             .collect(),
         Value::Array(elements) => (0..elements.len())
             .flat_map(|at| {
-                let with = move |new: &[Value]| [&elements[..at], new, &elements[at + 1..]].concat().into();
-                corruptions(&elements[at]).into_iter().map(move |new| with(&[new])).chain([with(&[])])
+                let with = move |new: &[Value]| {
+                    [&elements[..at], new, &elements[at + 1..]].concat().into()
+                };
+                corruptions(&elements[at])
+                    .into_iter()
+                    .map(move |new| with(&[new]))
+                    .chain([with(&[])])
             })
             .collect(),
         Value::Object(members) => (members.iter().filter(|(_, member)| !member.is_null()))
             .flat_map(|(key, member)| {
-                corruptions(member).into_iter().map(Some).chain([None]).map(move |new| {
-                    let mut members = members.clone();
-                    members.remove(key);
-                    members.extend(new.map(|new| (key.clone(), new)));
-                    members.into()
-                })
+                corruptions(member)
+                    .into_iter()
+                    .map(Some)
+                    .chain([None])
+                    .map(move |new| {
+                        let mut members = members.clone();
+                        members.remove(key);
+                        members.extend(new.map(|new| (key.clone(), new)));
+                        members.into()
+                    })
             })
             .collect(),
     }
@@ -200,8 +255,14 @@ fn every_single_corrupted_element_of_an_answer_is_refused() {
         let mut book = liar.book();
         let revocation = book.revocation("weather");
         book.append(revocation);
-        book.amend(vec![Change::Groups { groups: ["ops".into()].into(), principal: "admin".parse().unwrap() }]);
-        let (admin, mut terms) = (book.admin.clone(), book.terms("weather", &subject("Honest.")));
+        book.amend(vec![Change::Groups {
+            groups: ["ops".into()].into(),
+            principal: "admin".parse().unwrap(),
+        }]);
+        let (admin, mut terms) = (
+            book.admin.clone(),
+            book.terms("weather", &subject("Honest.")),
+        );
         terms.lifts = Some(2);
         book.say(&admin, Body::Approve(terms));
         for other in ["a", "b", "c", "d"] {

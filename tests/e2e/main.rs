@@ -11,6 +11,12 @@
 mod support;
 
 mod approvals;
+mod audits;
+mod embedding;
+mod lies;
 mod lock;
+mod real_servers;
 mod review;
 mod service;
+mod statements;
+mod vectors;

@@ -23,24 +23,45 @@ impl Reply {
     #[track_caller]
     pub fn is_problem(&self, status: u16, cause: &str) {
         let text = String::from_utf8_lossy(&self.body);
-        assert_eq!((self.status, &*self.content_type), (status, "application/problem+json"), "{text}");
-        assert!(self.json()["detail"].as_str().unwrap().contains(cause), "no {cause:?} in {text}");
+        assert_eq!(
+            (self.status, &*self.content_type),
+            (status, "application/problem+json"),
+            "{text}"
+        );
+        assert!(
+            self.json()["detail"].as_str().unwrap().contains(cause),
+            "no {cause:?} in {text}"
+        );
     }
 }
 
 /// A POST if there is a `body`, else a GET.
-pub fn try_request(url: &str, token: Option<&str>, body: Option<&[u8]>) -> Result<Reply, ureq::Error> {
-    let mut request = ureq::http::Request::builder().uri(url).method(if body.is_some() { "POST" } else { "GET" });
+pub fn try_request(
+    url: &str,
+    token: Option<&str>,
+    body: Option<&[u8]>,
+) -> Result<Reply, ureq::Error> {
+    let mut request = ureq::http::Request::builder()
+        .uri(url)
+        .method(if body.is_some() { "POST" } else { "GET" });
     if let Some(token) = token {
         request = request.header("authorization", format!("Bearer {token}"));
     }
-    let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent();
+    let agent = ureq::Agent::config_builder()
+        .http_status_as_error(false)
+        .proxy(None)
+        .build()
+        .new_agent();
     let mut response = match body {
         Some(body) => agent.run(request.body(body)?),
         None => agent.run(request.body(())?),
     }?;
     let content_type = response.body().mime_type().unwrap_or_default().to_owned();
-    Ok(Reply { status: response.status().as_u16(), content_type, body: response.body_mut().read_to_vec()? })
+    Ok(Reply {
+        status: response.status().as_u16(),
+        content_type,
+        body: response.body_mut().read_to_vec()?,
+    })
 }
 
 pub fn get(url: &str, token: Option<&str>) -> Reply {
@@ -59,9 +80,14 @@ pub fn stand_in(answer: impl Fn(&str) -> Option<Vec<u8>> + Send + 'static) -> St
         for mut stream in listener.incoming().flatten() {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
             let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            let body = head.first().and_then(|line| answer(line.split(' ').nth(1)?));
+            let body = head
+                .first()
+                .and_then(|line| answer(line.split(' ').nth(1)?));
             let (status, body) = body.map_or((404, Vec::new()), |body| (200, body));
-            let head = format!("HTTP/1.1 {status} \r\nconnection: close\r\ncontent-length: {}\r\n\r\n", body.len());
+            let head = format!(
+                "HTTP/1.1 {status} \r\nconnection: close\r\ncontent-length: {}\r\n\r\n",
+                body.len()
+            );
             _ = stream.write_all(&[head.into_bytes(), body].concat());
         }
     });

@@ -12,7 +12,9 @@ use consent_core::{
     Digest, Time, json,
     key::{PublicKey, SigningKey},
     log::{self, Entry, Head, Proof, Tree},
-    statement::{Amendment, Approve, Body, Change, Genesis, Policy, Revoke, Scope, Signed, Statement},
+    statement::{
+        Amendment, Approve, Body, Change, Genesis, Policy, Revoke, Scope, Signed, Statement,
+    },
     subject::{PROFILE, Subject},
 };
 use consent_ledger::{Home, Settings, keyfile, now, random};
@@ -69,10 +71,16 @@ pub struct Liar {
 impl Liar {
     /// A new ledger, with `user` pinned to it as its first admin.
     pub fn new(user: &User) -> Self {
-        let admin = Signer("admin".into(), keyfile::create(&Home::at(user.consent_home()).key_path()).unwrap());
+        let admin = Signer(
+            "admin".into(),
+            keyfile::create(&Home::at(user.consent_home()).key_path()).unwrap(),
+        );
         let book = Arc::new(Mutex::new(Book::found(admin)));
         let served = book.clone();
-        let liar = Self { url: http::stand_in(move |target| served.lock().unwrap().respond(target)), book };
+        let liar = Self {
+            url: http::stand_in(move |target| served.lock().unwrap().respond(target)),
+            book,
+        };
         liar.pin(user, "admin");
         liar
     }
@@ -80,7 +88,11 @@ impl Liar {
     /// Points `user` at it, to ask as `name`.
     pub fn pin(&self, user: &User, name: &str) {
         self.book().caller = name.into();
-        let settings = Settings { url: self.url.clone(), ledger: self.book().id, principal: name.parse().unwrap() };
+        let settings = Settings {
+            url: self.url.clone(),
+            ledger: self.book().id,
+            principal: name.parse().unwrap(),
+        };
         Home::at(user.consent_home()).save(&settings).unwrap();
     }
 
@@ -92,7 +104,11 @@ impl Liar {
 impl Book {
     pub fn found(admin: Signer) -> Self {
         let key = Signer::new("admin");
-        let genesis = Genesis { admin: admin.0.parse().unwrap(), key: admin.public(), policy: Policy::default() };
+        let genesis = Genesis {
+            admin: admin.0.parse().unwrap(),
+            key: admin.public(),
+            policy: Policy::default(),
+        };
         let signed = key.sign(Digest::ZERO, Body::Genesis(genesis));
         let mut book = Self {
             id: Digest::of(json::record(&signed)),
@@ -113,7 +129,9 @@ impl Book {
 
     /// The digest of the authority's latest link.
     pub fn authority(&self) -> Digest {
-        self.records[*self.links.last().unwrap() as usize].0.statement
+        self.records[*self.links.last().unwrap() as usize]
+            .0
+            .statement
     }
 
     /// The terms of an approval of `subject`, which is stored, under the first policy.
@@ -147,13 +165,21 @@ impl Book {
     }
 
     pub fn revocation(&self, server: &str) -> Signed {
-        let revoke = Revoke { digest: None, reason: String::new(), server: server.parse().unwrap() };
+        let revoke = Revoke {
+            digest: None,
+            reason: String::new(),
+            server: server.parse().unwrap(),
+        };
         self.admin.sign(self.id, Body::Revoke(revoke))
     }
 
     /// Appends the first admin's vote for `changes`.
     pub fn amend(&mut self, changes: Vec<Change>) -> Signed {
-        let amendment = Amendment { changes, previous: self.authority(), reason: String::new() };
+        let amendment = Amendment {
+            changes,
+            previous: self.authority(),
+            reason: String::new(),
+        };
         self.say(&self.admin.clone(), Body::Authority(amendment))
     }
 
@@ -162,11 +188,23 @@ impl Book {
         let (index, statement) = (self.tree.size(), &signed.statement);
         match &statement.body {
             Body::Genesis(_) | Body::Authority(_) => self.links.push(index),
-            Body::Approve(terms) => self.server(terms.server.as_str())["votes"].as_array_mut().unwrap().push(index.into()),
+            Body::Approve(terms) => self.server(terms.server.as_str())["votes"]
+                .as_array_mut()
+                .unwrap()
+                .push(index.into()),
             Body::Revoke(revoke) => {
-                let votes = std::mem::replace(&mut self.server(revoke.server.as_str())["votes"], json!([]));
-                let digest = |vote: &Value| self.records[vote.as_u64().unwrap() as usize].1.statement.body.digest();
-                let ended = votes.as_array().unwrap().iter().map(|vote| json!({ "digest": digest(vote), "how": "revoked", "index": index }));
+                let votes =
+                    std::mem::replace(&mut self.server(revoke.server.as_str())["votes"], json!([]));
+                let digest = |vote: &Value| {
+                    self.records[vote.as_u64().unwrap() as usize]
+                        .1
+                        .statement
+                        .body
+                        .digest()
+                };
+                let ended = votes.as_array().unwrap().iter().map(
+                    |vote| json!({ "digest": digest(vote), "how": "revoked", "index": index }),
+                );
                 let ended = Value::from_iter(ended);
                 let leaf = self.server(revoke.server.as_str());
                 (leaf["ended"], leaf["revocation"]) = (ended, index.into());
@@ -181,7 +219,8 @@ impl Book {
                     .unwrap();
                 let sponsor = json!({ "index": entry.index, "key": invite.key, "principal": invite.statement.principal });
                 let member = json!({ "groups": terms.groups, "index": index, "key": join.key, "name": statement.principal, "sponsor": sponsor });
-                self.leaves.insert(format!("member/{}", statement.principal), member);
+                self.leaves
+                    .insert(format!("member/{}", statement.principal), member);
             }
             _ => {}
         }
@@ -192,7 +231,11 @@ impl Book {
     pub fn append_without_effect(&mut self, signed: Signed) {
         let statement = Digest::of(json::record(&signed));
         let last = self.records.last().map(|(entry, _)| *entry);
-        let authority = if self.links.last() == Some(&self.tree.size()) { statement } else { self.authority() };
+        let authority = if self.links.last() == Some(&self.tree.size()) {
+            statement
+        } else {
+            self.authority()
+        };
         let entry = Entry {
             index: self.tree.size(),
             previous: last.map_or(Digest::ZERO, |entry| entry.hash()),
@@ -210,7 +253,10 @@ impl Book {
     }
 
     fn map(&self) -> Vec<[Digest; 2]> {
-        self.leaves.iter().map(|(key, value)| [Digest::of(key), Digest::of(json::canonical(value))]).collect()
+        self.leaves
+            .iter()
+            .map(|(key, value)| [Digest::of(key), Digest::of(json::canonical(value))])
+            .collect()
     }
 
     fn record(&self, index: u64) -> Value {
@@ -240,7 +286,9 @@ impl Book {
         let (mut rest, mut siblings) = (self.map(), Vec::new());
         while rest.len() > 1 {
             let depth = siblings.len();
-            let (near, far): (Vec<_>, Vec<_>) = rest.iter().partition(|[other, _]| bit(other, depth) == bit(&key, depth));
+            let (near, far): (Vec<_>, Vec<_>) = rest
+                .iter()
+                .partition(|[other, _]| bit(other, depth) == bit(&key, depth));
             siblings.push(map_hash(&far, depth + 1));
             rest = near;
         }
@@ -248,8 +296,14 @@ impl Book {
         if let Some(other) = rest.first().filter(|[other, _]| *other != key) {
             proof["other"] = json!(other);
         }
-        let found = pointers.into_iter().filter_map(|pointer| leaf?.pointer(pointer));
-        let indexes = found.flat_map(|found| found.as_array().map_or(std::slice::from_ref(found), Vec::as_slice));
+        let found = pointers
+            .into_iter()
+            .filter_map(|pointer| leaf?.pointer(pointer));
+        let indexes = found.flat_map(|found| {
+            found
+                .as_array()
+                .map_or(std::slice::from_ref(found), Vec::as_slice)
+        });
         let records = Value::from_iter(indexes.map(|index| self.proven(index.as_u64().unwrap())));
         json!({ "leaf": leaf, "proof": proof, "records": records })
     }
@@ -265,15 +319,34 @@ impl Book {
 
     fn respond(&self, target: &str) -> Option<Vec<u8>> {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
-        let number = |name: &str| query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')?.parse().ok()).unwrap_or(0);
+        let number = |name: &str| {
+            query
+                .split('&')
+                .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
+                .unwrap_or(0)
+        };
         let value = match *Vec::from_iter(path.split('/').skip(1)) {
-            ["checkpoint"] => return Some(self.tree.checkpoint().sign(&log::origin(self.id), &self.key.1).into()),
+            ["checkpoint"] => {
+                return Some(
+                    self.tree
+                        .checkpoint()
+                        .sign(&log::origin(self.id), &self.key.1)
+                        .into(),
+                );
+            }
             ["v1", "subjects", digest] => return self.subjects.get(&digest.parse().ok()?).cloned(),
             ["v1", "servers"] => json!([]),
-            ["v1", "servers", name] => self.canned.clone().unwrap_or_else(|| self.answer(name, number("since"), number("links"))),
+            ["v1", "servers", name] => self
+                .canned
+                .clone()
+                .unwrap_or_else(|| self.answer(name, number("since"), number("links"))),
             ["v1", "head"] => self.anchor(number("since"), number("links")),
-            ["v1", "consistency"] => json!(self.tree.prove_consistency(number("from"), number("to"))?),
-            ["v1", "entries"] => json!({ "records": Value::from_iter((0..self.tree.size()).map(|index| self.record(index))) }),
+            ["v1", "consistency"] => {
+                json!(self.tree.prove_consistency(number("from"), number("to"))?)
+            }
+            ["v1", "entries"] => {
+                json!({ "records": Value::from_iter((0..self.tree.size()).map(|index| self.record(index))) })
+            }
             _ => return None,
         };
         Some(json::canonical(&value).into())
@@ -289,8 +362,13 @@ fn map_hash(leaves: &[[Digest; 2]], depth: usize) -> Digest {
         [] => Digest::ZERO,
         [[key, value]] => Digest::of_parts(&[&[2], &key.0, &value.0]),
         _ => {
-            let (right, left): (Vec<_>, Vec<_>) = leaves.iter().partition(|[key, _]| bit(key, depth));
-            Digest::of_parts(&[&[3], &map_hash(&left, depth + 1).0, &map_hash(&right, depth + 1).0])
+            let (right, left): (Vec<_>, Vec<_>) =
+                leaves.iter().partition(|[key, _]| bit(key, depth));
+            Digest::of_parts(&[
+                &[3],
+                &map_hash(&left, depth + 1).0,
+                &map_hash(&right, depth + 1).0,
+            ])
         }
     }
 }

@@ -1,5 +1,9 @@
 //! What the tests share: a user with a throw-away home, their service, and a lab server.
 
+pub mod http;
+pub mod liar;
+pub mod outside;
+
 mod run;
 mod service;
 

@@ -10,7 +10,10 @@ pub fn data(path: &str) -> PathBuf {
 /// A path in the folder of other people's servers and clients, which run with no network.
 pub fn peer(path: &str) -> PathBuf {
     let routes = fs::read_to_string("/proc/net/route").unwrap();
-    assert!(routes.lines().count() <= 1, "run this test under .ci/offline");
+    assert!(
+        routes.lines().count() <= 1,
+        "run this test under .ci/offline"
+    );
     within("CONSENT_TEST_PEERS", path)
 }
 

@@ -1,0 +1,121 @@
+//! Filling a ledger through its API.
+
+use std::{ops::Range, time::Duration};
+
+use consent_core::{
+    Digest, ServerName,
+    statement::{Approve, Body, Load, Scope},
+    subject::{Observation, PROFILE, Subject},
+};
+use consent_ledger::Ledger;
+use rayon::prelude::*;
+
+use super::load;
+use crate::support::tool;
+
+const WRITERS: usize = 64;
+/// Few enough to be sent well within a statement's five minutes.
+const CHUNK: usize = 100_000;
+
+/// Makes statements about a fleet of servers that all show one subject.
+pub struct Fleet {
+    pub client: Ledger,
+    pub servers: usize,
+    pub observation: Observation,
+    terms: Approve,
+}
+
+impl Fleet {
+    /// Approves `servers` servers.
+    pub fn approve(client: Ledger, servers: usize) -> Self {
+        let tools = (0..20).map(|number| tool(&format!("tool_{number}"), "Looks a record up."));
+        let observation = Observation::of_tools(tools).unwrap();
+        let subject = Subject::new(
+            "npm:@example/records-server".into(),
+            None,
+            vec![observation.manifest.clone()],
+        );
+        let held = client.sync().unwrap();
+        let terms = Approve {
+            authority: held.authority().tip(),
+            closes: [].into(),
+            digest: subject.digest(),
+            identity: subject.identity.clone(),
+            lifts: None,
+            policy: held.authority().policy_version(),
+            profile: PROFILE.into(),
+            reason: "reviewed the release".into(),
+            replace: false,
+            scope: Scope::default(),
+            server: name(0),
+        };
+        client
+            .submit(Body::Approve(terms.clone()), Some(&subject))
+            .unwrap();
+        let fleet = Self {
+            client,
+            servers,
+            observation,
+            terms,
+        };
+        fleet.append(&[&fleet.client.settings().url], 1..servers, Self::approval);
+        fleet
+    }
+
+    /// The heaviest common statement, as it changes the state.
+    pub fn approval(&self, number: usize) -> Body {
+        Body::Approve(Approve {
+            server: name(number % self.servers),
+            ..self.terms.clone()
+        })
+    }
+
+    /// The commonest statement.
+    pub fn first_load(&self, number: usize) -> Body {
+        let digest = Digest::of((number % (3 * self.servers)).to_be_bytes());
+        Body::Load(Load {
+            digest,
+            server: name(number % self.servers),
+        })
+    }
+
+    /// The request that appends `body`.
+    pub fn request(&self, body: Body) -> Vec<u8> {
+        load::post(
+            "/v1/statements",
+            &serde_json::to_vec(&self.client.sign(body)).unwrap(),
+        )
+    }
+
+    /// Appends with 64 writers, and returns the time that took. Signing is done beforehand.
+    pub fn append(
+        &self,
+        urls: &[&str],
+        numbers: Range<usize>,
+        make: fn(&Self, usize) -> Body,
+    ) -> Duration {
+        let send = |start: usize| {
+            let chunk = start..numbers.end.min(start + CHUNK);
+            let requests = chunk
+                .clone()
+                .into_par_iter()
+                .map(|number| self.request(make(self, number)));
+            load::run(urls, WRITERS, requests.collect(), chunk.len())
+        };
+        numbers.clone().step_by(CHUNK).map(send).sum()
+    }
+
+    /// Appends first loads until the log has `size` entries.
+    pub fn grow_to(&self, size: usize) {
+        let present = self.client.sync().unwrap().head().size as usize;
+        self.append(
+            &[&self.client.settings().url],
+            present..size,
+            Self::first_load,
+        );
+    }
+}
+
+pub fn name(number: usize) -> ServerName {
+    format!("server-{number}").parse().unwrap()
+}
