@@ -15,10 +15,12 @@ mod support;
 mod harness;
 
 mod ledger;
+mod scan;
 
 const TOPICS: &[(&str, fn())] = &[
     // One line a topic.
     ("ledger", ledger::run),
+    ("scan", scan::run),
 ];
 
 fn main() {

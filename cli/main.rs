@@ -1,11 +1,13 @@
 //! The `consent` command.
 
 mod audit;
+mod batch;
 mod commands;
 mod duration;
 mod exit;
 mod format;
 mod history;
+mod install;
 mod output;
 mod prompt;
 mod records;

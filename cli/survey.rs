@@ -1,12 +1,13 @@
 //! Reading a target: recording its launch, and starting it to see what it shows.
 
+use consent_core::Time;
 use consent_core::subject::{
     Kind, Launch, Observation, Subject, Tolerance,
     launch::{Choices, LiveLaunch},
 };
 use consent_mcp::{
     capture::{self, CaptureError, Options, StdioServer},
-    launch::{self, Start},
+    launch::{self, Pin, Start},
     snapshot::{Content, Snapshot},
 };
 
@@ -47,14 +48,27 @@ impl Prepared<'_> {
         }
     }
 
-    /// Starts the server once.
-    pub fn observe(&self, launch: &Launch) -> Result<Observation> {
-        self.run(launch, capture::once)
+    /// Whether there is a server to read, and not only code that the client runs itself.
+    pub fn is_server(&self) -> bool {
+        self.live.command.is_some() || self.live.url.is_some()
+    }
+
+    /// Starts the server once, with dependencies as they were when it was `approved_at`.
+    pub fn observe(&self, launch: &Launch, approved_at: Option<Time>) -> Result<Observation> {
+        self.run(launch, approved_at, capture::once)
     }
 
     /// Starts the server as each kind of client would.
     pub fn capture(&self, launch: Launch) -> Result<Survey> {
-        let capture = self.run(&launch, capture::all)?;
+        launch::require_roots(self.live, &launch)?;
+        if !self.is_server() {
+            let subject = Subject::new(self.live.identity(), Some(launch), Vec::new());
+            return Ok(Survey {
+                subject,
+                proposed: Vec::new(),
+            });
+        }
+        let capture = self.run(&launch, None, capture::all)?;
         let subject = Subject::new(self.live.identity(), Some(launch), capture.manifests);
         Ok(Survey {
             subject,
@@ -65,9 +79,15 @@ impl Prepared<'_> {
     fn run<T>(
         &self,
         launch: &Launch,
+        approved_at: Option<Time>,
         read: impl FnOnce(&dyn capture::Server, Options) -> std::result::Result<T, CaptureError>,
     ) -> Result<T> {
-        let start = Start::new(self.live, &self.local.machine, None)?;
+        let pin = Pin {
+            launch,
+            approved_at: approved_at
+                .and_then(|time| (time.millis().div_ceil(1000)).try_into().ok()),
+        };
+        let start = Start::new(self.live, &self.local.machine, Some(pin))?;
         let secrets = &self.live.scrubber([launch]);
         let declared: Vec<_> = self.live.env.keys().map(String::as_str).collect();
         let server = StdioServer {
@@ -123,6 +143,15 @@ pub fn subject_of(snapshot: &Snapshot, name: &str) -> Result<Subject> {
         )));
     }
     Ok(snapshot.subject(name))
+}
+
+/// `live` with a floating package taken to be at the version of whichever approval it is held to.
+pub fn held(live: &LiveLaunch) -> LiveLaunch {
+    let mut held = live.clone();
+    held.package
+        .iter_mut()
+        .for_each(|package| package.held = true);
+    held
 }
 
 /// The number of distinct tools in `subject`.

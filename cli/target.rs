@@ -1,4 +1,7 @@
-//! What a command is about: a launch, or a server in a snapshot file.
+//! What a command is about: a launch, a config's entries, or a server in a snapshot file.
+
+mod configs;
+mod roots;
 
 use std::{
     fs::File,
@@ -18,20 +21,34 @@ use consent_mcp::{
     snapshot::{self, Snapshot},
 };
 
+pub use self::configs::{Gathered, Origin, is_named, name_of};
 use crate::{
     duration,
     exit::{Failure, Result},
     prompt,
 };
 
-#[derive(clap::Args)]
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(Default, clap::Args)]
 #[command(next_help_heading = "Target")]
 pub struct TargetArgs {
-    /// The server's name
+    /// The server's name. Alone, it is its entry in the configs that apply here; with none, all are
     pub name: Option<ServerName>,
     /// A saved `tools/list` result, a map of several, or the output of `capture`
     #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "env", "cwd"])]
     snapshot: Option<PathBuf>,
+    /// A client's config file
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["snapshot", "command", "env", "cwd"])]
+    config: Option<PathBuf>,
+    /// Bind this folder or file as the server's code, in place of its script's nearest package
+    #[arg(
+        long,
+        value_name = "PATH",
+        requires = "name",
+        conflicts_with = "snapshot"
+    )]
+    root: Vec<PathBuf>,
     /// A variable for the server: K=V, or K to pass it on from here
     #[arg(long, value_name = "K[=V]", requires = "command")]
     env: Vec<String>,
@@ -44,6 +61,9 @@ pub struct TargetArgs {
     /// The server's command and arguments
     #[arg(last = true)]
     command: Vec<String>,
+    /// With no target, take only the project's own configs.
+    #[arg(skip)]
+    pub project_only: bool,
 }
 
 /// This machine, as reading and starting launches needs it.
@@ -70,6 +90,8 @@ pub struct Target {
     pub timeout: Duration,
     /// The config or snapshot that it is in.
     pub file: Option<PathBuf>,
+    /// Its entry, if it comes from a config.
+    pub entry: Option<Origin>,
     /// The arguments that name it again, after its label. They may hold secrets.
     words: Vec<String>,
 }
@@ -80,17 +102,45 @@ pub enum Source {
 }
 
 impl TargetArgs {
-    /// The servers that the arguments name. Nothing is started.
-    pub fn resolve(self, local: &Local) -> Result<Vec<Target>> {
-        match (&self.snapshot, &self.name) {
-            (Some(file), _) => self.of_snapshot(file),
-            (None, Some(name)) if !self.command.is_empty() => {
-                Ok(vec![self.of_command(name, local)?])
-            }
-            _ => Err(Failure::usage(
-                "name a server: `NAME -- COMMAND...` or `NAME --snapshot FILE`",
-            )),
+    /// Every entry of `config`, or of all the configs that apply here.
+    pub fn of_file(config: Option<PathBuf>) -> Self {
+        Self {
+            config,
+            timeout: TIMEOUT,
+            ..Self::default()
         }
+    }
+
+    /// The servers that the arguments name, all of which must be readable. Nothing is started.
+    pub fn resolve(self, local: &Local) -> Result<Vec<Target>> {
+        let Gathered { targets, faults } = self.gather(local)?;
+        if faults.is_empty() {
+            return Ok(targets);
+        }
+        let lines = faults
+            .iter()
+            .map(|(name, problem)| format!("could not read {name}: {problem}"));
+        Err(Failure::incomplete(Vec::from_iter(lines).join("\n")))
+    }
+
+    /// [`TargetArgs::resolve`], for a command that goes on past an entry which cannot be read.
+    pub fn gather(self, local: &Local) -> Result<Gathered> {
+        let whole = |targets| Gathered {
+            targets,
+            faults: Vec::new(),
+        };
+        let mut gathered = match (&self.snapshot, &self.name) {
+            (Some(file), _) => whole(self.of_snapshot(file)?),
+            _ if self.command.is_empty() => self.of_configs(local)?,
+            (None, Some(name)) => whole(vec![self.of_command(name, local)?]),
+            (None, None) => return Err(Failure::usage("give the server's NAME before `--`")),
+        };
+        for target in &mut gathered.targets {
+            if let Source::Launch(live) = &mut target.source {
+                roots::choose(live, &self.root, local)?;
+            }
+        }
+        Ok(gathered)
     }
 
     fn of_command(&self, name: &ServerName, local: &Local) -> Result<Target> {
@@ -121,6 +171,7 @@ impl TargetArgs {
             label: name.clone(),
             source,
             file: None,
+            entry: None,
             timeout: self.timeout,
             words,
         })
@@ -159,6 +210,7 @@ impl TargetArgs {
                 label,
                 source: Source::Snapshot(snapshot),
                 file: Some(file.into()),
+                entry: None,
                 timeout: self.timeout,
                 words,
             })
@@ -189,6 +241,11 @@ fn with_secrets(word: &str) -> Result<String> {
 }
 
 impl Target {
+    /// The guard that its config starts it with.
+    pub fn guard(&self) -> Option<&consent_mcp::config::Guard> {
+        self.entry.as_ref()?.guard.as_ref()
+    }
+
     /// The arguments that name this target again, with a mark where each of `secrets` stood.
     pub fn words(&self, secrets: &Scrubber) -> impl Iterator<Item = String> {
         self.words

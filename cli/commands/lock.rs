@@ -21,6 +21,7 @@ use crate::{
     exit::{Exit, Failure, Result},
     output::{self, out},
     records::read_lock,
+    survey::held,
     target::{Local, Source, Target, TargetArgs},
 };
 
@@ -51,7 +52,8 @@ pub struct Args {
     target: TargetArgs,
 }
 
-pub fn run(args: Args) -> Result {
+pub fn run(mut args: Args) -> Result {
+    args.target.project_only = true;
     let (ledger, local, path) = (Ledger::from_env()?, Local::new()?, &args.output);
     let id = ledger.settings().ledger;
     let existing = read_lock(path).ok();
@@ -125,10 +127,7 @@ fn judge(
 ) -> Result<(Arc<Standing>, Verdict)> {
     match &target.source {
         Source::Launch(live) => {
-            let mut held = live.clone();
-            held.package
-                .iter_mut()
-                .for_each(|package| package.held = true);
+            let held = held(live);
             let seen = Seen::launch(&held, &local.sealer).environment(environment);
             Ok(ledger.find(&target.label, &live.identity(), &seen)?)
         }

@@ -5,16 +5,19 @@ mod capture;
 mod check;
 mod demo;
 mod diff;
+mod exec;
 mod export;
 mod lint;
 mod lock;
 mod log;
 mod revoke;
+mod scan;
 mod serve;
 mod show;
 mod status;
 mod token;
 mod verify;
+mod wrap;
 
 use std::path::PathBuf;
 
@@ -40,6 +43,14 @@ pub enum Command {
     Check(check::Args),
     /// Write this project's approvals and their proofs to a file, for `check --lock`
     Lock(lock::Args),
+    /// List the servers in every client's configs, with their verdicts. This starts nothing
+    Scan(scan::Args),
+    /// Put the guard into clients' configs
+    Wrap(wrap::Args),
+    /// Take the guard out of clients' configs
+    Unwrap(wrap::Args),
+    /// Check every config that applies here, and start a client only if all hold
+    Exec(exec::Args),
     /// End a server's approvals
     Revoke(revoke::Args),
     /// Show what is approved, and what needs attention
@@ -71,6 +82,10 @@ impl Command {
             Self::Approve(args) => approve::run(*args),
             Self::Check(args) => check::run(args),
             Self::Lock(args) => lock::run(args),
+            Self::Scan(args) => scan::run(&args),
+            Self::Wrap(args) => wrap::wrap(&args),
+            Self::Unwrap(args) => wrap::unwrap(&args),
+            Self::Exec(args) => exec::run(&args),
             Self::Revoke(args) => revoke::run(args),
             Self::Status(args) => status::run(&args),
             Self::Log(args) => log::run(args),

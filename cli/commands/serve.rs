@@ -19,9 +19,17 @@ pub struct Args {
     /// The data folder [default: `ledger` in your data folder]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    /// Install this command as a systemd or launchd user service, in place of running it
+    #[arg(long)]
+    install: bool,
+    #[command(flatten)]
+    consent: crate::prompt::Consent,
 }
 
 pub fn run(args: Args) -> Result {
+    if args.install {
+        return crate::install::this_command(args.consent);
+    }
     // A full disk or a closed pipe must not turn a log line into a panic.
     tracing_subscriber::fmt()
         .with_writer(io::stderr)

@@ -12,9 +12,11 @@ mod support;
 
 mod approvals;
 mod audits;
+mod configs;
 mod embedding;
 mod lies;
 mod lock;
+mod packages;
 mod real_servers;
 mod review;
 mod service;

@@ -2,7 +2,7 @@
 
 mod scope;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use consent_core::{
     Digest, ServerName,
@@ -21,11 +21,12 @@ use serde::Serialize;
 
 use self::scope::ScopeArgs;
 use crate::{
+    batch,
     exit::{Exit, Failure, Result},
     output::{self, note, out},
     prompt::{Consent, has_terminal},
     records::Neighbours,
-    survey::{Prepared, Survey, tool_count},
+    survey::{Prepared, Survey, held, tool_count},
     target::{Local, Source, Target, TargetArgs},
 };
 
@@ -79,10 +80,18 @@ struct Outcome {
 
 pub fn run(Args { options, target }: Args) -> Result {
     let (ledger, local) = (Ledger::from_env()?, Local::new()?);
+    let is_named = target.name.is_some();
+    let gathered = target.gather(&local)?;
+    batch::refuse_unused(&options.secret, &gathered.targets)?;
     let mut outcomes = Vec::new();
-    for target in target.resolve(&local)? {
-        let review = Review::open(&ledger, &options, &target, &local)?;
-        let outcome = review.decide(&review.subject(&target, &local)?)?;
+    let mut first_approved = BTreeSet::new();
+    let exit = batch::each(&gathered, &local, |target| {
+        let mut review = Review::open(&ledger, &options, target, &local)?;
+        review.keeps_version = !is_named && target.guard().is_some();
+        // Two configs may spell one new server differently, and neither is a change of the other.
+        review.is_known &= !first_approved.contains(review.standing.name());
+        let outcome = review.decide(&review.subject(target, &local)?)?;
+        first_approved.extend((!review.is_known).then(|| outcome.server.clone()));
         let Outcome {
             server,
             digest,
@@ -98,11 +107,12 @@ pub fn run(Args { options, target }: Args) -> Result {
                 "{server} has {reviewers} of the {quorum} approvals that it needs as {digest} (entry {index})"
             ),
         }
-    }
+        Ok(())
+    })?;
     if options.json {
         output::json_each(&outcomes);
     }
-    Ok(Exit::Success)
+    Ok(exit)
 }
 
 /// The review of one server.
@@ -115,6 +125,8 @@ struct Review<'a> {
     /// Whether new content is a change: the user named an approved server, or this one has been
     /// refused before.
     is_known: bool,
+    /// A guard holds a floating package at its approved version, and only naming it moves it on.
+    keeps_version: bool,
 }
 
 impl<'a> Review<'a> {
@@ -133,7 +145,7 @@ impl<'a> Review<'a> {
                     .find(
                         &target.label,
                         &live.identity(),
-                        &Seen::launch(live, &local.sealer),
+                        &Seen::launch(&held(live), &local.sealer),
                     )?
                     .0
             }
@@ -156,6 +168,7 @@ impl<'a> Review<'a> {
             standing,
             earlier,
             is_known,
+            keeps_version: false,
         })
     }
 
@@ -202,27 +215,29 @@ impl<'a> Review<'a> {
         let mut choices = Choices {
             secrets: self.options.secret.clone(),
         };
-        if let Some(name) = live.unused(&choices).first() {
-            return Err(Failure::usage(format!(
-                "--secret {name} names no value that may be each user's own"
-            )));
-        }
         let identity = live.identity();
         let subjects = self.earlier.iter().map(|found| found.content.subject());
-        let distance = |old: &&Subject| {
-            old.launch
-                .as_ref()
-                .map(|l| l.differences(&old.identity, live, &local.sealer).len())
+        let distance = |old: &Subject, live: &LiveLaunch| {
+            (old.launch.as_ref()).map(|l| l.differences(&old.identity, live, &local.sealer).len())
         };
+        let mut live = held(live);
         let followed = subjects
             .filter(|old| old.identity == identity && old.launch.is_some())
-            .min_by_key(distance);
+            .min_by_key(|old| distance(old, &live));
         let is_in_force = |found: &&Match| {
             let obstacle = self.standing.obstacle(&found.approval, None, now());
             matches!(obstacle, None | Some(Reason::OutOfScope))
         };
-        let mut in_force = self.earlier.iter().filter(is_in_force);
-        if !in_force.any(|found| distance(&found.content.subject()) == Some(0)) {
+        let is_approved = |live: &LiveLaunch| {
+            let mut in_force = self.earlier.iter().filter(is_in_force);
+            in_force.any(|found| distance(found.content.subject(), live) == Some(0))
+        };
+        // Resolving a version contacts a registry, which only an approved launch may do unasked.
+        let was_approved = is_approved(&live);
+        if was_approved && !self.keeps_version {
+            live = target.resolved(&live, local)?;
+        }
+        if !is_approved(&live) {
             for slot in live.literal_credentials() {
                 let question = format!(
                     "{slot} holds a credential. Let each user have their own, rather than approve this value only?"
@@ -232,7 +247,7 @@ impl<'a> Review<'a> {
                 }
             }
             let prepared = Prepared {
-                live,
+                live: &live,
                 target,
                 local,
             };
@@ -245,8 +260,11 @@ impl<'a> Review<'a> {
                 self.options.consent.confirm("Run it to read its tools?")?;
             }
         }
+        if !was_approved {
+            live = target.resolved(&live, local)?;
+        }
         let prepared = Prepared {
-            live: &target.resolved(live, local)?,
+            live: &live,
             target,
             local,
         };
@@ -279,7 +297,7 @@ impl<'a> Review<'a> {
     /// Shows `subject`, and signs exactly that if the user agrees.
     fn decide(&self, subject: &Subject) -> Result<Outcome> {
         let (options, name, digest) = (self.options, self.standing.name(), subject.digest());
-        if tool_count(subject) == 0 && !options.allow_empty {
+        if tool_count(subject) == 0 && !subject.manifests.is_empty() && !options.allow_empty {
             let message = format!(
                 "{name} lists no tools, as some servers do without their credentials; if that is right, pass --allow-empty"
             );
@@ -413,5 +431,14 @@ fn show_launch(label: &ServerName, launch: &Launch) {
             consent_core::text::visible(&slot),
             consent_core::text::visible(&value)
         );
+    }
+    if let Some(package) = launch.package.as_ref() {
+        package.overrides.iter().for_each(|setting| {
+            note!(
+                "  {:<12} {}",
+                "override",
+                consent_core::text::visible(setting)
+            )
+        });
     }
 }

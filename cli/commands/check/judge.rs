@@ -21,7 +21,7 @@ use crate::{
     exit::Result,
     output::{command_line, note},
     records::{Neighbours, Records},
-    survey::Prepared,
+    survey::{Prepared, held},
     target::{Local, Source, Target},
 };
 
@@ -87,14 +87,11 @@ impl Checker<'_> {
     fn check_launch(&self, target: &Target, live: &LiveLaunch) -> Result<Report> {
         let (ledger, local) = (self.records, self.local);
         // Resolving a version runs the package manager, so all else must be approved first.
-        let mut held = live.clone();
-        held.package
-            .iter_mut()
-            .for_each(|package| package.held = true);
+        let held = held(live);
         let (standing, verdict) =
             ledger.find(&target.label, &live.identity(), &self.seen(&held))?;
         let (live, verdict) = match verdict {
-            Verdict::Approved(_) if live.package.is_some() && self.may_start => {
+            Verdict::Approved(_) if floats_free(live) && self.may_start => {
                 let resolved = target.resolved(live, local)?;
                 let verdict = ledger.judge(&standing, &self.seen(&resolved))?;
                 (resolved, verdict)
@@ -107,7 +104,7 @@ impl Checker<'_> {
             local,
         };
         let approved = match verdict {
-            Verdict::Approved(approved) if self.may_start => approved,
+            Verdict::Approved(approved) if self.may_start && prepared.is_server() => approved,
             Verdict::Approved(approved) => {
                 return Ok(approval(
                     &standing,
@@ -128,10 +125,15 @@ impl Checker<'_> {
             Some(approved.newest().content.subject()),
             &Choices::default(),
         );
-        let observation = prepared.observe(&launch)?;
+        // Only a guard holds dependencies to the approval's date.
+        let approved_at = target
+            .guard()
+            .map(|_| approved.newest().approval.latest.time);
+        let observation = prepared.observe(&launch, approved_at)?;
         // The server may have taken minutes, and a revocation may have come meanwhile.
         let standing = ledger.lookup(standing.name())?;
-        let refused = match ledger.judge(&standing, &self.seen(&live).showing(&observation))? {
+        let seen = self.seen(&live).guarded(target.guard().is_some());
+        let refused = match ledger.judge(&standing, &seen.showing(&observation))? {
             Verdict::Approved(approved) => {
                 return Ok(approval(
                     &standing,
@@ -253,6 +255,11 @@ impl Checker<'_> {
             note!("warning: the drift could not be recorded: {error}");
         }
     }
+}
+
+/// Whether what runs is up to the package manager.
+fn floats_free(live: &LiveLaunch) -> bool {
+    (live.package.as_ref()).is_some_and(|package| package.version.is_none() && !package.held)
 }
 
 fn approval(standing: &Standing, approved: &Approved, what: &str) -> Report {

@@ -4,7 +4,11 @@ mod formats;
 mod judge;
 mod strangers;
 
-use std::{cell::OnceCell, path::PathBuf};
+use std::{
+    borrow::Cow,
+    cell::OnceCell,
+    path::{Path, PathBuf},
+};
 
 use consent_core::{
     Digest, ServerName, diff::Diff, statement::Scope, text::visible, verdict::Reason,
@@ -14,11 +18,11 @@ use serde::Serialize;
 
 use self::judge::Checker;
 use crate::{
-    exit::{Exit, Result},
+    exit::{Exit, Failure, Result},
     format::{Format, FormatArgs},
     output::{self, note, out},
     records::Records,
-    target::{Local, TargetArgs},
+    target::{Gathered, Local, TargetArgs},
 };
 
 #[derive(clap::Args)]
@@ -49,6 +53,15 @@ struct Report {
     finding: Finding,
 }
 
+/// A report, and the file that its server is in.
+#[derive(Serialize)]
+struct Located<'a> {
+    #[serde(flatten)]
+    report: &'a Report,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<Cow<'a, str>>,
+}
+
 #[derive(Serialize)]
 #[serde(tag = "verdict", rename_all = "snake_case")]
 enum Finding {
@@ -75,9 +88,10 @@ enum Finding {
     },
 }
 
-pub fn run(args: Args) -> Result {
+pub fn run(mut args: Args) -> Result {
     let local = Local::new()?;
-    let targets = args.target.resolve(&local)?;
+    args.target.project_only = args.lock.is_some();
+    let gathered = args.target.gather(&local)?;
     let records = match &args.lock {
         None => Records::Ledger(Ledger::from_env()?),
         Some(lock) => match Records::of_lock(lock, args.ledger_id) {
@@ -86,30 +100,37 @@ pub fn run(args: Args) -> Result {
         },
     };
     let format = args.format.format();
-    let checker = Checker {
-        records: &records,
-        neighbours: OnceCell::new(),
-        may_start: !args.no_start,
-        local: &local,
-        environment: args.environment.as_deref(),
-    };
-    let mut reports = Vec::new();
-    for target in &targets {
-        let report = checker.check(target).unwrap_or_else(|failure| Report {
-            server: target.label.clone(),
-            finding: Finding::Error {
-                error: failure.message,
-                exit: failure.exit,
-            },
-        });
+    let checker = Checker::new(
+        &records,
+        &local,
+        args.environment.as_deref(),
+        !args.no_start,
+    );
+    let (mut reports, mut files) = (Vec::new(), Vec::new());
+    for (report, file, client) in checker.each(&gathered) {
         if format == Format::Text {
+            if let (Some(file), Some(client)) =
+                (file, client.filter(|_| files.last() != Some(&file)))
+            {
+                note!("In {} ({client}):", local.short(file).display());
+            }
             report.print();
         }
         reports.push(report);
+        files.push(file);
+    }
+    if reports.is_empty() {
+        note!("there is no server to check here");
     }
     let caveat = records.caveat();
     match format {
-        Format::Json => output::json_each(&reports),
+        Format::Json => {
+            let each = reports.iter().zip(&files).map(|(report, file)| Located {
+                report,
+                file: file.map(Path::to_string_lossy),
+            });
+            output::json_each(&Vec::from_iter(each));
+        }
         Format::Markdown => formats::print_markdown(&reports, caveat.as_deref()),
         Format::Text | Format::Sarif => {}
     }
@@ -118,18 +139,90 @@ pub fn run(args: Args) -> Result {
         (Some(caveat), _) => note!("{caveat}"),
         (None, _) => {}
     }
-    let each = reports.iter().zip(&targets);
     args.format.sarif(|| {
-        each.flat_map(|(report, target)| {
-            report.diffs(target.file.as_deref().or(args.lock.as_deref()))
-        })
-        .collect()
+        let each = reports.iter().zip(&files);
+        each.flat_map(|(report, file)| report.diffs(file.or(args.lock.as_deref())))
+            .collect()
     })?;
     Ok(reports
         .iter()
         .map(Report::exit)
         .max()
-        .unwrap_or(Exit::Incomplete))
+        .unwrap_or(Exit::Success))
+}
+
+/// Checks all that is `gathered`, and prints only what does not hold.
+pub fn refusals(
+    gathered: &Gathered,
+    local: &Local,
+    environment: Option<&str>,
+    may_start: bool,
+) -> Result {
+    let records = Records::Ledger(Ledger::from_env()?);
+    let checker = Checker::new(&records, local, environment, may_start);
+    let failing = checker
+        .each(gathered)
+        .filter(|(report, ..)| report.exit() != Exit::Success);
+    Ok(failing
+        .inspect(|(report, ..)| report.print())
+        .map(|(report, ..)| report.exit())
+        .max()
+        .unwrap_or(Exit::Success))
+}
+
+impl<'a> Checker<'a> {
+    fn new(
+        records: &'a Records,
+        local: &'a Local,
+        environment: Option<&'a str>,
+        may_start: bool,
+    ) -> Self {
+        Self {
+            records,
+            neighbours: OnceCell::new(),
+            may_start,
+            local,
+            environment,
+        }
+    }
+
+    /// The report on each fault and target in turn, with its file and that file's client.
+    fn each<'g>(
+        &self,
+        gathered: &'g Gathered,
+    ) -> impl Iterator<Item = (Report, Option<&'g Path>, Option<&'g str>)> {
+        let failed = |server: &ServerName, failure: Failure| Report {
+            server: server.clone(),
+            finding: Finding::Error {
+                error: failure.message,
+                exit: failure.exit,
+            },
+        };
+        let faults = (gathered.faults.iter()).map(move |(name, problem)| {
+            (
+                failed(name, Failure::incomplete(problem)),
+                Some(&*problem.file),
+                None,
+            )
+        });
+        faults.chain(gathered.targets.iter().map(move |target| {
+            let own = target
+                .guard()
+                .and_then(|guard| guard.environment.as_deref());
+            let report = match own.filter(|_| self.environment.is_none()) {
+                Some(own) => {
+                    Checker::new(self.records, self.local, Some(own), self.may_start).check(target)
+                }
+                None => self.check(target),
+            };
+            let report = report.unwrap_or_else(|failure| failed(&target.label, failure));
+            (
+                report,
+                target.file.as_deref(),
+                target.entry.as_ref().map(|entry| entry.client),
+            )
+        }))
+    }
 }
 
 impl Report {

@@ -122,6 +122,16 @@ impl User {
         path
     }
 
+    /// Writes a shell script that stands in for `program`, into the folder `bin` beside the project.
+    pub fn stand_in(&self, program: &str, script: &str) {
+        self.write("../bin/script", format!("#!/bin/sh\n{script}\n"));
+        // A child writes it, as a file that any thread here holds open for writing cannot be run.
+        self.shell(&format!(
+            "cd ../bin && cp script {program} && chmod +x {program}"
+        ))
+        .exits(0);
+    }
+
     /// Sets what the server `consent lab NAME.lab` shows. It logs to `NAME.log`.
     pub fn lab(&self, name: &str, mut content: Value) {
         content["lab"]["log"] = json!(self.project().join(format!("{name}.log")));

@@ -79,12 +79,15 @@ impl<'n> Spelling<'n> {
     }
 }
 
+/// Whether an entry has a command or a URL.
+pub(super) fn has_launch(entry: &Node) -> bool {
+    Spelling::of(entry).is_some() || URL_KEYS.iter().any(|key| entry.get(key).is_some())
+}
+
 /// Why nothing can be said of what an entry runs.
 pub(super) fn uncovered(entry: &Node, client: &Client) -> Option<&'static str> {
-    let is_visible =
-        Spelling::of(entry).is_some() || URL_KEYS.iter().any(|key| entry.get(key).is_some());
     match (client.id, entry.text_at("type")) {
-        _ if is_visible => None,
+        _ if has_launch(entry) => None,
         (GOOSE, Some("builtin" | "platform" | "frontend")) => Some("it is built into the client"),
         (ZED, _) => Some("an extension supplies its launch"),
         _ => entry

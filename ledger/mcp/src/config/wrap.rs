@@ -6,10 +6,11 @@ use std::{
     path::PathBuf,
 };
 
-use consent_core::subject::launch::{LiveLaunch, LiveValue};
+use consent_core::subject::launch::LiveLaunch;
 
 use super::{
     Level, Location, Problem,
+    document::Fault,
     edit::{self, Edit, Editor},
     entry::{self, Spelling},
     inventory::as_started,
@@ -17,7 +18,7 @@ use super::{
     source::Source,
     wrapper::{self, PROGRAM, Parsed},
 };
-use crate::launch::{Machine, shell, text};
+use crate::launch::{Machine, shell};
 
 /// What would be written to one file.
 pub struct Plan {
@@ -27,6 +28,8 @@ pub struct Plan {
     pub changes: Vec<Change>,
     /// The entries that cannot, each by its label and with the reason.
     pub skipped: Vec<(String, String)>,
+    /// The entries that could not be read.
+    pub faults: Vec<Problem>,
     before: Vec<u8>,
     after: Vec<u8>,
 }
@@ -46,49 +49,43 @@ pub struct Change {
 /// to look up, or `None` to leave it alone.
 pub type Chooser<'a> = &'a dyn Fn(&str, usize) -> Option<String>;
 
+/// [`wrap`] or [`unwrap`].
+pub type Planner = fn(&Location, &Machine, Chooser<'_>) -> Result<Plan, Problem>;
+
 /// Plans to guard each local server in the file. An entry that is guarded as it should be stays.
 pub fn wrap(location: &Location, machine: &Machine, choose: Chooser<'_>) -> Result<Plan, Problem> {
     let source = Source::read(&location.path)?;
     let mut plan = Plan::new(&source);
-    let program = match (location.level, &machine.exe) {
-        (Level::Project, _) | (_, None) => PROGRAM.into(),
-        (_, Some(exe)) => text(exe),
+    let program = match location.level {
+        Level::Project => PROGRAM.into(),
+        Level::User | Level::System => wrapper::own_path(machine),
     };
-    let mut wanted: Vec<Option<Vec<String>>> = Vec::new();
-    let mut stale = Vec::new();
+    let (mut wanted, mut outdated) = (Vec::new(), Vec::new());
     for written in listing::entries(location, &source.root).0 {
         let line = source.line(written.at);
-        let words =
-            choose(&written.label, line).map(|name| guard_words(location, &written, machine, name));
-        wanted.push(match words {
-            Some(Ok(Some((words, old_count)))) => {
-                stale.push(old_count);
+        let name = choose(&written.label, line);
+        let mut task = None;
+        match name.map_or(Ok(Need::Nothing), |name| {
+            need(location, &written, machine, name)
+        }) {
+            Ok(Need::Nothing) => {}
+            Ok(Need::Unguardable(reason)) => plan.skipped.push((written.label, reason)),
+            Ok(Need::Guard { words, old }) => {
                 let guard = [program.clone()].into_iter().chain(words.clone()).collect();
                 plan.changes.push(Change {
                     label: written.label,
                     line,
                     guard,
                 });
-                Some(words)
+                task = Some((words, old));
             }
-            other => {
-                stale.push(None);
-                plan.skipped.extend(
-                    other
-                        .and_then(Result::err)
-                        .map(|reason| (written.label, reason)),
-                );
-                None
-            }
-        });
+            Err(fault) => plan.faults.push(source.problem(fault)),
+        }
+        let (words, old) = task.unzip();
+        wanted.push(words);
+        outdated.push(old.flatten());
     }
-    let bare = rewrite(
-        location,
-        &source,
-        &stale,
-        |editor, count| editor.strip(*count),
-        |old, count| old.get(count + 1..).map(Into::into),
-    )?;
+    let bare = strip(location, &source, &outdated)?;
     let prefixed = |old: &[String], words: &Vec<String>| {
         Some([std::slice::from_ref(&program), words, old].concat())
     };
@@ -136,15 +133,24 @@ pub fn unwrap(
                 .map(|guard| live.args.len() - guard.command.len()),
         );
     }
-    plan.after = rewrite(
-        location,
-        &source,
-        &counts,
-        |editor, count| editor.strip(*count),
-        |old, count| old.get(count + 1..).map(Into::into),
-    )?
-    .bytes();
+    plan.after = strip(location, &source, &counts)?.bytes();
     Ok(plan)
+}
+
+/// Takes out of each entry that has a count its program and that many arguments.
+fn strip(
+    location: &Location,
+    source: &Source,
+    counts: &[Option<usize>],
+) -> Result<Source, Problem> {
+    let rest = |old: &[String], count: &usize| old.get(count + 1..).map(Into::into);
+    rewrite(
+        location,
+        source,
+        counts,
+        |editor, count| editor.strip(*count),
+        rest,
+    )
 }
 
 const BY_HAND: &str = "its guard holds part of its launch, so it must be edited by hand";
@@ -157,30 +163,42 @@ fn guard_in(live: &LiveLaunch, machine: &Machine) -> Option<Parsed> {
     })
 }
 
-/// The guard's arguments for an entry, and how many arguments an outdated guard in it has.
-type Wanted = (Vec<String>, Option<usize>);
+/// What wrapping does to one entry.
+enum Need {
+    Nothing,
+    Unguardable(String),
+    /// The guard's arguments, and how many an outdated guard that is there has.
+    Guard {
+        words: Vec<String>,
+        old: Option<usize>,
+    },
+}
 
-/// The guard that an entry should have; `None` if it needs no change, or the reason it can have none.
-fn guard_words(
+fn need(
     location: &Location,
     written: &Written,
     machine: &Machine,
     name: String,
-) -> Result<Option<Wanted>, String> {
+) -> Result<Need, Fault> {
+    let unguardable = |reason: &str| Ok(Need::Unguardable(reason.into()));
     if let Some(reason) = entry::uncovered(&written.node, location.client) {
-        return Err(reason.into());
+        return unguardable(reason);
     }
-    let (live, reader) = as_started(location, written, machine).map_err(|fault| fault.cause)?;
-    let Some(command) = live.command.as_ref().map(LiveValue::expose) else {
-        let kind = if live.url.is_some() {
-            "it is a remote server"
-        } else {
-            "the client runs it itself"
-        };
-        return Err(format!("{kind}, which `check` and `exec` cover"));
+    if location.client.merges && !entry::has_launch(&written.node) {
+        return unguardable("it only adds to an entry in another file");
+    }
+    let (live, reader) = as_started(location, written, machine)?;
+    let command = match (&live.command, &live.url) {
+        (Some(command), _) => command.expose(),
+        (None, Some(_)) => {
+            return unguardable("it is a remote server, which `check` and `exec` cover");
+        }
+        (None, None) => {
+            return unguardable("the client runs it itself, which `check` and `exec` cover");
+        }
     };
     if let Some(name) = wrapper::steering(&live) {
-        return Err(format!(
+        return unguardable(&format!(
             "it sets {name}, which would change what its guard trusts"
         ));
     }
@@ -194,10 +212,10 @@ fn guard_words(
         );
         if matches!(seen, Ok(Some(_))) && (command == PROGRAM) == (location.level == Level::Project)
         {
-            return Ok(None);
+            return Ok(Need::Nothing);
         }
         if !old.is_removable() {
-            return Err(BY_HAND.into());
+            return unguardable(BY_HAND);
         }
     }
     // The client must not find a reference to expand in the name.
@@ -221,10 +239,8 @@ fn guard_words(
             .flat_map(|old| old.context.clone())
             .chain(["--".into()]),
     );
-    Ok(Some((
-        words,
-        old.map(|old| live.args.len() - old.command.len()),
-    )))
+    let old = old.map(|old| live.args.len() - old.command.len());
+    Ok(Need::Guard { words, old })
 }
 
 /// An entry's command and arguments as they are written.
@@ -294,6 +310,7 @@ impl Plan {
             path: source.path.clone(),
             changes: Vec::new(),
             skipped: Vec::new(),
+            faults: Vec::new(),
             before: source.bytes(),
             after: Vec::new(),
         }

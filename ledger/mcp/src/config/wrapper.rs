@@ -9,7 +9,7 @@ use consent_core::{
     text::visible,
 };
 
-use crate::launch::{Machine, Site, shell};
+use crate::launch::{Machine, Site, shell, text};
 
 /// This program's name.
 pub(super) const PROGRAM: &str = "consent";
@@ -42,6 +42,23 @@ pub(super) fn steering(live: &LiveLaunch) -> Option<&str> {
         name.starts_with("CONSENT_") || STEERING.contains(&&*name)
     };
     live.env.keys().find(steers).map(String::as_str)
+}
+
+/// This program's absolute path. A link to it in `PATH` is preferred, as that outlives an upgrade.
+pub(super) fn own_path(machine: &Machine) -> String {
+    let Some(exe) = &machine.exe else {
+        return PROGRAM.into();
+    };
+    let linked = Site::new(&LiveLaunch::default(), machine)
+        .find(PROGRAM, &machine.cwd)
+        .ok()
+        .flatten();
+    text(
+        linked
+            .as_ref()
+            .filter(|link| machine.real(link) == machine.real(exe))
+            .unwrap_or(exe),
+    )
 }
 
 /// Whether `command` would start this program.

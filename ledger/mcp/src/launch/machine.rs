@@ -94,7 +94,7 @@ impl Machine {
     }
 
     /// Whether `folder` is narrower than the home or the whole disk.
-    pub(crate) fn may_be_project(&self, folder: &Path) -> bool {
+    pub fn may_be_project(&self, folder: &Path) -> bool {
         folder.parent().is_some()
             && !self
                 .home
@@ -103,7 +103,7 @@ impl Machine {
     }
 
     /// `path` as a process that changed to it would see it, but with the home spelled as it is here.
-    pub(crate) fn real(&self, path: &Path) -> PathBuf {
+    pub fn real(&self, path: &Path) -> PathBuf {
         let real = dunce::canonicalize(path).unwrap_or_else(|_| clean(path));
         let under_home = self.home.as_ref().and_then(|home| {
             let rest = real.strip_prefix(dunce::canonicalize(home).ok()?).ok()?;

@@ -19,7 +19,7 @@ mod start;
 
 use std::path::{Path, PathBuf};
 
-use consent_core::subject::launch::{LiveLaunch, LiveValue, Places, View};
+use consent_core::subject::launch::{Launch, LiveLaunch, LiveValue, Places, View};
 
 pub use self::{
     cache::CachedSealer,
@@ -147,6 +147,24 @@ pub fn complete(
         package.held = guarded;
     }
     Ok(())
+}
+
+/// Makes sure that no root is missing from `recorded` because it could not be hashed.
+pub fn require_roots(live: &LiveLaunch, recorded: &Launch) -> Result<(), LaunchError> {
+    let Some(disk) = live.disk.as_ref().filter(|_| recorded.lacks_a_root()) else {
+        return Ok(());
+    };
+    let roots = if live.roots.is_empty() {
+        disk.propose()
+    } else {
+        live.roots.clone()
+    };
+    roots
+        .into_iter()
+        .try_for_each(|path| match disk.digest(&path) {
+            Ok(_) => Ok(()),
+            Err(cause) => Err(LaunchError::File { path, cause }),
+        })
 }
 
 /// Whether `word` is in the space-separated `list`.

@@ -14,6 +14,16 @@ use super::{
 /// What stands in for a reference with no value while its surroundings are read.
 const STAND_IN: &str = "unset";
 
+/// Ends the note on a root that was left out.
+const UNREADABLE: &str = ", which could not be read";
+
+impl Launch {
+    /// Whether a root was left out when this was recorded, as it could not be hashed.
+    pub fn lacks_a_root(&self) -> bool {
+        self.unpinned.iter().any(|note| note.ends_with(UNREADABLE))
+    }
+}
+
 /// What a reviewer decides about secrets.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Choices {
@@ -108,9 +118,7 @@ impl LiveLaunch {
         for path in paths {
             match self.digest_of(&path) {
                 Ok(digest) => _ = launch.files.insert(path, digest),
-                Err(_) => launch
-                    .unpinned
-                    .push(format!("{path}, which could not be read")),
+                Err(_) => launch.unpinned.push(format!("{path}{UNREADABLE}")),
             }
         }
     }

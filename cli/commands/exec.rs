@@ -1,0 +1,94 @@
+//! `consent exec`.
+
+use std::{io, path::PathBuf, process::Command};
+
+use super::check;
+use crate::{
+    exit::{Exit, Failure, Result},
+    output::note,
+    target::{Local, TargetArgs},
+};
+
+/// The flag with which Claude Code is given further configs.
+const CLIENT_CONFIG_FLAG: &str = "--mcp-config";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A further config that the client will read
+    #[arg(long, value_name = "FILE")]
+    config: Vec<PathBuf>,
+    /// Where the servers would run, for approvals that are scoped to an environment
+    #[arg(long, value_name = "NAME")]
+    environment: Option<String>,
+    /// Check only the launches, which is quicker; guards check the rest as the client loads it
+    #[arg(long)]
+    no_start: bool,
+    /// The client's command and arguments
+    #[arg(last = true, required = true)]
+    client: Vec<String>,
+}
+
+pub fn run(args: &Args) -> Result {
+    let local = Local::new()?;
+    let Some((client, client_args)) = args.client.split_first() else {
+        return Err(Failure::usage("name the client after `--`"));
+    };
+    let mut gathered = TargetArgs::of_file(None).gather(&local)?;
+    for file in args
+        .config
+        .iter()
+        .cloned()
+        .chain(named_configs(client_args)?)
+    {
+        let more = TargetArgs::of_file(Some(file)).gather(&local)?;
+        gathered.targets.extend(more.targets);
+        gathered.faults.extend(more.faults);
+    }
+    let exit = check::refusals(
+        &gathered,
+        &local,
+        args.environment.as_deref(),
+        !args.no_start,
+    )?;
+    if exit != Exit::Success {
+        note!("{client} was not started");
+        return Ok(exit);
+    }
+    let error = become_client(Command::new(client).args(client_args));
+    Err(Failure::incomplete(format!(
+        "cannot start {client}: {error}"
+    )))
+}
+
+/// The files that the client's own arguments add to its configs.
+fn named_configs(args: &[String]) -> Result<Vec<PathBuf>> {
+    let (mut files, mut is_listing) = (Vec::new(), false);
+    for arg in args {
+        let joined = arg
+            .strip_prefix(CLIENT_CONFIG_FLAG)
+            .and_then(|rest| rest.strip_prefix('='));
+        let file = joined.or(Some(&**arg).filter(|arg| is_listing && !arg.starts_with('-')));
+        if file.is_some_and(|file| file.trim_start().starts_with('{')) {
+            return Err(Failure::usage(format!(
+                "a config given as text cannot be checked; give {CLIENT_CONFIG_FLAG} a file"
+            )));
+        }
+        is_listing = arg == CLIENT_CONFIG_FLAG || file.is_some();
+        files.extend(file.map(PathBuf::from));
+    }
+    Ok(files)
+}
+
+/// Returns only if the client could not be started.
+#[cfg(unix)]
+fn become_client(client: &mut Command) -> io::Error {
+    std::os::unix::process::CommandExt::exec(client)
+}
+
+#[cfg(not(unix))]
+fn become_client(client: &mut Command) -> io::Error {
+    client.status().map_or_else(
+        |error| error,
+        |status| std::process::exit(status.code().unwrap_or(1)),
+    )
+}

@@ -1,0 +1,237 @@
+//! Targets that are entries in clients' configs.
+
+use std::path::{Path, PathBuf};
+
+use consent_core::{
+    ServerName,
+    subject::launch::LiveLaunch,
+    text::{clip, visible},
+};
+use consent_mcp::config::{self, Entry, Guard, Inventory, Level, Problem, Usage};
+
+use super::{Local, Source, Target, TargetArgs};
+use crate::{
+    exit::{Failure, Result},
+    output::{command_line, note},
+};
+
+/// The servers that some arguments name, and what could not be read among them.
+#[derive(Default)]
+pub struct Gathered {
+    pub targets: Vec<Target>,
+    /// Each entry or file that could not be read, by its name.
+    pub faults: Vec<(ServerName, Problem)>,
+}
+
+/// What a target's config entry adds to its launch.
+pub struct Origin {
+    pub client: &'static str,
+    pub guard: Option<Guard>,
+}
+
+impl Local {
+    /// The config `file`, or else every config that applies in this folder.
+    pub fn inventory(&self, file: Option<&Path>) -> Inventory {
+        match file {
+            Some(file) => config::read(file, &self.machine),
+            None => config::discover(&self.machine),
+        }
+    }
+
+    /// `path` as short as it can be shown here.
+    pub fn short(&self, path: &Path) -> PathBuf {
+        let machine = &self.machine;
+        let in_home = || Some(Path::new("~").join(path.strip_prefix(machine.home.as_ref()?).ok()?));
+        let below = path
+            .strip_prefix(&machine.cwd)
+            .ok()
+            .filter(|_| machine.may_be_project(&machine.cwd));
+        below
+            .map(Into::into)
+            .or_else(in_home)
+            .unwrap_or(path.into())
+    }
+}
+
+/// The name under which `entry` is looked up first.
+pub fn name_of(entry: &Entry) -> ServerName {
+    to_name(
+        entry
+            .guard
+            .as_ref()
+            .map_or(&entry.label, |guard| &guard.name),
+    )
+}
+
+/// Whether `entry` is the one that the user calls `name`.
+pub fn is_named(entry: &Entry, name: &ServerName) -> bool {
+    name_of(entry) == *name || to_name(&entry.label) == *name
+}
+
+/// `label` as a server's name. A name approves nothing, so a label that cannot be one is bent.
+#[expect(clippy::expect_used, reason = "the last resort is a constant")]
+fn to_name(label: &str) -> ServerName {
+    let bent = || {
+        clip(&visible(label), 45)
+            .trim_start_matches(['-', ' '])
+            .trim()
+            .parse()
+    };
+    (label
+        .parse()
+        .or_else(|_| bent())
+        .or_else(|_| "unnamed".parse()))
+    .expect("a valid name")
+}
+
+impl TargetArgs {
+    /// The named entry, or each that would be started, of `--config` or of all that apply here.
+    pub(super) fn of_configs(&self, local: &Local) -> Result<Gathered> {
+        let Inventory {
+            mut entries,
+            mut problems,
+            ..
+        } = local.inventory(self.config.as_deref());
+        match &self.name {
+            Some(name) => {
+                let labels = Vec::from_iter(entries.iter().map(|entry| name_of(entry).to_string()));
+                entries.retain(|entry| is_named(entry, name));
+                if entries.is_empty() && problems.is_empty() {
+                    return Err(self.unknown(name, &labels));
+                }
+                if entries.iter().any(|entry| entry.usage == Usage::Active) {
+                    entries.retain(|entry| entry.usage == Usage::Active);
+                }
+                if self.config.is_none() {
+                    choose(&mut entries, name)?;
+                }
+            }
+            None if self.project_only && self.config.is_none() => {
+                let project = local.machine.project_of(&local.machine.cwd);
+                problems.retain(|problem| problem.file.starts_with(&project));
+                entries
+                    .retain(|entry| entry.location.level == Level::Project && is_due(entry, local));
+            }
+            None => entries.retain(|entry| is_due(entry, local)),
+        }
+        let mut gathered = Gathered::default();
+        // A name that was found needs nothing of other clients' files.
+        let matters =
+            |_: &Problem| self.name.is_none() || self.config.is_some() || entries.is_empty();
+        let file_name = |problem: &Problem| {
+            to_name(
+                &problem
+                    .file
+                    .file_name()
+                    .unwrap_or_default()
+                    .to_string_lossy(),
+            )
+        };
+        gathered.faults.extend(
+            problems
+                .into_iter()
+                .filter(matters)
+                .map(|problem| (file_name(&problem), problem)),
+        );
+        for entry in entries {
+            let label = name_of(&entry);
+            let Entry {
+                location,
+                launch,
+                guard,
+                ..
+            } = entry;
+            match launch {
+                Err(problem) => gathered.faults.push((label, problem)),
+                Ok(live) => gathered.targets.push(Target {
+                    label,
+                    source: Source::Launch(live.into()),
+                    timeout: self.timeout,
+                    words: vec![
+                        "--config".into(),
+                        self.config
+                            .as_ref()
+                            .unwrap_or(&location.path)
+                            .display()
+                            .to_string(),
+                    ],
+                    file: Some(
+                        location
+                            .path
+                            .strip_prefix(&local.machine.cwd)
+                            .unwrap_or(&location.path)
+                            .into(),
+                    ),
+                    entry: Some(Origin {
+                        client: location.client.name,
+                        guard,
+                    }),
+                }),
+            }
+        }
+        Ok(gathered)
+    }
+
+    fn unknown(&self, name: &ServerName, labels: &[String]) -> Failure {
+        let others = if labels.is_empty() {
+            "none".into()
+        } else {
+            clip(&labels.join(", "), 400).into_owned()
+        };
+        Failure::usage(match &self.config {
+            Some(file) => format!("{} has no server {name}; it has {others}", file.display()),
+            None => format!(
+                "no config that applies here has a server {name}; `consent scan` lists those that \
+                 there are. To name another: `NAME -- COMMAND...` or `NAME --snapshot FILE`"
+            ),
+        })
+    }
+}
+
+/// Whether a command on a whole config takes `entry`. It says so when it does not.
+///
+/// What a user installed in their own client is their own affair, even if its launch cannot be
+/// seen. In a project's file anyone could have put it there, so it needs an approval too.
+fn is_due(entry: &Entry, local: &Local) -> bool {
+    let why = match (entry.usage, entry.uncovered) {
+        (Usage::Shadowed | Usage::Elsewhere, _) => return false,
+        (Usage::Disabled, _) if entry.launch.is_ok() => "it is disabled",
+        (_, Some(reason)) if entry.location.level != Level::Project => reason,
+        _ => return true,
+    };
+    note!(
+        "{} in {} is left out: {why}",
+        name_of(entry),
+        visible(&local.short(&entry.location.path).to_string_lossy())
+    );
+    false
+}
+
+/// Leaves the one entry that a bare name means, or lists the choices.
+fn choose(entries: &mut Vec<Entry>, name: &ServerName) -> Result<()> {
+    let is_same = |a: &LiveLaunch, b: &LiveLaunch| {
+        a.values().eq(b.values())
+            && (&a.files, &a.auto_approve, a.transport) == (&b.files, &b.auto_approve, b.transport)
+    };
+    entries.dedup_by(|a, b| matches!((&a.launch, &b.launch), (Ok(a), Ok(b)) if is_same(a, b)));
+    if entries.len() < 2 {
+        return Ok(());
+    }
+    let choices = entries.iter().map(|entry| {
+        let words = [
+            name.as_str(),
+            "--config",
+            &entry.location.path.to_string_lossy(),
+        ]
+        .map(String::from);
+        format!(
+            "\n  {}    ({})",
+            command_line(words),
+            entry.location.client.name
+        )
+    });
+    Err(Failure::usage(format!(
+        "several configs have a different {name}; name one of:{}",
+        String::from_iter(choices)
+    )))
+}
