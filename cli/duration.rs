@@ -2,28 +2,9 @@
 
 use std::time::Duration;
 
+pub use consent_core::time::{length as parse, rough};
 use consent_core::{Expected, Time};
 use consent_ledger::now;
-use jiff::{SignedDuration, Span, SpanRelativeTo};
-
-/// Reads `90`, which is seconds, or `90s`, `15m`, `1h 30m`, `30d` and the like.
-pub fn parse(text: &str) -> Result<Duration, Expected> {
-    let span = || {
-        text.parse::<Span>()
-            .ok()?
-            .to_duration(SpanRelativeTo::days_are_24_hours())
-            .ok()
-    };
-    let length = text
-        .parse()
-        .map(SignedDuration::from_secs)
-        .ok()
-        .or_else(span);
-    let length = length
-        .filter(SignedDuration::is_positive)
-        .map(SignedDuration::unsigned_abs);
-    length.ok_or(Expected("a length of time, such as 90s, 15m, 12h or 30d"))
-}
 
 /// Reads a time, a date (its start, in UTC), or a length of time from now.
 pub fn parse_end(text: &str) -> Result<Time, Expected> {
@@ -39,12 +20,9 @@ pub fn parse_end(text: &str) -> Result<Time, Expected> {
     })
 }
 
-/// `seconds` in the largest unit of which there are two or more.
-pub fn rough(seconds: u64) -> String {
-    let units = [(86_400, "days"), (3600, "hours"), (60, "minutes")];
-    let unit = units.into_iter().find(|(length, _)| seconds >= 2 * length);
-    let (length, name) = unit.unwrap_or((1, if seconds == 1 { "second" } else { "seconds" }));
-    format!("{} {name}", seconds / length)
+/// Reads a time, a date, or a length of time before now.
+pub fn parse_past(text: &str) -> Result<Time, Expected> {
+    Time::typed(text, now())
 }
 
 #[cfg(test)]

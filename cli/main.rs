@@ -8,6 +8,7 @@ mod exit;
 mod format;
 mod history;
 mod install;
+mod monitoring;
 mod output;
 mod prompt;
 mod records;

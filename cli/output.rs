@@ -2,6 +2,7 @@
 
 use std::io::{self, Write as _};
 
+pub use consent_core::text::command_line;
 use consent_core::{
     diff::{Diff, render},
     text::{self, visible},
@@ -57,38 +58,4 @@ pub fn diff_aside(diff: &Diff) {
 fn width(stream: impl io::IsTerminal) -> Option<usize> {
     let columns = || terminal_size::terminal_size().map_or(80, |(width, _)| usize::from(width.0));
     stream.is_terminal().then(|| columns().min(110))
-}
-
-/// `words` as one line that a POSIX shell reads back as the same words.
-pub fn command_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    Vec::from_iter(words.into_iter().map(|word| quote(word.as_ref()))).join(" ")
-}
-
-fn quote(word: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:=@,+".contains(c);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        return word.into();
-    } else if !word.chars().any(text::is_hidden) {
-        return format!("'{}'", word.replace('\'', r"'\''"));
-    }
-    // Only dollar quotes can spell a hidden character without printing it.
-    let escape = |byte: u8| match char::from(byte) {
-        c if is_plain(c) || c == ' ' => c.to_string(),
-        _ => format!("\\{byte:03o}"),
-    };
-    format!("$'{}'", String::from_iter(word.bytes().map(escape)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_command_line_quotes_whatever_a_shell_would_read() {
-        let words = ["--env", "A=b", "", "it's $(x)", "a\n1'"];
-        assert_eq!(
-            command_line(words),
-            r"--env A=b '' 'it'\''s $(x)' $'a\0121\047'"
-        );
-    }
 }

@@ -3,6 +3,7 @@
 mod approve;
 mod capture;
 mod check;
+mod console;
 mod demo;
 mod diff;
 mod exec;
@@ -10,6 +11,8 @@ mod export;
 mod lint;
 mod lock;
 mod log;
+mod past;
+mod proof;
 mod revoke;
 mod scan;
 mod serve;
@@ -55,10 +58,12 @@ pub enum Command {
     Revoke(revoke::Args),
     /// Show what is approved, and what needs attention
     Status(status::Args),
-    /// List the ledger's entries
+    /// Search, follow or export the ledger's entries
     Log(log::Args),
-    /// Show one entry, or one stored subject
+    /// Show one entry or one stored subject, or write an entry's proof
     Show(show::Args),
+    /// Print a link that signs you in to the web console, once
+    Console(console::Args),
     /// Print a bearer token for the ledger's API
     Token(token::Args),
     /// Replay the whole ledger, trusting only its pinned identity
@@ -90,6 +95,7 @@ impl Command {
             Self::Status(args) => status::run(&args),
             Self::Log(args) => log::run(args),
             Self::Show(args) => show::run(&args),
+            Self::Console(args) => console::run(&args),
             Self::Token(args) => token::run(&args),
             Self::Verify(args) => verify::run(&args),
             Self::Export(args) => export::run(&args),

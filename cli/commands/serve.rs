@@ -1,6 +1,6 @@
 //! `consent serve`.
 
-use std::{env, io, net::TcpListener, path::PathBuf};
+use std::{env, net::TcpListener, path::PathBuf};
 
 use consent_core::{Principal, key::PublicKey, state::State};
 use consent_ledger::{Error, Home, Settings, keyfile};
@@ -24,18 +24,15 @@ pub struct Args {
     install: bool,
     #[command(flatten)]
     consent: crate::prompt::Consent,
+    #[command(flatten)]
+    monitoring: crate::monitoring::Args,
 }
 
 pub fn run(args: Args) -> Result {
     if args.install {
         return crate::install::this_command(args.consent);
     }
-    // A full disk or a closed pipe must not turn a log line into a panic.
-    tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
+    let monitoring = args.monitoring.start()?;
     let home = Home::from_env()?;
     let unusable = |cause| {
         Failure::incomplete(format!(
@@ -70,7 +67,7 @@ pub fn run(args: Args) -> Result {
     let url = format!("http://{address}");
     point_user_at(&home, state, &url)?;
     let origins = vec![url.clone(), format!("http://localhost:{}", address.port())];
-    service.run(listener, origins, || out!("listening on {url}"))?;
+    service.run(listener, origins, monitoring, || out!("listening on {url}"))?;
     Ok(Exit::Success)
 }
 

@@ -1,5 +1,7 @@
 //! `consent show`.
 
+use std::path::PathBuf;
+
 use consent_core::{Digest, ServerName, api::Filter, statement::Body, text::visible};
 use consent_ledger::Ledger;
 
@@ -13,14 +15,27 @@ use crate::{
 pub struct Args {
     /// An entry's index or id, a subject's digest, or a server's name for its latest approval
     what: String,
+    /// Write the entry with its content and all that `consent verify --proof` needs to check it offline
+    #[arg(long)]
+    proof: bool,
+    /// Write the proof to this file, instead of printing it
+    #[arg(long, short, value_name = "FILE", requires = "proof")]
+    output: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
-pub fn run(Args { what, json }: &Args) -> Result {
+pub fn run(
+    Args {
+        what,
+        proof,
+        output,
+        json,
+    }: &Args,
+) -> Result {
     let ledger = Ledger::from_env()?;
-    if what.starts_with("sha256:") {
+    if what.starts_with("sha256:") && !proof {
         return show_subject(&ledger, what.parse()?);
     }
     let index = find(&ledger, what)?.ok_or_else(|| {
@@ -28,6 +43,9 @@ pub fn run(Args { what, json }: &Args) -> Result {
             "the ledger has no entry or approval for {what}; see `consent log`"
         ))
     })?;
+    if *proof {
+        return super::proof::write(&ledger, index, output.as_deref());
+    }
     let held = ledger.sync()?;
     let (entry, statement) = ledger.entry(index, &held)?;
     let event = Event::new(&entry, statement.signed());
@@ -93,18 +111,31 @@ pub fn run(Args { what, json }: &Args) -> Result {
 }
 
 fn find(ledger: &Ledger, what: &str) -> Result<Option<u64>> {
-    if let Ok(index) = what.parse() {
-        Ok(Some(index))
-    } else if let Ok(id) = what.parse() {
+    let latest = |filter| {
         let found = history::records(
             ledger,
             Filter {
-                id: Some(id),
-                ..Filter::default()
+                reverse: true,
+                limit: Some(1),
+                ..filter
             },
         )
         .next();
         Ok(found.transpose()?.map(|(entry, _)| entry.index))
+    };
+    if let Ok(index) = what.parse() {
+        Ok(Some(index))
+    } else if let Ok(id) = what.parse() {
+        latest(Filter {
+            id: Some(id),
+            ..Filter::default()
+        })
+    } else if what.starts_with("sha256:") {
+        latest(Filter {
+            digest: Some(what.parse()?),
+            kind: Some("approve".into()),
+            ..Filter::default()
+        })
     } else {
         let standing = ledger.lookup(&what.parse()?)?;
         Ok(standing

@@ -21,6 +21,9 @@ use crate::{
 pub struct Args {
     /// Only this server
     name: Option<ServerName>,
+    /// Show what was approved then: 2h or 30d ago, a date, or a time, in UTC unless it says otherwise
+    #[arg(long, value_name = "TIME", value_parser = crate::duration::parse_past)]
+    at: Option<Time>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -59,6 +62,9 @@ struct ApprovalStatus {
 }
 
 pub fn run(args: &Args) -> Result {
+    if let Some(at) = args.at {
+        return super::past::run(args.name.as_ref(), at, args.json);
+    }
     let ledger = Ledger::from_env()?;
     let (held, settings) = (ledger.sync()?, ledger.settings());
     let names = match &args.name {

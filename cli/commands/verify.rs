@@ -15,10 +15,13 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     /// An export or a data folder, instead of the running ledger
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", group = "offline")]
     from: Option<PathBuf>,
+    /// One entry's proof, from `consent show --proof`, instead of the whole ledger
+    #[arg(long, value_name = "FILE", group = "offline")]
+    proof: Option<PathBuf>,
     /// The ledger's id, if it is not the one in your settings
-    #[arg(long, value_name = "DIGEST", requires = "from")]
+    #[arg(long, value_name = "DIGEST", requires = "offline")]
     ledger: Option<Digest>,
     /// Print JSON
     #[arg(long)]
@@ -26,6 +29,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result {
+    if let Some(file) = &args.proof {
+        return super::proof::verify(file, trust(args.ledger)?.ledger, args.json);
+    }
     let summary = match &args.from {
         None => audit::running(&Ledger::from_env()?, None),
         Some(folder) => audit::stored(folder, &trust(args.ledger)?),

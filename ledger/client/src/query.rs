@@ -1,10 +1,10 @@
 //! Reading the log and its indexes.
 
 use consent_core::{
-    Digest,
-    api::{Filter, Page, ServerSummary},
+    Digest, Time,
+    api::{ConsoleLink, Filter, Page, ServerSummary},
     log::Entry,
-    lookup::{Held, Proven, Untrusted},
+    lookup::{Exhibit, Held, Proven, Untrusted},
     statement::Authentic,
 };
 
@@ -31,6 +31,27 @@ impl Ledger {
             return Err(Untrusted::False("it is about another entry").into());
         }
         Ok((proven.record.entry, held.check_record(&proven)?))
+    }
+
+    /// The entry at `index` with all that verifies it offline, once that has been checked here.
+    pub fn exhibit(&self, index: u64) -> Result<Exhibit> {
+        let exhibit: Exhibit = decode(&self.0.http.get(&format!("/v1/entries/{index}/proof"))?)?;
+        let shown = exhibit.verify(self.settings().ledger)?;
+        // A proof could be sound, and yet be of a fork of the log that this user has seen.
+        if shown.entry != self.entry(index, &self.sync()?)?.0 {
+            return Err(Untrusted::False("it is about another entry").into());
+        }
+        Ok(exhibit)
+    }
+
+    /// A URL that signs this user in to the console once, and when it stops working.
+    pub fn console_link(&self) -> Result<(String, Time)> {
+        let link: ConsoleLink = decode(&self.0.http.post("/v1/console/links", b"{}")?)?;
+        let base = self.settings().url.trim().trim_end_matches('/');
+        Ok((
+            format!("{base}/{}", link.path.trim_start_matches('/')),
+            link.expires,
+        ))
     }
 
     /// The ledger's signed checkpoint, unchecked.

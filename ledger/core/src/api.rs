@@ -9,7 +9,7 @@ use crate::{
     Digest, Principal, ServerName, Time,
     key::{PublicKey, Signature},
     log::Record,
-    statement::{Signed, Statement},
+    statement::{Body, Signed, Statement},
     subject::Subject,
 };
 
@@ -73,10 +73,16 @@ pub struct Filter {
     pub server: Option<ServerName>,
     /// Signed by this principal.
     pub principal: Option<Principal>,
-    /// Of this kind.
+    /// Of this kind, or of one of several that commas part.
     pub kind: Option<String>,
     /// About this subject.
     pub digest: Option<Digest>,
+    /// That names this tool, or that approves, requests or reports content which has it.
+    pub tool: Option<String>,
+    /// Recorded at this time or after it.
+    pub since: Option<Time>,
+    /// Recorded before this time.
+    pub until: Option<Time>,
     /// With this statement id.
     pub id: Option<Uuid>,
     /// At this index or after it.
@@ -89,6 +95,26 @@ pub struct Filter {
     pub limit: Option<usize>,
 }
 
+impl Filter {
+    /// The kinds that `kind` lists.
+    pub fn kinds(&self) -> impl Iterator<Item = &str> {
+        self.kind.iter().flat_map(|kinds| kinds.split(','))
+    }
+
+    /// Checks what the fields' types cannot. The error names the field.
+    pub fn check(&self) -> Result<(), String> {
+        if self.kinds().any(|kind| !Body::KINDS.contains(&kind)) {
+            Err(format!("`kind` must be one of {}", Body::KINDS.join(", ")))
+        } else if self.limit == Some(0) {
+            Err("`limit` must be 1 or more".into())
+        } else if self.until.is_some() && self.since > self.until {
+            Err("`since` must not be later than `until`".into())
+        } else {
+            Ok(())
+        }
+    }
+}
+
 /// One page of the log.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Page {
@@ -96,6 +122,13 @@ pub struct Page {
     pub records: Vec<Record>,
     /// If there may be more: the next page's `from`, or in reverse its `before`.
     pub next: Option<u64>,
+    /// The size of the log that was searched: the `from` by which to ask for what is new.
+    #[serde(default)]
+    pub size: u64,
+    /// Whether the page ends early because the indexes are being rebuilt. `next` still leads to
+    /// every match.
+    #[serde(default)]
+    pub incomplete: bool,
 }
 
 /// A server, as the ledger sums it up.
@@ -111,6 +144,15 @@ pub struct ServerSummary {
     pub requests: Vec<Uuid>,
     /// When its first approval to end does so.
     pub expires: Option<Time>,
+}
+
+/// A way in to the console, good for one use.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ConsoleLink {
+    /// What follows the ledger's URL.
+    pub path: String,
+    /// When it stops working.
+    pub expires: Time,
 }
 
 /// An error, as RFC 9457 describes.

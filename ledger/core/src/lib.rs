@@ -6,6 +6,7 @@ pub mod api;
 pub mod audit;
 pub mod diff;
 pub mod digest;
+pub mod event;
 pub mod json;
 pub mod key;
 pub mod lock;

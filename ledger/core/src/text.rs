@@ -26,9 +26,18 @@ pub fn visible(text: &str) -> Cow<'_, str> {
 /// Pretty JSON in which each hidden character is a `\u` escape: safe to print, and read back the same.
 pub fn json(value: &(impl Serialize + ?Sized)) -> String {
     let plain = serde_json::to_string_pretty(value).unwrap_or_else(|_| "null".into());
+    visible_json(&plain).into()
+}
+
+/// The JSON text `plain`, with each hidden character in its strings as a `\u` escape.
+pub fn visible_json(plain: &str) -> Cow<'_, str> {
+    let needs_escape = |c| c != '\n' && is_hidden(c);
+    if !plain.chars().any(needs_escape) {
+        return plain.into();
+    }
     let mut shown = String::with_capacity(plain.len());
     for c in plain.chars() {
-        if c != '\n' && is_hidden(c) {
+        if needs_escape(c) {
             for unit in c.encode_utf16(&mut [0; 2]) {
                 _ = write!(shown, "\\u{unit:04x}");
             }
@@ -36,7 +45,7 @@ pub fn json(value: &(impl Serialize + ?Sized)) -> String {
             shown.push(c);
         }
     }
-    shown
+    shown.into()
 }
 
 /// At most `most` characters of `text`, and `…` if there were more.
@@ -64,6 +73,26 @@ pub fn listed(names: &[impl AsRef<str>], room: usize) -> String {
         list.push_str(&name);
     }
     list
+}
+
+/// `words` as one line that a POSIX shell reads back as the same words.
+pub fn command_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    Vec::from_iter(words.into_iter().map(|word| quote(word.as_ref()))).join(" ")
+}
+
+fn quote(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:=@,+".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.into();
+    } else if !word.chars().any(is_hidden) {
+        return format!("'{}'", word.replace('\'', r"'\''"));
+    }
+    // Only dollar quotes can spell a hidden character without printing it.
+    let escape = |byte: u8| match char::from(byte) {
+        c if is_plain(c) || c == ' ' => c.to_string(),
+        _ => format!("\\{byte:03o}"),
+    };
+    format!("$'{}'", String::from_iter(word.bytes().map(escape)))
 }
 
 /// Whether `c` is a control character, a line separator, or one that Unicode lets a renderer
@@ -103,6 +132,15 @@ mod tests {
         assert_eq!(
             listed(&["one", "two", "a third that is too long"], 20),
             "one, two and 1 more"
+        );
+    }
+
+    #[test]
+    fn a_command_line_quotes_whatever_a_shell_would_read() {
+        let words = ["--env", "A=b", "", "it's $(x)", "a\n1'"];
+        assert_eq!(
+            command_line(words),
+            r"--env A=b '' 'it'\''s $(x)' $'a\0121\047'"
         );
     }
 }

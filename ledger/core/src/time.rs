@@ -1,8 +1,12 @@
 //! Instants, to the millisecond, written as RFC 3339 in UTC.
 
-use std::{fmt, str::FromStr, time::SystemTime};
+use std::{
+    fmt,
+    str::FromStr,
+    time::{Duration, SystemTime},
+};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp, civil::DateTime};
 
 use crate::textual::{Expected, textual};
 
@@ -34,6 +38,30 @@ impl Time {
         Self::from_millis(self.0.saturating_add(seconds.saturating_mul(1000)))
     }
 
+    /// Reads a time as people type one: with a zone or in UTC, a date for its start, or a length
+    /// of time before `now`.
+    pub fn typed(text: &str, now: Self) -> Result<Self, Expected> {
+        let text = text.trim();
+        let in_utc = || {
+            format!(
+                "{}Z",
+                text.trim_end_matches(" UTC").parse::<DateTime>().ok()?
+            )
+            .parse()
+            .ok()
+        };
+        // A bare number is as likely a year as a count of seconds.
+        let before = || {
+            let text =
+                Some(text.trim_end_matches(" ago")).filter(|text| text.parse::<u64>().is_err())?;
+            Some(Self(
+                now.0.saturating_sub(length(text).ok()?.as_millis() as u64),
+            ))
+        };
+        let time = text.parse().ok().or_else(in_utc).or_else(before);
+        time.ok_or(Expected("a length of time ago such as 2h or 30d, a date such as 2030-01-31, or a time such as 2030-01-31T09:00:00Z"))
+    }
+
     /// Whole seconds since `earlier`, or zero if it is later.
     pub fn since(self, earlier: Self) -> u64 {
         self.0.saturating_sub(earlier.0) / 1000
@@ -62,5 +90,61 @@ impl FromStr for Time {
         time.and_then(|time| u64::try_from(time.as_millisecond()).ok())
             .map(Self::from_millis)
             .ok_or(Expected("a time such as 2030-01-31T09:00:00Z"))
+    }
+}
+
+/// Reads `90`, which is seconds, or `90s`, `15m`, `1h 30m`, `30d` and the like.
+pub fn length(text: &str) -> Result<Duration, Expected> {
+    let span = || {
+        text.parse::<Span>()
+            .ok()?
+            .to_duration(SpanRelativeTo::days_are_24_hours())
+            .ok()
+    };
+    let length = text
+        .parse()
+        .map(SignedDuration::from_secs)
+        .ok()
+        .or_else(span);
+    let length = length
+        .filter(SignedDuration::is_positive)
+        .map(SignedDuration::unsigned_abs);
+    length.ok_or(Expected("a length of time, such as 90s, 15m, 12h or 30d"))
+}
+
+/// `seconds` in the largest unit of which there are two or more.
+pub fn rough(seconds: u64) -> String {
+    let units = [(86_400, "days"), (3600, "hours"), (60, "minutes")];
+    let unit = units.into_iter().find(|(length, _)| seconds >= 2 * length);
+    let (length, name) = unit.unwrap_or((1, if seconds == 1 { "second" } else { "seconds" }));
+    format!("{} {name}", seconds / length)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_past_time_is_read_however_it_is_typed() {
+        let now = "2030-01-31T02:00:00Z".parse().unwrap();
+        for text in [
+            "2h",
+            " 2 hours ago",
+            "2030-01-31",
+            "2030-01-31 00:00",
+            "2030-01-31 00:00:00 UTC",
+            "2030-01-31T01:00:00+01:00",
+        ] {
+            assert_eq!(
+                Time::typed(text, now).unwrap().to_string(),
+                "2030-01-31T00:00:00.000Z",
+                "{text}"
+            );
+        }
+        assert!(
+            ["", "2030", "-2h", "31/01/2030", "2030-02-30"]
+                .iter()
+                .all(|text| Time::typed(text, now).is_err())
+        );
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod store;
 
+mod alerts;
 mod error;
 mod http;
 mod index;
@@ -9,4 +10,7 @@ mod node;
 mod sequencer;
 mod service;
 
-pub use self::{error::StoreError, http::openapi, service::Service, store::Founder};
+pub use self::{
+    alerts::Webhook, error::StoreError, http::Monitoring, http::openapi, service::Service,
+    store::Founder,
+};

@@ -89,6 +89,7 @@ impl Service {
         self,
         listener: TcpListener,
         origins: Vec<String>,
+        monitoring: http::Monitoring,
         ready: impl FnOnce(),
     ) -> io::Result<()> {
         let Self {
@@ -99,6 +100,7 @@ impl Service {
         } = self;
         let (node, notary) = (sequencer.node.clone(), sequencer.notary.clone());
         let (node, folder) = (&node, &folder);
+        let monitor = http::Monitor::start(monitoring, node, folder.root(), &origins)?;
         thread::scope(|threads| {
             // Dropping a sender stops the thread that has its receiver.
             let (keep_indexing, indexing) = mpsc::channel();
@@ -112,6 +114,8 @@ impl Service {
                     node: node.clone(),
                     notary,
                     origins,
+                    monitor,
+                    console: Default::default(),
                 },
                 listener,
                 ready,

@@ -125,7 +125,7 @@ impl View<'_> {
         }
     }
 
-    fn records<E>(
+    pub(super) fn records<E>(
         &self,
         indexes: impl IntoIterator<Item = u64>,
         read: impl Fn(u64) -> Result<Record, E>,

@@ -3,11 +3,13 @@
 //! Nothing in an answer is signed for the request, so a copy of the log with no key can serve one.
 
 mod answer;
+mod exhibit;
 mod standing;
 mod trust;
 
 pub use self::{
     answer::{Anchor, Answer, MemberProof, Proven, Receipt, ServerProof, Since, View},
+    exhibit::{Exhibit, Shown},
     standing::{Caller, Purpose, Standing},
     trust::{Held, Trust, Untrusted},
 };

@@ -8,6 +8,7 @@ mod approval;
 mod authority;
 mod map;
 mod member;
+mod past;
 mod recent;
 mod server;
 mod violation;
@@ -20,6 +21,7 @@ pub use self::{
     authority::{Authority, Enrolment, NOW, Person, Proposal, Tenure},
     map::MapProof,
     member::{Invitation, Member, Sponsor},
+    past::Past,
     recent::Recent,
     server::{Ended, Ending, OpenRequest, Server},
     violation::{Fault, Violation},

@@ -95,6 +95,13 @@ pub struct OpenRequest {
     pub stale: Option<Digest>,
 }
 
+impl OpenRequest {
+    /// When it was opened.
+    pub fn opened(&self) -> Time {
+        super::time_of(&self.id)
+    }
+}
+
 impl<V> Server<V> {
     pub(crate) fn new(name: ServerName) -> Self {
         Self {

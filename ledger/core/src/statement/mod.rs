@@ -114,6 +114,9 @@ impl Body {
         "erase",
     ];
 
+    /// The kinds that can change a verdict.
+    pub const DECISIONS: [&str; 5] = ["authority", "approve", "deny", "revoke", "erase"];
+
     /// The kind's name.
     pub fn kind(&self) -> &'static str {
         match self {
@@ -134,14 +137,7 @@ impl Body {
 
     /// Whether it can change a verdict.
     pub fn is_decision(&self) -> bool {
-        matches!(
-            self,
-            Self::Authority(_)
-                | Self::Approve(_)
-                | Self::Deny(_)
-                | Self::Revoke(_)
-                | Self::Erase(_)
-        )
+        Self::DECISIONS.contains(&self.kind())
     }
 
     /// The server that it is about.

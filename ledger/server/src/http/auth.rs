@@ -8,15 +8,11 @@ use std::{
 };
 
 use actix_web::{FromRequest, HttpRequest, dev::Payload, http::header::AUTHORIZATION};
-use consent_core::{
-    Principal,
-    key::PublicKey,
-    statement::{Body, Statement},
-    token::Token,
-};
+use consent_core::{Principal, key::PublicKey, state::State, statement::Statement, token::Token};
 use consent_ledger::now;
 
 use super::{Problem, Result, app_of};
+use crate::index::is_public_kind;
 
 const MAX_TOKENS: usize = 20_000;
 
@@ -94,12 +90,21 @@ impl Reader {
         })
     }
 
+    /// The same reader, with the rights that they have in `state`.
+    pub(super) fn renewed(self, state: &State) -> Result<Self> {
+        state.authenticate(&self.principal, &self.key)?;
+        let reads_everything = state.authority().roles(&self.principal).next().is_some();
+        Ok(Self {
+            reads_everything,
+            ..self
+        })
+    }
+
     /// A member sees the decisions that bind them, and nobody's activity but their own.
     pub(super) fn may_see(&self, statement: &Statement) -> bool {
         self.reads_everything
             || statement.principal == self.principal
-            || statement.body.is_decision()
-            || matches!(statement.body, Body::Genesis(_))
+            || is_public_kind(statement.body.kind())
     }
 }
 

@@ -1,43 +1,105 @@
 //! The log: its records, proofs and tiles.
 
-use std::io;
+use std::{io, slice};
 
 use actix_web::{
-    HttpResponse,
+    HttpRequest, HttpResponse,
     http::{StatusCode, header::ContentType},
     web::{Data, Path, Query},
 };
 use consent_core::{
+    Principal,
     api::Filter,
-    log::tile::{self, Tile},
-    lookup::Proven,
-    statement::{Body, Signed, Statement},
+    log::{
+        Record,
+        tile::{self, Tile},
+    },
+    lookup::{Exhibit, Proven},
+    statement::Signed,
+    text::clip,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::{App, Problem, Result, auth::Reader, blocking, reply};
+use crate::node::Node;
 
-pub(super) async fn list(reader: Reader, Query(filter): Query<Filter>, app: Data<App>) -> Result {
-    if filter
-        .kind
-        .as_deref()
-        .is_some_and(|kind| !Body::KINDS.contains(&kind))
-    {
-        return Err(Problem::bad_request(format!(
-            "`kind` must be one of {}",
-            Body::KINDS.join(", ")
-        )));
-    }
+pub(super) async fn list(reader: Reader, request: HttpRequest, app: Data<App>) -> Result {
+    let pairs = serde_urlencoded::from_str::<Vec<_>>(request.query_string());
+    let filter = read_filter(&pairs.map_err(Problem::bad_request)?, &app.node)?;
     let page = blocking(&app, move |node| {
-        let visible: &dyn Fn(&Statement) -> bool = &|statement| reader.may_see(statement);
-        Ok(node.index.page(
-            node,
-            &filter,
-            Some(visible).filter(|_| !reader.reads_everything),
-        )?)
+        Ok(node.index.page(node, &filter, reader.as_member())?)
     });
     reply(&page.await?)
+}
+
+/// Reads a filter from the pairs of a query. An error names the pair at fault.
+pub(super) fn read_filter(pairs: &[(String, String)], node: &Node) -> Result<Filter> {
+    let read = |pairs: &[(String, String)]| {
+        serde_urlencoded::from_str::<Filter>(
+            &serde_urlencoded::to_string(pairs).unwrap_or_default(),
+        )
+    };
+    let filter = read(pairs).map_err(|error| {
+        let culprit = pairs
+            .iter()
+            .find_map(|pair| Some((&pair.0, read(slice::from_ref(pair)).err()?)));
+        Problem::bad_request(match culprit {
+            Some((name, error)) => format!("`{}` is not valid: {error}", clip(name, 40)),
+            None => error.to_string(),
+        })
+    })?;
+    filter.check().map_err(Problem::bad_request)?;
+    let size = node.snapshot.load().head.size;
+    if filter.from > Some(size) {
+        return Err(Problem::bad_request(format!(
+            "`from` is past the end of the log, which has {size} entries"
+        )));
+    }
+    Ok(filter)
+}
+
+impl Reader {
+    /// The reader's name, if they see no more than a member does.
+    pub(super) fn as_member(&self) -> Option<&Principal> {
+        Some(&self.principal).filter(|_| !self.reads_everything)
+    }
+
+    /// The record at `index` in a log of `size`, if this reader may see it.
+    pub(super) fn record(&self, node: &Node, index: u64, size: u64) -> Result<(Record, Signed)> {
+        if index >= size {
+            return Err(Problem::not_found(format!("the log has no entry {index}")));
+        }
+        let frame = node.log.frame(index)?;
+        let signed = Signed::parse(&frame.signed)?;
+        if !self.may_see(&signed.statement) {
+            let detail = "this entry is another principal's; reading it needs the auditor role";
+            return Err(Problem::new(StatusCode::FORBIDDEN, detail));
+        }
+        Ok((frame.into_record()?, signed))
+    }
+
+    /// That record with all that verifies it offline.
+    pub(super) fn exhibit(&self, node: &Node, index: u64) -> Result<Exhibit> {
+        let snapshot = node.snapshot.load_full();
+        let (record, Signed { statement, .. }) = self.record(node, index, snapshot.head.size)?;
+        let mut exhibit = snapshot
+            .view(&node.tree())
+            .exhibit(record, &statement, |index| node.log.record(index))?;
+        if let Some(digest) = statement.body.digest() {
+            let text = node
+                .subjects
+                .read(digest)?
+                .and_then(|bytes| String::from_utf8(bytes).ok());
+            exhibit.subject = text.and_then(|text| RawValue::from_string(text).ok());
+        }
+        Ok(exhibit)
+    }
+}
+
+pub(super) async fn proof(reader: Reader, index: Path<u64>, app: Data<App>) -> Result {
+    reply(&blocking(&app, move |node| reader.exhibit(node, *index)).await?)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -59,17 +121,8 @@ pub(super) async fn one(
     let inclusion = app.node.tree().prove_inclusion(*index, size);
     let inclusion =
         inclusion.ok_or_else(|| Problem::not_found(format!("the log has no entry {index}")))?;
-    let frame = app.node.log.frame(*index)?;
-    if !reader.may_see(&Signed::parse(&frame.signed)?.statement) {
-        return Err(Problem::new(
-            StatusCode::FORBIDDEN,
-            "this entry is another principal's; reading it needs the auditor role",
-        ));
-    }
-    reply(&Proven {
-        inclusion,
-        record: frame.into_record()?,
-    })
+    let (record, _) = reader.record(&app.node, *index, size)?;
+    reply(&Proven { inclusion, record })
 }
 
 #[derive(Deserialize, JsonSchema)]

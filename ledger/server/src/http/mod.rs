@@ -1,8 +1,11 @@
 //! The HTTP API.
 
 mod auth;
+mod condition;
+mod console;
 mod entries;
 mod lookups;
+mod metrics;
 mod openapi;
 mod problem;
 mod public;
@@ -12,12 +15,15 @@ use std::{io, net::TcpListener, sync::Arc, time::Duration};
 
 use actix_web::{
     HttpRequest, HttpResponse, HttpServer, Route,
+    dev::Service as _,
     http::{StatusCode, header::ContentType},
     web::{self, Data},
 };
 use consent_core::json;
 use serde::Serialize;
 
+pub(crate) use self::metrics::Monitor;
+pub use self::metrics::Monitoring;
 pub use self::openapi::openapi;
 use self::problem::{Problem, Result};
 use crate::{node::Node, sequencer::Notary};
@@ -32,6 +38,8 @@ pub(crate) struct App {
     pub(crate) notary: Arc<Notary>,
     /// The audiences of valid tokens.
     pub(crate) origins: Vec<String>,
+    pub(crate) monitor: Monitor,
+    pub(crate) console: console::Console,
 }
 
 fn routes() -> Vec<(&'static str, Route)> {
@@ -48,6 +56,9 @@ fn routes() -> Vec<(&'static str, Route)> {
         ("/v1/consistency", web::get().to(entries::consistency)),
         ("/v1/entries", web::get().to(entries::list)),
         ("/v1/entries/{index}", web::get().to(entries::one)),
+        ("/v1/entries/{index}/proof", web::get().to(entries::proof)),
+        ("/v1/console/links", web::post().to(console::link)),
+        ("/metrics", web::get().to(metrics::scrape)),
         ("/tile/{path:.*}", web::get().to(entries::tile)),
     ]
 }
@@ -69,17 +80,22 @@ pub(crate) fn serve(app: App, listener: TcpListener, ready: impl FnOnce()) -> io
             .default_service(web::to(|| {
                 refuse(StatusCode::NOT_FOUND, "no such route; see /openapi.json")
             }));
-        routes().into_iter().fold(base, |app, (path, route)| {
+        let all = routes().into_iter().chain(console::routes());
+        all.fold(base, |base, (path, route)| {
+            let app = app.clone();
             let other_method = || {
                 refuse(
                     StatusCode::METHOD_NOT_ALLOWED,
                     "not a method of this route; see /openapi.json",
                 )
             };
-            app.service(
+            base.service(
                 web::resource(path)
                     .route(route)
-                    .default_service(web::to(other_method)),
+                    .default_service(web::to(other_method))
+                    .wrap_fn(move |request, next| {
+                        Monitor::observe(app.clone(), path, next.call(request))
+                    }),
             )
         })
     };

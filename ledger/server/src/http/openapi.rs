@@ -1,9 +1,9 @@
 //! The API's description, made from the types that the handlers use.
 
 use consent_core::{
-    api::{Filter, Page, Problem, ServerSummary, Submission},
+    api::{ConsoleLink, Filter, Page, Problem, ServerSummary, Submission},
     log::Proof,
-    lookup::{Anchor, Answer, Proven, Receipt, Since},
+    lookup::{Anchor, Answer, Exhibit, Proven, Receipt, Since},
     subject::Subject,
 };
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
@@ -58,6 +58,22 @@ pub fn openapi() -> Value {
     )
     .json::<Proven>()
     .query::<EntryQuery>();
+    api.get(
+        "/v1/entries/{index}/proof",
+        "One record, with all that verifies it offline.",
+    )
+    .json::<Exhibit>();
+    api.add(
+        "post",
+        "/v1/console/links",
+        "Makes a link that signs the caller in to the console, once.",
+    )
+    .json::<ConsoleLink>();
+    api.get(
+        "/metrics",
+        "Prometheus metrics, for an auditor or the bearer of the metrics token.",
+    )
+    .bytes("application/openmetrics-text");
     api.get(
         "/v1/consistency",
         "The consistency proof between two sizes.",

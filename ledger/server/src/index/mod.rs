@@ -1,11 +1,13 @@
 //! Query indexes in sled. They follow the log from a thread of their own, and are never the truth:
 //! on any error they are thrown away and built again.
 
+mod contents;
 mod postings;
 mod query;
+mod terms;
 
 use std::{
-    fs,
+    fs, io,
     panic::{AssertUnwindSafe, catch_unwind},
     path::PathBuf,
     sync::{
@@ -17,21 +19,29 @@ use std::{
 };
 
 use arc_swap::ArcSwapOption;
+use consent_core::{Time, statement::Signed};
 
-use self::postings::Postings;
+use self::{
+    contents::Contents,
+    postings::{BLOCK, Postings},
+    terms::Term,
+};
+pub(crate) use self::{postings::Activity, query::Found, terms::is_public_kind};
 use crate::node::Node;
 
-/// An insert costs sled far more than a record costs to read, so records are indexed in batches,
-/// and a query reads those that still wait.
-const BATCH: u64 = 8192;
 const INTERVAL: Duration = Duration::from_millis(250);
+/// A busy log is filed only at every so many intervals, and a query reads the records that wait.
+const PATIENCE: u32 = 4;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Index {
     path: PathBuf,
     postings: ArcSwapOption<Postings>,
+    /// Whether the postings have caught up with the log since they were opened.
+    built: AtomicBool,
     /// Set by a query that met damage.
     broken: AtomicBool,
+    pub(crate) contents: Contents,
 }
 
 impl Index {
@@ -39,8 +49,34 @@ impl Index {
         Self {
             path,
             postings: ArcSwapOption::empty(),
+            built: AtomicBool::new(false),
             broken: AtomicBool::new(false),
+            contents: Contents::default(),
         }
+    }
+
+    /// How many records are indexed.
+    pub(crate) fn size(&self) -> u64 {
+        self.postings
+            .load()
+            .as_ref()
+            .map_or(0, |postings| postings.size())
+    }
+
+    pub(crate) fn is_rebuilding(&self) -> bool {
+        !self.built.load(Ordering::Acquire) || self.broken.load(Ordering::Relaxed)
+    }
+
+    /// The counts of indexed entries, for the hours that start at `since` or later.
+    pub(crate) fn activity(&self, since: Time) -> Activity {
+        let counts = |postings: Arc<Postings>| {
+            postings
+                .activity()
+                .range((since, "")..)
+                .map(|(key, count)| (*key, *count))
+                .collect()
+        };
+        self.postings.load_full().map(counts).unwrap_or_default()
     }
 
     /// Keeps up with the log until `running` is disconnected.
@@ -49,9 +85,10 @@ impl Index {
         let mut pause = Duration::ZERO;
         loop {
             let outcome = guarded(|| self.keep_up(node, stopped));
+            self.built.store(false, Ordering::Release);
             self.postings.store(None);
             let Err(error) = outcome else { return };
-            tracing::warn!("rebuilding the query indexes: {error}");
+            tracing::warn!(%error, "rebuilding the query indexes");
             _ = fs::remove_dir_all(&self.path);
             if stopped(std::mem::replace(&mut pause, PAUSE_AFTER_FAILURE)) {
                 return;
@@ -60,25 +97,47 @@ impl Index {
     }
 
     fn keep_up(&self, node: &Node, stopped: impl Fn(Duration) -> bool) -> sled::Result<()> {
-        let postings = Arc::new(Postings::open(&self.path, node)?);
+        let root = |size| node.tree().root(size);
+        let postings = Arc::new(Postings::open(&self.path, root)?);
+        self.broken.store(false, Ordering::Relaxed);
         self.postings.store(Some(postings.clone()));
-        let (mut size_before, mut pause) = (0, Duration::ZERO);
+        let (mut size_before, mut waited, mut pause) = (0, PATIENCE, Duration::ZERO);
         while !stopped(pause) {
-            if self.broken.swap(false, Ordering::Relaxed) {
+            if self.broken.load(Ordering::Relaxed) {
                 return Err(postings::damage("a query could not read them"));
             }
             let (indexed, size) = (postings.size(), node.snapshot.load().head.size);
             let is_idle = size == std::mem::replace(&mut size_before, size);
-            if size - indexed >= BATCH || (is_idle && size > indexed) {
-                postings.add(node, indexed..size.min(indexed + BATCH))?;
+            let end = size.min((indexed / BLOCK + 1) * BLOCK);
+            waited += 1;
+            if end > indexed
+                && (end < size || is_idle || waited >= PATIENCE || self.is_rebuilding())
+            {
+                let root =
+                    root(end).ok_or_else(|| postings::damage("they are ahead of the log"))?;
+                postings.add(end, root, |index| self.terms(node, index))?;
+                waited = 0;
             }
-            pause = if size - postings.size() >= BATCH {
-                Duration::ZERO
-            } else {
-                INTERVAL
-            };
+            if postings.size() >= size {
+                self.built.store(true, Ordering::Release);
+            }
+            pause = if end < size { Duration::ZERO } else { INTERVAL };
         }
         Ok(())
+    }
+
+    fn terms(&self, node: &Node, index: u64) -> io::Result<Vec<Term>> {
+        let frame = node.log.frame(index)?;
+        let statement = Signed::parse(&frame.signed)
+            .map_err(io::Error::other)?
+            .statement;
+        let mut terms = Term::of_statement(&statement, frame.entry.time);
+        if let Some(digest) = statement.body.stored_subject() {
+            terms.extend(Term::of_subject(
+                self.contents.get(node, digest)?.as_deref(),
+            ));
+        }
+        Ok(terms)
     }
 }
 

@@ -1,120 +1,116 @@
-//! The layout in sled: for each term and each batch of records, one key that lists its indexes.
+//! The layout in sled: for each term and each block of the log, one key that lists the offsets of
+//! the block's records that have the term.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     io,
     ops::Range,
     path::Path,
-    sync::atomic::{AtomicU64, Ordering},
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
-use consent_core::{
-    Digest,
-    api::Filter,
-    statement::{Signed, Statement},
-};
+use consent_core::{Digest, Time};
+use sled::IVec;
 
-use super::BATCH;
-use crate::node::Node;
+use super::terms::{Clause, Term};
 
-/// Holds how much of the log is indexed, and that log's root. Its name is the layout's version.
-const PROGRESS: &[u8] = b"progress/1";
+/// Holds how much of the log is indexed, a checksum of its lists, and that log's root. Its name is
+/// the layout's version.
+const PROGRESS: &[u8] = b"progress/2";
 const CACHE_BYTES: u64 = 16 << 20;
+/// How many records share a key. An insert costs sled far more than a record costs to read.
+pub(super) const BLOCK: u64 = 16_384;
 
-/// A field and its value. Two may collide, as a query checks each record that it finds.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Term([u8; 12]);
-
-impl Term {
-    fn new(field: u8, value: &[u8]) -> Self {
-        Self(
-            Digest::of_parts(&[&[field], value])
-                .0
-                .first_chunk()
-                .copied()
-                .unwrap_or_default(),
-        )
-    }
-
-    /// The terms of whichever fields are given, the most selective first.
-    fn all(
-        id: Option<&[u8; 16]>,
-        digest: Option<Digest>,
-        [server, principal, kind]: [Option<&str>; 3],
-    ) -> impl Iterator<Item = Self> + use<> {
-        // Ids share a term for a quarter of a second, or each record would need a key of its own.
-        let moment = id
-            .and_then(|id| id.first_chunk::<5>())
-            .map(|start| Self::new(b'i', start));
-        let digest = digest.map(|digest| Self::new(b'd', &digest.0));
-        let names = [(b's', server), (b'p', principal), (b'k', kind)];
-        let names =
-            names.map(|(field, value)| value.map(|value| Self::new(field, value.as_bytes())));
-        [moment, digest].into_iter().chain(names).flatten()
-    }
-
-    fn of_statement(
-        Statement {
-            body,
-            id,
-            principal,
-            ..
-        }: &Statement,
-    ) -> impl Iterator<Item = Self> + use<> {
-        let names = [
-            body.server().map(|name| name.as_str()),
-            Some(principal.as_str()),
-            Some(body.kind()),
-        ];
-        Self::all(Some(id.as_bytes()), body.digest(), names)
-    }
-
-    pub(super) fn of_filter(filter: &Filter) -> Option<Self> {
-        let (server, principal) = (filter.server.as_ref(), filter.principal.as_ref());
-        let names = [
-            server.map(|name| name.as_str()),
-            principal.map(|name| name.as_str()),
-            filter.kind.as_deref(),
-        ];
-        Self::all(
-            filter.id.as_ref().map(|id| id.as_bytes()),
-            filter.digest,
-            names,
-        )
-        .next()
-    }
-
-    fn key(self, first: u64) -> Vec<u8> {
-        [&self.0[..], &first.to_be_bytes()].concat()
-    }
-}
+/// How many entries each hour had, by kind.
+pub(crate) type Activity = BTreeMap<(Time, &'static str), u64>;
 
 pub(super) struct Postings {
     db: sled::Db,
     size: AtomicU64,
+    checksum: AtomicU64,
+    activity: Mutex<Activity>,
 }
 
 pub(super) fn damage(what: &str) -> sled::Error {
     io::Error::other(what).into()
 }
 
+fn key(term: Term, block: u64) -> Vec<u8> {
+    [&term.0[..], &block.to_be_bytes()].concat()
+}
+
+fn number(bytes: Option<&[u8; 8]>) -> u64 {
+    bytes.copied().map_or(0, u64::from_be_bytes)
+}
+
+/// A list's offsets. They are big-endian, so that they sort as bytes.
+fn offsets(list: &[u8]) -> &[[u8; 2]] {
+    list.as_chunks().0
+}
+
+fn index_at(block: u64, offset: &[u8; 2]) -> u64 {
+    block
+        .saturating_mul(BLOCK)
+        .saturating_add(u16::from_be_bytes(*offset).into())
+}
+
 impl Postings {
-    pub(super) fn open(path: &Path, node: &Node) -> sled::Result<Self> {
+    /// Opens the folder, and reads all of it: sled can lose part of a damaged file without a word.
+    /// `root` gives the log's root at a size.
+    pub(super) fn open(path: &Path, root: impl Fn(u64) -> Option<Digest>) -> sled::Result<Self> {
         let db = sled::Config::new()
             .path(path)
             .cache_capacity(CACHE_BYTES)
             .open()?;
-        let mut size = 0;
-        if let Some(saved) = db.get(PROGRESS)? {
-            size = saved.first_chunk().copied().map_or(0, u64::from_be_bytes);
-            if saved != progress(node, size)? {
-                return Err(damage("they are of another log"));
-            }
-        }
-        Ok(Self {
+        let saved = db.get(PROGRESS)?;
+        let size = number(saved.as_ref().and_then(|saved| saved.first_chunk()));
+        let postings = Self {
             db,
             size: size.into(),
-        })
+            checksum: 0.into(),
+            activity: Mutex::default(),
+        };
+        for pair in postings.db.iter() {
+            let (key, list) = pair?;
+            match key.split_first_chunk() {
+                _ if key == PROGRESS => {}
+                Some((term, block)) if block.len() == 8 => {
+                    let block = number(block.first_chunk());
+                    // A crash can leave lists that run past the saved size. They are written again.
+                    let indexes = offsets(&list).iter().map(|offset| index_at(block, offset));
+                    postings.count(Term(*term), indexes.filter(|index| *index < size));
+                }
+                _ => return Err(damage("they have another layout")),
+            }
+        }
+        let expected = root(size).map(|root| postings.progress(size, root));
+        if saved.is_some_and(|saved| Some(&*saved) != expected.as_deref()) {
+            return Err(damage("they are damaged, or of another log"));
+        }
+        Ok(postings)
+    }
+
+    fn count(&self, term: Term, indexes: impl Iterator<Item = u64>) {
+        const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+        let seed = number(term.0.first_chunk()).wrapping_mul(ODD) ^ number(term.0.last_chunk());
+        let (count, sum) = indexes.fold((0, 0u64), |(count, sum), index| {
+            let mixed = (seed ^ index.wrapping_mul(ODD))
+                .rotate_left(29)
+                .wrapping_mul(ODD);
+            (count + 1, sum.wrapping_add(mixed))
+        });
+        self.checksum.fetch_add(sum, Ordering::Relaxed);
+        if let Some(hour) = term.counted() {
+            *self.activity().entry(hour).or_default() += count;
+        }
+    }
+
+    fn progress(&self, size: u64, root: Digest) -> Vec<u8> {
+        let checksum = self.checksum.load(Ordering::Relaxed);
+        [&size.to_be_bytes()[..], &checksum.to_be_bytes(), &root.0].concat()
     }
 
     /// How many records are indexed.
@@ -122,78 +118,263 @@ impl Postings {
         self.size.load(Ordering::Acquire)
     }
 
-    pub(super) fn add(&self, node: &Node, batch: Range<u64>) -> sled::Result<()> {
-        let mut lists: BTreeMap<Term, Vec<u8>> = BTreeMap::new();
-        for index in batch.clone() {
-            let signed = Signed::parse(&node.log.frame(index)?.signed).map_err(io::Error::other)?;
-            for term in Term::of_statement(&signed.statement) {
-                lists
-                    .entry(term)
-                    .or_default()
-                    .extend(((index - batch.start) as u16).to_be_bytes());
+    pub(super) fn activity(&self) -> MutexGuard<'_, Activity> {
+        self.activity.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Files the next records up to `end`, which is in the same block, and where the log has `root`.
+    pub(super) fn add(
+        &self,
+        end: u64,
+        root: Digest,
+        mut terms: impl FnMut(u64) -> io::Result<Vec<Term>>,
+    ) -> sled::Result<()> {
+        let (start, block) = (self.size(), self.size() / BLOCK);
+        let mut lists: HashMap<Term, Vec<[u8; 2]>> = HashMap::new();
+        for index in start..end {
+            let offset = ((index % BLOCK) as u16).to_be_bytes();
+            for term in terms(index)? {
+                let list = lists.entry(term).or_default();
+                if list.last() != Some(&offset) {
+                    list.push(offset);
+                }
             }
         }
-        for (term, list) in lists {
-            self.db.insert(term.key(batch.start), list)?;
+        let mut lists = Vec::from_iter(lists);
+        lists.sort_unstable_by_key(|(term, _)| *term);
+        for (term, new) in lists {
+            let key = key(term, block);
+            let old = if start % BLOCK == 0 {
+                None
+            } else {
+                self.db.get(&key)?
+            }
+            .unwrap_or_default();
+            let kept = offsets(&old)
+                .iter()
+                .take_while(|offset| index_at(block, offset) < start);
+            self.db.insert(
+                key,
+                Vec::from_iter(kept.chain(&new).copied()).into_flattened(),
+            )?;
+            self.count(term, new.iter().map(|offset| index_at(block, offset)));
         }
-        self.db.insert(PROGRESS, progress(node, batch.end)?)?;
-        self.size.store(batch.end, Ordering::Release);
+        self.db.insert(PROGRESS, self.progress(end, root))?;
+        self.size.store(end, Ordering::Release);
         Ok(())
     }
 
-    /// Up to `limit` indexes in `range` that have `term`, in order or in reverse.
+    /// The first few indexes in `range` that meet every clause, in order or in reverse.
     pub(super) fn find(
         &self,
-        term: Term,
-        mut range: Range<u64>,
+        clauses: &[Clause],
+        range: &Range<u64>,
         reverse: bool,
-        limit: usize,
+        most: usize,
     ) -> sled::Result<Vec<u64>> {
-        let mut found = Vec::new();
-        if range.is_empty() {
-            return Ok(found);
-        }
-        let mut batches = self
-            .db
-            .range(term.key(range.start.saturating_sub(BATCH))..term.key(range.end));
-        while found.len() < limit
-            && let Some(batch) = if reverse {
-                batches.next_back()
+        let mut blocks = range.start / BLOCK..range.end.div_ceil(BLOCK);
+        'blocks: while !range.is_empty() && !blocks.is_empty() {
+            let block = if reverse {
+                blocks.end - 1
             } else {
-                batches.next()
+                blocks.start
+            };
+            let mut met = Vec::with_capacity(clauses.len());
+            for clause in clauses {
+                match self.seek(clause, &blocks, reverse)? {
+                    None => break 'blocks,
+                    Some((nearest, lists)) if nearest == block => met.push(lists),
+                    // The rarest clause sets the pace.
+                    Some((nearest, _)) => {
+                        blocks = if reverse {
+                            blocks.start..nearest + 1
+                        } else {
+                            nearest..blocks.end
+                        };
+                        continue 'blocks;
+                    }
+                }
             }
-        {
-            let (key, list) = batch?;
-            let first = key.last_chunk().copied().map_or(0, u64::from_be_bytes);
-            let offsets = list
-                .as_chunks()
-                .0
-                .iter()
-                .map(|offset| u64::from(u16::from_be_bytes(*offset)));
-            let mut indexes: Vec<_> = offsets
-                .map(|offset| first + offset)
-                .filter(|i| range.contains(i))
-                .collect();
-            if reverse {
-                indexes.reverse();
+            let found = intersect(met, block, range, reverse, most);
+            if !found.is_empty() {
+                return Ok(found);
             }
-            // Batches can overlap after a crash, so the range shrinks past what has been found.
-            match indexes.last() {
-                Some(last) if reverse => range.end = *last,
-                Some(last) => range.start = last + 1,
-                None => {}
-            }
-            found.extend(indexes);
+            blocks = if reverse {
+                blocks.start..block
+            } else {
+                block + 1..blocks.end
+            };
         }
-        found.truncate(limit);
-        Ok(found)
+        Ok(Vec::new())
+    }
+
+    /// The nearest of `blocks` that has a term of `clause`, with the lists that it has.
+    fn seek(
+        &self,
+        clause: &Clause,
+        blocks: &Range<u64>,
+        reverse: bool,
+    ) -> sled::Result<Option<(u64, Vec<IVec>)>> {
+        let mut hits = Vec::new();
+        for term in clause {
+            let mut keys = self
+                .db
+                .range(key(*term, blocks.start)..key(*term, blocks.end));
+            let hit = if reverse {
+                keys.next_back()
+            } else {
+                keys.next()
+            }
+            .transpose()?;
+            hits.extend(hit.map(|(key, list)| (number(key.last_chunk()), list)));
+        }
+        let found = hits.iter().map(|(block, _)| *block);
+        let nearest = if reverse { found.max() } else { found.min() };
+        let lists = hits
+            .into_iter()
+            .filter(|(block, _)| Some(*block) == nearest)
+            .map(|(_, list)| list)
+            .collect();
+        Ok(nearest.map(|block| (block, lists)))
     }
 }
 
-fn progress(node: &Node, size: u64) -> sled::Result<Vec<u8>> {
-    let root = node
-        .tree()
-        .root(size)
-        .ok_or_else(|| damage("they are ahead of the log"))?;
-    Ok([&size.to_be_bytes()[..], &root.0].concat())
+/// Walks the shortest clause's lists, and looks each offset up in the others.
+fn intersect(
+    mut clauses: Vec<Vec<IVec>>,
+    block: u64,
+    range: &Range<u64>,
+    reverse: bool,
+    most: usize,
+) -> Vec<u64> {
+    clauses.sort_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>());
+    let Some((shortest, others)) = clauses.split_first() else {
+        return Vec::new();
+    };
+    let is_shared = |offset: &&[u8; 2]| {
+        let has = |list: &IVec| offsets(list).binary_search(offset).is_ok();
+        others.iter().all(|lists| lists.iter().any(has))
+    };
+    let mut found = Vec::new();
+    for list in shortest {
+        let list = offsets(list);
+        let position = |edge| list.partition_point(|offset| index_at(block, offset) < edge);
+        let within = list
+            .get(position(range.start)..position(range.end))
+            .unwrap_or_default();
+        let shared = within
+            .iter()
+            .filter(is_shared)
+            .map(|offset| index_at(block, offset));
+        if reverse {
+            found.extend(shared.rev().take(most))
+        } else {
+            found.extend(shared.take(most))
+        }
+    }
+    found.sort_unstable();
+    found.dedup();
+    if reverse {
+        found.reverse();
+    }
+    found.truncate(most);
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SIZE: u64 = 3 * BLOCK + 100;
+    /// Term `n` is on every record whose index `STRIDES[n]` divides.
+    const STRIDES: [u64; 5] = [7, 11, 1009, 20_000, 40_001];
+
+    fn term(n: usize) -> Term {
+        Term([n as u8; 12])
+    }
+
+    fn filled(path: &Path) -> Postings {
+        let postings = Postings::open(path, |_| Some(Digest::ZERO)).unwrap();
+        let terms = |index: u64| {
+            Ok((0..5)
+                .filter(|n| index.is_multiple_of(STRIDES[*n]))
+                .map(term)
+                .collect())
+        };
+        while postings.size() < SIZE {
+            let end = (postings.size() + 5000).min((postings.size() / BLOCK + 1) * BLOCK);
+            postings.add(end.min(SIZE), Digest::ZERO, terms).unwrap();
+        }
+        postings
+    }
+
+    #[test]
+    fn paging_through_any_clauses_finds_what_a_scan_finds() {
+        let folder = tempfile::tempdir().unwrap();
+        let postings = filled(folder.path());
+        let mut random = fastrand::Rng::with_seed(8);
+        for _ in 0..60 {
+            let mut picks = || Vec::from_iter((0..random.usize(1..3)).map(|_| random.usize(..5)));
+            let picked = [picks(), picks()];
+            let picked = &picked[..random.usize(1..3)];
+            let clauses: Vec<Clause> = picked
+                .iter()
+                .map(|any| any.iter().copied().map(term).collect())
+                .collect();
+            let (mut range, reverse) = (
+                random.u64(..BLOCK * 2)..random.u64(BLOCK..=SIZE),
+                random.bool(),
+            );
+            let meets = |index: &u64| {
+                picked
+                    .iter()
+                    .all(|any| any.iter().any(|n| index.is_multiple_of(STRIDES[*n])))
+            };
+            let expected: Vec<_> = range.clone().filter(meets).collect();
+            let mut found = Vec::new();
+            while let page @ [.., last] = &*postings.find(&clauses, &range, reverse, 300).unwrap() {
+                range = if reverse {
+                    range.start..*last
+                } else {
+                    last + 1..range.end
+                };
+                found.extend_from_slice(page);
+            }
+            if reverse {
+                found.reverse();
+            }
+            assert_eq!(found, expected, "{picked:?}");
+        }
+    }
+
+    #[test]
+    fn a_list_that_sled_has_lost_is_noticed_at_the_next_start() {
+        for is_lost in [false, true] {
+            let (folder, copy) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+            let postings = filled(folder.path());
+            if is_lost {
+                postings.db.remove(key(term(3), 1)).unwrap().unwrap();
+            }
+            postings.db.flush().unwrap();
+            // sled's threads keep the first folder locked for a while.
+            std::fs::create_dir(copy.path().join("blobs")).unwrap();
+            for name in ["conf", "db"] {
+                std::fs::copy(folder.path().join(name), copy.path().join(name)).unwrap();
+            }
+            for blob in std::fs::read_dir(folder.path().join("blobs"))
+                .unwrap()
+                .flatten()
+            {
+                _ = std::fs::copy(
+                    blob.path(),
+                    copy.path().join("blobs").join(blob.file_name()),
+                );
+            }
+            let reopened = Postings::open(copy.path(), |_| Some(Digest::ZERO));
+            assert_eq!(
+                reopened.map(|postings| postings.size()).ok(),
+                (!is_lost).then_some(SIZE)
+            );
+        }
+    }
 }

@@ -3,89 +3,141 @@
 use std::{io, ops::Range, sync::atomic::Ordering};
 
 use consent_core::{
+    Principal, Time,
     api::{Filter, Page},
+    log::Entry,
     statement::{Signed, Statement},
 };
 
-use super::{BATCH, Index, guarded, postings::Term};
+use super::{
+    Index, guarded,
+    postings::BLOCK,
+    terms::{self, Clause},
+};
 use crate::node::Node;
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 1000;
-/// The most records that one page examines.
-const MAX_EXAMINED: usize = 4 * BATCH as usize;
-const STEP: usize = 256;
+/// A page ends once its statements have this many bytes.
+const MAX_BYTES: usize = 4 << 20;
+/// The most records that one page reads and rejects.
+const MAX_MISSES: u64 = 2 * BLOCK;
+/// The same during a rebuild, which queries must not starve.
+const MAX_MISSES_IN_REBUILD: u64 = 1000;
+
+/// A page whose statements have been read.
+pub(crate) struct Found {
+    pub(crate) records: Vec<(Entry, Signed)>,
+    pub(crate) next: Option<u64>,
+    pub(crate) size: u64,
+    pub(crate) incomplete: bool,
+}
 
 impl Index {
-    /// One page of the records that match `filter`, and that are `visible` if that is given.
+    /// One page of the records that match `filter`, of those that `member` may see if one is given.
     pub(crate) fn page(
         &self,
         node: &Node,
         filter: &Filter,
-        visible: Option<&dyn Fn(&Statement) -> bool>,
+        member: Option<&Principal>,
     ) -> io::Result<Page> {
         let size = node.snapshot.load().head.size;
-        let mut range = filter.from.unwrap_or(0)..filter.before.unwrap_or(size).min(size);
-        let (term, limit) = (
-            Term::of_filter(filter),
-            filter.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT),
-        );
-        let (mut records, mut examined) = (Vec::new(), 0);
-        while !range.is_empty() && records.len() < limit && examined < MAX_EXAMINED {
-            let candidates = self.candidates(term, range.clone(), filter.reverse);
+        let mut range = bounds(node, filter, size)?;
+        let clauses = terms::clauses(filter, member);
+        let limit = filter.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT);
+        let (mut records, mut bytes, mut misses, mut incomplete) = (Vec::new(), 0, 0, false);
+        'page: while !range.is_empty() {
+            let candidates =
+                self.candidates(&clauses, range.clone(), filter.reverse, limit.max(16));
             if candidates.is_empty() {
                 range = 0..0;
             }
             for index in candidates {
                 let frame = node.log.frame(index)?;
-                let wanted = (term.is_none() && visible.is_none()) || {
-                    let statement = Signed::parse(&frame.signed)
-                        .map_err(io::Error::other)?
-                        .statement;
-                    matches(filter, &statement) && visible.is_none_or(|visible| visible(&statement))
-                };
-                if wanted {
+                if clauses.is_empty()
+                    || self.matches(node, filter, member, &parse(&frame.signed)?.statement)?
+                {
+                    bytes += frame.signed.len();
                     records.push(frame.into_record()?);
+                } else {
+                    misses += 1;
                 }
                 range = if filter.reverse {
                     range.start..index
                 } else {
                     index + 1..range.end
                 };
-                examined += 1;
-                if records.len() == limit {
-                    break;
+                incomplete = misses >= MAX_MISSES_IN_REBUILD && self.is_rebuilding();
+                if incomplete
+                    || records.len() == limit
+                    || bytes >= MAX_BYTES
+                    || misses >= MAX_MISSES
+                {
+                    break 'page;
                 }
             }
         }
-        let next = if filter.reverse {
+        let next = (!range.is_empty()).then_some(if filter.reverse {
             range.end
         } else {
             range.start
-        };
+        });
         Ok(Page {
             records,
-            next: (!range.is_empty()).then_some(next),
+            next,
+            size,
+            incomplete: incomplete && next.is_some(),
         })
     }
 
-    /// The next indexes in `range` that may have `term`. Where there is no index, that is all of them.
-    fn candidates(&self, term: Option<Term>, range: Range<u64>, reverse: bool) -> Vec<u64> {
+    /// [`Index::page`], for the service's own use.
+    pub(crate) fn find(
+        &self,
+        node: &Node,
+        filter: &Filter,
+        member: Option<&Principal>,
+    ) -> io::Result<Found> {
+        let Page {
+            records,
+            next,
+            size,
+            incomplete,
+        } = self.page(node, filter, member)?;
+        let records = records
+            .iter()
+            .map(|record| Ok((record.entry, parse(record.signed.get().as_bytes())?)));
+        Ok(Found {
+            records: records.collect::<io::Result<_>>()?,
+            next,
+            size,
+            incomplete,
+        })
+    }
+
+    /// The next indexes in `range` that may meet `clauses`. Where there is no index, that is all of them.
+    fn candidates(
+        &self,
+        clauses: &[Clause],
+        range: Range<u64>,
+        reverse: bool,
+        most: usize,
+    ) -> Vec<u64> {
         let every = |range: Range<u64>| -> Vec<u64> {
             if reverse {
-                range.rev().take(STEP).collect()
+                range.rev().take(most).collect()
             } else {
-                range.take(STEP).collect()
+                range.take(most).collect()
             }
         };
-        let (Some(term), Some(postings)) = (term, self.postings.load_full()) else {
+        let is_usable = !clauses.is_empty() && !self.broken.load(Ordering::Relaxed);
+        let Some(postings) = self.postings.load_full().filter(|_| is_usable) else {
             return every(range);
         };
         let edge = postings.size().clamp(range.start, range.end);
         if reverse && edge < range.end {
             return every(edge..range.end);
         }
-        match guarded(|| postings.find(term, range.start..edge, reverse, STEP)) {
+        match guarded(|| postings.find(clauses, &(range.start..edge), reverse, most)) {
             Ok(found) if found.is_empty() => every(edge..range.end),
             Ok(found) => found,
             Err(_) => {
@@ -94,28 +146,76 @@ impl Index {
             }
         }
     }
+
+    fn matches(
+        &self,
+        node: &Node,
+        filter: &Filter,
+        member: Option<&Principal>,
+        statement: &Statement,
+    ) -> io::Result<bool> {
+        let Statement {
+            body,
+            id,
+            principal,
+            ..
+        } = statement;
+        let fits = filter
+            .server
+            .as_ref()
+            .is_none_or(|server| body.server() == Some(server))
+            && filter
+                .principal
+                .as_ref()
+                .is_none_or(|wanted| wanted == principal)
+            && (filter.kind.is_none() || filter.kinds().any(|kind| kind == body.kind()))
+            && filter
+                .digest
+                .is_none_or(|digest| body.digest() == Some(digest))
+            && filter.id.is_none_or(|wanted| wanted == *id)
+            && member
+                .is_none_or(|member| member == principal || terms::is_public_kind(body.kind()));
+        match (
+            filter.tool.as_deref().filter(|_| fits),
+            body.stored_subject(),
+        ) {
+            (None, _) => Ok(fits),
+            (Some(tool), _) if terms::named_tools(body).any(|named| named == tool) => Ok(true),
+            (Some(tool), Some(digest)) => {
+                let subject = self.contents.get(node, digest)?;
+                Ok(subject
+                    .is_some_and(|subject| terms::tools_of(&subject).any(|name| name == tool)))
+            }
+            (Some(_), None) => Ok(false),
+        }
+    }
 }
 
-fn matches(
-    filter: &Filter,
-    Statement {
-        body,
-        id,
-        principal,
-        ..
-    }: &Statement,
-) -> bool {
-    filter
-        .server
-        .as_ref()
-        .is_none_or(|server| body.server() == Some(server))
-        && filter
-            .principal
-            .as_ref()
-            .is_none_or(|wanted| wanted == principal)
-        && filter.kind.as_ref().is_none_or(|kind| kind == body.kind())
-        && filter
-            .digest
-            .is_none_or(|digest| body.digest() == Some(digest))
-        && filter.id.is_none_or(|wanted| wanted == *id)
+fn parse(signed: &[u8]) -> io::Result<Signed> {
+    Signed::parse(signed).map_err(io::Error::other)
+}
+
+/// The indexes that a filter's cursors and times leave.
+fn bounds(node: &Node, filter: &Filter, size: u64) -> io::Result<Range<u64>> {
+    let mut range = filter.from.unwrap_or(0)..filter.before.unwrap_or(size).min(size);
+    if let Some(since) = filter.since {
+        range.start = first_at(node, since, range.clone())?;
+    }
+    if let Some(until) = filter.until {
+        range.end = first_at(node, until, range.clone())?;
+    }
+    Ok(range)
+}
+
+/// The first of `range` that was recorded at `time` or later. The ledger's time never goes back.
+fn first_at(node: &Node, time: Time, mut range: Range<u64>) -> io::Result<u64> {
+    while !range.is_empty() {
+        let middle = range.start.midpoint(range.end);
+        range = if node.log.frame(middle)?.entry.time < time {
+            middle + 1..range.end
+        } else {
+            range.start..middle
+        };
+    }
+    Ok(range.start)
 }

@@ -7,6 +7,7 @@
 //! log/head         a recent signed head, below which no damage is tolerated
 //! subjects/HEX     captured content, by digest
 //! index/           query indexes, which can be deleted
+//! webhooks/NAME    the index from which a receiver has yet to be alerted
 //! set-aside/       bytes that a crash left after the last whole record
 //! ```
 

@@ -12,7 +12,7 @@ mod sarif;
 use self::page::{Page, Tone};
 pub use self::{
     markdown::{code, markdown},
-    overview::{Headline, headlines},
+    overview::{Headline, consequence, headlines, noun, totals},
     sarif::sarif,
 };
 use super::{Basis, Diff};

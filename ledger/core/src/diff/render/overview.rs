@@ -16,7 +16,8 @@ pub(super) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-pub(super) fn noun(list: Kind) -> &'static str {
+/// What one item of `list` is called.
+pub fn noun(list: Kind) -> &'static str {
     match list {
         Kind::Server => "server field",
         Kind::Tools => "tool",
@@ -66,7 +67,8 @@ pub(super) fn facts(diff: &Diff) -> Vec<(&'static str, String)> {
         .collect()
 }
 
-pub(super) fn consequence(diff: &Diff) -> Option<&'static str> {
+/// Whether approving expands access, in words.
+pub fn consequence(diff: &Diff) -> Option<&'static str> {
     match diff.basis {
         Basis::Lint | Basis::Refusal => None,
         _ if diff.is_empty() => None,
@@ -84,7 +86,8 @@ pub(super) fn expansions(diff: &Diff) -> impl Iterator<Item = (&'static str, &[S
         .map(|expansion| (expansion.access.phrase(), expansion.items.as_slice()))
 }
 
-pub(super) fn totals(diff: &Diff) -> String {
+/// The counts, in words.
+pub fn totals(diff: &Diff) -> String {
     let totals = &diff.totals;
     let tally = |counts: &[(usize, &str)]| {
         let counts = counts.iter().filter(|(count, _)| *count > 0);

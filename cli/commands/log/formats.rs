@@ -1,0 +1,170 @@
+//! Entries as text. In each format an entry's own text can start no line, cell or escape sequence.
+
+use std::{fmt::Write as _, mem};
+
+use consent_core::{
+    Digest,
+    text::{self, visible, visible_json},
+};
+use serde::Serialize;
+
+use super::ocsf;
+use crate::history::Event;
+
+const CSV_HEADER: &str = "index,time,kind,principal,server,digest,detail,id,hash\r\n";
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
+pub(super) enum Format {
+    /// For a terminal
+    Table,
+    /// One array of whole records
+    Json,
+    /// A whole record on each line
+    Jsonl,
+    /// For a spreadsheet
+    Csv,
+    /// An Open Cybersecurity Schema Framework event on each line, for a SIEM
+    Ocsf,
+}
+
+pub(super) struct Printer {
+    format: Format,
+    ledger: Digest,
+    opening: &'static str,
+    is_first: bool,
+}
+
+impl Printer {
+    /// A listing that `is_resumed` continues a file that has its header.
+    pub(super) fn new(format: Format, ledger: Digest, is_resumed: bool) -> Self {
+        let opening = match format {
+            Format::Json => "[",
+            Format::Csv if !is_resumed => CSV_HEADER,
+            _ => "",
+        };
+        Self {
+            format,
+            ledger,
+            opening,
+            is_first: true,
+        }
+    }
+
+    /// What goes before the next page.
+    pub(super) fn start(&mut self) -> String {
+        mem::take(&mut self.opening).into()
+    }
+
+    pub(super) fn add(&mut self, event: &Event<'_>, out: &mut String) {
+        let is_first = mem::replace(&mut self.is_first, false);
+        match self.format {
+            Format::Table => table_row(event, out),
+            Format::Json => {
+                _ = write!(
+                    out,
+                    "{}\n{}",
+                    if is_first { "" } else { "," },
+                    text::json(event)
+                )
+            }
+            Format::Jsonl => json_line(event, out),
+            Format::Csv => csv_row(event, out),
+            Format::Ocsf => json_line(&ocsf::event(event, self.ledger), out),
+        }
+    }
+
+    pub(super) fn end(&self) -> &'static str {
+        match self.format {
+            Format::Json if self.is_first => "]\n",
+            Format::Json => "\n]\n",
+            _ => "",
+        }
+    }
+}
+
+fn table_row(event: &Event<'_>, out: &mut String) {
+    let Event {
+        index,
+        time,
+        kind,
+        principal,
+        ..
+    } = event;
+    let server = event.server.map(ToString::to_string);
+    let digest = event
+        .digest
+        .map(|digest| format!("{:.19}", digest.to_string()));
+    let about = Vec::from_iter(server.into_iter().chain(digest).chain([event.detail()])).join("  ");
+    let row = format!(
+        "{index:>5}  {time}  {kind:<9} {principal:<12} {}",
+        visible(&about)
+    );
+    _ = writeln!(out, "{}", row.trim_end());
+}
+
+fn json_line(value: &impl Serialize, out: &mut String) {
+    _ = writeln!(
+        out,
+        "{}",
+        visible_json(&serde_json::to_string(value).unwrap_or_default())
+    );
+}
+
+fn csv_row(event: &Event<'_>, out: &mut String) {
+    let server = event.server.map(|name| name.as_str()).unwrap_or_default();
+    let digest = event
+        .digest
+        .map(|digest| digest.to_string())
+        .unwrap_or_default();
+    let [principal, server, detail] =
+        [event.principal.as_str(), server, &event.detail()].map(csv_cell);
+    let Event {
+        index,
+        time,
+        kind,
+        id,
+        entry,
+        ..
+    } = event;
+    _ = write!(
+        out,
+        "{index},{time},{kind},{principal},{server},{digest},{detail},{id},{}\r\n",
+        entry.hash()
+    );
+}
+
+/// A spreadsheet runs a cell that starts like a formula, quoted or not. Where its list separator
+/// is the semicolon, a cell also starts after each of those.
+fn csv_cell(text: &str) -> String {
+    let defuse = |part: &str| {
+        let start = part.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
+        let is_formula = start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+        format!(
+            "{}{}",
+            if is_formula { "'" } else { "" },
+            part.replace('"', "\"\"")
+        )
+    };
+    format!(
+        "\"{}\"",
+        Vec::from_iter(visible(text).split(';').map(defuse)).join(";")
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_cell_is_a_formula_whichever_separator_a_spreadsheet_uses() {
+        for (text, cell) in [
+            ("a, \"b\"; c", r#""a, ""b""; c""#),
+            ("=1+1", r#""'=1+1""#),
+            (" @SUM(A1)", r#""' @SUM(A1)""#),
+            ("a;-1;\"+1", r#""a;'-1;'""+1""#),
+            ("\t=1\r\n=2", r#""\t=1\r\n=2""#),
+        ] {
+            assert_eq!(csv_cell(text), cell);
+        }
+    }
+}

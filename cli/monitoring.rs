@@ -1,0 +1,101 @@
+//! How a running service is watched: its log lines, metrics and webhooks.
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use consent_core::text::{visible, visible_json};
+use consent_server::{Monitoring, Webhook};
+use tracing_subscriber::filter::LevelFilter;
+
+use crate::exit::{Failure, Result};
+
+const MIN_TOKEN_LENGTH: usize = 16;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Monitoring")]
+#[group(id = "monitoring")]
+pub struct Args {
+    /// Send alerts to the receivers in this TOML file
+    #[arg(long, value_name = "FILE")]
+    webhooks: Option<PathBuf>,
+    /// Let whoever bears the token in this file read /metrics, and nothing else
+    #[arg(long, value_name = "FILE")]
+    metrics_token_file: Option<PathBuf>,
+    /// How to write log lines, which go to stderr
+    #[arg(long, value_enum, default_value = "text")]
+    log_format: LogFormat,
+    /// The least level to log: error, warn, info, or debug for every request
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: LevelFilter,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Args {
+    /// Starts logging, and reads the files that the options name.
+    pub fn start(&self) -> Result<Monitoring> {
+        let format = self.log_format;
+        // A full disk or a closed pipe must not turn a log line into a panic.
+        let logs = tracing_subscriber::fmt()
+            .with_writer(move || Lines(format))
+            .with_max_level(self.log_level)
+            .with_target(false)
+            .log_internal_errors(false);
+        match format {
+            LogFormat::Text => logs.init(),
+            LogFormat::Json => logs.json().flatten_event(true).init(),
+        }
+        let webhooks = |path: &Path| Webhook::parse_all(&read(path)?).map_err(Failure::file(path));
+        let token = |path: &Path| match read(path)?.trim() {
+            token
+                if token.len() >= MIN_TOKEN_LENGTH
+                    && token.bytes().all(|byte| byte.is_ascii_graphic()) =>
+            {
+                Ok(token.to_owned())
+            }
+            _ => Err(Failure::file(path)(
+                "the token must be one word of 16 or more ASCII characters; `openssl rand -hex 32` makes one",
+            )),
+        };
+        Ok(Monitoring {
+            webhooks: self
+                .webhooks
+                .as_deref()
+                .map(webhooks)
+                .transpose()?
+                .unwrap_or_default(),
+            metrics_token: self.metrics_token_file.as_deref().map(token).transpose()?,
+        })
+    }
+}
+
+fn read(path: &Path) -> Result<String> {
+    let bytes = fs::read(path).map_err(Failure::file(path))?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into())
+}
+
+/// Writes each event as one line with no hidden character, whatever its fields hold.
+struct Lines(LogFormat);
+
+impl Write for Lines {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        let text = String::from_utf8_lossy(event);
+        let line = match self.0 {
+            LogFormat::Text => visible(text.trim_end()),
+            LogFormat::Json => visible_json(text.trim_end()),
+        };
+        io::stderr().write_all(format!("{line}\n").as_bytes())?;
+        Ok(event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

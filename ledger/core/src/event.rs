@@ -1,0 +1,143 @@
+//! An entry as people and their tools are told of it.
+
+use serde::Serialize;
+use uuid::Uuid;
+
+use crate::{
+    Digest, Principal, ServerName, Time,
+    log::Entry,
+    statement::{Body, Change, Signed},
+    text::{listed, visible},
+};
+
+/// The fields that every kind of entry has, then the whole record.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Event<'a> {
+    /// Its place in the log.
+    pub index: u64,
+    /// The ledger's time.
+    pub time: Time,
+    /// The statement's kind.
+    pub kind: &'static str,
+    /// Who signed it.
+    pub principal: &'a Principal,
+    /// The server that it is about.
+    pub server: Option<&'a ServerName>,
+    /// The subject that it is about.
+    pub digest: Option<Digest>,
+    /// The statement's id.
+    pub id: Uuid,
+    /// The entry.
+    pub entry: &'a Entry,
+    /// The signed statement.
+    pub signed: &'a Signed,
+}
+
+impl<'a> Event<'a> {
+    /// The event of `entry`, whose statement is `signed`.
+    pub fn new(entry: &'a Entry, signed: &'a Signed) -> Self {
+        let (statement, body) = (&signed.statement, &signed.statement.body);
+        Self {
+            index: entry.index,
+            time: entry.time,
+            kind: body.kind(),
+            principal: &statement.principal,
+            server: body.server(),
+            digest: body.digest(),
+            id: statement.id,
+            entry,
+            signed,
+        }
+    }
+
+    /// What its principal did, as words that its server's name can follow.
+    pub fn verb(&self) -> &'static str {
+        match &self.signed.statement.body {
+            Body::Genesis(_) => "founded the ledger",
+            Body::Authority(_) => "signed a change of authority",
+            Body::Invite(_) => "made an invite",
+            Body::Join(_) => "joined",
+            Body::Request(_) => "asked for a review of",
+            Body::Approve(_) => "approved",
+            Body::Deny(_) => "denied a request for",
+            Body::Revoke(_) => "revoked",
+            Body::Drift(_) => "reported drift in",
+            Body::Refusal(_) => "reported a refusal of",
+            Body::Load(_) => "loaded",
+            Body::Erase(_) => "erased a subject",
+        }
+    }
+
+    /// The whole event in one sentence, with no hidden character in it.
+    pub fn sentence(&self) -> String {
+        let server = self
+            .server
+            .map(|name| format!(" {name}"))
+            .unwrap_or_default();
+        let detail = self.detail();
+        let detail = if detail.is_empty() {
+            detail
+        } else {
+            format!(" ({detail})")
+        };
+        visible(&format!(
+            "{} {}{server}{detail}",
+            self.principal,
+            self.verb()
+        ))
+        .into()
+    }
+
+    /// What else there is to say of it, in a few words. They are other people's.
+    pub fn detail(&self) -> String {
+        let (what, reason) = match &self.signed.statement.body {
+            Body::Genesis(_) => (format!("id {}", self.entry.statement), ""),
+            Body::Authority(amendment) => (
+                Vec::from_iter(amendment.changes.iter().map(describe)).join("; "),
+                &*amendment.reason,
+            ),
+            Body::Invite(invite) => {
+                let who = invite
+                    .name
+                    .as_ref()
+                    .map_or_else(|| format!("{} members", invite.uses), Principal::to_string);
+                (format!("for {who}, until {}", invite.expires), "")
+            }
+            Body::Approve(approve) => (format!("for {}", approve.scope), &*approve.reason),
+            Body::Request(request) => (String::new(), &*request.reason),
+            Body::Deny(deny) => (format!("request {}", deny.request), &*deny.reason),
+            Body::Revoke(revoke) => (String::new(), &*revoke.reason),
+            Body::Drift(drift) => (listed(&drift.fields, 80), ""),
+            Body::Refusal(refusal) => (refusal.tool.clone().unwrap_or_default(), &*refusal.reason),
+            Body::Erase(erase) => (String::new(), &*erase.reason),
+            Body::Join(_) | Body::Load(_) => (String::new(), ""),
+        };
+        Vec::from_iter([&*what, reason].into_iter().filter(|part| !part.is_empty())).join(": ")
+    }
+}
+
+/// A change of authority, in words.
+pub fn describe(change: &Change) -> String {
+    match change {
+        Change::AddKey { key, principal, .. } => format!("add {principal}'s key {key}"),
+        Change::EndKey {
+            key,
+            principal,
+            stolen_from: None,
+        } => format!("retire {principal}'s key {key}"),
+        Change::EndKey {
+            key,
+            principal,
+            stolen_from: Some(index),
+        } => {
+            format!("revoke {principal}'s key {key} as stolen from entry {index}")
+        }
+        Change::Grant { principal, role } => format!("grant {principal} the {role} role"),
+        Change::Withdraw { principal, role } => format!("take the {role} role from {principal}"),
+        Change::Groups { groups, principal } => format!("set {principal}'s groups to {groups:?}"),
+        Change::Remove(principal) => format!("remove {principal}"),
+        Change::CancelInvite(key) => format!("cancel the invite {key}"),
+        Change::Policy(_) => "set the policy".into(),
+        Change::LedgerKey(key) => format!("rotate the ledger's key to {key}"),
+    }
+}

@@ -1,0 +1,134 @@
+//! One entry: what was said, who signed it, and the proof that it is in the log.
+
+use consent_core::{
+    Digest,
+    event::Event,
+    log::{Entry, merkle},
+    statement::{Body, Role, Signed},
+};
+use maud::{Markup, html};
+
+use super::{
+    Result, Visit, diff,
+    layout::{Page, Section},
+    parts::{self, badge, mono, prose, text},
+    review::{self, Reviewer},
+};
+
+pub(super) fn page(visit: &Visit) -> Result<Page> {
+    show(visit, visit.key()?)
+}
+
+pub(super) fn show(visit: &Visit, index: u64) -> Result<Page> {
+    let (record, signed) = visit
+        .reader
+        .record(visit.node(), index, visit.snapshot.head.size)?;
+    let (event, body) = (Event::new(&record.entry, &signed), &signed.statement.body);
+    let detail = event.detail();
+    let said = parts::facts([
+        ("Recorded", Some(html! { (parts::time(event.time)) " UTC" })),
+        ("Server", event.server.map(parts::server)),
+        ("Identity", body.identity().and_then(mono)),
+        (
+            "Content",
+            event.digest.map(
+                |digest| html! { a href=(parts::path("subjects", digest)) { code { (digest) } } },
+            ),
+        ),
+        ("Detail", (!detail.is_empty()).then(|| text(&detail))),
+        ("Id", mono(event.id)),
+    ]);
+    let drift = match body {
+        Body::Drift(drift) => drift
+            .digest
+            .map(|digest| Reviewer::new(visit).drift(&drift.server, drift.approved, digest))
+            .transpose()?
+            .flatten(),
+        _ => None,
+    };
+    let open = review::waiting(visit)
+        .find(|(_, request)| request.id == event.id || request.index == index);
+    let content = html! {
+        @if let Some((_, request)) = open { p.notice.info { "This waits for a reviewer. " a href=(parts::path("queue", request.id)) { "Open the review" } } }
+        div.columns.even { (parts::card("Statement", "", said)) (signer(visit, index, &signed)) }
+        @if let Some(drift) = &drift { (diff::changes(drift, "What changed", ["Approved", "Then served"])) }
+        (proof(visit, &record.entry, Digest::of(record.signed.get())))
+        section.card { details.group { summary { span.what { strong { "The signed statement, as JSON" } } } div.change { div.whole { pre { (prose(&consent_core::text::json(&signed))) } } } } }
+    };
+    let lead = html! { (parts::principal(visit, event.principal)) " " (event.verb()) @if let Some(name) = event.server { " " (parts::server(name)) } ", " (parts::relative(event.time)) "." };
+    Ok(Page::new(Section::Log, format!("Entry {index}"), content)
+        .badge(parts::kind(event.kind))
+        .lead(lead))
+}
+
+fn signer(visit: &Visit, index: u64, Signed { key, statement, .. }: &Signed) -> Markup {
+    let (authority, name) = (visit.state().authority(), &statement.principal);
+    let person = authority.people().get(name);
+    let held = [Role::Admin, Role::Reviewer, Role::Auditor]
+        .into_iter()
+        .filter(|role| person.is_some_and(|person| person.holds(*role, index)));
+    let roles = Vec::from_iter(held.map(|role| role.to_string())).join(", ");
+    let standing = match statement.body {
+        Body::Genesis(_) => badge("plain", "the ledger's key"),
+        Body::Join(_) => badge("plain", "an invite's key"),
+        _ if !authority.still_counts(name, key, index) => {
+            badge("bad", "stolen key: no longer counts")
+        }
+        _ if visit.state().authenticate(name, key).is_err() => badge("plain", "key since ended"),
+        _ => badge("good", "key in use"),
+    };
+    let facts = parts::facts([
+        ("Principal", Some(parts::principal(visit, name))),
+        (
+            "Roles then",
+            (index > 0).then(|| html! { @if roles.is_empty() { "member" } @else { (roles) } }),
+        ),
+        ("Key", mono(key)),
+        ("Client", Some(text(&statement.client))),
+        (
+            "Policy",
+            Some(html! { "version " (authority.policy_at(index).0) }),
+        ),
+    ]);
+    parts::card("Signer", standing, facts)
+}
+
+fn proof(visit: &Visit, entry: &Entry, statement: Digest) -> Markup {
+    let head = &visit.snapshot.head;
+    let path = visit
+        .snapshot
+        .view(&visit.node().tree())
+        .inclusion(entry.index);
+    let holds = statement == entry.statement
+        && merkle::check_inclusion(&path, entry.hash(), entry.index, head.size, head.root);
+    let (file, ledger) = (
+        format!("entry-{}.proof.json", entry.index),
+        visit.state().authority().ledger().to_string(),
+    );
+    let facts = parts::facts([
+        ("Entry hash", mono(entry.hash())),
+        ("Previous", mono(entry.previous)),
+        ("State after", mono(entry.state)),
+        ("Log root", mono(head.root)),
+        (
+            "Path",
+            Some(
+                html! { details { summary { (path.0.len()) " hashes, to the head of " (parts::number(head.size)) " entries" } @for hash in &path.0 { div { code { (hash) } } } } },
+            ),
+        ),
+    ]);
+    let body = html! { (facts) div.summary {
+        p { "An auditor need not trust this page. The proof verifies offline, against a ledger id that they have from someone they trust." }
+        (parts::command(["verify", "--proof", &file, "--ledger", &ledger]))
+        p { a.button href={ (parts::path("entries", entry.index)) "/proof" } { "Download the proof" } }
+    } };
+    parts::card(
+        "Proof",
+        if holds {
+            badge("good", "in the log")
+        } else {
+            badge("grave", "does not verify")
+        },
+        body,
+    )
+}

@@ -1,0 +1,243 @@
+//! The web console. Its pages are made here, run no script and load nothing from elsewhere. It only
+//! reads: a page that could sign would let the service forge approvals.
+
+mod chart;
+mod diff;
+mod entry;
+mod inventory;
+mod layout;
+mod log;
+mod overview;
+mod parts;
+mod people;
+mod queue;
+mod review;
+mod server;
+mod session;
+mod subject;
+
+use std::{fmt::Display, io, str::FromStr, sync::Arc};
+
+use actix_web::{
+    HttpRequest, HttpResponse, HttpResponseBuilder, ResponseError as _, Route,
+    http::{StatusCode, header},
+    web::{self, Data, Path},
+};
+use consent_core::{Digest, api::Filter, state::State, subject::Subject, text};
+
+use self::layout::Page;
+pub(super) use self::session::link;
+use super::{App, Problem, Result, auth::Reader};
+use crate::{
+    index::Found,
+    node::{Node, Snapshot},
+};
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+/// What the console keeps between requests.
+#[derive(Default)]
+pub(crate) struct Console {
+    sessions: session::Sessions,
+    grades: review::Grades,
+}
+
+pub(super) fn routes() -> Vec<(&'static str, Route)> {
+    let home = || web::get().to(|| async { redirect("/console").finish() });
+    vec![
+        ("/", home()),
+        ("/console/", home()),
+        ("/console", page(overview::page)),
+        ("/console/queue", page(queue::list)),
+        ("/console/queue/{key}", page(queue::one)),
+        ("/console/servers", page(inventory::page)),
+        ("/console/servers/{key}", page(server::page)),
+        ("/console/people", page(people::list)),
+        ("/console/people/{key}", page(people::one)),
+        ("/console/log", page(log::page)),
+        ("/console/entries/{key}", page(entry::page)),
+        ("/console/entries/{key}/proof", handler(download_proof)),
+        ("/console/subjects/{key}", page(subject::page)),
+        ("/console/sign-in", web::get().to(session::sign_in)),
+        ("/console/sign-out", web::post().to(session::sign_out)),
+        (
+            "/console/style.css",
+            asset("text/css; charset=utf-8", layout::STYLE),
+        ),
+        (
+            "/console/icon.svg",
+            asset("image/svg+xml", include_str!("icon.svg")),
+        ),
+        (
+            "/console/{rest:.*}",
+            page(|_| Err(Problem::not_found("the console has no such page"))),
+        ),
+    ]
+}
+
+/// One request of someone who is signed in, and the ledger as it then stood.
+struct Visit {
+    app: Data<App>,
+    snapshot: Arc<Snapshot>,
+    reader: Reader,
+    /// The part of the path that varies.
+    key: String,
+    /// The query, without the fields that a form left empty.
+    query: Vec<(String, String)>,
+}
+
+impl Visit {
+    fn node(&self) -> &Node {
+        &self.app.node
+    }
+
+    fn state(&self) -> &State {
+        &self.snapshot.state
+    }
+
+    fn key<T: FromStr<Err: Display>>(&self) -> Result<T> {
+        self.key
+            .parse()
+            .map_err(|error| Problem::not_found(format!("the address is not valid: {error}")))
+    }
+
+    fn field<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {
+        let value = self
+            .query
+            .iter()
+            .find(|(field, _)| field == name)
+            .map(|(_, value)| value.parse());
+        value
+            .transpose()
+            .map_err(|error| Problem::bad_request(format!("`{name}` is not valid: {error}")))
+    }
+
+    /// The latest `limit` entries that match `filter`, of those that the reader may see.
+    fn latest(&self, filter: Filter, limit: usize) -> Result<Found> {
+        let filter = Filter {
+            reverse: true,
+            limit: Some(limit),
+            ..filter
+        };
+        Ok(self
+            .node()
+            .index
+            .find(self.node(), &filter, self.reader.as_member())?)
+    }
+
+    fn subject(&self, digest: Digest) -> Result<Option<Arc<Subject>>> {
+        Ok(self.node().index.contents.get(self.node(), digest)?)
+    }
+}
+
+fn page(make: fn(&Visit) -> Result<Page>) -> Route {
+    handler(move |visit| make(visit).map(|page| html(page.status, layout::frame(visit, &page))))
+}
+
+/// The only way to a [`Visit`], so no page can forget to ask who is reading.
+fn handler(answer: impl Fn(&Visit) -> Result<Reply> + Copy + Send + 'static) -> Route {
+    web::get().to(
+        move |request: HttpRequest, key: Option<Path<String>>, app: Data<App>| async move {
+            let Some(reader) = session::reader(&request, &app) else {
+                return session::welcome(&request, &app, StatusCode::UNAUTHORIZED, None);
+            };
+            let pairs: Vec<(String, String)> =
+                serde_urlencoded::from_str(request.query_string()).unwrap_or_default();
+            let query = pairs
+                .into_iter()
+                .map(|(name, value)| (name, value.trim().to_owned()));
+            let visit = Visit {
+                snapshot: app.node.snapshot.load_full(),
+                app,
+                reader,
+                key: key.map(Path::into_inner).unwrap_or_default(),
+                query: query.filter(|(_, value)| !value.is_empty()).collect(),
+            };
+            let apologise = |visit: &Visit, problem: Problem| {
+                html(
+                    problem.status_code(),
+                    layout::frame(visit, &layout::problem(&problem)),
+                )
+            };
+            match web::block(move || {
+                answer(&visit).unwrap_or_else(|problem| apologise(&visit, problem))
+            })
+            .await
+            {
+                Ok(reply) => reply.into(),
+                Err(error) => Problem::from(io::Error::other(error)).error_response(),
+            }
+        },
+    )
+}
+
+/// A response that can cross threads.
+struct Reply {
+    status: StatusCode,
+    header: (header::HeaderName, String),
+    body: String,
+}
+
+impl From<Reply> for HttpResponse {
+    fn from(
+        Reply {
+            status,
+            header,
+            body,
+        }: Reply,
+    ) -> Self {
+        guarded(status)
+            .content_type("application/json")
+            .insert_header(header)
+            .body(body)
+    }
+}
+
+fn html(status: StatusCode, page: maud::Markup) -> Reply {
+    Reply {
+        status,
+        header: (header::CONTENT_TYPE, "text/html; charset=utf-8".into()),
+        body: page.into_string(),
+    }
+}
+
+fn download_proof(visit: &Visit) -> Result<Reply> {
+    let index: u64 = visit.key()?;
+    Ok(Reply {
+        status: StatusCode::OK,
+        header: (
+            header::CONTENT_DISPOSITION,
+            format!("attachment; filename=\"entry-{index}.proof.json\""),
+        ),
+        body: text::json(&visit.reader.exhibit(visit.node(), index)?),
+    })
+}
+
+/// A response with the headers that each of the console's has.
+fn guarded(status: StatusCode) -> HttpResponseBuilder {
+    let mut response = HttpResponse::build(status);
+    response
+        .insert_header((header::CONTENT_SECURITY_POLICY, POLICY))
+        .insert_header((header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
+        .insert_header((header::REFERRER_POLICY, "no-referrer"))
+        .insert_header((header::CROSS_ORIGIN_OPENER_POLICY, "same-origin"))
+        .insert_header((header::CROSS_ORIGIN_RESOURCE_POLICY, "same-origin"))
+        .insert_header((header::CACHE_CONTROL, "no-store"));
+    response
+}
+
+fn redirect(location: &str) -> HttpResponseBuilder {
+    let mut response = guarded(StatusCode::SEE_OTHER);
+    response.insert_header((header::LOCATION, location));
+    response
+}
+
+/// Pages name an asset with the digest of the style, so a browser may keep it.
+fn asset(media_type: &'static str, content: &'static str) -> Route {
+    web::get().to(move || async move {
+        guarded(StatusCode::OK)
+            .content_type(media_type)
+            .insert_header((header::CACHE_CONTROL, "max-age=86400"))
+            .body(content)
+    })
+}

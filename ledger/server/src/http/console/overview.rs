@@ -1,0 +1,232 @@
+//! The first page: what needs attention, activity, and the ledger's health.
+
+use consent_core::{
+    api::Filter,
+    event::describe,
+    state::{Approval, Server, tally},
+    text::listed,
+};
+use consent_ledger::now;
+use maud::{Markup, html};
+
+use super::{
+    Result, Visit, chart,
+    layout::{Page, Section},
+    log,
+    parts::{self, badge, number, text},
+    queue, review,
+};
+use crate::http::condition::Condition;
+
+/// The most rows of each sort under "Needs attention".
+const MOST: usize = 5;
+const NOTABLE: &str = "genesis,authority,invite,request,approve,deny,revoke,drift,erase";
+
+pub(super) fn page(visit: &Visit) -> Result<Page> {
+    let authority = visit.state().authority();
+    let servers: Vec<_> = visit
+        .state()
+        .servers()
+        .map(|server| (Condition::of(server, authority), server))
+        .collect();
+    let count = |wanted: fn(Condition) -> bool| {
+        servers
+            .iter()
+            .filter(|(condition, _)| wanted(*condition))
+            .count()
+    };
+    let tiles = [
+        (
+            "Approved servers",
+            count(Condition::is_in_force),
+            "/console/servers",
+            "plain",
+        ),
+        (
+            "Changed since approval",
+            count(|c| c == Condition::Stale),
+            "/console/servers?condition=stale",
+            "bad",
+        ),
+        (
+            "Waiting for review",
+            review::waiting(visit).count(),
+            "/console/queue",
+            "info",
+        ),
+        (
+            "Expiring in 7 days",
+            count(|c| c == Condition::Expiring),
+            "/console/servers?condition=expiring",
+            "warn",
+        ),
+    ];
+    let recent = visit.latest(
+        Filter {
+            kind: Some(NOTABLE.into()),
+            ..Filter::default()
+        },
+        6,
+    )?;
+    let body = html! {
+        div.tiles { @for (label, count, link, tone) in tiles {
+            a.tile.(if count > 0 { tone } else { "plain" }) href=(link) { span { (label) } strong { (number(count as u64)) } }
+        } }
+        (attention(visit, &servers)?)
+        div.columns { (chart::card(visit)?) (health(visit)) }
+        (parts::card("Latest decisions and reports", html! { a href="/console/log" { "The whole log" } }, log::timeline(visit, &recent)))
+    };
+    Ok(Page::new(Section::Overview, "Overview", body))
+}
+
+fn attention(visit: &Visit, servers: &[(Condition, &Server)]) -> Result<Markup> {
+    let authority = visit.state().authority();
+    let requests = review::in_order(visit);
+    let is_lapsing = |condition| {
+        matches!(
+            condition,
+            Condition::ShortOfQuorum | Condition::Expired | Condition::Expiring
+        )
+    };
+    let mut lapsing: Vec<(Condition, Approval)> = Vec::new();
+    for (overall, server) in servers {
+        let approvals = tally(&server.votes, authority)
+            .into_iter()
+            .map(|approval| (Condition::of_approval(&approval, server), approval));
+        // An old version's end is no news while a newer one is approved.
+        lapsing.extend(
+            approvals
+                .filter(|(own, _)| {
+                    is_lapsing(*own) && (own == overall || *own == Condition::ShortOfQuorum)
+                })
+                .take(1),
+        );
+    }
+    lapsing.sort_by_key(|(condition, approval)| {
+        (*condition, approval.scope().expires, approval.latest.index)
+    });
+    let proposals: Vec<_> = authority
+        .proposals()
+        .iter()
+        .filter(|proposal| proposal.expires > now())
+        .collect();
+    let total = requests.len() + lapsing.len() + proposals.len();
+    let shown = [requests.len(), lapsing.len(), proposals.len()]
+        .map(|count| count.min(MOST))
+        .iter()
+        .sum::<usize>();
+    let body = html! {
+        @if servers.is_empty() && total == 0 {
+            (parts::empty("No server is approved yet", html! {
+                p { "See what your clients would run, then approve the first one:" }
+                (parts::command(["scan"])) (parts::command(["approve", "NAME", "--", "COMMAND"]))
+            }))
+        } @else if total == 0 {
+            (parts::empty("All clear", "Nothing waits for you, and no approval is about to end."))
+        } @else { ul.rows {
+            (queue::rows(visit, requests.get(..MOST).unwrap_or(&requests))?)
+            @for (condition, approval) in lapsing.iter().take(MOST) { (lapse(*condition, approval)) }
+            @for proposal in proposals.iter().take(MOST) { li.linked {
+                span.grade { (badge("warn", "vote")) }
+                div {
+                    a.cover href=(parts::path("entries", proposal.index)) { strong { "A change of authority" } " needs more admins" }
+                    p { (text(&listed(&Vec::from_iter(proposal.changes.iter().map(describe)), 120))) }
+                }
+                span.when { "lapses " (parts::relative(proposal.expires)) }
+            } }
+        } }
+    };
+    let more = html! { @if total > shown { (shown) " of " (number(total as u64)) " · " } @if !requests.is_empty() { a href="/console/queue" { "The review queue" } } };
+    Ok(parts::card("Needs attention", more, body))
+}
+
+fn lapse(condition: Condition, approval: &Approval) -> Markup {
+    let name = &approval.latest.terms.server;
+    let (label, what, help) = match condition {
+        Condition::ShortOfQuorum => (
+            "quorum",
+            "needs another reviewer",
+            format!(
+                "{} of {} have signed.",
+                approval.reviewers.len(),
+                approval.quorum
+            ),
+        ),
+        Condition::Expired => (
+            "expired",
+            "is no longer approved",
+            "Guards refuse it until it is approved again.".into(),
+        ),
+        _ => (
+            "expiring",
+            "is near the end of its approval",
+            "Approve it again to keep it running.".into(),
+        ),
+    };
+    html! { li.linked {
+        span.grade { (badge("warn", label)) }
+        div { a.cover href=(parts::path("servers", name)) { strong { (text(name.as_str())) } " " (what) } p { (help) } }
+        @if let Some(end) = approval.scope().expires { span.when { @if end > now() { "ends " } @else { "ended " } (parts::relative(end)) } }
+    } }
+}
+
+fn health(visit: &Visit) -> Markup {
+    let (node, head, authority) = (
+        visit.node(),
+        &visit.snapshot.head,
+        visit.state().authority(),
+    );
+    let is_fresh = now().since(head.time) <= authority.policy().head_age;
+    let couriers = visit
+        .app
+        .monitor
+        .couriers
+        .iter()
+        .filter(|_| visit.reader.reads_everything);
+    let receivers: Vec<_> = couriers
+        .map(|courier| (courier.name(), courier.progress().stuck.clone()))
+        .collect();
+    let overall = match () {
+        () if node.halted.get().is_some() => badge("bad", "writes stopped"),
+        () if !is_fresh => badge("bad", "head too old"),
+        () if receivers.iter().any(|(_, stuck)| stuck.is_some()) => badge("warn", "alerts held up"),
+        () if node.index.is_rebuilding() => badge("warn", "indexing"),
+        () => badge("good", "healthy"),
+    };
+    let index = if node.index.is_rebuilding() {
+        format!(
+            "rebuilding, {}% done",
+            node.index.size().min(head.size) * 100 / head.size.max(1)
+        )
+    } else {
+        "up to date".into()
+    };
+    let alerts = html! {
+        @if receivers.is_empty() { span.faint { "no webhook is set" } }
+        @for (name, stuck) in &receivers { div { (name) ": " @match stuck { Some((_, why)) => { (text(why)) } None => { "nothing failing" } } } }
+    };
+    let facts = parts::facts([
+        ("Entries", Some(html! { (number(head.size)) })),
+        (
+            "Head",
+            Some(html! { "signed " (parts::relative(head.time)) }),
+        ),
+        (
+            "Root",
+            Some(html! { code title=(head.root) { (format!("{:.12}", head.root.hex())) } }),
+        ),
+        (
+            "Policy",
+            Some(
+                html! { "version " (authority.policy_version()) ", quorum " (authority.policy().quorum) },
+            ),
+        ),
+        ("Search", Some(html! { (index) })),
+        ("Alerts", visit.reader.reads_everything.then_some(alerts)),
+    ]);
+    parts::card(
+        "Chain",
+        overall,
+        html! { (facts) p.footnote { "This is the service's own word. " code { "consent verify" } " checks it." } },
+    )
+}

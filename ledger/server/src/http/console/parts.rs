@@ -1,0 +1,274 @@
+//! The pieces that pages share. The templates escape markup; [`text`] also shows hidden characters.
+
+use consent_core::{
+    Digest, Principal, ServerName, Time,
+    diff::Level,
+    state::Authority,
+    text::{command_line, is_hidden, visible},
+    time::rough,
+};
+use consent_ledger::now;
+use maud::{Markup, Render, html};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::{Result, Visit};
+use crate::http::condition::Condition;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+const PAGE: usize = 50;
+
+/// Other people's text, on one line.
+pub(super) fn text(text: &str) -> Markup {
+    html! { bdi { (marked(text, is_hidden)) } }
+}
+
+/// Other people's text, with its lines.
+pub(super) fn prose(text: &str) -> Markup {
+    marked(text, |c| c != '\n' && c != '\t' && is_hidden(c))
+}
+
+fn marked(mut text: &str, is_marked: fn(char) -> bool) -> Markup {
+    let runs = std::iter::from_fn(|| {
+        let (plain, rest) = text.split_at(text.find(is_marked).unwrap_or(text.len()));
+        let hidden;
+        (hidden, text) = rest.split_at(rest.find(|c| !is_marked(c)).unwrap_or(rest.len()));
+        (plain.len() + hidden.len() > 0).then_some((plain, hidden))
+    });
+    html! { @for (plain, hidden) in runs { (plain) @if !hidden.is_empty() { mark title="Hidden characters" { (visible(hidden)) } } } }
+}
+
+/// One of our messages, whose backquotes mark code.
+pub(super) fn sentence(message: &str) -> Markup {
+    let (first, rest) = message.split_at_checked(1).unwrap_or(("", message));
+    html! { @for (position, part) in (first.to_uppercase() + rest).split('`').enumerate() {
+        @if position % 2 == 1 { code { (text(part)) } } @else { (marked(part, is_hidden)) }
+    } }
+}
+
+pub(super) fn path(section: &str, key: impl ToString) -> String {
+    format!(
+        "/console/{section}/{}",
+        utf8_percent_encode(&key.to_string(), RESERVED)
+    )
+}
+
+pub(super) fn with_query<K: AsRef<str>, V: AsRef<str>>(
+    path: &str,
+    pairs: impl IntoIterator<Item = (K, V)>,
+) -> String {
+    let pair = |(name, value): (K, V)| {
+        [name.as_ref(), value.as_ref()]
+            .map(|part| utf8_percent_encode(part, RESERVED).to_string())
+            .join("=")
+    };
+    format!(
+        "{path}?{}",
+        Vec::from_iter(pairs.into_iter().map(pair)).join("&")
+    )
+}
+
+/// This page's query, with `name` set to `value`.
+pub(super) fn requery(visit: &Visit, name: &str, value: impl ToString) -> String {
+    let value = value.to_string();
+    let kept = visit.query.iter().filter(|(field, _)| field != name);
+    with_query(
+        "",
+        kept.map(|(field, value)| (field.as_str(), value.as_str()))
+            .chain([(name, value.as_str())]),
+    )
+}
+
+pub(super) fn server(name: &ServerName) -> Markup {
+    html! { a.name href=(path("servers", name)) { (text(name.as_str())) } }
+}
+
+pub(super) fn person(name: &Principal) -> Markup {
+    html! { a.name href=(path("people", name)) { (name) } }
+}
+
+/// A name, which is a link if the reader may follow it.
+pub(super) fn principal(visit: &Visit, name: &Principal) -> Markup {
+    let may_follow = visit.reader.as_member().is_none_or(|member| member == name);
+    if may_follow {
+        person(name)
+    } else {
+        html! { span.name { (name) } }
+    }
+}
+
+pub(super) fn principals<'a>(
+    visit: &Visit,
+    names: impl IntoIterator<Item = &'a Principal>,
+) -> Markup {
+    html! { @for (position, name) in names.into_iter().enumerate() { @if position > 0 { ", " } (principal(visit, name)) } }
+}
+
+pub(super) fn roles(authority: &Authority, name: &Principal) -> String {
+    let roles = Vec::from_iter(authority.roles(name).map(|role| role.to_string())).join(", ");
+    if roles.is_empty() {
+        "member".into()
+    } else {
+        roles
+    }
+}
+
+pub(super) fn subject(digest: Digest) -> Markup {
+    html! { a.digest href=(path("subjects", digest)) title=(digest) { (format!("{:.12}", digest.hex())) } }
+}
+
+pub(super) fn entry(index: u64) -> Markup {
+    html! { a.index href=(path("entries", index)) { "#" (index) } }
+}
+
+pub(super) fn badge(tone: &str, label: &str) -> Markup {
+    html! { span.badge.(tone) { (label) } }
+}
+
+pub(super) fn condition(condition: Condition) -> Markup {
+    let tone = match condition {
+        Condition::Approved => "good",
+        Condition::Stale | Condition::Revoked => "bad",
+        Condition::Expiring | Condition::Expired | Condition::ShortOfQuorum => "warn",
+        Condition::Requested => "info",
+        Condition::Denied | Condition::Unapproved => "plain",
+    };
+    badge(tone, condition.name())
+}
+
+pub(super) fn level(level: Level) -> Markup {
+    let tone = match level {
+        Level::Critical => "grave",
+        Level::High => "bad",
+        Level::Medium => "warn",
+        Level::Low | Level::Info => "plain",
+    };
+    badge(tone, level.name())
+}
+
+pub(super) fn tone_of_kind(kind: &str) -> &'static str {
+    match kind {
+        "approve" => "good",
+        "drift" | "revoke" | "erase" => "bad",
+        "refusal" | "deny" | "authority" => "warn",
+        "request" => "info",
+        _ => "plain",
+    }
+}
+
+pub(super) fn kind(kind: &str) -> Markup {
+    badge(tone_of_kind(kind), kind)
+}
+
+/// To the second, in UTC.
+pub(super) fn time(time: Time) -> Markup {
+    html! { time datetime=(time) { (format!("{:.19}", time.to_string()).replace('T', " ")) } }
+}
+
+pub(super) fn relative(time: Time) -> Markup {
+    let words = match (now().since(time), time.since(now())) {
+        (0..5, 0) => "just now".into(),
+        (past, 0) => format!("{} ago", rough(past)),
+        (_, ahead) => format!("in {}", rough(ahead)),
+    };
+    html! { time datetime=(time) title=(time) { (words) } }
+}
+
+pub(super) fn number(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        _ => format!("{},{:03}", number(count / 1000), count % 1000),
+    }
+}
+
+/// `consent` and `words`, quoted for a shell. One click selects it all.
+pub(super) fn command<'a>(words: impl IntoIterator<Item = &'a str>) -> Markup {
+    html! { pre.command { code { "consent " (command_line(words)) } } }
+}
+
+pub(super) fn card(title: &str, aside: impl Render, body: Markup) -> Markup {
+    html! { section.card { header { h2 { (title) } div.aside { (aside) } } (body) } }
+}
+
+pub(super) fn empty(title: &str, help: impl Render) -> Markup {
+    html! { div.empty { p { strong { (title) } } div.faint { (help) } } }
+}
+
+/// Labels and values, less those that have no value.
+pub(super) fn facts<const N: usize>(rows: [(&str, Option<Markup>); N]) -> Markup {
+    html! { dl.facts { @for (label, value) in rows { @if let Some(value) = value { div { dt { (label) } dd { (value) } } } } } }
+}
+
+pub(super) fn mono(value: impl ToString) -> Option<Markup> {
+    Some(html! { code.whole { (text(&value.to_string())) } })
+}
+
+/// On a narrow screen each row becomes a block, and each cell shows its column's name.
+pub(super) fn table<const N: usize>(
+    columns: [&str; N],
+    rows: impl IntoIterator<Item = [Markup; N]>,
+) -> Markup {
+    html! { table {
+        thead { tr { @for column in columns { th scope="col" { (column) } } } }
+        tbody { @for row in rows { tr { @for (column, cell) in columns.iter().zip(row) { td data-label=(column) { @if !cell.0.is_empty() { div { (cell) } } } } } } }
+    } }
+}
+
+pub(super) fn pager(
+    summary: impl Render,
+    back: (&str, Option<String>),
+    on: (&str, Option<String>),
+) -> Markup {
+    html! { footer.pager {
+        span.faint { (summary) }
+        @for (label, link) in [back, on] { @if let Some(link) = link { a.button href=(link) { (label) } } }
+    } }
+}
+
+/// The part of `all` that the query's `page` asks for, and the links to the rest.
+pub(super) fn paged<'a, T>(visit: &Visit, all: &'a [T]) -> Result<(&'a [T], Markup)> {
+    let last = all.len().div_ceil(PAGE).max(1);
+    let page = visit.field::<usize>("page")?.unwrap_or(1).clamp(1, last);
+    let shown = all.chunks(PAGE).nth(page - 1).unwrap_or_default();
+    let link = |to: usize| (1..=last).contains(&to).then(|| requery(visit, "page", to));
+    let first = (page - 1) * PAGE;
+    let summary = format!(
+        "{} to {} of {}",
+        first + 1,
+        first + shown.len(),
+        number(all.len() as u64)
+    );
+    Ok((
+        shown,
+        html! { @if last > 1 { (pager(summary, ("Previous", link(page - 1)), ("Next", link(page + 1)))) } },
+    ))
+}
+
+pub(super) fn input(visit: &Visit, name: &str, label: &str, hint: &str) -> Markup {
+    let value = visit.field::<String>(name).ok().flatten();
+    html! { label { (label) input name=(name) value=[value.as_deref().map(visible)] placeholder=(hint) autocomplete="off" autocapitalize="off" spellcheck="false"; } }
+}
+
+pub(super) fn select<'a>(
+    visit: &Visit,
+    name: &str,
+    label: &str,
+    options: impl IntoIterator<Item = &'a str>,
+) -> Markup {
+    let (value, mut options) = (
+        visit.field::<String>(name).ok().flatten(),
+        Vec::from_iter(options.into_iter().map(String::from)),
+    );
+    options.extend(value.clone().filter(|value| !options.contains(value)));
+    html! { label { (label) select name=(name) {
+        option value="" { "any" }
+        @for option in options { option selected[value.as_ref() == Some(&option)] { (visible(&option)) } }
+    } } }
+}
+
+/// A form that narrows the list at `action`.
+pub(super) fn filters(visit: &Visit, action: &str, fields: Markup) -> Markup {
+    html! { form.filters role="search" action=(action) {
+        (fields)
+        div.actions { button.primary { "Filter" } @if !visit.query.is_empty() { a.button href=(action) { "Clear" } } }
+    } }
+}

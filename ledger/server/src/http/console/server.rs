@@ -1,0 +1,178 @@
+//! One server: whether it may run, its approvals, who loaded which version, and its timeline.
+
+use std::collections::BTreeSet;
+
+use consent_core::{
+    Digest, ServerName,
+    api::Filter,
+    state::{Server, tally},
+    time::rough,
+};
+use consent_ledger::now;
+use maud::{Markup, html};
+
+use super::{
+    Problem, Result, Visit, inventory,
+    layout::{Page, Section},
+    log,
+    parts::{self, text},
+    queue, review,
+};
+use crate::http::condition::Condition;
+
+/// How many of the latest loads are summed up.
+const LOADS: usize = 40;
+
+pub(super) fn page(visit: &Visit) -> Result<Page> {
+    let name: ServerName = visit.key()?;
+    let filter = Filter {
+        server: Some(name.clone()),
+        ..Filter::default()
+    };
+    let (timeline, has_entries) = log::history(visit, &filter, ("server", name.as_str()))?;
+    let Some(server) = visit.state().server(&name).filter(|_| has_entries) else {
+        if !has_entries {
+            return Err(Problem::not_found(
+                "you can see no entry about a server of this name",
+            ));
+        }
+        return Ok(Page::new(Section::Servers, name, timeline)
+            .badge(parts::condition(Condition::Unapproved)));
+    };
+    let condition = Condition::of(server, visit.state().authority());
+    let requests: Vec<_> = review::waiting_on(visit, server).collect();
+    let body = html! {
+        @if let Some(index) = server.revocation.filter(|_| !condition.is_in_force()) { (blocked(visit, server, index)?) }
+        @if !requests.is_empty() { (parts::card("Waiting for review", "", html! { ul.rows { (queue::rows(visit, &requests)?) } })) }
+        (approvals(visit, server)?)
+        (loads(visit, filter)?)
+        (timeline)
+    };
+    let identities = Vec::from_iter(server.identities.iter().map(String::as_str)).join(", ");
+    let lead = html! { @if !identities.is_empty() { (text(&identities)) } };
+    Ok(Page::new(Section::Servers, name, body)
+        .badge(parts::condition(condition))
+        .lead(lead))
+}
+
+/// Whether a revocation has reached everywhere, and what it leaves open.
+fn blocked(visit: &Visit, server: &Server, index: u64) -> Result<Markup> {
+    let (authority, revoked) = (
+        visit.state().authority(),
+        visit.node().log.frame(index)?.entry.time,
+    );
+    // A guard that is cut off goes by the policy that it last saw.
+    let policy = authority.policy_at(index).1;
+    let deadline = revoked.plus(policy.head_age).plus(policy.offline_grace);
+    let is_alias = |other: &&Server| {
+        !other.identities.is_disjoint(&server.identities)
+            && Condition::of(other, authority).is_in_force()
+    };
+    let aliases: Vec<_> = visit.state().servers().filter(is_alias).collect();
+    let is_sure = aliases.is_empty() && !authority.policy().report_only;
+    Ok(html! { div.notice.(if is_sure { "info" } else { "warn" }) {
+        p {
+            strong { "No version is approved. " } "The last was ended " (parts::relative(revoked)) ", in " (parts::entry(index)) ". "
+            @if authority.policy().report_only { "The policy is report-only, so guards do not block it." }
+            @else if now() < deadline { "Guards that reach the ledger block it already. One that is cut off does so " (parts::relative(deadline)) " at the latest." }
+            @else { "Every guard blocks it, even one that is cut off from the ledger." }
+            " A lockfile made before then passes for up to " (rough(policy.lock_age)) "."
+        }
+        @for alias in aliases { p { strong { "Still approved under another name: " } (parts::server(&alias.name)) } }
+    } })
+}
+
+fn approvals(visit: &Visit, server: &Server) -> Result<Markup> {
+    let approvals = tally(&server.votes, visit.state().authority());
+    let mut rows = Vec::new();
+    for (position, approval) in approvals.iter().enumerate() {
+        let earlier = approvals
+            .iter()
+            .skip(position)
+            .map(|other| other.digest())
+            .find(|other| *other != approval.digest());
+        let compare = earlier.map(|old| {
+            parts::with_query(
+                &parts::path("subjects", approval.digest()),
+                [("against", old.to_string())],
+            )
+        });
+        rows.push([
+            html! { (inventory::version(visit, approval)?) @if let Some(link) = compare { small { a href=(link) { "What changed" } } } },
+            parts::condition(Condition::of_approval(approval, server)),
+            html! { (parts::principals(visit, &approval.reviewers)) small { (approval.reviewers.len()) " of " (approval.quorum) " needed" } },
+            text(&inventory::reach(approval.scope())),
+            approval.scope().expires.map_or_else(|| html! { span.faint { "never" } }, parts::relative),
+            parts::entry(approval.latest.index),
+        ]);
+    }
+    for ended in server.ended.iter().rev() {
+        let none = Markup::default;
+        rows.push([
+            parts::subject(ended.digest),
+            parts::badge("plain", &ended.how.to_string()),
+            none(),
+            none(),
+            none(),
+            parts::entry(ended.index),
+        ]);
+    }
+    let body = html! {
+        @if rows.is_empty() { (parts::empty("Never approved", "Guards refuse it until a reviewer signs an approval.")) }
+        @else { (parts::table(["Version", "Condition", "Signed by", "Scope", "Expires", "Entry"], rows)) }
+    };
+    let revoke = html! { @if !approvals.is_empty() { "To block it: " code.whole { "consent " (consent_core::text::command_line(["revoke", server.name.as_str()])) } } };
+    Ok(parts::card("Versions", revoke, body))
+}
+
+fn loads(visit: &Visit, filter: Filter) -> Result<Markup> {
+    let server = filter
+        .server
+        .as_ref()
+        .map(ToString::to_string)
+        .unwrap_or_default();
+    let found = visit.latest(
+        Filter {
+            kind: Some("load".into()),
+            ..filter
+        },
+        LOADS,
+    )?;
+    let mut versions: Vec<(Digest, _, BTreeSet<_>)> = Vec::new();
+    for (entry, signed) in &found.records {
+        let (digest, principal) = (
+            signed.statement.body.digest().unwrap_or_default(),
+            &signed.statement.principal,
+        );
+        match versions.iter_mut().find(|(known, ..)| *known == digest) {
+            Some((.., loaders)) => _ = loaders.insert(principal),
+            None => versions.push((digest, entry.time, [principal].into())),
+        }
+    }
+    let rows = versions.iter().map(|(digest, latest, loaders)| {
+        [
+            parts::subject(*digest),
+            parts::principals(visit, loaders.iter().copied()),
+            parts::relative(*latest),
+        ]
+    });
+    let body = html! {
+        (log::incomplete(&found))
+        @if versions.is_empty() { (parts::empty("No load is recorded", "A guard reports the first time that it lets a version start.")) }
+        @else { (parts::table(["Version", "Loaded by", "Latest"], rows)) }
+    };
+    let all = parts::with_query(
+        "/console/log",
+        [("server", server.as_str()), ("kind", "load")],
+    );
+    let title = if visit.reader.reads_everything {
+        "Who loaded which version"
+    } else {
+        "What you loaded"
+    };
+    Ok(parts::card(
+        title,
+        html! { @if found.next.is_some() { "From the latest " (found.records.len()) " · " } a href=(all) { "Every load" } },
+        body,
+    ))
+}

@@ -1,0 +1,215 @@
+//! Signing in to the console, by a link that works once. Links and sessions are random secrets that
+//! this process remembers by their digests, so a restart signs everyone out.
+
+use std::{
+    collections::HashMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use actix_web::{
+    HttpRequest, HttpResponse,
+    http::{StatusCode, header},
+    web::{Data, Query},
+};
+use consent_core::{Digest, Time, api::ConsoleLink};
+use consent_ledger::{now, random};
+use serde::Deserialize;
+
+use super::{App, Reader, Result, html, layout, redirect};
+use crate::http::reply;
+
+const LINK_SECONDS: u64 = 300;
+const SESSION_SECONDS: u64 = 8 * 3600;
+/// A principal's oldest link or session ends when they would have more.
+const MOST_EACH: usize = 16;
+
+#[derive(Default)]
+pub(super) struct Sessions {
+    links: Tickets,
+    open: Tickets,
+}
+
+#[derive(Default)]
+struct Tickets(Mutex<HashMap<Digest, (Reader, Time)>>);
+
+impl Tickets {
+    fn all(&self) -> MutexGuard<'_, HashMap<Digest, (Reader, Time)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn issue(&self, reader: Reader, expires: Time) -> String {
+        let (secret, now, mut all) = (Digest(random()).hex(), now(), self.all());
+        all.retain(|_, (_, expires)| now < *expires);
+        let own = all
+            .iter()
+            .filter(|(_, (other, _))| other.principal == reader.principal);
+        let own: Vec<_> = own.map(|(key, (_, expires))| (*expires, *key)).collect();
+        if let Some((_, oldest)) = own.iter().min().filter(|_| own.len() >= MOST_EACH) {
+            all.remove(oldest);
+        }
+        all.insert(Digest::of(&secret), (reader, expires));
+        secret
+    }
+
+    fn get(&self, secret: &str) -> Option<Reader> {
+        in_date(self.all().get(&Digest::of(secret))?.clone())
+    }
+
+    fn take(&self, secret: &str) -> Option<Reader> {
+        in_date(self.all().remove(&Digest::of(secret))?)
+    }
+}
+
+fn in_date((reader, expires): (Reader, Time)) -> Option<Reader> {
+    (now() < expires).then_some(reader)
+}
+
+/// One of the console's cookies, as the origin that a request came to allows it.
+pub(super) struct Cookie {
+    name: String,
+    scope: &'static str,
+}
+
+impl Cookie {
+    pub(super) fn new(purpose: &str, request: &HttpRequest, app: &App) -> Self {
+        // Browsers keep cookies by host and not by port, so two ledgers need two names.
+        let ledger = app.node.snapshot.load().state.authority().ledger().hex();
+        let name = format!("consent-{purpose}-{ledger:.8}");
+        if origin(request, app).starts_with("http:") {
+            Self {
+                name,
+                scope: "Path=/console",
+            }
+        } else {
+            Self {
+                name: format!("__Host-{name}"),
+                scope: "Path=/; Secure",
+            }
+        }
+    }
+
+    pub(super) fn read<'a>(&self, request: &'a HttpRequest) -> Option<&'a str> {
+        let headers = request
+            .headers()
+            .get_all(header::COOKIE)
+            .filter_map(|value| value.to_str().ok());
+        let mut pairs = headers
+            .flat_map(|header| header.split(';'))
+            .filter_map(|pair| pair.trim().split_once('='));
+        pairs
+            .find(|(name, _)| *name == self.name)
+            .map(|(_, value)| value)
+    }
+
+    /// `Lax`, as a link in an alert must open signed in. No GET changes the ledger.
+    pub(super) fn set(&self, value: &str, seconds: u64) -> (header::HeaderName, String) {
+        (
+            header::SET_COOKIE,
+            format!(
+                "{}={value}; {}; Max-Age={seconds}; HttpOnly; SameSite=Lax",
+                self.name, self.scope
+            ),
+        )
+    }
+}
+
+/// Which of the ledger's own origins a request came to. Behind a proxy that is the first.
+pub(super) fn origin<'a>(request: &HttpRequest, app: &'a App) -> &'a str {
+    let host = request
+        .headers()
+        .get(header::HOST)
+        .and_then(|host| host.to_str().ok());
+    let first = app.origins.first().map_or("", String::as_str);
+    let is_dialled = |origin: &&String| {
+        origin
+            .strip_prefix("http://")
+            .is_some_and(|own| Some(own) == host)
+    };
+    app.origins
+        .iter()
+        .find(is_dialled)
+        .filter(|_| first.starts_with("http:"))
+        .map_or(first, String::as_str)
+}
+
+/// Who the request's session is of, with the rights that they have now.
+pub(super) fn reader(request: &HttpRequest, app: &App) -> Option<Reader> {
+    let secret = Cookie::new("session", request, app).read(request)?;
+    app.console
+        .sessions
+        .open
+        .get(secret)?
+        .renewed(&app.node.snapshot.load().state)
+        .ok()
+}
+
+pub(in crate::http) async fn link(reader: Reader, app: Data<App>) -> Result {
+    let expires = now().plus(LINK_SECONDS);
+    let code = app.console.sessions.links.issue(reader, expires);
+    reply(&ConsoleLink {
+        path: format!("/console/sign-in?code={code}"),
+        expires,
+    })
+}
+
+#[derive(Deserialize)]
+pub(super) struct SignIn {
+    code: Option<String>,
+}
+
+pub(super) async fn sign_in(
+    request: HttpRequest,
+    query: Query<SignIn>,
+    app: Data<App>,
+) -> HttpResponse {
+    match query
+        .code
+        .as_ref()
+        .map(|code| app.console.sessions.links.take(code))
+    {
+        Some(Some(reader)) => open(reader, &request, &app, "/console"),
+        Some(None) => welcome(
+            &request,
+            &app,
+            StatusCode::UNAUTHORIZED,
+            Some("This link has been used, or has expired."),
+        ),
+        None => welcome(&request, &app, StatusCode::OK, None),
+    }
+}
+
+/// Starts a session, and goes on to the page `then`.
+pub(super) fn open(reader: Reader, request: &HttpRequest, app: &App, then: &str) -> HttpResponse {
+    tracing::info!(principal = %reader.principal, "signed in to the console");
+    let secret = app
+        .console
+        .sessions
+        .open
+        .issue(reader, now().plus(SESSION_SECONDS));
+    redirect(then)
+        .append_header(Cookie::new("session", request, app).set(&secret, SESSION_SECONDS))
+        .finish()
+}
+
+pub(super) async fn sign_out(request: HttpRequest, app: Data<App>) -> HttpResponse {
+    let (cookie, mut response) = (
+        Cookie::new("session", &request, &app),
+        redirect("/console/sign-in"),
+    );
+    // Another site's form comes without the cookie, and so cannot clear it.
+    if let Some(secret) = cookie.read(&request) {
+        app.console.sessions.open.take(secret);
+        response.append_header(cookie.set("", 0));
+    }
+    response.finish()
+}
+
+/// The page for someone who is not signed in.
+pub(super) fn welcome(
+    _: &HttpRequest,
+    _: &App,
+    status: StatusCode,
+    trouble: Option<&str>,
+) -> HttpResponse {
+    html(status, layout::welcome(trouble, None)).into()
+}

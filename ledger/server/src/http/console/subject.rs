@@ -1,0 +1,59 @@
+//! Stored content: exactly what was approved, requested or reported, alone or beside another.
+
+use consent_core::{
+    Digest,
+    api::Filter,
+    diff::{Context, Diff},
+};
+use maud::html;
+
+use super::{
+    Problem, Result, Visit, diff,
+    layout::{Page, Section},
+    log, parts,
+};
+
+pub(super) fn page(visit: &Visit) -> Result<Page> {
+    let digest: Digest = visit.key()?;
+    let (timeline, has_entries) = log::history(
+        visit,
+        &Filter {
+            digest: Some(digest),
+            ..Filter::default()
+        },
+        ("digest", &digest.to_string()),
+    )?;
+    let missing =
+        || Problem::not_found("the ledger has no such content: it was never stored, or was erased");
+    let old = visit
+        .field("against")?
+        .map(|old| visit.subject(old)?.ok_or_else(missing))
+        .transpose()?;
+    let title = format!("Content {:.12}", digest.hex());
+    let Some(subject) = visit.subject(digest)? else {
+        let body = html! { p.notice.warn { "The ledger does not have this content: it was never stored, or was erased." } (timeline) };
+        return has_entries
+            .then(|| Page::new(Section::Servers, title, body))
+            .ok_or_else(missing);
+    };
+    let diff = Diff::between(old.as_deref(), &subject, &Context::default());
+    let about = parts::facts([
+        ("Identity", parts::mono(&subject.identity)),
+        ("Digest", parts::mono(digest)),
+        ("Against", diff.old.map(parts::subject)),
+        (
+            "Launch",
+            subject
+                .launch
+                .is_none()
+                .then(|| html! { "none: it satisfies snapshot checks, never a start" }),
+        ),
+    ]);
+    let about = html! { (about) div.summary { p { "Byte for byte:" } (parts::command(["show", &digest.to_string()])) } };
+    let body = html! {
+        div.columns { (diff::findings(&diff)) (parts::card("Subject", "", about)) }
+        (diff::changes(&diff, if old.is_some() { "Changes" } else { "Content" }, ["Before", "After"]))
+        (timeline)
+    };
+    Ok(Page::new(Section::Servers, title, body).lead("All that an approval of this digest binds."))
+}
