@@ -6,5 +6,7 @@ pub mod lab;
 pub mod launch;
 pub mod process;
 pub mod protocol;
+pub mod pump;
+pub mod relay;
 pub mod snapshot;
 pub mod wire;

@@ -126,13 +126,9 @@ pub fn is_page(uri: &str) -> bool {
     (uri.get(..3)).is_some_and(|scheme| scheme.eq_ignore_ascii_case("ui:"))
 }
 
-/// What is pinned of a page, from the result of reading it: its `contents`, with each text or
-/// blob replaced by the digest of that string.
-pub fn pinned_page(mut result: Value) -> Value {
-    let mut contents = result
-        .get_mut("contents")
-        .map(Value::take)
-        .unwrap_or_default();
+/// What is pinned of a page, from the `contents` that reading it gives: each text or blob is
+/// replaced by the digest of that string.
+pub fn pinned_page(mut contents: Value) -> Value {
     for content in contents.as_array_mut().into_iter().flatten() {
         for field in ["text", "blob"] {
             if let Some(Value::String(body)) = content.get_mut(field) {

@@ -205,12 +205,13 @@ impl Manifest {
         kinds.flat_map(|&kind| self.list(kind).map(move |(key, item)| (kind, key, item)))
     }
 
-    /// Keeps only the items of `kind` whose keys `keep` accepts.
-    pub fn retain(&mut self, kind: Kind, mut keep: impl FnMut(&str) -> bool) {
-        if let Some(items) = self.0.get_mut(&kind) {
-            items.retain(|key, _| keep(key));
+    /// Puts `items` in place of the list `kind`, and returns what was there.
+    pub fn replace(&mut self, kind: Kind, items: BTreeMap<String, Item>) -> BTreeMap<String, Item> {
+        let old = self.0.remove(&kind);
+        if !items.is_empty() {
+            self.0.insert(kind, items);
         }
-        self.0.retain(|_, items| !items.is_empty());
+        old.unwrap_or_default()
     }
 
     pub(super) fn make_canonical(&mut self) -> Result<(), serde_json::Error> {
@@ -288,6 +289,21 @@ impl Observation {
         if self.manifest.insert(kind, key.clone(), item).is_some() {
             self.repeated.insert((kind, key));
         }
+    }
+
+    /// Exchanges all that it and `other` hold of the list `kind`.
+    pub fn swap(&mut self, other: &mut Self, kind: Kind) {
+        let own = self.manifest.replace(kind, BTreeMap::new());
+        (self.manifest).replace(kind, other.manifest.replace(kind, own));
+        let (own, theirs) = (self.complete.remove(&kind), other.complete.remove(&kind));
+        self.complete.extend(theirs.then_some(kind));
+        other.complete.extend(own.then_some(kind));
+        let split = |seen: &mut Self| -> (BTreeSet<_>, BTreeSet<_>) {
+            let repeated = std::mem::take(&mut seen.repeated).into_iter();
+            repeated.partition(|(list, _)| *list == kind)
+        };
+        let ((own, own_rest), (theirs, their_rest)) = (split(self), split(other));
+        (self.repeated, other.repeated) = (&own_rest | &theirs, &their_rest | &own);
     }
 
     /// The complete list `tools`, as in a `tools/list` result.

@@ -10,7 +10,7 @@ use consent_core::{
     subject::{
         Item, Kind, Observation,
         launch::Scrubber,
-        manifest::{MAX_ITEMS, Tally},
+        manifest::{MAX_ITEMS, SERVER_INFO, Tally},
     },
     text::visible,
 };
@@ -115,8 +115,9 @@ impl<'a> Session<'a> {
         }
         for uri in pages(&seen) {
             match self.ask("resources/read", json!({ "uri": uri })) {
-                Ok(result) => {
-                    let mut page = protocol::pinned_page(result);
+                Ok(mut result) => {
+                    let contents = result.get_mut("contents").map(Value::take);
+                    let mut page = protocol::pinned_page(contents.unwrap_or_default());
                     self.secrets.json(&mut page);
                     seen.note(Kind::Contents, uri, Item::new(Kind::Contents, page));
                 }
@@ -164,6 +165,16 @@ impl<'a> Session<'a> {
                 }
                 other => other?,
             };
+            // A modern server may name itself in its results and not in its discovery.
+            if let Some(info) = page
+                .get_mut("_meta")
+                .and_then(|m| m.get_mut(meta::SERVER_INFO))
+                && seen.manifest.get(Kind::Server, SERVER_INFO).is_none()
+            {
+                self.secrets.json(info);
+                let info = Item::new(Kind::Server, info.take());
+                seen.note(Kind::Server, SERVER_INFO.into(), info);
+            }
             let Some(Value::Array(items)) = page.get_mut(kind.name()).map(Value::take) else {
                 return Err(Malformed::Shape("it lacks its list").into());
             };

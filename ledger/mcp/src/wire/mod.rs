@@ -160,6 +160,17 @@ pub fn error(code: i64, message: &str) -> String {
     format!(r#"{{"code":{code},"message":{}}}"#, quote(message))
 }
 
+/// Whether the JSON text `error` says that there is no such method.
+pub fn is_unknown_method(error: &str) -> bool {
+    let code = Object::parse(error, &[]).ok().and_then(|e| e.get("code"));
+    code.and_then(|code| code.parse().ok()) == Some(crate::protocol::code::METHOD_NOT_FOUND)
+}
+
+/// The JSON text of each member of a batch.
+pub fn batch(bytes: &[u8]) -> Result<Vec<&str>, Malformed> {
+    elements(std::str::from_utf8(bytes).map_err(|_| Malformed::Syntax)?)
+}
+
 /// The number that `id` spells, if it is spelled exactly as [`request`] spells it.
 pub fn own_id(id: &str) -> Option<u64> {
     id.parse().ok()

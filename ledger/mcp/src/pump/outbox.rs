@@ -1,0 +1,101 @@
+//! The lines on their way to one peer.
+//!
+//! The thread that reads from one peer writes to the other itself, which costs no hand-over and
+//! gives the back-pressure of a plain pipe. What it has for the peer that it reads from, a helper
+//! writes: that peer may be waiting for it to read.
+
+use std::{
+    collections::VecDeque,
+    io::Write,
+    sync::{Condvar, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+#[derive(Default)]
+pub(super) struct Outbox {
+    state: Mutex<State>,
+    /// Wakes the helper.
+    work: Condvar,
+    /// Wakes those who wait for the queue to shrink.
+    room: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    lines: VecDeque<String>,
+    /// The size of the lines that are queued or being written.
+    bytes: usize,
+    /// Absent while a thread is writing to it.
+    sink: Option<Box<dyn Write + Send>>,
+    waiting: usize,
+    is_closing: bool,
+}
+
+impl Outbox {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn attach(&self, sink: impl Write + Send + 'static) {
+        self.lock().sink = Some(Box::new(sink));
+        self.work.notify_one();
+    }
+
+    pub fn push(&self, mut line: String) {
+        line.push('\n');
+        let mut state = self.lock();
+        state.bytes += line.len();
+        state.lines.push_back(line);
+    }
+
+    /// Writes what is queued, unless another thread is doing so.
+    pub fn flush(&self) {
+        let mut state = self.lock();
+        let Some(mut sink) = state.sink.take() else {
+            return;
+        };
+        while let Some(line) = state.lines.pop_front() {
+            drop(state);
+            // A peer that has gone shows as the end of its output.
+            _ = sink.write_all(line.as_bytes()).and_then(|()| sink.flush());
+            state = self.lock();
+            state.bytes -= line.len();
+            if state.waiting > 0 {
+                self.room.notify_all();
+            }
+        }
+        state.sink = Some(sink).filter(|_| !state.is_closing);
+    }
+
+    /// Has the helper write what is queued.
+    pub fn wake_helper(&self) {
+        self.work.notify_one();
+    }
+
+    /// The helper's whole life.
+    pub fn help(&self) {
+        loop {
+            let is_idle = |s: &mut State| s.sink.is_none() || (s.lines.is_empty() && !s.is_closing);
+            drop(self.work.wait_while(self.lock(), is_idle));
+            self.flush();
+        }
+    }
+
+    /// Waits at most `patience` until no more than `bytes` are unwritten.
+    pub fn wait_for_room(&self, bytes: usize, patience: Duration) {
+        let mut state = self.lock();
+        if state.bytes > bytes {
+            state.waiting += 1;
+            let waited = self
+                .room
+                .wait_timeout_while(state, patience, |s| s.bytes > bytes);
+            waited.unwrap_or_else(PoisonError::into_inner).0.waiting -= 1;
+        }
+    }
+
+    /// Closes the sink once what is queued has been written.
+    pub fn close(&self) {
+        self.lock().is_closing = true;
+        self.work.notify_one();
+    }
+}

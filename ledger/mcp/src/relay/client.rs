@@ -1,0 +1,283 @@
+//! Messages from the client.
+
+use consent_core::{Time, subject::Kind};
+
+use super::{
+    Decision, Judge, Output, Relay, Upstream, code as own,
+    exchange::{Origin, Pending, id_key},
+    gate::{Call, Halt},
+};
+use crate::{
+    protocol::{self, code, meta},
+    wire::{self, Line, MAX_MESSAGE_BYTES, Malformed, Message, Object, Remains},
+};
+
+/// How long a request waits for word from the ledger, in seconds.
+const LEDGER_PATIENCE: u64 = 3;
+
+/// How many lists a request waits for while the server keeps saying that each is out of date.
+const MAX_ROUNDS: u8 = 3;
+
+const MAX_HELD: usize = 1024;
+const MAX_BATCH: usize = 1000;
+
+const PARAM_KEYS: &[&str] = &[
+    "_meta",
+    "name",
+    "uri",
+    "arguments",
+    "cursor",
+    "ref",
+    "task",
+    "taskId",
+    "requestId",
+    "notifications",
+    "protocolVersion",
+    "capabilities",
+];
+
+const NOTIFICATIONS: [&str; 4] = [
+    "notifications/initialized",
+    "notifications/progress",
+    "notifications/roots/list_changed",
+    "notifications/tasks/status",
+];
+
+/// A request that waits for a list or for the ledger.
+pub(super) struct Held {
+    origin: Origin,
+    method: String,
+    params: Option<String>,
+    wait: Wait,
+}
+
+#[derive(Default)]
+struct Wait {
+    /// Since when it has lacked a verdict.
+    unsure: Option<Time>,
+    /// The list that it waits for, and the view in which.
+    list: Option<(Kind, String)>,
+    rounds: u8,
+    /// The lists that it waits for no longer.
+    settled: Vec<Kind>,
+}
+
+impl<J: Judge> Relay<J> {
+    /// Takes one message, or one batch, from the client.
+    pub fn from_client(&mut self, line: Line, now: Time) {
+        self.advance(now);
+        match line {
+            Line::Oversized(ends) => self.refuse_bytes(ends, Malformed::TooLarge, None),
+            Line::Whole(bytes) => match bytes.trim_ascii_start().first() {
+                None => {}
+                Some(b'[') => self.client_batch(bytes),
+                Some(_) => self.client_message(bytes, None),
+            },
+        }
+    }
+
+    fn client_batch(&mut self, bytes: &[u8]) {
+        let members = wire::batch(bytes).and_then(|members| match members.len() {
+            1..=MAX_BATCH if self.opening.has_batches => Ok(members),
+            _ => Err(Malformed::Shape(
+                "a batch needs protocol 2025-03-26, and 1 to 1,000 members",
+            )),
+        });
+        match members {
+            Err(why) => self.refuse_bytes(b"", why, None),
+            Ok(members) => {
+                let batch = Some(self.exchanges.open_batch());
+                for member in members {
+                    self.client_message(member.as_bytes(), batch);
+                }
+                self.settle(batch);
+            }
+        }
+    }
+
+    fn client_message(&mut self, bytes: &[u8], batch: Option<u64>) {
+        match Message::parse(bytes) {
+            Err(why) => self.refuse_bytes(bytes, why, batch),
+            Ok(Message::Request { id, method, params }) => {
+                self.exchanges.owe(batch);
+                let origin = Origin {
+                    id: id.into(),
+                    batch,
+                    modern: false,
+                };
+                self.request(origin, &method, params, Wait::default());
+            }
+            Ok(Message::Notification { method, params }) => self.notify_server(&method, params),
+            Ok(Message::Reply { id, outcome }) => self.answer_server(id, outcome),
+        }
+    }
+
+    fn refuse_bytes(&mut self, bytes: &[u8], why: Malformed, batch: Option<u64>) {
+        let error = invalid(why);
+        let id = match wire::remains(bytes) {
+            Remains::Reply(id) => return self.answer_server(&id, Err(&error)),
+            Remains::Request(id) => id,
+            Remains::Other => "null".into(),
+        };
+        self.exchanges.owe(batch);
+        let modern = false;
+        self.respond(&Origin { id, batch, modern }, Err(&error));
+    }
+
+    fn answer_server(&mut self, id: &str, outcome: Result<&str, &str>) {
+        if let Some(id) = self.exchanges.take_asked(id) {
+            let refusal = self.refusal();
+            let reply = wire::reply(&id, refusal.as_deref().map_or(outcome, Err));
+            self.out.push(Output::Server(reply));
+        }
+    }
+
+    fn notify_server(&mut self, method: &str, params: Option<&str>) {
+        let Ok(fields) = Object::parse(params.unwrap_or("{}"), PARAM_KEYS) else {
+            return;
+        };
+        if method == "notifications/cancelled" {
+            return self.cancel(fields);
+        }
+        let is_known = NOTIFICATIONS.contains(&method)
+            || (method.starts_with("notifications/") && self.is_granted(method));
+        if is_known && self.upstream == Upstream::Running && self.refusal().is_none() {
+            let notification = wire::notification(method, params);
+            self.out.push(Output::Server(notification));
+        }
+    }
+
+    fn cancel(&mut self, params: Object) {
+        let key = id_key(params.get("requestId").unwrap_or_default());
+        let is_it = |origin: &Origin| id_key(&origin.id) == key;
+        let position = self.held.iter().position(|held| is_it(&held.origin));
+        if let Some(held) = position.and_then(|position| self.held.remove(position)) {
+            self.settle(held.origin.batch);
+        }
+        let sent = (self.exchanges).take_entries(|p| p.origin.as_ref().is_some_and(is_it));
+        for (id, pending) in sent {
+            let (id, mut params) = (id.to_string(), params.clone());
+            params.set("requestId", &id);
+            let cancel = wire::notification("notifications/cancelled", Some(&params.text()));
+            self.out.push(Output::Server(cancel));
+            self.settle(pending.origin.and_then(|origin| origin.batch));
+        }
+    }
+
+    fn request(&mut self, mut origin: Origin, method: &str, params: Option<&str>, mut wait: Wait) {
+        let settled = std::mem::take(&mut wait.settled);
+        let call = match read_call(method, params, &settled) {
+            Ok(call) => call,
+            Err(error) => return self.respond(&origin, Err(&error)),
+        };
+        origin.modern = !call.view.is_empty();
+        self.opening.note_request(&call);
+        if let Upstream::Gone(error) = &self.upstream {
+            let error = self.refusal().unwrap_or_else(|| error.clone());
+            return self.respond(&origin, Err(&error));
+        }
+        let awaits_ledger = self.ruling.decision == Decision::Unsure
+            && self.now < wait.unsure.get_or_insert(self.now).plus(LEDGER_PATIENCE);
+        if !awaits_ledger {
+            match self
+                .check_open()
+                .map_err(Halt::Deny)
+                .and_then(|()| self.gate(&call))
+            {
+                Ok(_) if self.exchanges.is_full() => return self.turn_away(&origin),
+                Ok(expect) => {
+                    let origin = Some(origin);
+                    return self.ask(method, params, Pending { origin, expect });
+                }
+                Err(Halt::Deny(error)) => return self.respond(&origin, Err(&error)),
+                Err(Halt::Wait(kind)) => {
+                    self.list_for_itself(kind, &call.view);
+                    (wait.unsure, wait.list) = (None, Some((kind, call.view)));
+                }
+            }
+        }
+        let sizes = self.held.iter().filter_map(|held| held.params.as_deref());
+        let bytes: usize = sizes.chain(params).map(str::len).sum();
+        if self.held.len() >= MAX_HELD || bytes > MAX_MESSAGE_BYTES {
+            return self.turn_away(&origin);
+        }
+        self.held.push_back(Held {
+            origin,
+            method: method.into(),
+            params: params.map(Into::into),
+            wait: Wait { settled, ..wait },
+        });
+    }
+
+    fn turn_away(&mut self, origin: &Origin) {
+        let message = "consent: too many requests are waiting; try again";
+        self.respond(origin, Err(&wire::error(own::UNAVAILABLE, message)));
+    }
+
+    /// Tries again each request that waits, in the order in which they came.
+    pub(super) fn resume(&mut self) {
+        for held in std::mem::take(&mut self.held) {
+            self.request(held.origin, &held.method, held.params.as_deref(), held.wait);
+        }
+    }
+
+    /// Tells the requests that wait for the list `kind` in `view` how it ended.
+    pub(super) fn list_ended(&mut self, kind: Kind, view: &str, error: Option<&str>) {
+        // A resource that one list fails to vouch for may be in the other.
+        let is_fatal = self.enforces() && matches!(kind, Kind::Tools | Kind::Prompts);
+        for mut held in std::mem::take(&mut self.held) {
+            let awaited = held.wait.list.as_ref();
+            if awaited.is_some_and(|(k, v)| (*k, v.as_str()) == (kind, view)) {
+                held.wait.rounds += 1;
+                if let Some(error) = error.filter(|_| is_fatal) {
+                    self.respond(&held.origin, Err(error));
+                    continue;
+                }
+                if error.is_some() || held.wait.rounds >= MAX_ROUNDS {
+                    held.wait.settled.push(kind);
+                }
+            }
+            self.held.push_back(held);
+        }
+    }
+}
+
+pub(super) fn invalid(why: Malformed) -> String {
+    let code = match why {
+        Malformed::Syntax => code::PARSE_ERROR,
+        _ => code::INVALID_REQUEST,
+    };
+    wire::error(code, &format!("consent: the message was refused: {why}"))
+}
+
+fn read_call<'a>(
+    method: &'a str,
+    params: Option<&'a str>,
+    settled: &'a [Kind],
+) -> Result<Call<'a>, String> {
+    const VIEW_KEYS: &[&str] = &[meta::VERSION, meta::CAPABILITIES, meta::CLIENT_INFO];
+    let params = Object::parse(params.unwrap_or("{}"), PARAM_KEYS).map_err(invalid)?;
+    let mut fields = params.object("_meta", VIEW_KEYS).map_err(invalid)?;
+    let view = match fields.string(meta::VERSION).as_deref() {
+        Some(protocol::MODERN_VERSION) => {
+            fields.retain(|key, _| VIEW_KEYS.contains(&key));
+            fields.text()
+        }
+        Some(version) if !protocol::LEGACY_VERSIONS.contains(&version) => {
+            let data = serde_json::json!({
+                "supported": [protocol::MODERN_VERSION],
+                "requested": version,
+            });
+            let (code, message) = (code::UNSUPPORTED_VERSION, "Unsupported protocol version");
+            let error = serde_json::json!({ "code": code, "message": message, "data": data });
+            return Err(error.to_string());
+        }
+        _ => String::new(),
+    };
+    Ok(Call {
+        method,
+        params,
+        view,
+        settled,
+    })
+}

@@ -1,0 +1,205 @@
+//! What the relay has to tell the ledger: drift, refusals and loads, each of them once.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
+
+use consent_core::{
+    Digest,
+    subject::{Kind, Manifest},
+    verdict::Content,
+};
+
+use super::{Decision, Drift, Judge, Output, Relay, Upstream};
+use crate::{protocol, wire};
+
+/// The most reports between two decisions on the server, so that one that keeps changing cannot
+/// fill the ledger.
+const MAX_REPORTS: usize = 64;
+const MAX_FIELDS: usize = 64;
+const MAX_FIELD_CHARS: usize = 120;
+
+/// Something for the ledger. It holds no secret, and never a call's arguments.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Report {
+    /// The server differs from an approval.
+    Drift {
+        /// The nearest approved subject.
+        approved: Arc<Content>,
+        /// The paths of the launch's changed fields, or the changed items as `LIST/KEY`.
+        fields: Vec<String>,
+        /// All that the server now shows. Gathering that takes time which a guard may not be
+        /// given, so a report without it comes first.
+        manifest: Option<Manifest>,
+    },
+    /// The server, or one use of it, was refused, or would have been but for report-only mode.
+    Refusal {
+        /// The approved subject, if there was one.
+        approved: Option<Digest>,
+        /// Why.
+        reason: String,
+        /// The tool that was called.
+        tool: Option<String>,
+    },
+    /// The client got a whole list of this approved subject.
+    Load(Digest),
+}
+
+#[derive(Default)]
+pub(super) struct Reporting {
+    made: HashSet<Digest>,
+    survey: Option<Survey>,
+}
+
+/// The gathering of a whole manifest, for a drift.
+struct Survey {
+    approved: Arc<Content>,
+    fields: Vec<String>,
+    /// The differing items as they were shown, since the server may not show them again.
+    evidence: Manifest,
+    awaited: BTreeSet<Kind>,
+    /// The lists that have come.
+    manifest: Manifest,
+}
+
+impl Reporting {
+    pub fn begin_epoch(&mut self) {
+        self.made.clear();
+    }
+
+    pub fn is_surveying(&self) -> bool {
+        self.survey.is_some()
+    }
+
+    fn is_new(&mut self, parts: &[&str]) -> bool {
+        let report = Digest::of(parts.join("\0"));
+        self.made.len() < MAX_REPORTS && self.made.insert(report)
+    }
+}
+
+impl<J: Judge> Relay<J> {
+    pub(super) fn report_refusal(&mut self, reason: &str, tool: Option<&str>) {
+        if (self.reporting).is_new(&["refusal", reason, tool.unwrap_or_default()]) {
+            self.out.push(Output::Report(Report::Refusal {
+                approved: self.permit.as_ref().map(|permit| permit.content.digest()),
+                reason: reason.into(),
+                tool: tool.map(Into::into),
+            }));
+        }
+    }
+
+    pub(super) fn report_load(&mut self) {
+        if let Decision::Permit(permit) = &self.ruling.decision {
+            let digest = permit.content.digest();
+            if self.reporting.is_new(&["load", &digest.hex()]) {
+                self.out.push(Output::Report(Report::Load(digest)));
+            }
+        }
+    }
+
+    /// Reports a drift that is found in what is now `self.seen`.
+    pub(super) fn note_drift(&mut self, drift: Option<Drift>) {
+        let Some(drift) = drift else {
+            return;
+        };
+        let mut fields = drift.launch.clone();
+        if fields.is_empty() {
+            let items = drift.items.iter();
+            fields.extend(items.map(|item| format!("{}/{}", item.kind.name(), item.key)));
+        }
+        fields.truncate(MAX_FIELDS);
+        for field in &mut fields {
+            *field = self
+                .secrets
+                .text(field)
+                .chars()
+                .take(MAX_FIELD_CHARS)
+                .collect();
+        }
+        let evidence = drift.items.iter().filter_map(|changed| {
+            let item = self.seen.manifest.get(changed.kind, &changed.key)?;
+            Some((changed.kind, changed.key.clone(), item.clone()))
+        });
+        let evidence: Vec<_> = evidence.collect();
+        let texts = evidence.iter().map(|(.., item)| item.text());
+        let parts: Vec<_> = fields.iter().map(String::as_str).chain(texts).collect();
+        if !self.reporting.is_new(&parts) {
+            return;
+        }
+        let earlier = self.reporting.survey.take();
+        if earlier.is_none() {
+            self.out.push(Output::Report(Report::Drift {
+                approved: Arc::clone(&drift.content),
+                fields: fields.clone(),
+                manifest: None,
+            }));
+        }
+        if self.upstream != Upstream::Running || !drift.launch.is_empty() {
+            return;
+        }
+        let mut survey = earlier.unwrap_or_else(|| Survey {
+            awaited: self.survey(&drift.content),
+            approved: drift.content,
+            fields: Vec::new(),
+            evidence: Manifest::default(),
+            manifest: Manifest::default(),
+        });
+        survey.fields = fields;
+        for (kind, key, item) in evidence {
+            survey.evidence.insert(kind, key, item);
+        }
+        self.reporting.survey = Some(survey);
+    }
+
+    /// Asks for each list that the server has.
+    fn survey(&mut self, approved: &Content) -> BTreeSet<Kind> {
+        let subject = approved.subject();
+        let has = |&kind: &Kind| match &self.opening.capabilities {
+            _ if subject.is_live(kind) => false,
+            Some(declared) => protocol::offers(declared, kind),
+            None => {
+                kind == Kind::Tools || (subject.manifests.iter()).any(|m| m.list(kind).count() > 0)
+            }
+        };
+        let kinds: BTreeSet<_> = Kind::LISTED.into_iter().filter(has).collect();
+        let view = self.opening.view.clone();
+        (kinds.iter()).for_each(|&kind| self.list_for_itself(kind, &view));
+        kinds
+    }
+
+    /// Notes that the list `kind` has ended, and reports the manifest after the last.
+    pub(super) fn surveyed(&mut self, kind: Kind, error: Option<&str>) {
+        let Some(mut survey) = self.reporting.survey.take() else {
+            return;
+        };
+        let is_absent = |error| kind == Kind::ResourceTemplates || wire::is_unknown_method(error);
+        if survey.awaited.remove(&kind) {
+            if !error.is_none_or(is_absent) {
+                // A manifest with a list missing would pass for a complete one.
+                return;
+            }
+            let items = self.seen.manifest.list(kind);
+            let items = items.map(|(key, item)| (key.to_owned(), item.clone()));
+            survey.manifest.replace(kind, items.collect());
+        }
+        if !survey.awaited.is_empty() {
+            self.reporting.survey = Some(survey);
+            return;
+        }
+        // What this client had no occasion to see is taken to be as approved.
+        let approved = survey.approved.subject().manifests.iter();
+        let assumed = approved.flat_map(Manifest::items);
+        let assumed = assumed.filter(|(kind, ..)| !self.seen.complete.contains(kind));
+        let unlisted = assumed.chain(self.seen.manifest.items());
+        let unlisted = unlisted.filter(|(kind, ..)| !Kind::LISTED.contains(kind));
+        for (kind, key, item) in unlisted.chain(survey.evidence.items()) {
+            survey.manifest.insert(kind, key.into(), item.clone());
+        }
+        self.out.push(Output::Report(Report::Drift {
+            approved: survey.approved,
+            fields: survey.fields,
+            manifest: Some(survey.manifest),
+        }));
+    }
+}

@@ -1,0 +1,186 @@
+//! Which of the client's requests may go to the server.
+
+use std::collections::{HashMap, VecDeque};
+
+use consent_core::subject::Kind;
+
+use super::{Judge, Relay, client::invalid, exchange::Expect, subscriptions::Subscription};
+use crate::{
+    protocol::{self, code},
+    wire::{self, MAX_NAME_BYTES, Malformed, Object},
+};
+
+/// A request of the client's.
+pub(super) struct Call<'a> {
+    pub method: &'a str,
+    pub params: Object<'a>,
+    /// The `_meta` that says which version and capabilities a modern client has. A server may
+    /// show each view other lists. In a legacy session it is empty.
+    pub view: String,
+    /// The lists that it has waited for long enough.
+    pub settled: &'a [Kind],
+}
+
+/// Why a request does not go to the server now.
+pub(super) enum Halt {
+    /// It needs a fresh list.
+    Wait(Kind),
+    /// It gets this error.
+    Deny(String),
+}
+
+impl From<Malformed> for Halt {
+    fn from(why: Malformed) -> Self {
+        Self::Deny(invalid(why))
+    }
+}
+
+impl<J: Judge> Relay<J> {
+    /// Decides on a request, and says how its reply must be checked.
+    pub(super) fn gate(&mut self, call: &Call) -> Result<Expect, Halt> {
+        match self.enforce(call) {
+            Err(Halt::Deny(_)) if !self.enforces() => Ok(Expect::Result(None)),
+            other => other,
+        }
+    }
+
+    fn enforce(&mut self, call: &Call) -> Result<Expect, Halt> {
+        if let Some(kind) = protocol::listed_by(call.method) {
+            return Ok(Expect::Page(self.walk_for(kind, call)?));
+        }
+        let params = &call.params;
+        match call.method {
+            "initialize" | "server/discover" => return Ok(Expect::Opening),
+            "skills/get" => return Ok(Expect::Skill),
+            "subscriptions/listen" => return Ok(Expect::Listen(Subscription::of(params)?)),
+            "resources/read" => return self.gate_resource(call, &text(params, "uri")?),
+            "resources/subscribe" => _ = self.gate_resource(call, &text(params, "uri")?)?,
+            "tools/call" => {
+                let tool = text(params, "name")?;
+                self.gate_item(call, Kind::Tools, &tool)?;
+                return Ok(Expect::Result(Some(tool)));
+            }
+            "prompts/get" => self.gate_item(call, Kind::Prompts, &text(params, "name")?)?,
+            "completion/complete" => self.gate_completion(call)?,
+            "tasks/get" | "tasks/result" | "tasks/update" => self.gate_task(call)?,
+            "ping"
+            | "logging/setLevel"
+            | "resources/unsubscribe"
+            | "tasks/list"
+            | "tasks/cancel" => {}
+            method if self.is_granted(method) => {}
+            _ => {
+                let error = wire::error(code::METHOD_NOT_FOUND, "Method not found");
+                return Err(Halt::Deny(error));
+            }
+        }
+        Ok(Expect::Result(None))
+    }
+
+    /// Whether the approval grants a method, an extension or a capability that is not pinned.
+    pub(super) fn is_granted(&self, grant: &str) -> bool {
+        !self.enforces() || (self.permit.as_ref()).is_some_and(|p| p.grants.contains(grant))
+    }
+
+    pub(super) fn require_list(&self, call: &Call, kind: Kind) -> Result<(), Halt> {
+        let is_known = call.settled.contains(&kind) || self.lists.is_fresh(kind, call, self.now);
+        is_known.then_some(()).ok_or(Halt::Wait(kind))
+    }
+
+    fn gate_item(&mut self, call: &Call, kind: Kind, key: &str) -> Result<(), Halt> {
+        self.require_list(call, kind)?;
+        if self.is_usable(kind, key) == Some(true) {
+            return Ok(());
+        }
+        Err(self.unknown(call, kind, key))
+    }
+
+    fn gate_completion(&mut self, call: &Call) -> Result<(), Halt> {
+        let target = call.params.object("ref", &["type", "name", "uri"])?;
+        if text(&target, "type")? == "ref/prompt" {
+            return self.gate_item(call, Kind::Prompts, &text(&target, "name")?);
+        }
+        if text(&target, "type")? != "ref/resource" {
+            return Err(Malformed::Shape("its `ref` is of no known type").into());
+        }
+        let uri = text(&target, "uri")?;
+        self.require_list(call, Kind::ResourceTemplates)?;
+        match self.is_usable(Kind::ResourceTemplates, &uri) {
+            Some(true) => Ok(()),
+            Some(false) => Err(self.unknown(call, Kind::ResourceTemplates, &uri)),
+            None => self.gate_resource(call, &uri).map(drop),
+        }
+    }
+
+    /// A task is as usable as its tool. One from an earlier session could be any tool's.
+    fn gate_task(&mut self, call: &Call) -> Result<(), Halt> {
+        if let Some(tool) = self.tasks.get(&text(&call.params, "taskId")?).cloned() {
+            return self.gate_item(call, Kind::Tools, &tool);
+        }
+        self.require_list(call, Kind::Tools)?;
+        let mut tools = self.seen.manifest.list(Kind::Tools);
+        let all_usable = tools.all(|(tool, _)| self.is_usable(Kind::Tools, tool) == Some(true));
+        let unknown = || Halt::Deny(wire::error(code::INVALID_PARAMS, "Unknown task"));
+        all_usable.then_some(()).ok_or_else(unknown)
+    }
+
+    /// The one answer for an item that is hidden and for one that does not exist.
+    pub(super) fn unknown(&mut self, call: &Call, kind: Kind, key: &str) -> Halt {
+        let subject = self.permit.as_ref().map(|permit| permit.content.subject());
+        if kind == Kind::Tools && subject.is_some_and(|s| s.versions(kind, key).next().is_some()) {
+            let why = "a call to a tool that has changed or is out of scope";
+            self.report_refusal(why, Some(key));
+        }
+        let (code, noun) = match kind {
+            Kind::Tools => (code::INVALID_PARAMS, "tool"),
+            Kind::Prompts => (code::INVALID_PARAMS, "prompt"),
+            _ if call.view.is_empty() => (code::RESOURCE_NOT_FOUND, "resource"),
+            _ => (code::INVALID_PARAMS, "resource"),
+        };
+        let key: String = key.chars().take(MAX_NAME_BYTES).collect();
+        let message = format!("Unknown {noun}: {key}. If it should exist, see `consent status`.");
+        let mut error = serde_json::json!({ "code": code, "message": message });
+        if let Some(error) = error.as_object_mut().filter(|_| noun == "resource") {
+            error.insert("data".into(), serde_json::json!({ "uri": key }));
+        }
+        Halt::Deny(error.to_string())
+    }
+}
+
+fn text(params: &Object, key: &str) -> Result<String, Halt> {
+    let missing = || wire::error(code::INVALID_PARAMS, &format!("`{key}` must be a string"));
+    let text = params.string(key).ok_or_else(|| Halt::Deny(missing()))?;
+    Ok(text.into_owned())
+}
+
+/// A map that forgets its oldest keys, so that no peer can make it grow without end.
+pub(super) struct Recent<T> {
+    values: HashMap<String, T>,
+    order: VecDeque<String>,
+}
+
+impl<T> Default for Recent<T> {
+    fn default() -> Self {
+        let (values, order) = Default::default();
+        Self { values, order }
+    }
+}
+
+impl<T> Recent<T> {
+    const MAX_KEYS: usize = 4096;
+    const MAX_KEY_BYTES: usize = 4096;
+
+    pub fn get(&self, key: &str) -> Option<&T> {
+        self.values.get(key)
+    }
+
+    pub fn insert(&mut self, key: &str, value: T) {
+        if key.len() > Self::MAX_KEY_BYTES || self.values.insert(key.into(), value).is_some() {
+            return;
+        }
+        self.order.push_back(key.into());
+        if self.order.len() > Self::MAX_KEYS {
+            self.order.pop_front().map(|old| self.values.remove(&old));
+        }
+    }
+}

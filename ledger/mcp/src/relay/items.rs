@@ -1,0 +1,100 @@
+//! Reading one live item, and deciding what the client gets in its place.
+
+use consent_core::{
+    json,
+    subject::{Item, Kind, Observation, matching::Fit},
+};
+use serde_json::Value;
+
+use super::{Judge, Relay};
+use crate::wire::Malformed;
+
+impl<J: Judge> Relay<J> {
+    /// The key and the canonical form of an item of a list.
+    pub(super) fn read_item(&self, kind: Kind, raw: &str) -> Result<(String, Item), Malformed> {
+        let value = parse(raw)?;
+        let key = value.get(kind.key_field()).and_then(Value::as_str);
+        let key = key
+            .ok_or(Malformed::Shape("an item has no name"))?
+            .to_owned();
+        let item = self.without_secrets(kind, &key, Item::new(kind, value));
+        if self.secrets.finds(&key) && !self.is_approved(kind, &key, &item) {
+            return Ok((self.secrets.text(&key).into_owned(), item));
+        }
+        Ok((key, item))
+    }
+
+    /// An item as capture would have recorded it. One that is approved as it stands is left alone,
+    /// or a word that is a secret on this machine only would look like a change.
+    pub(super) fn without_secrets(&self, kind: Kind, key: &str, item: Item) -> Item {
+        if self.secrets.is_empty() || self.is_approved(kind, key, &item) {
+            return item;
+        }
+        let mut value = item.value();
+        self.secrets.json(&mut value);
+        Item::new(kind, value)
+    }
+
+    /// Whether the present permit covers an item, frozen fields aside.
+    pub(super) fn is_approved(&self, kind: Kind, key: &str, item: &Item) -> bool {
+        let permit = self.permit.as_ref();
+        permit.is_some_and(|p| !matches!(p.content.subject().fit(kind, key, item), Fit::Differs(_)))
+    }
+
+    /// The text that the client gets for the item that `seen` has under `key`, which came as `raw`.
+    pub(super) fn served<'a>(
+        &'a self,
+        seen: &Observation,
+        kind: Kind,
+        key: &'a str,
+        raw: &'a str,
+    ) -> Option<&'a str> {
+        let item = seen.manifest.get(kind, key)?;
+        let permit = self.permit.as_ref()?;
+        let subject = permit.content.subject();
+        let text = match subject.fit(kind, key, item) {
+            Fit::Approved => raw,
+            Fit::Frozen(approved) => approved.text(),
+            Fit::Differs(_) => return None,
+        };
+        let is_repeated = !seen.repeated.is_empty() && seen.repeated.contains(&(kind, key.into()));
+        let in_scope = kind != Kind::Tools || permit.tools.is_empty() || permit.tools.contains(key);
+        let approved = || {
+            let same = subject
+                .versions(kind, key)
+                .find(|&approved| approved == item);
+            same.or_else(|| subject.versions(kind, key).next())
+        };
+        let is_admitted = || kind == Kind::Server || self.judge.admits(kind, key, approved());
+        (!is_repeated && in_scope && is_admitted()).then_some(text)
+    }
+
+    /// [`Relay::served`], or `raw` itself if the relay only reports.
+    pub(super) fn passed<'a>(
+        &'a self,
+        seen: &Observation,
+        kind: Kind,
+        key: &'a str,
+        raw: &'a str,
+    ) -> Option<&'a str> {
+        if !self.enforces() {
+            return Some(raw);
+        }
+        self.served(seen, kind, key, raw)
+    }
+
+    /// Whether the client may use an item of the latest list; `None` if that has no such item.
+    pub(super) fn is_usable(&self, kind: Kind, key: &str) -> Option<bool> {
+        let is_listed = |key: &str| self.seen.manifest.get(kind, key).is_some();
+        let key = match is_listed(key) {
+            true => key.into(),
+            false => Some(self.secrets.text(key)).filter(|key| is_listed(key))?,
+        };
+        Some(self.served(&self.seen, kind, &key, "").is_some())
+    }
+}
+
+pub(super) fn parse(raw: &str) -> Result<Value, Malformed> {
+    json::parse(raw.as_bytes())
+        .map_err(|_| Malformed::Shape("a pinned part of it is not strict JSON"))
+}

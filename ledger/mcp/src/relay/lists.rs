@@ -1,0 +1,312 @@
+//! Lists, checked page by page as they pass, whether the client or the relay asked for them.
+
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, HashSet},
+};
+
+use consent_core::{
+    Digest, Time,
+    subject::{
+        Kind, Observation,
+        manifest::{MAX_ITEMS, Tally},
+    },
+};
+
+use super::{
+    Decision, Judge, Relay, code,
+    exchange::{Expect, Origin, Pending},
+    gate::Call,
+    resources::without_free_text,
+};
+use crate::{
+    protocol,
+    wire::{self, Malformed, Object},
+};
+
+/// How long a list vouches for calls, in seconds. This bounds a silent change.
+const FRESHNESS: u64 = 60;
+/// How long the relay waits for a list of its own, in seconds.
+const PATIENCE: u64 = 60;
+const MAX_CURSOR_BYTES: usize = 4096;
+
+/// One reading of a list, from one page to the next.
+pub(super) struct Walk {
+    kind: Kind,
+    view: String,
+    is_own: bool,
+    /// Whether it began at the first page and has skipped none, so that it can become complete.
+    is_whole: bool,
+    began: Time,
+    /// How often the list had been marked stale when it began.
+    staleness: u64,
+    seen: Observation,
+    tally: Tally,
+    cursors: HashSet<Digest>,
+}
+
+#[derive(Default)]
+struct List {
+    staleness: u64,
+    /// When the walk that last completed it began, and in which view.
+    fresh: Option<(Time, String)>,
+    /// The client's walk, with the cursor at which it would go on.
+    paused: Option<(String, Box<Walk>)>,
+}
+
+#[derive(Default)]
+pub(super) struct Lists(BTreeMap<Kind, List>);
+
+impl Lists {
+    fn of(&mut self, kind: Kind) -> &mut List {
+        self.0.entry(kind).or_default()
+    }
+
+    pub fn mark_stale(&mut self, kinds: impl IntoIterator<Item = Kind>) {
+        for kind in kinds {
+            let list = self.of(kind);
+            (list.staleness, list.fresh) = (list.staleness + 1, None);
+        }
+    }
+
+    pub fn is_fresh(&self, kind: Kind, call: &Call, now: Time) -> bool {
+        let fresh = self.0.get(&kind).and_then(|list| list.fresh.as_ref());
+        fresh.is_some_and(|(at, view)| {
+            *view == call.view && (*at..at.plus(FRESHNESS)).contains(&now)
+        })
+    }
+}
+
+/// The items of one page that the client may have, and the next page's cursor as JSON.
+struct Page<'a> {
+    items: Vec<(String, &'a str)>,
+    cursor: Option<&'a str>,
+}
+
+impl<J: Judge> Relay<J> {
+    fn begin_walk(&mut self, kind: Kind, view: &str, is_whole: bool) -> Box<Walk> {
+        Box::new(Walk {
+            kind,
+            view: view.into(),
+            is_own: false,
+            is_whole,
+            began: self.now,
+            staleness: self.lists.of(kind).staleness,
+            seen: Observation::default(),
+            tally: Tally::default(),
+            cursors: HashSet::new(),
+        })
+    }
+
+    /// The walk that the client's request for a page begins or continues.
+    pub(super) fn walk_for(&mut self, kind: Kind, call: &Call) -> Result<Box<Walk>, Malformed> {
+        let Some(cursor) = call.params.get("cursor").filter(|&cursor| cursor != "null") else {
+            return Ok(self.begin_walk(kind, &call.view, true));
+        };
+        let cursor = wire::string(cursor).ok_or(Malformed::Shape("its cursor is not a string"))?;
+        let paused = &mut self.lists.of(kind).paused;
+        Ok(
+            match paused.take_if(|(next, walk)| *next == cursor && walk.view == call.view) {
+                Some((_, walk)) => walk,
+                None => self.begin_walk(kind, &call.view, false),
+            },
+        )
+    }
+
+    /// Asks the server for a list, unless the relay already has.
+    pub(super) fn list_for_itself(&mut self, kind: Kind, view: &str) {
+        let is_asked = self.exchanges.pending.values().any(|pending| {
+            matches!(&pending.expect, Expect::Page(w) if w.is_own && w.kind == kind && w.view == view)
+        });
+        if !is_asked {
+            let mut walk = self.begin_walk(kind, view, true);
+            walk.is_own = true;
+            self.ask_for_page(walk, None);
+        }
+    }
+
+    fn ask_for_page(&mut self, walk: Box<Walk>, cursor: Option<&str>) {
+        let mut params = Object::default();
+        if !walk.view.is_empty() {
+            params.set("_meta", &walk.view);
+        }
+        cursor.inspect(|cursor| params.set("cursor", cursor));
+        let (method, params) = (protocol::list_method(walk.kind), params.text());
+        let (origin, expect) = (None, Expect::Page(walk));
+        self.ask(method, Some(&params), Pending { origin, expect });
+    }
+
+    pub(super) fn abandon_slow_lists(&mut self) {
+        let now = self.now;
+        let slow = self.exchanges.take_all(|pending| {
+            matches!(&pending.expect, Expect::Page(w) if w.is_own && now > w.began.plus(PATIENCE))
+        });
+        for pending in slow {
+            let error = self.error(code::UPSTREAM, "did not answer a request for its list");
+            self.fail(pending, &error);
+        }
+    }
+
+    /// Drops what is known of `kinds`, so that each use waits for a new list.
+    pub(super) fn forget(&mut self, kinds: &[Kind]) {
+        self.lists.mark_stale(kinds.iter().copied());
+        for &kind in kinds {
+            self.seen.swap(&mut Observation::default(), kind);
+        }
+    }
+
+    pub(super) fn forget_lists(&mut self) {
+        self.forget(&Kind::LISTED);
+        self.forget(&[Kind::Contents]);
+    }
+
+    pub(super) fn walk_failed(&mut self, walk: &Walk, error: &str) {
+        self.forget(&[walk.kind]);
+        if walk.is_own {
+            self.list_ended(walk.kind, &walk.view, Some(error));
+            self.surveyed(walk.kind, Some(error));
+        }
+    }
+
+    /// Checks one page, and passes it on if the client asked for it.
+    pub(super) fn page_arrived(&mut self, origin: Option<Origin>, mut walk: Box<Walk>, text: &str) {
+        let kind = walk.kind;
+        let checked =
+            Object::parse(text, &[kind.name(), "nextCursor", "_meta"]).and_then(|result| {
+                let info = self.check_info(&result)?;
+                Ok((self.check_page(&mut walk, &result)?, result, info))
+            });
+        let (page, result, info) = match checked {
+            Ok(checked) => checked,
+            Err(why) => {
+                let (expect, error) = (Expect::Page(walk), self.bad_reply(why));
+                return self.fail(Pending { origin, expect }, &error);
+            }
+        };
+        let is_complete = walk.seen.complete.contains(&kind);
+        self.judge_walk(&mut walk, &page);
+        if let Some(origin) = &origin {
+            let reply = self.check_open().map(|()| {
+                let items = self.filter(&walk, &page);
+                let mut reply = Object::default();
+                reply.set(kind.name(), &items);
+                (page.cursor).inspect(|cursor| reply.set("nextCursor", cursor));
+                self.envelope(reply, origin, &result, info.as_deref())
+            });
+            self.respond(origin, reply.as_deref().map_err(String::as_str));
+        }
+        match page.cursor {
+            Some(cursor) if walk.is_own => self.ask_for_page(walk, Some(cursor)),
+            // A list that is not pinned is not gathered either, so it can be of any length.
+            Some(_) if self.is_live(kind) => {}
+            Some(cursor) => {
+                let paused = wire::string(cursor).map(|cursor| (cursor.into_owned(), walk));
+                self.lists.of(kind).paused = paused;
+            }
+            None if is_complete => self.complete(*walk),
+            None => {}
+        }
+    }
+
+    fn check_page<'a>(&self, walk: &mut Walk, result: &Object<'a>) -> Result<Page<'a>, Malformed> {
+        let list = result.get(walk.kind.name());
+        let mut items = Vec::new();
+        for raw in wire::elements(list.ok_or(Malformed::Shape("it lacks its list"))?)? {
+            let (key, item) = self.read_item(walk.kind, raw)?;
+            (walk.tally.add(item.text().len()))
+                .map_err(|_| Malformed::Shape("its list is over 10,000 items or 16 MiB"))?;
+            walk.seen.note(walk.kind, key.clone(), item);
+            items.push((key, raw));
+        }
+        let cursor = result.get("nextCursor").filter(|&cursor| cursor != "null");
+        match cursor.map(|cursor| wire::string(cursor).filter(|c| c.len() <= MAX_CURSOR_BYTES)) {
+            None => walk
+                .seen
+                .complete
+                .extend(walk.is_whole.then_some(walk.kind)),
+            Some(None) => return Err(Malformed::Shape("its cursor is not a short string")),
+            Some(Some(cursor)) => {
+                if !walk.cursors.insert(Digest::of(&*cursor)) || walk.cursors.len() > MAX_ITEMS {
+                    return Err(Malformed::Shape("its list never ends"));
+                }
+            }
+        }
+        Ok(Page { items, cursor })
+    }
+
+    /// Judges the server with this walk in place of the last complete list, unless the walk is
+    /// unfinished and the permit in hand covers its latest page.
+    fn judge_walk(&mut self, walk: &mut Walk, page: &Page) {
+        let (kind, seen) = (walk.kind, &walk.seen);
+        let is_covered = |(key, _): &(String, _)| {
+            (seen.manifest.get(kind, key)).is_some_and(|item| self.is_approved(kind, key, item))
+        };
+        if seen.complete.is_empty() {
+            if seen.repeated.is_empty() && page.items.iter().all(is_covered) {
+                return;
+            }
+            self.lists.of(kind).fresh = None;
+        }
+        self.seen.swap(&mut walk.seen, kind);
+        self.rule();
+        self.seen.swap(&mut walk.seen, kind);
+    }
+
+    /// The JSON array of the items that the client may have.
+    fn filter(&self, walk: &Walk, page: &Page) -> String {
+        let served = page.items.iter().filter_map(|(key, raw)| {
+            let text = self.passed(&walk.seen, walk.kind, key, raw)?;
+            match walk.kind {
+                Kind::Resources => without_free_text(text),
+                _ => Some(Cow::Borrowed(text)),
+            }
+        });
+        let mut array =
+            String::with_capacity(page.items.iter().map(|i| i.1.len() + 1).sum::<usize>() + 2);
+        array.push('[');
+        for (position, item) in served.enumerate() {
+            array.extend([if position > 0 { "," } else { "" }, &item]);
+        }
+        array + "]"
+    }
+
+    fn complete(&mut self, mut walk: Walk) {
+        self.seen.swap(&mut walk.seen, walk.kind);
+        // Without a verdict on it, a list vouches for nothing.
+        let is_judged = self.ruling.decision != Decision::Unsure;
+        let list = self.lists.of(walk.kind);
+        let is_fresh = is_judged && list.staleness == walk.staleness;
+        list.fresh = is_fresh.then(|| (walk.began, walk.view.clone()));
+        if walk.is_own && is_judged {
+            self.list_ended(walk.kind, &walk.view, None);
+        }
+        self.report_load();
+        self.surveyed(walk.kind, None);
+    }
+
+    pub(super) fn is_live(&self, kind: Kind) -> bool {
+        (self.permit.as_ref()).is_some_and(|permit| permit.content.subject().is_live(kind))
+    }
+
+    /// Checks the reply to `skills/get` as a page of one skill, and returns what the client gets.
+    pub(super) fn skill_arrived(&mut self, origin: &Origin, text: &str) -> Result<String, String> {
+        let bad = |relay: &Self, why| relay.bad_reply(why);
+        let result = Object::parse(text, &["skill", "_meta"]).map_err(|why| bad(self, why))?;
+        let info = self.check_info(&result).map_err(|why| bad(self, why))?;
+        let raw = result.get("skill").unwrap_or("null");
+        let (key, item) = (self.read_item(Kind::Skills, raw)).map_err(|why| bad(self, why))?;
+        let mut walk = self.begin_walk(Kind::Skills, "", false);
+        walk.seen.note(Kind::Skills, key.clone(), item);
+        let (items, cursor) = (vec![(key.clone(), raw)], None);
+        self.judge_walk(&mut walk, &Page { items, cursor });
+        self.check_open()?;
+        let skill = self.passed(&walk.seen, Kind::Skills, &key, raw);
+        let mut reply = Object::default();
+        reply.set("skill", skill.ok_or_else(|| self.withheld())?);
+        Ok(self.envelope(reply, origin, &result, info.as_deref()))
+    }
+
+    pub(super) fn withheld(&self) -> String {
+        self.error(code::REFUSED, "sent content that is not as approved")
+    }
+}

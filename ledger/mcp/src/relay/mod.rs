@@ -1,0 +1,283 @@
+//! What stands between one client and one server, and lets only what is approved through.
+//!
+//! The relay does no I/O and reads no clock. Its driver hands it each message with the time, calls
+//! [`Relay::review`] when the [`Judge`] has news and [`Relay::tick`] a few times a second, and
+//! after each of these carries out its [`Relay::outputs`] in order.
+
+mod client;
+mod drift;
+mod exchange;
+mod gate;
+mod items;
+mod lists;
+mod opening;
+mod resources;
+mod ruling;
+mod server;
+mod subscriptions;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+
+use consent_core::{
+    Time,
+    subject::{Kind, Observation, launch::Scrubber},
+};
+
+use self::{
+    client::Held, drift::Reporting, exchange::Exchanges, gate::Recent, lists::Lists,
+    opening::Opening,
+};
+pub use self::{
+    drift::Report,
+    ruling::{Decision, Drift, Judge, Permit, Ruling},
+};
+use crate::wire;
+
+/// The relay's own error codes, outside the range that JSON-RPC reserves.
+pub mod code {
+    /// The server, or what it asked for, is not approved.
+    pub const REFUSED: i64 = -31403;
+    /// The server is gone, or sent something that cannot be passed on.
+    pub const UPSTREAM: i64 = -31502;
+    /// There is no verdict, or no room for the request.
+    pub const UNAVAILABLE: i64 = -31503;
+}
+
+/// Something that the driver must do.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Output {
+    /// Start the server, or connect to it. This comes once, before any [`Output::Server`].
+    Start,
+    /// Send this one-line message to the client.
+    Client(String),
+    /// Send this one-line message to the server.
+    Server(String),
+    /// Pass this on to the ledger, without making the relay wait.
+    Report(Report),
+}
+
+/// The state of one client's connection to one server.
+pub struct Relay<J> {
+    judge: J,
+    name: String,
+    secrets: Scrubber,
+    now: Time,
+    out: Vec<Output>,
+    upstream: Upstream,
+    ruling: Ruling,
+    /// The latest permit, which still governs what is in flight while the ledger is away.
+    permit: Option<Permit>,
+    /// What the server says of itself, the pages that were read, and each latest complete list.
+    seen: Observation,
+    opening: Opening,
+    lists: Lists,
+    exchanges: Exchanges,
+    held: VecDeque<Held>,
+    /// The tool that began each task.
+    tasks: Recent<String>,
+    /// The resources that results have linked to.
+    links: Recent<()>,
+    reporting: Reporting,
+}
+
+#[derive(PartialEq)]
+enum Upstream {
+    NotStarted,
+    Running,
+    /// With the error that every request now gets.
+    Gone(String),
+}
+
+impl<J: Judge> Relay<J> {
+    /// A relay for the server `name`. It removes `secrets` from all that it reports.
+    pub fn new(name: &str, judge: J, secrets: Scrubber, now: Time) -> Self {
+        let mut relay = Self {
+            judge,
+            name: name.into(),
+            secrets,
+            now,
+            out: Vec::new(),
+            upstream: Upstream::NotStarted,
+            ruling: Ruling::unsure(),
+            permit: None,
+            seen: Observation::default(),
+            opening: Opening::default(),
+            lists: Lists::default(),
+            exchanges: Exchanges::default(),
+            held: VecDeque::new(),
+            tasks: Recent::default(),
+            links: Recent::default(),
+            reporting: Reporting::default(),
+        };
+        relay.review(now);
+        relay
+    }
+
+    /// What the driver must now do, in order.
+    pub fn outputs(&mut self) -> impl Iterator<Item = Output> {
+        self.out.drain(..)
+    }
+
+    /// The judge, to be given news before a [`Relay::review`].
+    pub fn judge_mut(&mut self) -> &mut J {
+        &mut self.judge
+    }
+
+    /// Replaces the secrets to remove, as when an approval names more of them.
+    pub fn set_secrets(&mut self, secrets: Scrubber) {
+        self.secrets = secrets;
+    }
+
+    /// Whether it has more to send to the server: a request that waits, or lists for a report.
+    pub fn is_busy(&self) -> bool {
+        !self.held.is_empty() || self.reporting.is_surveying()
+    }
+
+    /// Asks the judge again.
+    pub fn review(&mut self, now: Time) {
+        self.now = now;
+        let mut ruling = self.judge.judge(&self.seen, now);
+        if ruling.epoch != self.ruling.epoch && ruling.decision != Decision::Unsure {
+            self.reporting.begin_epoch();
+            if ruling.drift.is_some() {
+                // The lists are as old as the refusal, and the server may have moved on since.
+                self.forget_lists();
+                ruling = self.judge.judge(&self.seen, now);
+            }
+        }
+        let was_closed = self.is_closed();
+        let before = self.permit.clone();
+        self.adopt(ruling);
+        if !self.is_closed() && (was_closed || before != self.permit) {
+            self.announce_changes();
+        }
+        self.resume();
+    }
+
+    /// Notices expiry, and gives up on what has waited too long.
+    pub fn tick(&mut self, now: Time) {
+        self.advance(now);
+        self.abandon_slow_lists();
+        self.resume();
+    }
+
+    /// Fails every request, now and later, as the server is gone. `why` completes "the server".
+    pub fn server_ended(&mut self, why: &str, now: Time) {
+        self.now = now;
+        if matches!(self.upstream, Upstream::Gone(_)) {
+            return;
+        }
+        let error = self.error(code::UPSTREAM, why);
+        self.upstream = Upstream::Gone(error.clone());
+        for pending in self.exchanges.take_all(|_| true) {
+            self.fail(pending, &error);
+        }
+        self.resume();
+    }
+
+    fn advance(&mut self, now: Time) {
+        self.now = now;
+        if now >= self.ruling.until {
+            self.review(now);
+        }
+    }
+
+    /// Judges what has been seen.
+    fn rule(&mut self) {
+        let ruling = self.judge.judge(&self.seen, self.now);
+        self.adopt(ruling);
+    }
+
+    fn adopt(&mut self, mut ruling: Ruling) {
+        if ruling.decision == Decision::Unsure {
+            ruling.epoch = self.ruling.epoch;
+        }
+        let was_refused = self.refusal().is_some();
+        // Showing the approved content again does not lift a stop: only a reviewer does.
+        if was_refused && self.upstream != Upstream::NotStarted && ruling.epoch == self.ruling.epoch
+        {
+            self.ruling.until = ruling.until;
+            self.note_drift(ruling.drift);
+            return;
+        }
+        let drift = ruling.drift.take();
+        self.ruling = ruling;
+        match self.ruling.decision.clone() {
+            Decision::Permit(permit) => {
+                if self.permit.as_ref() != Some(&permit) {
+                    self.opening.forget_served_info();
+                }
+                self.permit = Some(permit);
+            }
+            Decision::Refuse(why) => self.report_refusal(&why, None),
+            Decision::Unsure => {}
+        }
+        if self.upstream == Upstream::NotStarted && !self.is_closed() {
+            self.upstream = Upstream::Running;
+            self.out.push(Output::Start);
+        }
+        if let Some(error) = self.refusal().filter(|_| !was_refused) {
+            self.stop(&error);
+        }
+        self.note_drift(drift);
+    }
+
+    /// Fails what is in flight, and has the client drop the lists that it holds.
+    fn stop(&mut self, error: &str) {
+        self.lists.mark_stale(Kind::LISTED);
+        for (id, pending) in self.exchanges.take_calls() {
+            let params = format!(r#"{{"requestId":{id}}}"#);
+            let cancel = wire::notification("notifications/cancelled", Some(&params));
+            self.out.push(Output::Server(cancel));
+            self.fail(pending, error);
+        }
+        self.announce_changes();
+    }
+
+    fn enforces(&self) -> bool {
+        !self.ruling.report_only
+    }
+
+    /// Whether no request may go to the server.
+    fn is_closed(&self) -> bool {
+        match self.ruling.decision {
+            Decision::Permit(_) => false,
+            Decision::Refuse(_) => self.enforces(),
+            Decision::Unsure => true,
+        }
+    }
+
+    /// The error that every request gets while the server is refused.
+    fn refusal(&self) -> Option<String> {
+        match &self.ruling.decision {
+            Decision::Refuse(why) if self.enforces() => {
+                Some(self.error(code::REFUSED, &format!("is blocked: {why}")))
+            }
+            _ => None,
+        }
+    }
+
+    /// [`Relay::refusal`], or the error for having no verdict.
+    fn check_open(&self) -> Result<(), String> {
+        if !self.is_closed() {
+            return Ok(());
+        }
+        let why = "is blocked: the ledger cannot be reached to confirm its approval";
+        Err((self.refusal()).unwrap_or_else(|| self.error(code::UNAVAILABLE, why)))
+    }
+
+    /// The model reads this, so it holds neither changed text nor a command that approves.
+    fn error(&self, code: i64, what: &str) -> String {
+        let name = &self.name;
+        let message = format!("consent: the server `{name}` {what}. See `consent status`.");
+        wire::error(code, &message)
+    }
+
+    fn bad_reply(&self, why: impl std::fmt::Display) -> String {
+        let name = &self.name;
+        let message = format!("consent: a reply of the server `{name}` was refused: {why}.");
+        wire::error(code::UPSTREAM, &message)
+    }
+}

@@ -1,0 +1,215 @@
+//! What a server says of itself: in the handshake, and in every modern result.
+
+use std::collections::BTreeSet;
+
+use consent_core::subject::{
+    Item, Kind, Observation,
+    manifest::{INSTRUCTIONS, SERVER_INFO},
+};
+use serde_json::{Map, Value, json};
+
+use super::{Judge, Output, Relay, exchange::Origin, gate::Call, items::parse};
+use crate::{
+    protocol::{self, extension, meta},
+    wire::{self, Malformed, Object},
+};
+
+/// The longest that a client may keep a checked result, in milliseconds.
+const MAX_TTL: u64 = 10_000;
+
+/// What the two ends have told each other of themselves.
+#[derive(Default)]
+pub(super) struct Opening {
+    /// The server's capabilities, once it has declared them.
+    pub capabilities: Option<Value>,
+    pub has_batches: bool,
+    /// The view of the client's latest request.
+    pub view: String,
+    /// The lists that the client holds or has asked for, and so would hear of changes to.
+    pub followed: BTreeSet<Kind>,
+    /// The `serverInfo` last seen in a result, and the text that the client gets for it.
+    info: Option<(String, String)>,
+}
+
+impl Opening {
+    pub fn note_request(&mut self, call: &Call) {
+        self.view.clone_from(&call.view);
+        self.followed.extend(protocol::listed_by(call.method));
+    }
+
+    pub fn forget_served_info(&mut self) {
+        self.info = None;
+    }
+}
+
+impl<J: Judge> Relay<J> {
+    /// Checks the result of `initialize` or `server/discover`, and returns what the client gets.
+    pub(super) fn opening_arrived(
+        &mut self,
+        origin: &Origin,
+        text: &str,
+    ) -> Result<String, String> {
+        let result = Object::parse(text, &[]).map_err(|why| self.bad_reply(why))?;
+        let value = parse(text).map_err(|why| self.bad_reply(why))?;
+        let mut introduction = Observation::default();
+        for (key, value) in protocol::introduction(&value) {
+            let item = Item::new(Kind::Server, value.clone());
+            let item = self.without_secrets(Kind::Server, key, item);
+            introduction.note(Kind::Server, key.into(), item);
+        }
+        introduction.complete.insert(Kind::Server);
+
+        let version = value.get("protocolVersion").and_then(Value::as_str);
+        let version = version.filter(|version| protocol::LEGACY_VERSIONS.contains(version));
+        let listed = value.get("supportedVersions").and_then(Value::as_array);
+        let known = (protocol::LEGACY_VERSIONS.iter()).chain([&protocol::MODERN_VERSION]);
+        let is_known = |version: &&Value| known.clone().any(|known| *version == known);
+        let (key, versions) = match (version, listed) {
+            (Some(version), _) => ("protocolVersion", json!(version)),
+            (None, Some(all)) => (
+                "supportedVersions",
+                all.iter().filter(is_known).cloned().collect(),
+            ),
+            (None, None) => return Err(self.bad_reply("its protocol version is unknown")),
+        };
+        let capabilities = value.get("capabilities").cloned().unwrap_or_default();
+        self.opening.has_batches = version == Some(protocol::BATCH_VERSION);
+        self.opening.capabilities = Some(capabilities.clone());
+
+        self.seen.swap(&mut introduction, Kind::Server);
+        let position = self.out.len();
+        self.rule();
+        if let Err(error) = self.check_open() {
+            // The client will never finish this handshake, and the lists for the report need it.
+            let finished = version.map(|_| wire::notification("notifications/initialized", None));
+            self.out
+                .splice(position..position, finished.map(Output::Server));
+            return Err(error);
+        }
+        self.opening.followed.insert(Kind::Tools);
+
+        let (versions, capabilities) = (versions.to_string(), self.capabilities(&capabilities));
+        let said = |wanted| protocol::introduction(&value).find(|(key, _)| *key == wanted);
+        let instructions = said(INSTRUCTIONS).map(|(_, text)| text.to_string());
+        let info = said(SERVER_INFO).map(|(_, info)| self.served_info(&info.to_string()));
+        let mut reply = Object::default();
+        reply.set(key, &versions);
+        reply.set("capabilities", &capabilities);
+        if let Some(info) = info.as_deref().filter(|_| version.is_some()) {
+            reply.set(SERVER_INFO, info);
+        }
+        let instructions = (instructions.as_deref())
+            .and_then(|raw| self.passed(&self.seen, Kind::Server, INSTRUCTIONS, raw));
+        instructions.inspect(|text| reply.set(INSTRUCTIONS, text));
+        let info = info.as_deref().filter(|_| version.is_none());
+        Ok(self.envelope(reply, origin, &result, info))
+    }
+
+    /// Checks the `serverInfo` in a result's `_meta`, and returns the text to put there.
+    pub(super) fn check_info(&mut self, result: &Object) -> Result<Option<String>, Malformed> {
+        let fields = result.object("_meta", &[meta::SERVER_INFO, meta::SUBSCRIPTION])?;
+        let Some(raw) = fields.get(meta::SERVER_INFO) else {
+            return Ok(None);
+        };
+        if self
+            .opening
+            .info
+            .as_ref()
+            .is_none_or(|(seen, _)| seen != raw)
+        {
+            let item = Item::new(Kind::Server, parse(raw)?);
+            let item = self.without_secrets(Kind::Server, SERVER_INFO, item);
+            if self.seen.manifest.get(Kind::Server, SERVER_INFO) != Some(&item) {
+                (self.seen.manifest).insert(Kind::Server, SERVER_INFO.into(), item);
+                self.rule();
+            }
+            self.opening.info = Some((raw.into(), self.served_info(raw)));
+        }
+        Ok(self.opening.info.as_ref().map(|(_, served)| served.clone()))
+    }
+
+    /// Clients need a `serverInfo`, so the approved one stands in for one that is withheld.
+    fn served_info(&self, raw: &str) -> String {
+        let subject = self.permit.as_ref().map(|permit| permit.content.subject());
+        let approved = || Some(subject?.versions(Kind::Server, SERVER_INFO).next()?.text());
+        let text = self.passed(&self.seen, Kind::Server, SERVER_INFO, raw);
+        let plain = || json!({ "name": self.name, "version": "" }).to_string();
+        text.or_else(approved).map_or_else(plain, Into::into)
+    }
+
+    /// Adds to a checked `reply` the fields that every modern result has. Whatever else was in the
+    /// server's `result` has not been reviewed, and is left out.
+    pub(super) fn envelope(
+        &self,
+        reply: Object,
+        origin: &Origin,
+        result: &Object,
+        info: Option<&str>,
+    ) -> String {
+        let ttl = result.get("ttlMs").and_then(|ttl| ttl.parse::<u64>().ok());
+        let ttl = ttl.unwrap_or_default().min(MAX_TTL).to_string();
+        let fields = info.map(|info| format!(r#"{{"{}":{info}}}"#, meta::SERVER_INFO));
+        let mut reply: Object = reply;
+        if origin.modern {
+            reply.set("resultType", r#""complete""#);
+            reply.set("ttlMs", &ttl);
+            reply.set("cacheScope", r#""private""#);
+        }
+        fields
+            .as_deref()
+            .inspect(|fields| reply.set("_meta", fields));
+        reply.text()
+    }
+
+    /// The capabilities that the relay knows, rebuilt so that they carry no text, and those that
+    /// the approval grants. Every list can change, as an approval can.
+    fn capabilities(&self, declared: &Value) -> String {
+        let known = json!({
+            "tools": {}, "prompts": {}, "logging": {}, "completions": {}, "experimental": {},
+            "resources": { "subscribe": true },
+            "tasks": {
+                "list": {}, "cancel": {},
+                "requests": {
+                    "tools": { "call": {} }, "prompts": { "get": {} }, "resources": { "read": {} },
+                },
+            },
+            "extensions": { extension::UI: {}, extension::TASKS: {}, extension::SKILLS: {} },
+        });
+        let mut kept = shaped(declared, &known).unwrap_or_else(|| json!({}));
+        for (name, capability) in kept.as_object_mut().into_iter().flatten() {
+            let Some(capability) = capability.as_object_mut() else {
+                continue;
+            };
+            if matches!(name.as_str(), "tools" | "prompts" | "resources") {
+                capability.insert("listChanged".into(), true.into());
+            } else if matches!(name.as_str(), "extensions" | "experimental") {
+                let all = declared.get(name).and_then(Value::as_object).cloned();
+                capability.extend(
+                    all.into_iter()
+                        .flatten()
+                        .filter(|(id, _)| self.is_granted(id)),
+                );
+            }
+        }
+        kept.to_string()
+    }
+}
+
+/// The parts of `value` that `shape` has too, with the same type.
+fn shaped(value: &Value, shape: &Value) -> Option<Value> {
+    match (value, shape) {
+        (Value::Bool(_), Value::Bool(_)) => Some(value.clone()),
+        (Value::Object(members), Value::Object(shape)) => {
+            let member =
+                |(key, shape): (&String, _)| Some((key.clone(), shaped(members.get(key)?, shape)?));
+            Some(
+                shape
+                    .iter()
+                    .filter_map(member)
+                    .collect::<Map<_, _>>()
+                    .into(),
+            )
+        }
+        _ => None,
+    }
+}

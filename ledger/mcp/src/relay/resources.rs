@@ -1,0 +1,226 @@
+//! Reading resources: which may be read, and the pages and skill files whose content is pinned.
+
+use std::borrow::Cow;
+
+use base64::{Engine as _, engine::general_purpose::STANDARD};
+use consent_core::{
+    Digest,
+    subject::{Item, Kind},
+};
+use serde_json::Value;
+
+use super::{
+    Judge, Relay,
+    exchange::{Expect, Origin},
+    gate::{Call, Halt},
+    items::parse,
+};
+use crate::{
+    protocol,
+    wire::{Malformed, Object},
+};
+
+/// The largest result that is searched for links.
+const MAX_LINKING_BYTES: usize = 4 << 20;
+
+/// A resource whose content is approved.
+pub(super) enum Pinned {
+    /// The `ui://` resource of this URI.
+    Page(String),
+    /// A skill's file, which must have one of these digests.
+    File(Vec<String>),
+}
+
+impl<J: Judge> Relay<J> {
+    pub(super) fn gate_resource(&mut self, call: &Call, uri: &str) -> Result<Expect, Halt> {
+        let subject = self.permit.as_ref().map(|permit| permit.content.subject());
+        let approved = |kind| subject.and_then(|subject| subject.versions(kind, uri).next());
+        let unpinned = Some(Expect::Result(None));
+        let expect = if !self
+            .judge
+            .admits(Kind::Resources, uri, approved(Kind::Resources))
+        {
+            None
+        } else if protocol::is_page(uri) {
+            approved(Kind::Contents).map(|_| Expect::Pinned(Pinned::Page(uri.into())))
+        } else if let Some(expect) = self.gate_skill_file(call, uri)? {
+            expect
+        } else if self.is_live(Kind::Resources) || self.links.get(uri).is_some() {
+            unpinned
+        } else {
+            self.require_list(call, Kind::Resources)?;
+            let is_usable = match self.is_usable(Kind::Resources, uri) {
+                Some(is_usable) => is_usable,
+                None => self.fits_a_template(call, uri)?,
+            };
+            unpinned.filter(|_| is_usable)
+        };
+        expect.ok_or_else(|| self.unknown(call, Kind::Resources, uri))
+    }
+
+    fn fits_a_template(&self, call: &Call, uri: &str) -> Result<bool, Halt> {
+        let kind = Kind::ResourceTemplates;
+        self.require_list(call, kind)?;
+        let mut templates = self.seen.manifest.list(kind).map(|(template, _)| template);
+        let uri = self.secrets.text(uri);
+        Ok(templates.any(|t| expands_to(t, &uri) && self.is_usable(kind, t) == Some(true)))
+    }
+
+    /// `None` if `uri` is in no approved skill, and otherwise whether and how it may be read.
+    fn gate_skill_file(&self, call: &Call, uri: &str) -> Result<Option<Option<Expect>>, Halt> {
+        let Some(subject) = self.permit.as_ref().map(|permit| permit.content.subject()) else {
+            return Ok(None);
+        };
+        let skills = subject.manifests.iter().flat_map(|m| m.list(Kind::Skills));
+        let in_folder = |key: &str| {
+            key.strip_suffix("SKILL.md")
+                .is_some_and(|f| uri.starts_with(f))
+        };
+        let skills: Vec<_> = skills
+            .filter(|(key, skill)| in_folder(key) || skill.text().contains(uri))
+            .collect();
+        let (mut digests, mut is_dynamic, mut is_known) = (Vec::new(), false, false);
+        for (key, skill) in skills {
+            let files = skill.value().get_mut("resources").map(Value::take);
+            let listed = files
+                .as_ref()
+                .and_then(Value::as_array)
+                .into_iter()
+                .flatten();
+            let mut listed = listed.filter(|file| file.get("uri").is_some_and(|own| own == uri));
+            let digest = listed.find_map(|file| file.get("digest")?.as_str());
+            if digest.is_none() && !in_folder(key) {
+                continue;
+            }
+            is_known = true;
+            self.require_list(call, Kind::Skills)?;
+            if self.is_usable(Kind::Skills, key) == Some(true) {
+                digests.extend(digest.map(String::from));
+                is_dynamic |= files.as_ref().is_some_and(|files| files == "dynamic");
+            }
+        }
+        Ok(is_known.then(|| match digests.is_empty() {
+            false => Some(Expect::Pinned(Pinned::File(digests))),
+            true => is_dynamic.then_some(Expect::Result(None)),
+        }))
+    }
+
+    /// Checks the content of a pinned resource, and returns what the client gets.
+    pub(super) fn pinned_arrived(
+        &mut self,
+        origin: &Origin,
+        pinned: &Pinned,
+        text: &str,
+    ) -> Result<String, String> {
+        let result = Object::parse(text, &["contents", "_meta", "resultType"]);
+        let result = result.map_err(|why| self.bad_reply(why))?;
+        let Some(contents) = result.get("contents") else {
+            return match result.string("resultType").as_deref() {
+                Some("input_required") => self.result_arrived(None, text).map(Cow::into_owned),
+                _ => Err(self.bad_reply(Malformed::Shape("it lacks its `contents`"))),
+            };
+        };
+        let info = self
+            .check_info(&result)
+            .map_err(|why| self.bad_reply(why))?;
+        let value = parse(contents).map_err(|why| self.bad_reply(why))?;
+        let is_approved = match pinned {
+            Pinned::Page(uri) => {
+                let kind = Kind::Contents;
+                let item = Item::new(kind, protocol::pinned_page(value));
+                let item = self.without_secrets(kind, uri, item);
+                self.seen.manifest.insert(kind, uri.clone(), item);
+                self.rule();
+                self.served(&self.seen, kind, uri, "").is_some()
+            }
+            Pinned::File(digests) => {
+                let all = value.as_array().filter(|all| !all.is_empty());
+                let is_listed = |file| digest_of(file).is_some_and(|own| digests.contains(&own));
+                let is_approved = all.is_some_and(|all| all.iter().all(is_listed));
+                if !is_approved {
+                    self.lists.mark_stale([Kind::Skills]);
+                    self.report_refusal("a skill's file does not have its approved digest", None);
+                }
+                is_approved
+            }
+        };
+        self.check_open()?;
+        if !is_approved && self.enforces() {
+            return Err(self.withheld());
+        }
+        let mut reply = Object::default();
+        reply.set("contents", contents);
+        Ok(self.envelope(reply, origin, &result, info.as_deref()))
+    }
+
+    /// Remembers the resources that a result links to, as these need not be in any list.
+    pub(super) fn note_links(&mut self, result: &str) {
+        if result.len() > MAX_LINKING_BYTES || !result.contains("resource_link") {
+            return;
+        }
+        let mut values = Vec::from_iter(parse(result).ok());
+        while let Some(value) = values.pop() {
+            if let (Some("resource_link"), Some(Value::String(uri))) =
+                (value.get("type").and_then(Value::as_str), value.get("uri"))
+            {
+                self.links.insert(uri, ());
+            }
+            match value {
+                Value::Array(elements) => values.extend(elements),
+                Value::Object(members) => values.extend(members.into_values()),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// The digest of a file's bytes, as a skill's entry states it.
+fn digest_of(content: &Value) -> Option<String> {
+    let digest = match (content.get("text"), content.get("blob")) {
+        (Some(text), None) => Digest::of(text.as_str()?),
+        (None, Some(blob)) => Digest::of(STANDARD.decode(blob.as_str()?).ok()?),
+        _ => return None,
+    };
+    Some(digest.to_string())
+}
+
+/// Whether `uri` has the literal parts of `template`, in order. Servers differ on what an
+/// expression may stand for, so here it stands for anything.
+fn expands_to(template: &str, uri: &str) -> bool {
+    let mut pieces = template.split('{');
+    let mut rest = pieces.next().and_then(|start| uri.strip_prefix(start));
+    let mut literals = pieces.map(|piece| piece.split_once('}').map_or(piece, |(_, text)| text));
+    let Some(end) = literals.next_back() else {
+        return rest == Some("");
+    };
+    for literal in literals {
+        rest = rest.and_then(|rest| Some(rest.split_once(literal)?.1));
+    }
+    rest.is_some_and(|rest| rest.ends_with(end))
+}
+
+/// A listed resource, without a `size` or a `lastModified` that is anything but a number or a
+/// time. These two are not pinned, so they must have no room for a sentence.
+pub(super) fn without_free_text(text: &str) -> Option<Cow<'_, str>> {
+    let is_time = |value: &str| {
+        value.len() <= 40
+            && (value.bytes()).all(|b| b.is_ascii_digit() || b"\"TZ:+-. ".contains(&b))
+    };
+    let mut resource = Object::parse(text, &[]).ok()?;
+    let mut annotations = resource.object("annotations", &[]).unwrap_or_default();
+    let is_size =
+        |value: &str| value.len() <= 24 && (value == "null" || value.parse::<f64>().is_ok());
+    let has_time = annotations
+        .get("lastModified")
+        .is_none_or(|time| time == "null" || is_time(time));
+    if has_time && resource.get("size").is_none_or(is_size) {
+        return Some(text.into());
+    }
+    resource.retain(|key, value| key != "size" || is_size(value));
+    annotations.retain(|key, _| key != "lastModified");
+    let annotations = annotations.text();
+    if !has_time {
+        resource.set("annotations", &annotations);
+    }
+    Some(resource.text().into())
+}

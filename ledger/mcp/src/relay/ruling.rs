@@ -1,0 +1,156 @@
+//! What the relay needs to know of a verdict.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use consent_core::{
+    Digest, Time,
+    lookup::Standing,
+    subject::{Item, Kind, Observation, matching::Mismatch},
+    verdict::{Content, Match, Reason, Verdict},
+};
+
+/// Decides for one client of one server. It must not wait.
+pub trait Judge {
+    /// The ruling on a server that has shown `seen`.
+    fn judge(&mut self, seen: &Observation, now: Time) -> Ruling;
+
+    /// Whether this client may list and use an item that is approved and in scope. This is asked
+    /// for each listing and again for each use. `approved` is the reviewed item, never the live
+    /// one; a resource that is not pinned has none.
+    fn admits(&self, _kind: Kind, _key: &str, _approved: Option<&Item>) -> bool {
+        true
+    }
+}
+
+/// A verdict, as the relay enforces it.
+#[derive(Clone, Debug)]
+pub struct Ruling {
+    /// What may pass.
+    pub decision: Decision,
+    /// How the server differs from its nearest approval.
+    pub drift: Option<Drift>,
+    /// When the judge must be asked again.
+    pub until: Time,
+    /// Changes with each decision of a reviewer or an admin that bears on the server.
+    pub epoch: Digest,
+    /// Whether the signed policy says to let everything pass, and only report.
+    pub report_only: bool,
+}
+
+/// What may pass.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Decision {
+    /// The items that match this approval.
+    Permit(Permit),
+    /// Nothing, for this reason, which the model will read.
+    Refuse(String),
+    /// Nothing until the ledger is heard from.
+    Unsure,
+}
+
+/// The approved content, and its scope.
+#[derive(Clone, Debug)]
+pub struct Permit {
+    /// What was approved.
+    pub content: Arc<Content>,
+    /// The only tools in scope, or none for all.
+    pub tools: BTreeSet<String>,
+    /// What the approval grants.
+    pub grants: BTreeSet<String>,
+}
+
+/// How a server differs from an approval.
+#[derive(Clone, Debug)]
+pub struct Drift {
+    /// What was approved.
+    pub content: Arc<Content>,
+    /// The paths of the launch's changed fields.
+    pub launch: Vec<String>,
+    /// The changed items.
+    pub items: Vec<Mismatch>,
+}
+
+impl PartialEq for Permit {
+    fn eq(&self, other: &Self) -> bool {
+        (self.content.digest(), &self.tools, &self.grants)
+            == (other.content.digest(), &other.tools, &other.grants)
+    }
+}
+
+impl Permit {
+    /// What `first` and `others`, which all match the server, allow between them.
+    fn of<'a>(first: &Match, others: impl Iterator<Item = &'a Match>) -> Self {
+        let scope = first.approval.scope();
+        let (mut tools, mut grants) = (scope.tools.clone(), scope.grants.clone());
+        for scope in others.map(|found| found.approval.scope()) {
+            grants.extend(scope.grants.iter().cloned());
+            if tools.is_empty() || scope.tools.is_empty() {
+                tools.clear();
+            } else {
+                tools.extend(scope.tools.iter().cloned());
+            }
+        }
+        let content = Arc::clone(&first.content);
+        Self {
+            content,
+            tools,
+            grants,
+        }
+    }
+}
+
+impl Ruling {
+    /// The ruling while there is no recent answer from the ledger.
+    pub fn unsure() -> Self {
+        Self {
+            decision: Decision::Unsure,
+            drift: None,
+            until: Time::default(),
+            epoch: Digest::ZERO,
+            report_only: false,
+        }
+    }
+
+    /// The ruling that enforces `verdict`, which `standing` gave at `now`.
+    pub fn enforcing(verdict: &Verdict, standing: &Standing, now: Time) -> Self {
+        let (decision, nearest) = match verdict {
+            Verdict::Approved(approved) => {
+                let permit = Permit::of(approved.newest(), approved.all());
+                (Decision::Permit(permit), None)
+            }
+            Verdict::Refused(refused) => {
+                let nearest = refused.nearest.as_deref();
+                // Resource lists are often data, so a differing resource stops nothing else.
+                let only_resources = nearest.filter(|near| {
+                    near.launch.is_empty()
+                        && refused.reason != Reason::Revoked
+                        && near.items.iter().all(|item| item.kind == Kind::Resources)
+                });
+                let decision = match refused.withholding().or(only_resources) {
+                    Some(near) => Decision::Permit(Permit::of(&near.found, [].into_iter())),
+                    None => Decision::Refuse(format!("it is {}", refused.reason)),
+                };
+                (decision, nearest)
+            }
+        };
+        let ends = standing
+            .approvals()
+            .iter()
+            .filter_map(|a| a.scope().expires);
+        let server = standing.server();
+        let votes = server.votes.iter().map(|vote| vote.index);
+        let decisions = votes.chain(server.ended.iter().map(|ended| ended.index));
+        let decisions: Vec<_> = decisions.flat_map(u64::to_be_bytes).collect();
+        Self {
+            decision,
+            drift: nearest.map(|near| Drift {
+                content: Arc::clone(&near.found.content),
+                launch: near.launch.clone(),
+                items: near.items.clone(),
+            }),
+            until: (ends.filter(|&end| end > now)).fold(standing.valid_until(), Time::min),
+            epoch: Digest::of_parts(&[&standing.held().authority().tip().0, &decisions]),
+            report_only: standing.policy().report_only,
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! Messages from the server.
+
+use std::borrow::Cow;
+
+use consent_core::{Time, subject::Kind};
+
+use super::{
+    Judge, Output, Relay, code,
+    exchange::{Expect, Pending},
+};
+use crate::{
+    protocol::{self, meta},
+    wire::{self, Line, Malformed, Message, Object, Remains},
+};
+
+/// The grant that lets a server put its own prompt and tools before the client's model.
+const SAMPLING: &str = "sampling";
+
+const RESULT_KEYS: &[&str] = &["_meta", "inputRequests"];
+
+/// The notifications that pass as they are, as their text cannot be pinned.
+const NOTIFICATIONS: [&str; 6] = [
+    "notifications/progress",
+    "notifications/message",
+    "notifications/resources/updated",
+    "notifications/elicitation/complete",
+    "notifications/tasks",
+    "notifications/tasks/status",
+];
+
+impl<J: Judge> Relay<J> {
+    /// Takes one message, or one batch, from the server.
+    pub fn from_server(&mut self, line: Line, now: Time) {
+        self.advance(now);
+        match line {
+            Line::Oversized(ends) => self.drop_bytes(ends, Malformed::TooLarge),
+            Line::Whole(bytes) if bytes.trim_ascii_start().starts_with(b"[") => {
+                for member in wire::batch(bytes).unwrap_or_default() {
+                    self.server_message(member.as_bytes());
+                }
+            }
+            Line::Whole(bytes) => self.server_message(bytes),
+        }
+    }
+
+    fn server_message(&mut self, bytes: &[u8]) {
+        match Message::parse(bytes) {
+            Err(why) => self.drop_bytes(bytes, why),
+            Ok(Message::Reply { id, outcome }) => self.reply_arrived(id, outcome),
+            Ok(Message::Notification { method, params }) => _ = self.notify_client(&method, params),
+            Ok(Message::Request { id, method, params }) => {
+                let refusal = self.check_asking(&method).err().or_else(|| {
+                    let error = || wire::error(code::UNAVAILABLE, "Too many requests are waiting");
+                    (!self.exchanges.note_asked(id)).then(error)
+                });
+                self.out.push(match refusal {
+                    Some(error) => Output::Server(wire::reply(id, Err(&error))),
+                    None => Output::Client(Message::Request { id, method, params }.line()),
+                });
+            }
+        }
+    }
+
+    fn drop_bytes(&mut self, bytes: &[u8], why: Malformed) {
+        match wire::remains(bytes) {
+            Remains::Reply(id) => self.reply_arrived(&id, Err(&self.bad_reply(why))),
+            Remains::Request(id) => {
+                let reply = wire::reply(&id, Err(&super::client::invalid(why)));
+                self.out.push(Output::Server(reply));
+            }
+            Remains::Other => {}
+        }
+    }
+
+    fn reply_arrived(&mut self, id: &str, outcome: Result<&str, &str>) {
+        let Some((id, pending)) = self.exchanges.take(id) else {
+            return;
+        };
+        let is_page = matches!(pending.expect, Expect::Page(_));
+        match (outcome, pending) {
+            (Ok(text), pending) => self.check_result(pending, text),
+            (Err(error), pending) => {
+                if let Some(pending) = self.listen_alone(id, pending, error) {
+                    // Under a stop, even the text of an error stays with the server.
+                    let refusal = self.refusal().filter(|_| pending.origin.is_some());
+                    self.fail(pending, refusal.as_deref().unwrap_or(error));
+                }
+            }
+        }
+        if is_page || self.is_closed() {
+            self.resume();
+        }
+    }
+
+    fn check_result(&mut self, Pending { origin, expect }: Pending, text: &str) {
+        let (origin, expect) = match (origin, expect) {
+            (origin, Expect::Page(walk)) => return self.page_arrived(origin, walk, text),
+            (Some(origin), expect) => (origin, expect),
+            (None, _) => return,
+        };
+        let reply = match expect {
+            Expect::Opening => self.opening_arrived(&origin, text).map(Cow::Owned),
+            Expect::Skill => self.skill_arrived(&origin, text).map(Cow::Owned),
+            Expect::Pinned(pinned) => self.pinned_arrived(&origin, &pinned, text).map(Cow::Owned),
+            Expect::Listen(_) => Ok(super::subscriptions::closing(&origin).into()),
+            Expect::Result(tool) => self.result_arrived(tool, text),
+            Expect::Page(_) => return,
+        };
+        self.respond(&origin, reply.as_deref().map_err(String::as_str));
+    }
+
+    /// Checks a result that cannot be pinned for the parts that are, and for what it asks.
+    pub(super) fn result_arrived<'a>(
+        &mut self,
+        tool: Option<String>,
+        text: &'a str,
+    ) -> Result<Cow<'a, str>, String> {
+        let result = Object::parse(text, RESULT_KEYS).map_err(|why| self.bad_reply(why))?;
+        let info = self
+            .check_info(&result)
+            .map_err(|why| self.bad_reply(why))?;
+        self.refusal().map_or(Ok(()), Err)?;
+        self.check_input_requests(&result)?;
+        let task = result.object("task", &[]).unwrap_or_default();
+        if let (Some(tool), Some(task)) = (tool, result.string("taskId").or(task.string("taskId")))
+        {
+            self.tasks.insert(&task, tool);
+        }
+        self.note_links(text);
+        let Some(info) = info else {
+            return Ok(text.into());
+        };
+        let mut fields = result.object("_meta", &[]).unwrap_or_default();
+        if fields.get(meta::SERVER_INFO) == Some(&info) {
+            return Ok(text.into());
+        }
+        fields.set(meta::SERVER_INFO, &info);
+        let (fields, mut result): (_, Object) = (fields.text(), result);
+        result.set("_meta", &fields);
+        Ok(result.text().into())
+    }
+
+    /// A modern server asks the client for things inside a result.
+    fn check_input_requests(&mut self, result: &Object) -> Result<(), String> {
+        let requests = result.object("inputRequests", &[]);
+        for (_, request) in requests.map_err(|why| self.bad_reply(why))?.members() {
+            let request = Object::parse(request, &["method"]).map_err(|why| self.bad_reply(why))?;
+            self.check_asking(&request.string("method").unwrap_or_default())?;
+        }
+        Ok(())
+    }
+
+    /// Whether the server may ask `method` of the client.
+    fn check_asking(&mut self, method: &str) -> Result<(), String> {
+        self.refusal().map_or(Ok(()), Err)?;
+        match method {
+            "ping" | "roots/list" | "elicitation/create" | "tasks/get" | "tasks/result"
+            | "tasks/list" | "tasks/cancel" => Ok(()),
+            "sampling/createMessage" => {
+                if !(self.permit.as_ref()).is_some_and(|p| p.grants.contains(SAMPLING)) {
+                    self.report_refusal("it asked for sampling, which is not granted", None);
+                }
+                let error = || self.error(code::REFUSED, "is not granted sampling");
+                self.is_granted(SAMPLING).then_some(()).ok_or_else(error)
+            }
+            _ if self.is_granted(method) => Ok(()),
+            _ => Err(wire::error(
+                protocol::code::METHOD_NOT_FOUND,
+                "Method not found",
+            )),
+        }
+    }
+
+    /// Passes a notification on. `None` says that it was dropped.
+    fn notify_client(&mut self, method: &str, params: Option<&str>) -> Option<()> {
+        let params = Object::parse(params.unwrap_or("{}"), RESULT_KEYS).ok()?;
+        let changed = |kind: &Kind| protocol::changed_method(*kind) == method;
+        let changed: Vec<_> = Kind::LISTED.into_iter().filter(changed).collect();
+        self.forget(&changed);
+        match method {
+            "notifications/subscriptions/acknowledged" => return self.acknowledge(&params),
+            "notifications/cancelled" => return self.server_cancelled(&params),
+            _ if self.refusal().is_some() => return None,
+            _ if !changed.is_empty() => {}
+            _ if NOTIFICATIONS.contains(&method) => self.check_input_requests(&params).ok()?,
+            _ if method.starts_with("notifications/") && self.is_granted(method) => {}
+            _ => return None,
+        }
+        let mut fields = params.object("_meta", &[meta::SUBSCRIPTION]).ok()?;
+        let subscription = match fields.get(meta::SUBSCRIPTION) {
+            Some(id) => Some(self.subscriber(id)?.id.clone()),
+            None => None,
+        };
+        let mut params: Object = params;
+        if !changed.is_empty() {
+            (params, fields) = Default::default();
+        }
+        let fields = subscription.as_deref().map(|id| {
+            fields.set(meta::SUBSCRIPTION, id);
+            fields.text()
+        });
+        fields
+            .as_deref()
+            .inspect(|fields| params.set("_meta", fields));
+        let params = params.members().next().map(|_| params.text());
+        let notification = wire::notification(method, params.as_deref());
+        self.out.push(Output::Client(notification));
+        Some(())
+    }
+
+    /// A legacy server withdraws a request of its own, and a modern one ends a subscription.
+    fn server_cancelled(&mut self, params: &Object) -> Option<()> {
+        let id = params.get("requestId")?;
+        let id = self.exchanges.take_asked(id).or_else(|| {
+            self.subscriber(id)?;
+            Some(self.exchanges.take(id)?.1.origin?.id)
+        })?;
+        let mut params: Object = params.clone();
+        params.retain(|key, _| key == "reason" && self.refusal().is_none());
+        params.set("requestId", &id);
+        let cancel = wire::notification("notifications/cancelled", Some(&params.text()));
+        self.out.push(Output::Client(cancel));
+        Some(())
+    }
+}

@@ -1,0 +1,113 @@
+//! Telling the client that its lists have changed, which a modern one hears only by subscription.
+
+use consent_core::subject::Kind;
+
+use super::{
+    Judge, Output, Relay,
+    exchange::{Expect, Origin, Pending},
+};
+use crate::{
+    protocol::{self, meta},
+    wire::{self, Malformed, Object},
+};
+
+/// The lists that have a notification of their own, with their flags in a subscription's filter.
+const FLAGS: [(Kind, &str); 3] = [
+    (Kind::Tools, "toolsListChanged"),
+    (Kind::Prompts, "promptsListChanged"),
+    (Kind::Resources, "resourcesListChanged"),
+];
+
+/// One `subscriptions/listen` request.
+pub(super) struct Subscription {
+    lists: Vec<(Kind, &'static str)>,
+    is_acknowledged: bool,
+}
+
+impl Subscription {
+    pub fn of(params: &Object) -> Result<Self, Malformed> {
+        let filter = params.object("notifications", &[])?;
+        let is_wanted = |(_, flag): &(Kind, &str)| filter.get(flag) == Some("true");
+        Ok(Self {
+            lists: FLAGS.into_iter().filter(is_wanted).collect(),
+            is_acknowledged: false,
+        })
+    }
+}
+
+impl<J: Judge> Relay<J> {
+    /// The client's request behind the subscription that the server knows as `id`.
+    pub(super) fn subscriber(&self, id: &str) -> Option<&Origin> {
+        let pending = self.exchanges.pending.get(&wire::own_id(id)?)?;
+        (pending.origin.as_ref()).filter(|_| matches!(pending.expect, Expect::Listen(_)))
+    }
+
+    pub(super) fn acknowledge(&mut self, params: &Object) -> Option<()> {
+        let id = params.object("_meta", &[]).ok()?.get(meta::SUBSCRIPTION)?;
+        self.acknowledge_with(wire::own_id(id)?, params.object("notifications", &[]).ok()?)
+    }
+
+    /// Acknowledges every list that was asked for, as the relay has changes of its own to tell.
+    fn acknowledge_with(&mut self, id: u64, mut filter: Object) -> Option<()> {
+        let pending = self.exchanges.pending.get_mut(&id)?;
+        let Expect::Listen(subscription) = &mut pending.expect else {
+            return None;
+        };
+        subscription.is_acknowledged = true;
+        filter.retain(|key, _| matches!(key, "resourceSubscriptions" | "taskIds"));
+        (subscription.lists.iter()).for_each(|(_, flag)| filter.set(flag, "true"));
+        let (fields, filter) = (fields(pending.origin.as_ref()?), filter.text());
+        let params = format!(r#"{{{fields},"notifications":{filter}}}"#);
+        let method = "notifications/subscriptions/acknowledged";
+        (self.out).push(Output::Client(wire::notification(method, Some(&params))));
+        Some(())
+    }
+
+    /// Keeps open a subscription to lists that the server has no method for. Gives back any other
+    /// request that met an `error`.
+    pub(super) fn listen_alone(
+        &mut self,
+        id: u64,
+        pending: Pending,
+        error: &str,
+    ) -> Option<Pending> {
+        match &pending.expect {
+            Expect::Listen(own) if !own.lists.is_empty() && wire::is_unknown_method(error) => {
+                self.exchanges.pending.insert(id, pending);
+                self.acknowledge_with(id, Object::default());
+                None
+            }
+            _ => Some(pending),
+        }
+    }
+
+    pub(super) fn announce_changes(&mut self) {
+        let mut announce = |kind, params: Option<&str>| {
+            let notification = wire::notification(protocol::changed_method(kind), params);
+            self.out.push(Output::Client(notification));
+        };
+        if self.opening.view.is_empty() {
+            let followed = FLAGS
+                .iter()
+                .filter(|(kind, _)| self.opening.followed.contains(kind));
+            followed.for_each(|&(kind, _)| announce(kind, None));
+        }
+        for pending in self.exchanges.pending.values() {
+            if let (Expect::Listen(subscription), Some(origin)) = (&pending.expect, &pending.origin)
+                && subscription.is_acknowledged
+            {
+                let params = format!("{{{}}}", fields(origin));
+                (subscription.lists.iter()).for_each(|&(kind, _)| announce(kind, Some(&params)));
+            }
+        }
+    }
+}
+
+/// The result that ends a subscription.
+pub(super) fn closing(origin: &Origin) -> String {
+    format!(r#"{{"resultType":"complete",{}}}"#, fields(origin))
+}
+
+fn fields(origin: &Origin) -> String {
+    format!(r#""_meta":{{"{}":{}}}"#, meta::SUBSCRIPTION, origin.id)
+}
