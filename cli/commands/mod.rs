@@ -8,6 +8,7 @@ mod demo;
 mod diff;
 mod exec;
 mod export;
+mod guard;
 mod lint;
 mod lock;
 mod log;
@@ -54,6 +55,8 @@ pub enum Command {
     Unwrap(wrap::Args),
     /// Check every config that applies here, and start a client only if all hold
     Exec(exec::Args),
+    /// Stand between an MCP client and a server, and let only what is approved through
+    Guard(guard::Args),
     /// End a server's approvals
     Revoke(revoke::Args),
     /// Show what is approved, and what needs attention
@@ -91,6 +94,7 @@ impl Command {
             Self::Wrap(args) => wrap::wrap(&args),
             Self::Unwrap(args) => wrap::unwrap(&args),
             Self::Exec(args) => exec::run(&args),
+            Self::Guard(args) => guard::run(args),
             Self::Revoke(args) => revoke::run(args),
             Self::Status(args) => status::run(&args),
             Self::Log(args) => log::run(args),

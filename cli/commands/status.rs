@@ -10,8 +10,10 @@ use consent_core::{
     text::visible,
 };
 use consent_ledger::{Ledger, now};
+use consent_mcp::guard::Spool;
 use serde::Serialize;
 
+use super::guard::{Advice, Notice};
 use crate::{
     exit::{Exit, Result},
     output::{self, out},
@@ -38,6 +40,9 @@ struct Status {
     policy_version: u64,
     report_only: bool,
     servers: Vec<ServerStatus>,
+    /// What this user's guards have refused.
+    guards: Vec<Advice>,
+    reports_waiting: usize,
 }
 
 #[derive(Serialize)]
@@ -66,7 +71,14 @@ pub fn run(args: &Args) -> Result {
         return super::past::run(args.name.as_ref(), at, args.json);
     }
     let ledger = Ledger::from_env()?;
-    let (held, settings) = (ledger.sync()?, ledger.settings());
+    let spool = Spool::new(&ledger);
+    spool.deliver();
+    let notices = Notice::all(ledger.home(), args.name.as_ref());
+    let held = ledger.sync().inspect_err(|_| {
+        // A guard's refusal sends its user here, whether or not the ledger answers.
+        (notices.iter().filter(|_| !args.json)).for_each(Notice::print);
+    });
+    let (held, settings) = (held?, ledger.settings());
     let names = match &args.name {
         Some(name) => vec![name.clone()],
         None => ledger
@@ -86,6 +98,8 @@ pub fn run(args: &Args) -> Result {
         policy_version: held.authority().policy_version(),
         report_only: held.authority().policy().report_only,
         servers: servers.collect::<Result<_>>()?,
+        guards: Advice::on(notices, &ledger)?,
+        reports_waiting: spool.waiting(),
     };
     if args.json {
         output::json(&status)
@@ -113,6 +127,10 @@ impl Status {
             out!("\nNo server is approved yet. Start with:\n  consent approve NAME -- COMMAND...");
         }
         self.servers.iter().for_each(ServerStatus::print);
+        if self.reports_waiting > 0 {
+            out!("\n{} reports wait for the ledger.", self.reports_waiting);
+        }
+        self.guards.iter().for_each(Advice::print);
     }
 }
 

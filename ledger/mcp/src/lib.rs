@@ -2,6 +2,7 @@
 
 pub mod capture;
 pub mod config;
+pub mod guard;
 pub mod lab;
 pub mod launch;
 pub mod process;

@@ -99,7 +99,11 @@ impl Item {
             }
             _ => {}
         }
-        Self(RawValue::from_string(json::canonical(&value)).expect("canonical JSON"))
+        // serde_json refuses its reserved key unless that is escaped. No subject can hold it, so
+        // such an item matches nothing.
+        let escaped = || json::canonical(&value).replace("$serde_json::", r"\u0024serde_json::");
+        let text = RawValue::from_string(json::canonical(&value));
+        Self((text.or_else(|_| RawValue::from_string(escaped()))).expect("canonical JSON"))
     }
 
     /// The canonical text.

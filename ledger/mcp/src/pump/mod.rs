@@ -39,13 +39,15 @@ const BACKLOG_BYTES: usize = 2 * MAX_MESSAGE_BYTES + WINDOW_BYTES;
 /// How many lines of the server's log wait for a reader, before more are dropped.
 const LOG_LINES: usize = 256;
 
+type OnReport<J> = Box<dyn Fn(Report, &J) + Send + Sync>;
+
 /// A relay, shared by the threads that feed it.
 pub struct Pump<J> {
     relay: Mutex<Relay<J>>,
     client: Outbox,
     server: Outbox,
     events: Sender<Event>,
-    report: Box<dyn Fn(Report) + Send + Sync>,
+    report: OnReport<J>,
     /// Whether the server has spoken since its descendants were last looked for.
     is_active: AtomicBool,
 }
@@ -69,6 +71,8 @@ enum Side {
 pub enum Ending {
     /// The client closed our input.
     ClientLeft,
+    /// The client closed our input, and the server had not been started.
+    NotStarted,
     /// The server exited, or closed its output.
     ServerLeft(Option<ExitStatus>),
 }
@@ -77,7 +81,7 @@ impl<J: Judge + Send + 'static> Pump<J> {
     /// `report` is called before the messages that follow the report are sent, so it must be quick.
     pub fn new(
         relay: Relay<J>,
-        report: impl Fn(Report) + Send + Sync + 'static,
+        report: impl Fn(Report, &J) + Send + Sync + 'static,
     ) -> (Arc<Self>, Events) {
         let (events, receiver) = mpsc::channel();
         let pump = Arc::new(Self {
@@ -137,18 +141,16 @@ impl<J: Judge + Send + 'static> Pump<J> {
         while self.update(|relay, _| relay.is_busy()) && ended.elapsed() < LAST_REQUESTS {
             thread::sleep(Duration::from_millis(2));
         }
-        if let Some((process, _)) = &mut server {
-            process.track_descendants();
-            self.server.close();
-            process.wait(GRACE.saturating_sub(ended.elapsed()));
-        }
-        match server {
-            Some((process, log)) => {
-                drop(process);
-                self.finish(&events, false, &log);
-            }
-            None => self.client.wait_for_room(0, LAST_MESSAGES),
-        }
+        let Some((mut process, log)) = server else {
+            self.update(|relay, now| relay.server_ended("was not started", now));
+            self.client.wait_for_room(0, LAST_MESSAGES);
+            return Ending::NotStarted;
+        };
+        process.track_descendants();
+        self.server.close();
+        process.wait(GRACE.saturating_sub(ended.elapsed()));
+        drop(process);
+        self.finish(&events, false, &log);
         Ending::ClientLeft
     }
 
@@ -217,7 +219,7 @@ impl<J: Judge + Send + 'static> Pump<J> {
                     continue;
                 }
                 Output::Report(report) => {
-                    (self.report)(report);
+                    (self.report)(report, relay.judge());
                     continue;
                 }
             };

@@ -116,8 +116,18 @@ impl<J: Judge> Relay<J> {
     }
 
     /// What the driver must now do, in order.
-    pub fn outputs(&mut self) -> impl Iterator<Item = Output> {
-        self.out.drain(..)
+    pub fn outputs(&mut self) -> Vec<Output> {
+        std::mem::take(&mut self.out)
+    }
+
+    /// The judge.
+    pub fn judge(&self) -> &J {
+        &self.judge
+    }
+
+    /// Whether [`Output::Start`] has been given.
+    pub fn has_started(&self) -> bool {
+        self.upstream != Upstream::NotStarted
     }
 
     /// The judge, to be given news before a [`Relay::review`].
@@ -241,7 +251,7 @@ impl<J: Judge> Relay<J> {
     }
 
     /// Whether no request may go to the server.
-    fn is_closed(&self) -> bool {
+    pub fn is_closed(&self) -> bool {
         match self.ruling.decision {
             Decision::Permit(_) => false,
             Decision::Refuse(_) => self.enforces(),

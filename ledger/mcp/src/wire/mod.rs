@@ -70,7 +70,7 @@ pub enum Message<'a> {
 impl<'a> Message<'a> {
     /// Reads a message that is exactly one of a request, a notification, a result and an error.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Malformed> {
-        let text = std::str::from_utf8(bytes).map_err(|_| Malformed::Syntax)?;
+        let text = valid(bytes)?;
         let envelope = Object::parse(text, ENVELOPE_KEYS)?;
         scan::check_nesting_and_keys(text)?;
         if envelope.string("jsonrpc").as_deref() != Some("2.0") {
@@ -168,12 +168,18 @@ pub fn is_unknown_method(error: &str) -> bool {
 
 /// The JSON text of each member of a batch.
 pub fn batch(bytes: &[u8]) -> Result<Vec<&str>, Malformed> {
-    elements(std::str::from_utf8(bytes).map_err(|_| Malformed::Syntax)?)
+    elements(valid(bytes)?)
 }
 
 /// The number that `id` spells, if it is spelled exactly as [`request`] spells it.
 pub fn own_id(id: &str) -> Option<u64> {
     id.parse().ok()
+}
+
+fn valid(bytes: &[u8]) -> Result<&str, Malformed> {
+    let text = std::str::from_utf8(bytes).map_err(|_| Malformed::Syntax)?;
+    serde_json::from_str::<serde::de::IgnoredAny>(text).map_err(|_| Malformed::Syntax)?;
+    Ok(text)
 }
 
 fn is_id(id: &str) -> bool {

@@ -1,32 +1,28 @@
 //! One level of a JSON object, with each value left as the text that it was.
 
-use std::{borrow::Cow, fmt};
+use std::borrow::Cow;
 
-use serde::{
-    Deserialize,
-    de::{Error, MapAccess, SeqAccess, Visitor},
-};
-use serde_json::value::RawValue;
+use serde::Deserialize;
 
-use super::Malformed;
-
-/// The most members of an object or array that is taken apart.
-const MAX_MEMBERS: usize = 100_000;
+use super::{Malformed, scan::pieces};
 
 /// An object's members, in order.
 #[derive(Clone, Debug, Default)]
 pub struct Object<'a>(Vec<(Cow<'a, str>, &'a str)>);
 
 impl<'a> Object<'a> {
-    /// Reads an object, and refuses a key that folds to one of `keys` without being it.
+    /// Reads an object from valid JSON, and refuses a key that folds to one of `keys` without being it.
     pub fn parse(text: &'a str, keys: &[&'static str]) -> Result<Self, Malformed> {
-        let object: Self = serde_json::from_str(text).map_err(malformed)?;
-        for (key, _) in &object.0 {
-            if let Some(known) = keys.iter().find(|known| folds_to(key, known)) {
-                return Err(Malformed::FoldedKey(known));
+        let pieces = pieces(text, '{')?;
+        let member = |[key, value]: &[&'a str; 2]| {
+            let key = string(key).ok_or(Malformed::Syntax)?;
+            match keys.iter().find(|known| folds_to(&key, known)) {
+                Some(known) => Err(Malformed::FoldedKey(known)),
+                None => Ok((key, *value)),
             }
-        }
-        Ok(object)
+        };
+        let members = pieces.as_chunks().0.iter().map(member);
+        members.collect::<Result<_, _>>().map(Self)
     }
 
     /// The object under `key`, which is empty if that is absent or null.
@@ -77,10 +73,9 @@ impl<'a> Object<'a> {
     }
 }
 
-/// The JSON text of each element of an array.
+/// The JSON text of each element of an array, from valid JSON.
 pub fn elements(text: &str) -> Result<Vec<&str>, Malformed> {
-    let elements: Elements = serde_json::from_str(text).map_err(malformed)?;
-    Ok(elements.0)
+    pieces(text, '[')
 }
 
 /// The string that the JSON text `text` spells.
@@ -91,13 +86,6 @@ pub fn string(text: &str) -> Option<Cow<'_, str>> {
 /// `text` as a JSON string.
 pub fn quote(text: &str) -> String {
     serde_json::to_string(text).unwrap_or_default()
-}
-
-fn malformed(error: serde_json::Error) -> Malformed {
-    if error.is_data() {
-        return Malformed::Shape("a part of it has the wrong type, or over 100,000 members");
-    }
-    Malformed::Syntax
 }
 
 /// Go and Java also fold these four letters to ASCII ones.
@@ -113,55 +101,3 @@ fn folds_to(key: &str, known: &str) -> bool {
 
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-struct Elements<'a>(Vec<&'a str>);
-
-impl<'de> Deserialize<'de> for Object<'de> {
-    fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_map(Self(Vec::with_capacity(4)))
-    }
-}
-
-impl<'de> Visitor<'de> for Object<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut input: A) -> Result<Self, A::Error> {
-        while let Some((Text(key), value)) = input.next_entry::<_, &RawValue>()? {
-            push(&mut self.0, (key, value.get()))?;
-        }
-        Ok(self)
-    }
-}
-
-impl<'de> Deserialize<'de> for Elements<'de> {
-    fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_seq(Self(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Elements<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an array")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut input: A) -> Result<Self, A::Error> {
-        while let Some(element) = input.next_element::<&RawValue>()? {
-            push(&mut self.0, element.get())?;
-        }
-        Ok(self)
-    }
-}
-
-fn push<T, E: Error>(members: &mut Vec<T>, member: T) -> Result<(), E> {
-    if members.len() == MAX_MEMBERS {
-        return Err(E::custom("too many members"));
-    }
-    members.push(member);
-    Ok(())
-}

@@ -9,6 +9,9 @@ use super::{Malformed, is_id, string};
 /// How deep an item lies in a message: the envelope, the result and the list.
 const WRAPPING_DEPTH: usize = 3;
 
+/// The most pieces that an object or an array is taken apart into.
+const MAX_PIECES: usize = 100_000;
+
 enum Token<'a> {
     Open,
     Close,
@@ -30,18 +33,52 @@ fn tokens(text: &str) -> impl Iterator<Item = Token<'_>> {
                 b'"' => {}
                 _ => continue,
             }
-            loop {
-                at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)? + 1;
-                if bytes.get(at - 1) == Some(&b'"') {
-                    break;
-                }
-                at += 1;
-            }
+            at = end_of_string(bytes, at)?;
             if let Some(rest) = text.get(at..)?.trim_ascii_start().strip_prefix(':') {
                 return Some(Token::Key(text.get(start..at)?, rest));
             }
         }
     })
+}
+
+/// The position after the quote that ends the string which `at` is in.
+fn end_of_string(bytes: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)? + 1;
+        if bytes.get(at - 1) == Some(&b'"') {
+            return Some(at);
+        }
+        at += 1;
+    }
+}
+
+/// The elements of a valid array, or the keys and values of a valid object, each as its text.
+/// serde_json's `RawValue` would do this, but it refuses some keys.
+pub(super) fn pieces(text: &str, opening: char) -> Result<Vec<&str>, Malformed> {
+    let inner = text.trim_ascii_start().strip_prefix(opening);
+    let inner = inner.ok_or(Malformed::Shape("a part of it has the wrong type"))?;
+    let (bytes, mut pieces) = (inner.as_bytes(), Vec::with_capacity(8));
+    let (mut start, mut at, mut depth) = (0, 0, 0_usize);
+    loop {
+        let byte = *bytes.get(at).ok_or(Malformed::Syntax)?;
+        at += 1;
+        match byte {
+            b'"' => at = end_of_string(bytes, at).ok_or(Malformed::Syntax)?,
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' if depth > 0 => depth -= 1,
+            b'}' | b']' | b',' | b':' if depth == 0 => {
+                let piece = inner.get(start..at - 1).map(str::trim_ascii);
+                pieces.extend(piece.filter(|piece| !piece.is_empty()));
+                start = at;
+                if pieces.len() > MAX_PIECES {
+                    return Err(Malformed::Shape("a part of it has too many members"));
+                } else if matches!(byte, b'}' | b']') {
+                    return Ok(pieces);
+                }
+            }
+            _ => {}
+        }
+    }
 }
 
 /// Refuses valid JSON that nests too deep, or has an object with one key twice.

@@ -230,3 +230,11 @@ fn protocol_versions_that_are_not_known_are_refused() {
         json!([protocol::MODERN_VERSION])
     );
 }
+
+#[test]
+fn a_key_that_serde_json_reserves_is_a_change_like_any_other() {
+    let mut changed = tool("a");
+    changed["_meta"] = json!({ "$serde_json::private::RawValue": POISON });
+    let reply = Rig::new().list(json!([changed, tool("b")]));
+    assert_eq!(reply["error"]["code"], code::REFUSED);
+}

@@ -82,7 +82,7 @@ fn a_call_that_is_cancelled_while_it_waits_is_never_made() {
 
 #[test]
 fn a_hidden_tool_looks_exactly_like_one_that_does_not_exist() {
-    let hidings: [(fn(&mut Bench), Value); 3] = [
+    let hidings: [(Step<Bench>, Value); 3] = [
         (|bench| bench.tools = ["b".into()].into(), tool("a")),
         (|bench| bench.barred = "a", tool("a")),
         (|bench| bench.withholds = true, poisoned("a")),

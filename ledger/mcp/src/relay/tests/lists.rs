@@ -69,7 +69,9 @@ fn a_page_out_of_turn_is_checked_but_completes_nothing() {
     let reply = rig.exchange("tools/list", json!({ "cursor": "9" }), page(tool("b")));
     assert_eq!(reply["result"], page(tool("b")));
     rig.call("b");
-    rig.next("tools/list");
+    rig.answer("tools/list", json!({ "tools": [tool("a"), tool("b")] }));
+    rig.answer("tools/call", json!({}));
+    rig.reply();
     let reply = rig.exchange("tools/list", json!({ "cursor": "9" }), page(poisoned("b")));
     assert_eq!(reply["error"]["code"], code::REFUSED);
 }
@@ -77,7 +79,7 @@ fn a_page_out_of_turn_is_checked_but_completes_nothing() {
 #[test]
 fn a_failed_partial_or_looping_list_vouches_for_no_call_and_is_no_drift() {
     let first = json!({ "tools": [tool("a")], "nextCursor": "1" });
-    let endings: [(fn(&mut Rig), i64); 5] = [
+    let endings: [(Step<Rig>, i64); 5] = [
         (|rig| rig.reject("tools/list", -32603), -32603),
         (
             |rig| _ = rig.answer("tools/list", json!({})),

@@ -1,0 +1,268 @@
+//! `consent guard`.
+
+mod advice;
+mod notice;
+
+use std::{path::PathBuf, process::Command, sync::Arc, thread, time::Duration};
+
+use consent_core::{
+    ServerName, Time,
+    subject::{
+        Observation,
+        launch::{LiveLaunch, Scrubber, View},
+    },
+    verdict::{Seen, Verdict},
+};
+use consent_ledger::{Home, Ledger, now};
+use consent_mcp::{
+    guard::{self, LedgerJudge, News, Reporter, Spool},
+    launch::{CachedSealer, CommandLine, LaunchError, Machine, Pin, Start},
+    pump::{Ending, Pump},
+    relay::{Decision, Judge, Relay, Report, Ruling},
+};
+
+use self::notice::Noticeboard;
+pub use self::{advice::Advice, notice::Notice};
+use crate::{
+    exit::{Exit, Failure, Result},
+    output::note,
+    target::Local,
+};
+
+/// How long reports have to reach the ledger at exit. What is left waits for the next run.
+const LAST_REPORTS: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The server's name
+    name: ServerName,
+    /// A variable for the server: K=V, or K to pass it on. Beyond a base set it gets no others
+    #[arg(long, value_name = "K[=V]")]
+    env: Vec<String>,
+    /// The server's working directory
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+    /// The project's root, where the current folder does not tell
+    #[arg(long, value_name = "DIR")]
+    project: Option<PathBuf>,
+    /// Where this runs, for approvals that are scoped to an environment
+    #[arg(long, value_name = "NAME")]
+    environment: Option<String>,
+    /// The server's command and arguments
+    #[arg(last = true, required = true)]
+    command: Vec<String>,
+}
+
+/// One guarded server.
+struct Guarded {
+    label: ServerName,
+    line: CommandLine,
+    environment: Option<String>,
+    machine: Machine,
+    sealer: Arc<CachedSealer>,
+    ledger: Ledger,
+}
+
+pub fn run(args: Args) -> Result {
+    let label = args.name.clone();
+    let prepared = Guarded::new(args).and_then(|guarded| Ok((guarded.launch()?, guarded)));
+    match prepared {
+        Ok((launch, guarded)) => Ok(Arc::new(guarded).run(launch)),
+        Err(failure) if failure.exit == Exit::Usage => Err(failure),
+        Err(failure) => Ok(refuse_everything(&label, &failure)),
+    }
+}
+
+impl Guarded {
+    fn new(args: Args) -> Result<Self> {
+        let Local { machine, sealer } = Local::new()?;
+        Ok(Self {
+            label: args.name,
+            line: CommandLine {
+                env: args.env,
+                cwd: args.cwd,
+                project: args.project,
+                command: args.command,
+            },
+            environment: args.environment,
+            machine,
+            sealer: Arc::new(sealer),
+            ledger: Ledger::from_env()?,
+        })
+    }
+
+    /// The launch, with its files as they are now.
+    fn launch(&self) -> std::result::Result<LiveLaunch, LaunchError> {
+        self.line.live(&self.machine, View::Guard)
+    }
+
+    /// The standing under the label, or under the name that the ledger has for the same identity.
+    fn find(&self, launch: &LiveLaunch) -> News {
+        let seen = Seen::launch(launch, &*self.sealer).environment(self.environment.as_deref());
+        Ok(self.ledger.find(&self.label, &launch.identity(), &seen)?.0)
+    }
+
+    fn run(self: Arc<Self>, launch: LiveLaunch) -> Exit {
+        let news = self.find(&launch);
+        let first = news.as_ref().map_err(|error| note!("consent: {error}"));
+        let first = first.ok().cloned();
+        if first.as_ref().is_some_and(|s| s.policy().report_only) {
+            note!("consent: the policy is report-only, so nothing will be blocked");
+        }
+        let (nudge, nudges) = guard::nudges();
+        let (ledger, sealer) = (self.ledger.clone(), self.sealer.clone());
+        let mut judge = LedgerJudge::new(ledger, launch, sealer, self.environment.clone(), nudge);
+        judge.hear(news);
+        let secrets = judge.secrets();
+        let relay = Relay::new(self.label.as_str(), judge, secrets, now());
+
+        let spool = Spool::new(&self.ledger);
+        let reporter = Reporter::start(spool.clone());
+        let board = Noticeboard::new(&self);
+        let later = reporter.clone();
+        let (pump, events) = Pump::new(relay, move |report, judge| {
+            record(report, judge, &board, &spool, &later);
+        });
+
+        let (guarded, shared) = (Arc::clone(&self), Arc::clone(&pump));
+        thread::spawn(move || {
+            let hear = |news| guarded.hear(&shared, news);
+            guard::follow(&guarded.ledger, first, || guarded.look_up(&shared), hear);
+        });
+        let (guarded, shared) = (Arc::clone(&self), Arc::clone(&pump));
+        thread::spawn(move || {
+            let hear = |news| _ = guarded.hear(&shared, news);
+            guard::refresh(&guarded.ledger, &nudges, || guarded.look_up(&shared), hear);
+        });
+
+        let ending = pump.run(events, || {
+            pump.update(|relay, now| self.command(relay, now))
+        });
+        reporter.finish(LAST_REPORTS);
+        pump.update(|relay, now| exit(ending, relay, now))
+    }
+
+    fn look_up(&self, pump: &Pump<LedgerJudge>) -> News {
+        let (name, launch) = pump.update(|relay, _| {
+            let judge = relay.judge();
+            let name = judge.standing().map(|standing| standing.name().clone());
+            (name, judge.launch.clone())
+        });
+        name.map_or_else(|| self.find(&launch), |name| self.ledger.lookup(&name))
+    }
+
+    fn hear(&self, pump: &Pump<LedgerJudge>, news: News) -> bool {
+        // News may start the server, long after its files were hashed.
+        let mut launch = None;
+        if news.is_ok() && !pump.update(|relay, _| relay.has_started()) {
+            let Ok(fresh) = self.launch() else {
+                return true;
+            };
+            launch = Some(fresh);
+        }
+        pump.update(|relay, now| {
+            if let Some(launch) = launch.filter(|_| !relay.has_started()) {
+                relay.judge_mut().launch = launch;
+            }
+            relay.judge_mut().hear(news);
+            relay.set_secrets(relay.judge().secrets());
+            relay.review(now);
+        });
+        true
+    }
+
+    /// The server's command, held to the package version that was approved.
+    fn command(
+        &self,
+        relay: &mut Relay<LedgerJudge>,
+        now: Time,
+    ) -> std::result::Result<(Command, Scrubber), String> {
+        let judge = relay.judge_mut();
+        let verdict = judge.verdict(&Observation::default(), now);
+        let approved = verdict.and_then(|(verdict, _)| verdict.approved().ok());
+        let pin = approved.as_ref().map(|approved| approved.newest());
+        let pin = pin.and_then(|found| {
+            Some(Pin {
+                launch: found.content.subject().launch.as_ref()?,
+                approved_at: i64::try_from(found.approval.latest.time.millis() / 1000).ok(),
+            })
+        });
+        if pin.is_none() && !judge.standing().is_some_and(|s| s.policy().report_only) {
+            return Err("lost its approval as it was starting".into());
+        }
+        let start = Start::new(&judge.launch, &self.machine, pin);
+        let start = start.map_err(|error| format!("could not be started: {error}"))?;
+        Ok((start.command(), judge.secrets()))
+    }
+}
+
+/// A client may kill its guard on being refused, so what leads to that is on disk before the client
+/// hears of it. Anything else is written in the background.
+fn record(
+    report: Report,
+    judge: &LedgerJudge,
+    board: &Noticeboard,
+    spool: &Spool,
+    later: &Reporter,
+) {
+    board.post(&report, judge);
+    let Some(standing) = judge.standing().cloned() else {
+        return;
+    };
+    let is_urgent = matches!(
+        report,
+        Report::Drift { manifest: None, .. } | Report::Refusal { tool: None, .. }
+    );
+    let keep = move |spool: &Spool| {
+        if let Err(error) = spool.add(report, &standing) {
+            note!("consent: a report could not be kept: {error}");
+        }
+    };
+    if is_urgent {
+        keep(spool);
+        later.later(|_| ());
+    } else {
+        later.later(keep);
+    }
+}
+
+fn exit(ending: Ending, relay: &mut Relay<LedgerJudge>, now: Time) -> Exit {
+    if !relay.is_closed() {
+        return match ending {
+            Ending::ServerLeft(status) if !status.is_some_and(|s| s.success()) => Exit::Incomplete,
+            Ending::NotStarted => Exit::Incomplete,
+            _ => Exit::Success,
+        };
+    } else if relay.judge().has_seen_misbehaviour() {
+        return Exit::Misbehaviour;
+    }
+    match relay.judge_mut().verdict(&Observation::default(), now) {
+        Some((Verdict::Refused(refused), _)) => refused.reason.into(),
+        Some((Verdict::Approved(_), _)) => Exit::NeedsReview,
+        None => Exit::Incomplete,
+    }
+}
+
+/// Refuses a launch that cannot be judged.
+struct Unjudged;
+
+impl Judge for Unjudged {
+    fn judge(&mut self, _: &Observation, _: Time) -> Ruling {
+        Ruling {
+            decision: Decision::Refuse("its approval could not be checked".into()),
+            ..Ruling::unsure()
+        }
+    }
+}
+
+/// Clients lose a server's stderr, so the guard stays to give its answer to each request.
+fn refuse_everything(label: &ServerName, failure: &Failure) -> Exit {
+    note!("consent: {}", failure.message);
+    if let Ok(home) = Home::from_env() {
+        Notice::of_failure(label, &failure.message).save(&home);
+    }
+    let relay = Relay::new(label.as_str(), Unjudged, Scrubber::default(), now());
+    let (pump, events) = Pump::new(relay, |_, _| ());
+    pump.run(events, || Err("is not approved".into()));
+    failure.exit
+}
