@@ -22,3 +22,4 @@ mod review;
 mod service;
 mod statements;
 mod vectors;
+mod schemas;

@@ -1,0 +1,60 @@
+name: Release
+
+on:
+  push:
+    tags: ["v*"]
+
+permissions:
+  contents: read
+
+jobs:
+  build:
+    strategy:
+      matrix:
+        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-latest, windows-latest]
+    runs-on: ${{ matrix.runner }}
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - name: Build the wheel, and run it
+        run: |
+          pip install 'maturin>=1.8,<2'
+          maturin build --release --out dist
+          pip install dist/*.whl
+          consent demo
+      - name: Pack the binary
+        run: |
+          mkdir -p consent/completions
+          cp "$(python -c 'import shutil; print(shutil.which("consent"))')" LICENSE README.md consent/
+          consent man consent/man1
+          for shell in bash zsh fish powershell; do
+            consent completions "$shell" >"consent/completions/consent.$shell"
+          done
+          tar czf "dist/consent-$GITHUB_REF_NAME-$(rustc --print host-tuple).tar.gz" consent
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.runner }}
+          path: dist
+
+  publish:
+    needs: build
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          merge-multiple: true
+      - name: Draft the release
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          sha256sum -- * >../SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --draft --generate-notes -- * ../SHA256SUMS
