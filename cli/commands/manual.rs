@@ -22,6 +22,7 @@ pub fn completions(shell: Shell) -> Result {
 }
 
 pub fn man(dir: &Path) -> Result {
-    let written = fs::create_dir_all(dir).and_then(|()| clap_mangen::generate_to(Cli::command(), dir));
+    let written =
+        fs::create_dir_all(dir).and_then(|()| clap_mangen::generate_to(Cli::command(), dir));
     written.map(|()| Exit::Success).map_err(Failure::file(dir))
 }

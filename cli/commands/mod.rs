@@ -14,6 +14,7 @@ mod lock;
 mod log;
 mod past;
 mod proof;
+mod manual;
 mod revoke;
 mod scan;
 mod serve;
@@ -73,6 +74,10 @@ pub enum Command {
     Verify(verify::Args),
     /// Write a verified copy of the ledger, as C2SP tiles with the statements and subjects
     Export(export::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Man { dir: PathBuf },
     /// Serve the lists in a JSON file over stdio, as the demo's server does
     #[command(hide = true)]
     Lab { file: PathBuf },
@@ -103,6 +108,8 @@ impl Command {
             Self::Token(args) => token::run(&args),
             Self::Verify(args) => verify::run(&args),
             Self::Export(args) => export::run(&args),
+            Self::Completions { shell } => manual::completions(shell),
+            Self::Man { dir } => manual::man(&dir),
             Self::Lab { file } => consent_mcp::lab::run(&file)
                 .map(|()| Exit::Success)
                 .map_err(Failure::file(&file)),

@@ -19,7 +19,7 @@ mod lock;
 mod packages;
 mod real_servers;
 mod review;
+mod schemas;
 mod service;
 mod statements;
 mod vectors;
-mod schemas;

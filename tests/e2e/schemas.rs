@@ -18,7 +18,9 @@ use schemars::schema_for;
 use serde_json::{Value, from_value};
 
 fn path(name: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "schemas", name].iter().collect()
+    [env!("CARGO_MANIFEST_DIR"), "schemas", name]
+        .iter()
+        .collect()
 }
 
 fn vectors(name: &str) -> Value {
@@ -26,7 +28,10 @@ fn vectors(name: &str) -> Value {
 }
 
 fn cases<'a>(file: &'a Value, key: &str) -> &'a [Value] {
-    file[key].as_array().filter(|cases| !cases.is_empty()).unwrap()
+    file[key]
+        .as_array()
+        .filter(|cases| !cases.is_empty())
+        .unwrap()
 }
 
 #[test]
@@ -45,21 +50,33 @@ fn the_schemas_are_those_of_the_types() {
         ("submission", schema_for!(Submission)),
     ];
     let files = schemas.map(|(name, schema)| (format!("{name}.schema.json"), schema.to_value()));
-    for (name, mut value) in files.into_iter().chain([("openapi.json".into(), consent_server::openapi())]) {
+    for (name, mut value) in files
+        .into_iter()
+        .chain([("openapi.json".into(), consent_server::openapi())])
+    {
         value.sort_all_objects();
         let text = format!("{value:#}\n");
         if env::var_os("CONSENT_UPDATE_SCHEMAS").is_some() {
             fs::write(path(&name), &text).unwrap();
         }
-        assert!(fs::read_to_string(path(&name)).unwrap() == text, "{name} is out of date; set CONSENT_UPDATE_SCHEMAS and run this again");
+        assert!(
+            fs::read_to_string(path(&name)).unwrap() == text,
+            "{name} is out of date; set CONSENT_UPDATE_SCHEMAS and run this again"
+        );
     }
 }
 
 #[test]
 fn the_json_vectors_hold() {
     for case in cases(&vectors("json"), "cases") {
-        let canonical = json::parse(case["input"].as_str().unwrap().as_bytes()).map(|value| json::canonical(&value));
-        assert_eq!(canonical.ok().as_deref(), case["canonical"].as_str(), "{}", case["name"]);
+        let canonical = json::parse(case["input"].as_str().unwrap().as_bytes())
+            .map(|value| json::canonical(&value));
+        assert_eq!(
+            canonical.ok().as_deref(),
+            case["canonical"].as_str(),
+            "{}",
+            case["name"]
+        );
     }
 }
 
@@ -68,7 +85,10 @@ fn audit(ledger: Digest, records: &[Value]) -> Result<Audit, Finding> {
     for record in records {
         let record: Record = serde_json::from_str(&record.to_string()).unwrap();
         let statement = Authentic::parse(record.signed.get().as_bytes());
-        audit.step(&record.entry, &statement.map_err(|violation| audit.finding(violation.into()))?)?;
+        audit.step(
+            &record.entry,
+            &statement.map_err(|violation| audit.finding(violation.into()))?,
+        )?;
     }
     Ok(audit)
 }
@@ -76,21 +96,58 @@ fn audit(ledger: Digest, records: &[Value]) -> Result<Audit, Finding> {
 #[test]
 fn the_log_vectors_hold() {
     let file = vectors("log");
-    let (ledger, records) = (from_value(file["ledger"].clone()).unwrap(), cases(&file, "records"));
-    assert_eq!(audit(ledger, records).unwrap().tree().checkpoint().root.to_string(), file["root"]);
+    let (ledger, records) = (
+        from_value(file["ledger"].clone()).unwrap(),
+        cases(&file, "records"),
+    );
+    assert_eq!(
+        audit(ledger, records)
+            .unwrap()
+            .tree()
+            .checkpoint()
+            .root
+            .to_string(),
+        file["root"]
+    );
     for case in cases(&file, "bad") {
         let index = case["index"].as_u64().unwrap();
-        let log = [&records[..index as usize], std::slice::from_ref(&case["record"])].concat();
+        let log = [
+            &records[..index as usize],
+            std::slice::from_ref(&case["record"]),
+        ]
+        .concat();
         let finding = audit(ledger, &log).unwrap_err();
         assert_eq!(finding.index, index, "{}", case["name"]);
-        assert!(finding.to_string().contains(case["error"].as_str().unwrap()), "{}: {finding}", case["name"]);
+        assert!(
+            finding
+                .to_string()
+                .contains(case["error"].as_str().unwrap()),
+            "{}: {finding}",
+            case["name"]
+        );
     }
 
     let lookup = &file["lookup"];
     let text = |key: &str| lookup[key].as_str().unwrap();
     let answer = serde_json::from_str(&lookup["answer"].to_string()).unwrap();
-    let caller = Caller { principal: text("principal").parse().unwrap(), key: text("key").parse().unwrap() };
-    let verify = |time: &str| Trust::pin(ledger).verify(&answer, &text("server").parse().unwrap(), &caller, Purpose::Live, time.parse().unwrap());
-    assert_eq!(verify(text("accepted_at")).unwrap().approvals()[0].digest().to_string(), text("approved"));
+    let caller = Caller {
+        principal: text("principal").parse().unwrap(),
+        key: text("key").parse().unwrap(),
+    };
+    let verify = |time: &str| {
+        Trust::pin(ledger).verify(
+            &answer,
+            &text("server").parse().unwrap(),
+            &caller,
+            Purpose::Live,
+            time.parse().unwrap(),
+        )
+    };
+    assert_eq!(
+        verify(text("accepted_at")).unwrap().approvals()[0]
+            .digest()
+            .to_string(),
+        text("approved")
+    );
     assert!(verify(text("refused_at")).is_err());
 }
