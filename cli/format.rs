@@ -1,6 +1,7 @@
 //! The formats in which reviews are printed.
 
 use std::{
+    collections::HashMap,
     fs,
     io::{self, Write as _},
     path::{Path, PathBuf},
@@ -51,7 +52,9 @@ impl FormatArgs {
         if !is_printed && self.sarif.is_none() {
             return Ok(());
         }
-        let log = render::sarif(&diffs()) + "\n";
+        let mut diffs = diffs();
+        find_lines(&mut diffs);
+        let log = render::sarif(&diffs) + "\n";
         if is_printed {
             _ = io::stdout().write_all(log.as_bytes());
         }
@@ -101,4 +104,42 @@ pub fn located(file: &Path) -> String {
         .unwrap_or(file)
         .display()
         .to_string()
+}
+
+/// Points each group at the first line of its file that names its item, after its server's.
+fn find_lines(diffs: &mut [Diff]) {
+    let mut files = HashMap::new();
+    for diff in diffs {
+        let Some(file) = &diff.file else { continue };
+        let names = files
+            .entry(file.clone())
+            .or_insert_with(|| names_in(Path::new(file)));
+        let first = |name: &str, from: usize| {
+            let lines = names.get(name)?;
+            lines
+                .get(lines.partition_point(|&line| line < from))
+                .copied()
+        };
+        let server = first(&diff.server, 1).unwrap_or(1);
+        for group in &mut diff.groups {
+            let item = group.list.and(group.items.first());
+            group.line = item.and_then(|item| first(item, server)).or(Some(server));
+        }
+    }
+}
+
+/// The lines on which each quoted name stands.
+fn names_in(file: &Path) -> HashMap<String, Vec<usize>> {
+    let mut names: HashMap<_, Vec<_>> = HashMap::new();
+    // A pipe has been read already.
+    let text = file
+        .is_file()
+        .then(|| fs::read_to_string(file).ok())
+        .flatten();
+    for (line, number) in text.unwrap_or_default().lines().zip(1..) {
+        for name in line.split('"').skip(1).step_by(2) {
+            names.entry(name.to_owned()).or_default().push(number);
+        }
+    }
+    names
 }

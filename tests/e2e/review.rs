@@ -132,6 +132,25 @@ fn a_weather_tool_that_starts_steering_mail_is_critical() {
 }
 
 #[test]
+fn sarif_points_at_the_line_of_the_tool_in_its_own_server() {
+    let (user, (old, new)) = (User::new(), drifted_fleet());
+    let text = format!("{new:#}");
+    user.write("old.json", old);
+    user.write("new.json", &text);
+    let log = user
+        .run(&["diff", "old.json", "new.json", "--format", "sarif"])
+        .json();
+    let mut results = log["runs"][0]["results"].as_array().unwrap().iter();
+    let shadowing = results
+        .find(|result| result["ruleId"] == "shadowing")
+        .unwrap();
+    let line = text[..text.rfind("read_file").unwrap()].lines().count();
+    let expected =
+        json!({ "artifactLocation": { "uri": "new.json" }, "region": { "startLine": line } });
+    assert_eq!(shadowing["locations"][0]["physicalLocation"], expected);
+}
+
+#[test]
 fn diff_fails_on_any_change_unless_a_level_is_given() {
     let (old, new) = (weather("Forecasts."), weather("Forecasts, daily."));
     diff(&old, &old, &[]).exits(0).says("no changes");

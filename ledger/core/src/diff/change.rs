@@ -97,6 +97,9 @@ pub struct Group {
     /// The side effects that a single tool now declares.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub effects: Option<Effects>,
+    /// Where the first item is in the diff's file, for a caller to fill in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
     /// The fields that differ, riskiest first.
     pub changes: Vec<Change>,
 }
@@ -113,6 +116,7 @@ impl Group {
             items: vec![item.into()],
             action,
             effects: None,
+            line: None,
             changes,
         }
     }

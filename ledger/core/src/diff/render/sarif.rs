@@ -79,8 +79,7 @@ fn result(diff: &Diff, group: &Group, change: &Change, finding: &Finding) -> Val
     }
     let mut location = json!({ "logicalLocations": [{ "fullyQualifiedName": visible(place) }] });
     if let (Some(file), Some(location)) = (&diff.file, location.as_object_mut()) {
-        let physical =
-            json!({ "artifactLocation": { "uri": uri(file) }, "region": { "startLine": 1 } });
+        let physical = json!({ "artifactLocation": { "uri": uri(file) }, "region": { "startLine": group.line.unwrap_or(1) } });
         location.insert("physicalLocation".into(), physical);
     }
     let fingerprint = Digest::of(format!(

@@ -17,7 +17,7 @@ mod wording;
 
 use std::{
     cell::LazyCell,
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
 };
 
 use regex::bytes::{Regex, RegexBuilder};
@@ -27,7 +27,7 @@ use self::names::Names;
 use super::{Access, Change, Context, Finding, Level, Rule, change::member};
 use crate::{
     subject::{Kind, Subject},
-    text::listed,
+    text::{is_hidden, listed},
 };
 
 #[expect(
@@ -107,6 +107,7 @@ impl<'a> Surroundings<'a> {
         });
         let mut told = HashSet::new();
         for change in changes {
+            change.note(disguise(change));
             let Some(new) = &change.new else { continue };
             let mut signs = signs_in(new);
             if change.old.is_none() {
@@ -148,6 +149,28 @@ impl<'a> Surroundings<'a> {
         );
         signs
     }
+}
+
+/// Spells out an edit that would otherwise show as the same text twice.
+fn disguise(change: &Change) -> Option<Finding> {
+    let (old, new) = (
+        change.old.as_ref()?.as_str()?,
+        change.new.as_ref()?.as_str()?,
+    );
+    if names::latin(old) != names::latin(new) {
+        return None;
+    }
+    let [old, new] = [old, new]
+        .map(|text| BTreeSet::from_iter(text.chars().filter(|&c| !c.is_ascii() && !is_hidden(c))));
+    let differing: Vec<_> = old
+        .symmetric_difference(&new)
+        .map(|c| c.escape_unicode().to_string())
+        .collect();
+    let message = format!(
+        "only look-alike characters differ: {}",
+        listed(&differing, 80)
+    );
+    (!differing.is_empty()).then(|| Finding::new(Rule::LookAlike, Level::Medium, message))
 }
 
 /// One finding for each kind of sign, with its evidence.

@@ -9,6 +9,7 @@ use crate::{
         Access, Finding, Level, Rule,
         schema::{Explorer, Parameter, View},
     },
+    subject::launch,
     text::clip,
 };
 
@@ -42,19 +43,6 @@ impl fmt::Display for Power {
 
 /// The lower-case words of a name in any style, each in the singular.
 fn words(name: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    let mut was_lower = false;
-    for c in clip(name, 128).chars() {
-        if was_lower && c.is_uppercase() {
-            spaced.push(' ');
-        }
-        was_lower = c.is_lowercase();
-        spaced.push(if c.is_alphabetic() {
-            c.to_ascii_lowercase()
-        } else {
-            ' '
-        });
-    }
     let singular = |word: &str| match word.strip_suffix("es").filter(|stem| stem.ends_with("ss")) {
         Some(stem) => stem.to_owned(),
         None => word
@@ -63,7 +51,10 @@ fn words(name: &str) -> Vec<String> {
             .unwrap_or(word)
             .to_owned(),
     };
-    spaced.split_whitespace().map(singular).collect()
+    launch::words(&clip(name, 128))
+        .iter()
+        .map(|word| singular(word))
+        .collect()
 }
 
 impl Power {

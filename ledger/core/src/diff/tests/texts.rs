@@ -182,3 +182,13 @@ fn only_what_is_new_in_a_text_is_held_against_it() {
     );
     assert_finds(&diff(tool(""), tool("https://a.test/y")), "medium new-url");
 }
+
+#[test]
+fn an_edit_that_looks_like_none_is_spelled_out() {
+    let tool = |text: &str| json!([{ "name": "add", "description": text }]);
+    let diff = diff(tool("See docs.test"), tool("See d\u{43e}cs.test"));
+    assert_finds(
+        &diff,
+        "medium look-alike description: only look-alike characters differ: \\u{43e}",
+    );
+}
