@@ -15,12 +15,14 @@ mod support;
 mod harness;
 
 mod ledger;
+mod review;
 mod scan;
 
 const TOPICS: &[(&str, fn())] = &[
     // One line a topic.
     ("ledger", ledger::run),
     ("scan", scan::run),
+    ("review", review::run),
 ];
 
 fn main() {
