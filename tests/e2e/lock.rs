@@ -178,3 +178,17 @@ fn a_lockfile_holds_no_secret() {
         .never_says("CANARY");
     assert!(lockfile(&user).contains("sealed") && !lockfile(&user).contains("CANARY"));
 }
+
+#[test]
+fn a_lockfile_never_satisfies_a_guard() {
+    let (user, service) = locked();
+    drop(service);
+    check(&user).exits(0);
+    let starts = user.starts("weather");
+    let request = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/list" });
+    let guarded = user.shell(&format!(
+        "(echo '{request}'; sleep 1) | consent guard weather -- consent lab weather.lab"
+    ));
+    guarded.says("\"error\"").never_says("Forecasts.");
+    assert_eq!(user.starts("weather"), starts);
+}
