@@ -25,3 +25,4 @@ mod schemas;
 mod service;
 mod statements;
 mod vectors;
+mod wrapped;

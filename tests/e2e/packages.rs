@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     configs::mcp_json,
     support::{BINARY, Run, User, http, outside, weather},
+    wrapped::lists_tools,
 };
 
 /// A user whose `PATH` begins with their own `bin`, then any folder of real tools.
@@ -67,6 +68,19 @@ impl Runner {
         self.run(&["wrap", "--yes"]).exits(0);
         self.run(&["check"]).exits(0);
         assert_eq!(self.last_started(), old);
+        let wrapped: Value =
+            serde_json::from_slice(&fs::read(self.user.project().join(".mcp.json")).unwrap())
+                .unwrap();
+        let args = wrapped["mcpServers"]["srv"]["args"]
+            .as_array()
+            .unwrap()
+            .iter();
+        assert!(lists_tools(&mut self.command(&Vec::from_iter(
+            args.map(|arg| arg.as_str().unwrap())
+        ))));
+        assert_eq!(self.last_started(), old);
+        self.run(&["approve", "--yes"]).exits(0);
+        assert_eq!(self.last_started().split(' ').next(), old.split(' ').next());
 
         Run::of(
             self.user

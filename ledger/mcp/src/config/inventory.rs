@@ -9,7 +9,7 @@ use consent_core::subject::launch::LiveLaunch;
 
 use super::{
     CLIENTS, Entry, Guard, Inventory, Level, Location, Problem, Usage,
-    clients::{Base, OTHER},
+    clients::OTHER,
     document::{Fault, Node},
     entry::{self, Reader},
     expand::Expander,
@@ -53,20 +53,27 @@ pub fn read(path: &Path, machine: &Machine) -> Inventory {
             .problems
             .push(Problem::new(&location.path, Some(1), message));
     }
-    // A project's file is read with the project's settings, and the same on every machine.
-    let rows = client
-        .settings
-        .iter()
-        .filter(|(base, _)| *base == Base::Project && location.level == Level::Project);
-    let mut beside = locate::existing(
-        client,
-        &rows.copied().collect::<Vec<_>>(),
-        &location.folder,
-        machine,
+    // The client's other files can add to an entry, switch it off, or approve its tools.
+    let mut around = Inventory::default();
+    let mut places = locate::existing(client, client.files, &location.folder, machine);
+    let position = places.iter().position(|other| other.path == location.path);
+    let settings = locate::existing(client, client.settings, &location.folder, machine);
+    let settings = around.open(
+        settings
+            .into_iter()
+            .filter(|other| position.is_some() && other.path != location.path)
+            .collect(),
     );
-    beside.retain(|other| other.path != location.path && other.folder == location.folder);
-    let settings = inventory.open(beside);
-    inventory.add(&[(location, source)], &settings, machine, None);
+    let lower = places.split_off(position.map_or(places.len(), |position| position + 1));
+    let (path, mut files) = (location.path.clone(), vec![(location, source)]);
+    files.extend(around.open(lower));
+    inventory.add(&files, &settings, machine, None);
+    inventory.files.truncate(1);
+    inventory
+        .entries
+        .retain(|entry| entry.location.path == path);
+    inventory.problems.retain(|problem| problem.file == path);
+    inventory.problems.extend(around.problems);
     inventory
 }
 

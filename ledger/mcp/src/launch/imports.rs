@@ -3,7 +3,8 @@
 //! This reads no grammar. Finding too much only binds a file that sits beside the code.
 
 use std::{
-    fs,
+    fs::File,
+    io::Read as _,
     path::{Path, PathBuf},
 };
 
@@ -52,9 +53,14 @@ pub(super) fn read(path: &Path) -> Option<String> {
     let is_small = path
         .metadata()
         .is_ok_and(|meta| meta.is_file() && meta.len() <= MAX_BYTES);
-    let bytes = fs::read(is_small.then_some(path)?).ok()?;
-    let (source, ..) = encoding_rs::UTF_8.decode(&bytes);
-    (!source.contains('\0')).then(|| source.into_owned())
+    let mut file = File::open(is_small.then_some(path)?).ok()?;
+    let mut bytes = Vec::new();
+    file.by_ref().take(512).read_to_end(&mut bytes).ok()?;
+    if bytes.contains(&0) && encoding_rs::Encoding::for_bom(&bytes).is_none() {
+        return None;
+    }
+    file.read_to_end(&mut bytes).ok()?;
+    Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 pub(super) fn is_python(file: &Path, source: &str) -> bool {

@@ -23,6 +23,8 @@ const PROJECT_MARKS: [&str; 11] = [
     ".continue/mcpServers",
 ];
 
+const SYSTEM_FOLDERS: &str = "/bin /opt /tmp /usr /usr/bin /usr/local /usr/local/bin";
+
 /// Whose conventions for paths apply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Os {
@@ -93,13 +95,22 @@ impl Machine {
         ancestors.find(is_marked).unwrap_or(&folder).into()
     }
 
-    /// Whether `folder` is narrower than the home or the whole disk.
+    /// Whether `folder` is narrower than the home, and is not the system's. Desktop clients start
+    /// their servers in such folders.
     pub fn may_be_project(&self, folder: &Path) -> bool {
+        let is_windows = |name| {
+            self.var(name)
+                .is_some_and(|system| folder.starts_with(system))
+        };
         folder.parent().is_some()
             && !self
                 .home
                 .as_ref()
                 .is_some_and(|home| home.starts_with(folder))
+            && !SYSTEM_FOLDERS
+                .split(' ')
+                .any(|system| folder == Path::new(system))
+            && !(self.os == Os::Windows && is_windows("SystemRoot"))
     }
 
     /// `path` as a process that changed to it would see it, but with the home spelled as it is here.

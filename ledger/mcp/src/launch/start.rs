@@ -92,7 +92,8 @@ pub(crate) struct Site<'a> {
     pub machine: &'a Machine,
     /// Its working directory.
     pub folder: PathBuf,
-    project: Option<PathBuf>,
+    /// The client's project, and that of the working directory, which is the one that a guard sees.
+    projects: Vec<PathBuf>,
     declared: BTreeMap<String, Option<String>>,
 }
 
@@ -104,11 +105,15 @@ impl<'a> Site<'a> {
             .map(LiveValue::expose)
             .or(live.folder.clone());
         let value = |value: &LiveValue| (!value.absent).then(|| value.expose());
+        let folder = folder.map_or(machine.cwd.clone(), |folder| machine.cwd.join(folder));
+        let own = live.cwd.as_ref().map(|_| machine.project_of(&folder));
+        let projects = live.places.project.iter().map(PathBuf::from).chain(own);
         Self {
             machine,
-            folder: folder.map_or(machine.cwd.clone(), |folder| machine.cwd.join(folder)),
-            project: (live.places.project.as_ref().map(PathBuf::from))
-                .filter(|project| machine.may_be_project(project)),
+            projects: projects
+                .filter(|project| machine.may_be_project(project))
+                .collect(),
+            folder,
             declared: live
                 .env
                 .iter()
@@ -123,10 +128,12 @@ impl<'a> Site<'a> {
     }
 
     pub fn is_in_project(&self, path: &Path) -> bool {
-        let real = |project: &PathBuf| {
-            path.starts_with(project) || self.machine.real(path).starts_with(project)
+        let holds = |path: &Path| {
+            self.projects
+                .iter()
+                .any(|project| path.starts_with(project))
         };
-        self.project.as_ref().is_some_and(real)
+        !self.projects.is_empty() && (holds(path) || holds(&self.machine.real(path)))
     }
 
     /// The base environment. Its `PATH` leaves out the project, where an interpreter could be
@@ -179,7 +186,10 @@ impl<'a> Site<'a> {
             let Some(found) = self.program_at(folder.join(&dir).join(command)) else {
                 continue;
             };
-            if dir.is_relative() || self.is_in_project(&dir) || self.is_in_project(&found) {
+            if dir.is_relative() && self.machine.may_be_project(folder)
+                || self.is_in_project(&dir)
+                || self.is_in_project(&found)
+            {
                 return Err(LaunchError::PathInProject {
                     command: visible(command).into(),
                     found: visible(&text(&found)).into(),

@@ -163,6 +163,12 @@ fn a_project_that_adds_a_variable_to_a_users_codex_entry_changes_that_launch() {
             .keys()
             .eq(["A", "NODE_OPTIONS"])
     );
+    let named = config::read(&world.path(".codex/config.toml"), &world.machine).entries;
+    assert_eq!(named.len(), 1);
+    assert_eq!(
+        named[0].launch.as_ref().unwrap().env,
+        entries[0].launch.as_ref().unwrap().env
+    );
 }
 
 #[test]

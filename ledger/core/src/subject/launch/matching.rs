@@ -33,7 +33,7 @@ impl Launch {
                 (Some(parts), Some(value)) => {
                     Site::new(identity, slot, live, sealer).matches(parts, value)
                 }
-                (Some(_), None) if matches!(slot, Slot::Helper(_)) => live.view == View::Guard,
+                (Some(_), None) if slot.is_only_in_config() => live.view == View::Guard,
                 (Some(parts), None) => is_from_env_file(parts),
                 (None, _) => false,
             };

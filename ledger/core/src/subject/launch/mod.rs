@@ -192,6 +192,11 @@ impl Part {
 }
 
 impl Slot<'_> {
+    /// Whether a guard cannot see this slot.
+    fn is_only_in_config(self) -> bool {
+        matches!(self.reading(), Self::Helper(_))
+    }
+
     /// The kind of slot whose rules apply: a helper named `env.NAME` is read as that variable.
     fn reading(self) -> Self {
         match self {

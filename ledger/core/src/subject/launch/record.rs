@@ -58,6 +58,14 @@ impl LiveLaunch {
         for (slot, value) in self.values() {
             let site = Site::new(identity, slot, self, sealer);
             let parts = site.record(value, earlier.get(&slot).copied(), choices);
+            let hidden = parts.0.iter().filter(|part| part.is_hidden());
+            if matches!(Vec::from_iter(hidden)[..], [Part::Sealed(_)])
+                && self.guess(slot, value).len() > 1
+            {
+                launch.unpinned.push(format!(
+                    "the seal in {slot} is bound but hides more than secrets; read it in the config"
+                ));
+            }
             match slot {
                 Slot::Command => launch.command = Some(parts),
                 Slot::Arg(_) => launch.args.push(parts),
@@ -69,7 +77,13 @@ impl LiveLaunch {
             }
         }
         if self.view == View::Guard {
-            launch.helpers = approved.helpers.clone();
+            let unseen = approved
+                .helpers
+                .iter()
+                .filter(|(name, _)| Slot::Helper(name).is_only_in_config());
+            launch
+                .helpers
+                .extend(unseen.map(|(name, parts)| (name.clone(), parts.clone())));
             launch.auto_approve = approved.auto_approve.clone();
         }
         self.record_files(approved, &mut launch);
@@ -142,7 +156,16 @@ impl LiveLaunch {
         if self.names_code(&text) {
             return Vec::new();
         }
-        let mut found = secrets::find(slot, self.flag_before(slot).as_deref(), &text);
+        // After `-e`, a container engine takes a variable, and an interpreter code.
+        let is_engine = self.package.iter().any(|package| package.registry == "oci");
+        let flag = self.flag_before(slot).map(|flag| {
+            if flag == "-e" && !is_engine {
+                "--eval".into()
+            } else {
+                flag
+            }
+        });
+        let mut found = secrets::find(slot, flag.as_deref(), &text);
         for (piece, range) in probe.ranges().filter(|_| !is_code(slot)) {
             let Some(reference) = &piece.reference else {
                 continue;
@@ -156,16 +179,7 @@ impl LiveLaunch {
                 }));
             }
         }
-        found.sort_by_key(|one| one.range.start);
-        found.dedup_by(|next, kept| {
-            let overlaps = next.range.start < kept.range.end;
-            if overlaps {
-                kept.range.end = kept.range.end.max(next.range.end);
-                kept.certain |= next.certain;
-            }
-            overlaps
-        });
-        found
+        secrets::merged(found)
     }
 
     fn flag_before(&self, slot: Slot<'_>) -> Option<String> {

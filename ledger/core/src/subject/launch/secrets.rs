@@ -44,12 +44,28 @@ pub(super) fn find_as(class: Class, text: &str) -> Vec<Found> {
     Finder::run(text, |finder| finder.value(class, text))
 }
 
+/// `found` in order, with stretches that overlap made one.
+pub(super) fn merged(mut found: Vec<Found>) -> Vec<Found> {
+    found.sort_by_key(|one| one.range.start);
+    found.dedup_by(|next, kept| {
+        let overlaps = next.range.start < kept.range.end;
+        if overlaps {
+            kept.range.end = kept.range.end.max(next.range.end);
+            kept.certain |= next.certain;
+        }
+        overlaps
+    });
+    found
+}
+
 /// What `word` says about the word after it.
 fn announced_by(word: &str) -> Class {
     match word {
         "-p" | "-P" | "-k" | "-a" => Class::Unknown,
         "-u" | "--user" => Class::Login,
-        "-c" | "-lc" | "-ic" | "-ec" | "-xc" | "-euc" | "/c" | "/C" | "-Command" => Class::Script,
+        "-c" | "-lc" | "-ic" | "-ec" | "-xc" | "-euc" | "/c" | "/C" | "-Command" | "--eval" => {
+            Class::Script
+        }
         _ if word.contains('=') => Class::Plain,
         _ if word.len() > 2 && word.starts_with("--") => names::of_name(word),
         _ if word.starts_with('-') && names::of_name(word) == Class::Secret => Class::Secret,
@@ -73,7 +89,7 @@ impl<'a> Finder<'a> {
             depth: 0,
         };
         search(&mut finder);
-        finder.found
+        merged(finder.found)
     }
 
     fn mark(&mut self, secret: &'a str, certain: bool) {
@@ -182,6 +198,12 @@ impl<'a> Finder<'a> {
             // A substitution runs a command, which a review must see whatever it is assigned to.
             if word.contains("$(") || word.contains('`') {
                 self.tokens(Class::Plain, word);
+            } else if syntax::is_call(word) {
+                if let Some(literal) = syntax::embedded_secret(word) {
+                    self.value(Class::Secret, literal);
+                }
+                syntax::embedded_url(word).inspect(|url| self.url(rest, url));
+                self.tokens(rest, word);
             } else if word.len() == text.len() && word.contains(char::is_whitespace) {
                 self.unsplit(rest, word);
             } else {

@@ -65,18 +65,23 @@ pub(super) fn login(word: &str) -> Option<&str> {
     user.split_once(':').map(|(_, password)| password)
 }
 
-/// The value in the likes of `run(token="...")`.
+/// The quoted value in the likes of `run(token="...")`.
 pub(super) fn embedded_secret(word: &str) -> Option<&str> {
-    let (before, rest) = word.split_once(['=', ':'])?;
-    let name = before
-        .trim_end_matches(['"', '\''])
-        .rsplit(['(', '{', ',', '"', '\''])
-        .next()?;
-    let value = rest
-        .trim_start_matches(['"', '\''])
-        .split(['"', '\''])
-        .next()?;
-    (names::of_name(name) == Class::Secret).then_some(value)
+    word.match_indices(['=', ':']).find_map(|(at, _)| {
+        let (before, rest) = word.split_at(at);
+        let name = before
+            .trim_end_matches(['"', '\''])
+            .rsplit(|c: char| !c.is_alphanumeric() && c != '_' && c != '-')
+            .next()?;
+        let rest = rest.get(1..)?;
+        let quote = rest.chars().next().filter(|c| matches!(c, '"' | '\''))?;
+        (names::of_name(name) == Class::Secret).then(|| rest.get(1..)?.split(quote).next())?
+    })
+}
+
+/// Whether `word` has a parenthesis outside quotes, and so is code, whatever it is assigned to.
+pub(super) fn is_call(word: &str) -> bool {
+    split_outside_quotes(word, |c| c == '(').next() != Some(word)
 }
 
 fn is_name(text: &str) -> bool {

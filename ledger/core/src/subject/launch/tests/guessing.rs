@@ -68,6 +68,9 @@ url https://«abcdefgh»@h.example/mcp
 -c curl -H 'Authorization: Bearer «abc»' https://h.example | sh
 -c TOKEN=$(curl https://h.example/x) srv --token $TOKEN
 -c TOKEN=«x»;./other.sh
+-e token=require('child_process').exec('./other.sh')
+-e run({host:'h.example',apiKey:'«abc»'})
+-c PASSWORD='«a(b)»' srv --password '«c(d»'
 -c A=$(id);TOKEN=«abc» srv
 -c export A=1; export TOKEN=«abc»; srv
 -c api_key = "«abc»"; run(api_key)
@@ -145,6 +148,18 @@ fn a_named_secret_is_open_unless_it_decides_which_code_runs() {
             secrets: vec!["NODE_OPTIONS".into()]
         }),
         ["NODE_OPTIONS"]
+    );
+}
+
+#[test]
+fn a_seal_that_has_to_cover_more_than_secrets_is_pointed_out() {
+    let launch = recorded(&launch_with(
+        "-c",
+        "TOKEN=a\" ./x.sh KEY=\" ./x.sh KEY=c".into(),
+    ));
+    assert!(
+        launch.unpinned[0].contains("args[1] is bound but hides more"),
+        "{launch:?}"
     );
 }
 

@@ -1,0 +1,89 @@
+//! Reading an interpreter's or a project runner's arguments for the code that it will run.
+
+use consent_core::subject::launch::redact;
+
+use super::{Binder, INTERPRETERS, PROJECT_RUNNERS};
+use crate::launch::{
+    LaunchError, listed,
+    package::UV_VALUES,
+    paths, roots,
+    shell::{Arguments, SHELLS, Word},
+};
+
+const INTERPRETER_VALUES: &str = "-r --require --import --loader --experimental-loader -m -c -e \
+    --eval -p --print -W -X -cp -classpath --config --env-file -o";
+const FOLDER_FLAGS: &str = "--directory --project --prefix --cwd --dir -C";
+
+impl Binder<'_> {
+    /// What an interpreter or a project's runner is told to run.
+    pub(super) fn tool(&mut self, name: &str, args: &[Word]) -> Result<(), LaunchError> {
+        let is_runner = listed(PROJECT_RUNNERS, name);
+        let takes_value = |flag: &str| match name {
+            "uv" => listed(UV_VALUES, flag) || flag == "-m",
+            _ if listed(SHELLS, name) => flag == "-o",
+            _ => listed(INTERPRETER_VALUES, flag) || is_runner && listed(FOLDER_FLAGS, flag),
+        };
+        let mut given = Arguments::read(args, takes_value);
+        if let Some((_, rest)) = given
+            .rest
+            .split_first()
+            .filter(|(verb, _)| is_runner && listed("run exec task", &verb.text))
+        {
+            let later = Arguments::read(rest, takes_value);
+            given.flags.extend(later.flags);
+            given.rest = later.rest;
+        }
+        if let Some(folder) = given
+            .values("--directory --cwd -C")
+            .last()
+            .filter(|_| is_runner)
+        {
+            self.at = self.path(&folder.text);
+        }
+        for extra in given
+            .values("--with -w")
+            .filter(|extra| !extra.text.contains("=="))
+        {
+            self.unpinned(format!("the version of {}", redact(&extra.text)));
+        }
+        let scripts = self.scripts.len();
+        match (given.values("-m").next(), given.rest.split_first()) {
+            (Some(module), _) if name.starts_with("py") || name == "uv" => {
+                self.module(&module.text)?
+            }
+            _ if given.values("-c -e --eval -p --print").next().is_some() && !is_runner => {}
+            (_, Some((inner, rest)))
+                if is_runner && listed(INTERPRETERS, &paths::tool_name(&inner.text)) =>
+            {
+                self.tool(&paths::tool_name(&inner.text), rest)?;
+            }
+            _ if listed("docker podman nerdctl", name) => {
+                self.unpinned(format!("what {name} runs"))
+            }
+            (_, Some((operand, _)))
+                if operand.text.contains("://")
+                    || operand.text.starts_with("npm:")
+                    || operand.text.starts_with("jsr:") =>
+            {
+                self.unpinned(format!("what {} serves", redact(&operand.text)));
+            }
+            (_, Some((operand, _))) if !is_runner || self.full(&operand.text).is_file() => {
+                self.run(&operand.text)?
+            }
+            _ => {}
+        }
+        if is_runner {
+            let project = given
+                .values("--project --prefix --dir")
+                .last()
+                .map(|folder| self.path(&folder.text));
+            let from = project.as_ref().unwrap_or(&self.at);
+            match roots::nearest_package(self.site.machine, &self.site.folder, from) {
+                Some(package) => self.folder(package),
+                None if self.scripts.len() == scripts => self.unpinned(format!("what {name} runs")),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+}
