@@ -47,7 +47,13 @@ pub fn read(path: &Path, machine: &Machine) -> Inventory {
     };
     let location = Location::of(path, &source.root, machine);
     let client = location.client;
-    if *client == OTHER && source.root.member("mcpServers").is_none() {
+    let is_foreign = *client == OTHER && source.root.member("mcpServers").is_none();
+    // Clients leave empty files behind, so one is a fault only when it was named.
+    if source.text.trim().is_empty() {
+        inventory
+            .problems
+            .push(Problem::new(&location.path, Some(1), "it is empty"));
+    } else if is_foreign {
         let message = "it has no list of servers that is known here, such as `mcpServers`";
         inventory
             .problems

@@ -98,19 +98,13 @@ impl Machine {
     /// Whether `folder` is narrower than the home, and is not the system's. Desktop clients start
     /// their servers in such folders.
     pub fn may_be_project(&self, folder: &Path) -> bool {
-        let is_windows = |name| {
-            self.var(name)
-                .is_some_and(|system| folder.starts_with(system))
-        };
-        folder.parent().is_some()
-            && !self
-                .home
-                .as_ref()
-                .is_some_and(|home| home.starts_with(folder))
-            && !SYSTEM_FOLDERS
-                .split(' ')
-                .any(|system| folder == Path::new(system))
-            && !(self.os == Os::Windows && is_windows("SystemRoot"))
+        let windows = self.var("SystemRoot").filter(|_| self.os == Os::Windows);
+        let is_system = SYSTEM_FOLDERS
+            .split(' ')
+            .any(|system| folder == Path::new(system))
+            || windows.is_some_and(|system| folder.starts_with(system));
+        let holds_home = self.home.iter().any(|home| home.starts_with(folder));
+        folder.parent().is_some() && !is_system && !holds_home
     }
 
     /// `path` as a process that changed to it would see it, but with the home spelled as it is here.

@@ -73,7 +73,13 @@ fn a_bad_file_is_named_with_its_line_and_is_never_taken_as_empty() {
     let deep = format!("\n{}", "[".repeat(100_000));
     let mut laughs = "\n{a: &a0 [x, x]".to_owned();
     (1..40).for_each(|n| laughs += &format!(", a{n}: &a{n} [*a{0}, *a{0}]", n - 1));
-    let cases: [(&str, &[u8], &str); 11] = [
+    let cases: [(&str, &[u8], &str); 13] = [
+        (".mcp.json", b"\n```json\n{}\n```", "code fence"),
+        (
+            ".mcp.json",
+            "{\n“mcpServers”: {}}".as_bytes(),
+            "curly quotes",
+        ),
         (
             ".mcp.json",
             b"{\"mcpServers\": {\n\"a\": CANARY}}",
@@ -130,6 +136,10 @@ fn a_bad_file_is_named_with_its_line_and_is_never_taken_as_empty() {
         config::read(&world.path("none.json"), &world.machine).problems[0]
             .message
             .contains("could not be read")
+    );
+    assert_eq!(
+        world.read(".mcp.json", " ").problems[0].message,
+        "it is empty"
     );
 }
 

@@ -64,8 +64,27 @@ impl Format {
             Self::Toml => ("TOML", toml::parse(text)),
             Self::Yaml => ("YAML", yaml::parse(text)),
         };
-        parsed.map_err(|Fault { at, cause }| Fault::new(at, format!("not valid {name}: {cause}")))
+        parsed.map_err(|Fault { at, cause }| {
+            let cause = pasting_accident(text, at).map_or(cause, Into::into);
+            Fault::new(at, format!("not valid {name}: {cause}"))
+        })
     }
+}
+
+/// What copying from a web page left on the line of the byte `at`, which an editor hardly shows.
+fn pasting_accident(text: &str, at: usize) -> Option<&'static str> {
+    let start = text.get(..at)?.rfind('\n').map_or(0, |end| end + 1);
+    let line = text.get(start..)?.lines().next()?;
+    [
+        ("```", "it has a Markdown code fence; remove that line"),
+        (
+            "\u{a0}",
+            "it has a no-break space; retype the line's spaces",
+        ),
+        ("\u{201c}", "it has curly quotes; use straight ones"),
+    ]
+    .into_iter()
+    .find_map(|(mark, cause)| line.contains(mark).then_some(cause))
 }
 
 impl Fault {
