@@ -14,6 +14,7 @@ mod support;
 
 mod harness;
 
+mod guard;
 mod ledger;
 mod review;
 mod scan;
@@ -21,6 +22,7 @@ mod scan;
 const TOPICS: &[(&str, fn())] = &[
     // One line a topic.
     ("ledger", ledger::run),
+    ("guard", guard::run),
     ("scan", scan::run),
     ("review", review::run),
 ];

@@ -15,6 +15,7 @@ mod audits;
 mod configs;
 mod corpus;
 mod embedding;
+mod guard;
 mod lies;
 mod lock;
 mod packages;

@@ -6,6 +6,7 @@ pub mod outside;
 
 mod run;
 mod service;
+pub mod session;
 
 use std::{
     env, fs,

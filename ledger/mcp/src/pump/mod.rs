@@ -26,9 +26,9 @@ use crate::{
 const TICK: Duration = Duration::from_millis(250);
 
 /// How long requests that wait for a list have to reach the server, once the client has ended.
-const LAST_REQUESTS: Duration = Duration::from_millis(1800);
+const LAST_REQUESTS: Duration = Duration::from_millis(1600);
 /// How long after the client's end the server is told to terminate.
-const GRACE: Duration = Duration::from_millis(2300);
+const GRACE: Duration = Duration::from_millis(2000);
 /// How long the last messages of a server that has exited have to reach the client.
 const LAST_MESSAGES: Duration = Duration::from_millis(400);
 

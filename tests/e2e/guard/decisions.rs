@@ -1,0 +1,181 @@
+//! A running guard and its ledger: reports, decisions, scope and outages.
+
+use super::*;
+use crate::support::Service;
+
+fn restart(user: &User, url: &str) -> Service {
+    let address = url.trim_start_matches("http://");
+    Service::start(&mut user.command(&["serve", "--listen", address]))
+}
+
+fn requests(user: &User) -> Vec<Value> {
+    let mut status = user.run(&["status", "w", "--json"]).exits(0).json();
+    serde_json::from_value(status["servers"][0]["requests"].take()).unwrap()
+}
+
+fn await_reported_manifest(user: &User) {
+    eventually("the drift has its manifest", || {
+        requests(user).iter().any(|r| r["digest"].is_string())
+    });
+}
+
+fn count(user: &User, kind: &str) -> usize {
+    user.log(&["--kind", kind]).len()
+}
+
+#[test]
+fn the_command_for_a_changed_launch_starts_the_waiting_guards_server() {
+    let (user, _service) = User::with_ledger();
+    user.approve_lab("w", weather("Forecasts"));
+    let mut command = user.command(&[
+        "guard", "w", "--env", "UNITS", "--", "consent", "lab", "w.lab",
+    ]);
+    let mut session = Session::start(command.env("UNITS", "metric"), Era::Legacy);
+    assert_blocked(session.list("tools"), "changed");
+    let status = user.run(&["status"]).says("env.UNITS");
+    assert!(!format!("{:?}", user.log(&[])).contains("metric"));
+    user.shell(status.next_command()).exits(0);
+    session.await_list_changed();
+    session.call("forecast").unwrap();
+}
+
+#[test]
+fn a_script_that_changes_while_its_guard_waits_is_not_started_by_the_approval() {
+    let (user, _service) = User::with_ledger();
+    user.lab("w", weather("Forecasts"));
+    user.write("server.sh", "exec consent lab w.lab");
+    user.write("../twin/server.sh", "exec consent lab w.lab");
+    let mut session = Session::start(
+        &mut user.command(&["guard", "w", "--", "sh", "server.sh"]),
+        Era::Legacy,
+    );
+    assert_blocked(session.list("tools"), "not approved");
+    user.write("server.sh", "touch swapped; exec consent lab w.lab");
+    user.shell("cp w.lab ../twin; cd ../twin; consent approve --yes w -- sh server.sh")
+        .exits(0);
+    eventually("the guard has heard", || {
+        !session
+            .list("tools")
+            .is_err_and(|e| e.to_string().contains("not approved"))
+    });
+    assert_blocked(session.list("tools"), "changed");
+    assert!(!user.project().join("swapped").exists());
+}
+
+#[test]
+fn many_guards_open_one_request_and_record_one_load() {
+    let (user, _service) = User::with_ledger();
+    user.approve_lab("w", weather("Forecasts"));
+    let mut sessions = [Era::Legacy, Era::Modern]
+        .repeat(3)
+        .into_iter()
+        .map(|era| guard_with(&user, era, &[]))
+        .collect::<Vec<_>>();
+    for session in &mut sessions {
+        session.open();
+        session.call("forecast").unwrap();
+    }
+    user.lab("w", weather(POISON));
+    sessions
+        .iter_mut()
+        .for_each(|session| assert_blocked(session.list("tools"), "changed"));
+    sessions
+        .into_iter()
+        .for_each(|session| _ = session.end().exits(3));
+    await_reported_manifest(&user);
+    let open = requests(&user);
+    assert_eq!(
+        (open.len(), count(&user, "load"), count(&user, "refusal")),
+        (1, 1, 1)
+    );
+    user.run(&["show", open[0]["digest"].as_str().unwrap()])
+        .says(POISON);
+}
+
+#[test]
+fn reports_wait_on_disk_while_the_ledger_is_away_and_hold_no_secret() {
+    let (user, service) = User::with_ledger();
+    let token = ["--env", "API_TOKEN=CANARY-4c1d-77e0"];
+    user.lab("w", weather("Signed in with CANARY-4c1d-77e0"));
+    user.on_lab("w", &[&["approve", "--yes"], &token[..]].concat())
+        .exits(0);
+    let mut session = guard_with(&user, Era::Legacy, &token);
+    session.open();
+    let url = service.url.clone();
+    service.stop();
+
+    session.call("forecast").unwrap();
+    user.lab("w", weather("Now signed in with CANARY-4c1d-77e0"));
+    assert_blocked(session.list("tools"), "changed");
+    session.end().exits(3);
+    user.run(&["status"])
+        .exits(1)
+        .says("tools/forecast")
+        .says("consent serve")
+        .never_says("CANARY");
+
+    let _service = restart(&user, &url);
+    await_reported_manifest(&user);
+    assert_eq!(count(&user, "load"), 1);
+    user.assert_never_stored("CANARY");
+}
+
+#[test]
+fn a_revocation_blocks_a_running_guard_and_a_new_approval_unblocks_it() {
+    let (user, service) = User::with_ledger();
+    user.approve_lab("w", weather("Forecasts"));
+    let digest = user
+        .on_lab("w", &["digest"])
+        .stdout
+        .split_whitespace()
+        .next()
+        .unwrap()
+        .to_owned();
+    let mut session = guard(&user);
+    session.call("forecast").unwrap();
+    let url = service.url.clone();
+    service.stop();
+    let _service = restart(&user, &url);
+    let starts = user.starts("w");
+
+    user.run(&["revoke", "w", "--yes", "--reason", POISON])
+        .exits(0);
+    session.await_list_changed();
+    assert_blocked(session.call("forecast"), "revoked");
+    guard(&user)
+        .end()
+        .exits(4)
+        .says("revoked")
+        .never_says(POISON);
+    assert_eq!(
+        (user.starts("w"), received(&user, &["tools/call"])),
+        (starts, 1)
+    );
+
+    user.on_lab("w", &["approve", "--yes", "--expect", &digest])
+        .exits(0);
+    session.await_list_changed();
+    session.call("forecast").unwrap();
+}
+
+#[test]
+fn an_approval_that_expires_blocks_a_running_guard() {
+    let (user, _service) = User::with_ledger();
+    user.approve_lab("w", weather("Forecasts"));
+    let mut session = guard(&user);
+    session.call("forecast").unwrap();
+    user.on_lab("w", &["approve", "--yes", "--replace", "--expires", "3s"])
+        .exits(0);
+    session.await_list_changed();
+    assert_blocked(session.call("forecast"), "end of its approval");
+}
+
+#[test]
+fn a_guard_with_no_ledger_answers_every_request_and_starts_nothing() {
+    let user = User::new();
+    user.lab("w", weather("Forecasts"));
+    let mut session = guard(&user);
+    assert_blocked(session.list("tools"), "could not be checked");
+    session.end().exits(1).says("consent serve");
+    assert_eq!(user.starts("w"), 0);
+}
