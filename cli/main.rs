@@ -8,12 +8,14 @@ mod exit;
 mod format;
 mod history;
 mod install;
+mod listen;
 mod monitoring;
 mod output;
 mod prompt;
 mod records;
 mod survey;
 mod target;
+mod team;
 
 use std::process::ExitCode;
 

@@ -7,7 +7,7 @@ use consent_core::text::visible;
 use crate::exit::{Failure, Result};
 
 /// The flag of every command that changes something.
-#[derive(Clone, Copy, clap::Args)]
+#[derive(Clone, Copy, Default, clap::Args)]
 pub struct Consent {
     /// Go ahead without asking
     #[arg(long, short)]

@@ -180,7 +180,9 @@ fn candidates<'a>(
             .approvals()
             .iter()
             .map(|approval| &*approval.latest.terms.identity);
-        standing.name() != label && identities.any(|approved| Some(approved) == identity)
+        standing.name() != label
+            && standing.stands_in_for(label)
+            && identities.any(|approved| Some(approved) == identity)
     });
     lock.standings().get(label).into_iter().chain(namesakes)
 }

@@ -5,23 +5,33 @@ mod capture;
 mod check;
 mod console;
 mod demo;
+mod deny;
 mod diff;
+mod erase;
 mod exec;
 mod export;
 mod guard;
+mod invite;
+mod join;
+mod key;
 mod lint;
 mod lock;
 mod log;
 mod manual;
 mod past;
+mod pending;
+mod policy;
 mod proof;
 mod revoke;
+mod role;
 mod scan;
 mod serve;
 mod show;
 mod status;
 mod token;
 mod verify;
+mod vote;
+mod whoami;
 mod wrap;
 
 use std::path::PathBuf;
@@ -68,6 +78,34 @@ pub enum Command {
     Show(show::Args),
     /// Print a link that signs you in to the web console, once
     Console(console::Args),
+    /// Show what waits for a reviewer, with its diff. Nothing is started
+    Pending(pending::Args),
+    /// Close a request without approving it
+    Deny(deny::Args),
+    /// Remove a stored subject for good, and end its approvals
+    Erase(erase::Args),
+    /// Print a string with which someone joins as a member
+    Invite(invite::Args),
+    /// Connect this machine to a team's ledger
+    Join(join::Args),
+    /// Show your name, roles, groups and keys
+    Whoami(whoami::Args),
+    /// Give and take roles
+    #[command(subcommand)]
+    Role(role::Command),
+    /// Change a principal's groups
+    #[command(subcommand)]
+    Group(role::GroupCommand),
+    /// Add, end and choose keys
+    #[command(subcommand)]
+    Key(key::Command),
+    /// End a principal's roles and keys for good. What they have approved stands
+    Remove(role::RemoveArgs),
+    /// Show and change the signed policy
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// Add your vote to a change that another admin proposed
+    Vote(vote::Args),
     /// Print a bearer token for the ledger's API
     Token(token::Args),
     /// Replay the whole ledger, trusting only its pinned identity
@@ -105,6 +143,18 @@ impl Command {
             Self::Log(args) => log::run(args),
             Self::Show(args) => show::run(&args),
             Self::Console(args) => console::run(&args),
+            Self::Pending(args) => pending::run(&args),
+            Self::Deny(args) => deny::run(args),
+            Self::Erase(args) => erase::run(args),
+            Self::Invite(args) => invite::run(args),
+            Self::Join(args) => join::run(args),
+            Self::Whoami(args) => whoami::run(&args),
+            Self::Role(command) => role::run(command),
+            Self::Group(command) => role::group(command),
+            Self::Key(command) => key::run(command),
+            Self::Remove(args) => role::remove(args),
+            Self::Policy(command) => policy::run(command),
+            Self::Vote(args) => vote::run(args),
             Self::Token(args) => token::run(&args),
             Self::Verify(args) => verify::run(&args),
             Self::Export(args) => export::run(&args),

@@ -1,14 +1,17 @@
 //! `consent serve`.
 
-use std::{env, net::TcpListener, path::PathBuf};
+use std::{num::NonZeroU64, path::PathBuf};
 
 use consent_core::{Principal, key::PublicKey, state::State};
 use consent_ledger::{Error, Home, Settings, keyfile};
-use consent_server::{Founder, Service, store::Folder};
+use consent_server::{Endpoint, Founder, Limits, Service, store::Folder};
 
+use super::join;
 use crate::{
     exit::{Exit, Failure, Result},
+    listen::ListenArgs,
     output::{note, out},
+    team::{self, ticket::Ticket},
 };
 
 #[derive(clap::Args)]
@@ -24,9 +27,27 @@ pub struct Args {
     install: bool,
     #[command(flatten)]
     consent: crate::prompt::Consent,
+
+    /// For a new ledger: its first admin's OpenSSH public key. No key that can approve is then
+    /// kept on this host
+    #[arg(long, value_name = "FILE.pub", value_parser = team::public_key)]
+    admin_key: Option<PublicKey>,
+    /// For a new ledger: that admin's name [default: admin]
+    #[arg(long, value_name = "NAME", requires = "admin_key")]
+    admin_name: Option<Principal>,
+    /// How many statements a member may send in a minute
+    #[arg(long, value_name = "COUNT", default_value = "300")]
+    member_writes: NonZeroU64,
+    /// How many MiB a member may store in a day
+    #[arg(long, value_name = "MIB", default_value = "128")]
+    member_quota: NonZeroU64,
     #[command(flatten)]
     monitoring: crate::monitoring::Args,
+    #[command(flatten)]
+    network: ListenArgs,
 }
+
+const MIB: NonZeroU64 = NonZeroU64::new(1 << 20).unwrap();
 
 pub fn run(args: Args) -> Result {
     if args.install {
@@ -34,24 +55,15 @@ pub fn run(args: Args) -> Result {
     }
     let monitoring = args.monitoring.start()?;
     let home = Home::from_env()?;
-    let unusable = |cause| {
-        Failure::incomplete(format!(
-            "cannot listen on {}: {cause}; choose another with --listen",
-            args.listen
-        ))
-    };
-    let listener = TcpListener::bind(&args.listen).map_err(unusable)?;
-    let address = listener.local_addr()?;
-    if !address.ip().is_loopback() {
-        return Err(Failure::usage(format!(
-            "{address} is not a loopback address, and tokens must not cross a network in the clear"
-        )));
-    }
+    let listening = args.network.bind(&args.listen)?;
     let folder = Folder::new(args.data.unwrap_or_else(|| home.data.join("ledger")));
-    let founder = if folder.has_log() {
-        None
-    } else {
-        Some(local_founder(&home)?)
+    let founder = match args.admin_key {
+        _ if folder.has_log() => None,
+        Some(key) => Some(Founder {
+            principal: args.admin_name.map_or_else(|| "admin".parse(), Ok)?,
+            key,
+        }),
+        None => Some(local_founder(&home)?),
     };
     let is_new = founder.is_some();
     let service = Service::open(folder.clone(), founder)?;
@@ -64,11 +76,49 @@ pub fn run(args: Args) -> Result {
         state.size()
     );
 
-    let url = format!("http://{address}");
-    point_user_at(&home, state, &url)?;
-    let origins = vec![url.clone(), format!("http://localhost:{}", address.port())];
-    service.run(listener, origins, monitoring, || out!("listening on {url}"))?;
+    match &args.admin_key {
+        Some(key) => tell_admin(state, key, &listening.public_url),
+        None => point_user_at(&home, state, &listening.public_url)?,
+    }
+    let endpoint = Endpoint {
+        listener: listening.listener,
+        tls: listening.tls,
+        origins: listening.origins,
+        limits: Limits {
+            writes: args.member_writes,
+            bytes: args.member_quota.saturating_mul(MIB),
+        },
+    };
+    service.run(endpoint, monitoring, || {
+        out!("listening on {}", listening.url)
+    })?;
     Ok(Exit::Success)
+}
+
+fn owner<'a>(state: &'a State, key: &PublicKey) -> Option<&'a Principal> {
+    let mut people = state.authority().people().iter();
+    people
+        .find(|(_, person)| person.keys.contains_key(key))
+        .map(|(name, _)| name)
+}
+
+/// Prints how the holder of `key` connects. The string holds no secret.
+fn tell_admin(state: &State, key: &PublicKey, url: &str) {
+    let Some(name) = owner(state, key) else {
+        return note!(
+            "warning: this ledger exists already, so --admin-key enrols nothing; an admin can run `consent key add`"
+        );
+    };
+    let ticket = Ticket {
+        url: url.into(),
+        ledger: state.authority().ledger(),
+        ca: None,
+        name: Some(name.clone()),
+        secret: None,
+    };
+    note!(
+        "on their own machine, {name} runs this, with --ca FILE if the CA is private:\n  consent join {ticket} --key PRIVATE_KEY_FILE"
+    );
 }
 
 fn local_founder(home: &Home) -> Result<Founder> {
@@ -78,10 +128,7 @@ fn local_founder(home: &Home) -> Result<Founder> {
     } else {
         keyfile::create(&path)
     };
-    let login = ["USER", "USERNAME"]
-        .into_iter()
-        .find_map(|name| env::var(name).ok()?.parse().ok());
-    let principal: Principal = login.map_or_else(|| "admin".parse(), Ok)?;
+    let principal = join::login().map_or_else(|| "admin".parse(), Ok)?;
     Ok(Founder {
         principal,
         key: PublicKey::of(&key.map_err(Failure::file(&path))?),
@@ -94,12 +141,7 @@ fn point_user_at(home: &Home, state: &State, url: &str) -> Result<()> {
         return Ok(());
     };
     let ledger = state.authority().ledger();
-    let Some((principal, _)) = state
-        .authority()
-        .people()
-        .iter()
-        .find(|(_, person)| person.keys.contains_key(&key))
-    else {
+    let Some(principal) = owner(state, &key) else {
         return Ok(());
     };
     let wanted = Settings {

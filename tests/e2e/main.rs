@@ -25,5 +25,6 @@ mod review;
 mod schemas;
 mod service;
 mod statements;
+mod team;
 mod vectors;
 mod wrapped;

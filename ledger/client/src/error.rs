@@ -11,7 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// This user has no ledger yet.
-    #[error("no ledger is set up in {}; start one with `consent serve`", .0.display())]
+    #[error("no ledger is set up in {}; start one with `consent serve`, or `consent join` your team's", .0.display())]
     NotSetUp(PathBuf),
     /// The settings cannot be used.
     #[error("{0}")]
@@ -42,6 +42,9 @@ pub enum Error {
         /// The ledger's reason.
         detail: String,
     },
+    /// The ledger took a statement, and then refused the key that would verify its receipt.
+    #[error("the ledger took the statement as entry {0}, and now refuses this machine's key")]
+    Unread(u64),
     /// The answer is not of the shape that the API describes.
     #[error("the ledger's answer cannot be read: {}", visible(.0))]
     Garbled(String),

@@ -2,9 +2,11 @@
 
 use std::{
     fs::{self, File, OpenOptions},
-    io::{self, Write as _},
+    io::{self, Read as _, Write as _},
     path::Path,
 };
+
+const MAX_TEXT: u64 = 4 << 20;
 
 /// Creates a folder and its parents.
 pub fn create_dir(path: &Path) -> io::Result<()> {
@@ -29,6 +31,18 @@ pub fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
     }
+}
+
+/// Reads a small text file as an editor or a shell on any platform may have saved it.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    let mut bytes = zeroize::Zeroizing::new(Vec::new());
+    File::open(path)?
+        .take(MAX_TEXT + 1)
+        .read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_TEXT {
+        return Err(io::Error::other("it is over the limit of 4 MiB"));
+    }
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 /// Replaces the file at `path` in one step, creating its folder if need be.

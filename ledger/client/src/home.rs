@@ -9,9 +9,10 @@ use consent_core::{Digest, Principal};
 use etcetera::BaseStrategy as _;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, files};
+use crate::{Error, Result, files, tls::Roots};
 
 const SETTINGS_FILE: &str = "settings.toml";
+const CA_FILE: &str = "ca.pem";
 const SYSTEM_FOLDER: &str = if cfg!(windows) {
     r"C:\ProgramData\consent"
 } else {
@@ -42,12 +43,13 @@ pub struct Settings {
     pub principal: Principal,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct SettingsFile {
     url: Option<String>,
     ledger: Option<Digest>,
     principal: Option<Principal>,
+    signing_key: Option<PathBuf>,
 }
 
 impl Home {
@@ -115,9 +117,52 @@ impl Home {
         }
     }
 
-    /// Writes the user's settings.
+    /// The id of the ledger that the system or the user has pinned.
+    pub fn pinned(&self) -> Result<Option<Digest>> {
+        let system = read(&self.system.join(SETTINGS_FILE))?;
+        Ok(system.ledger.or(read(&self.settings_path())?.ledger))
+    }
+
+    /// The OpenSSH key that signs this user's decisions, if it is not this machine's own.
+    pub fn signing_key(&self) -> Result<Option<PathBuf>> {
+        let path = read(&self.settings_path())?.signing_key;
+        Ok(path.map(|path| self.config.join(path)))
+    }
+
+    /// Where the user's private CA is kept.
+    pub fn ca_path(&self) -> PathBuf {
+        self.config.join(CA_FILE)
+    }
+
+    /// The platform's certificate authorities, with the system's and the user's private ones.
+    pub fn roots(&self) -> Result<Roots> {
+        let paths = [self.system.join(CA_FILE), self.ca_path()];
+        let mut present = paths.iter().filter(|path| path.exists());
+        present.try_fold(Roots::default(), |roots, path| {
+            let more = files::read_text(path).and_then(|pem| roots.with(&pem));
+            more.map_err(Error::file(path))
+        })
+    }
+
+    /// Writes the user's settings, keeping their signing key.
     pub fn save(&self, settings: &Settings) -> Result<()> {
-        let text = toml::to_string(settings).map_err(|error| Error::Settings(error.to_string()))?;
+        self.edit(|file| {
+            file.url = Some(settings.url.clone());
+            file.ledger = Some(settings.ledger);
+            file.principal = Some(settings.principal.clone());
+        })
+    }
+
+    /// Sets the key that signs this user's decisions.
+    pub fn save_signing_key(&self, path: &Path) -> Result<()> {
+        let path = std::path::absolute(path).map_err(Error::file(path))?;
+        self.edit(|file| file.signing_key = Some(path))
+    }
+
+    fn edit(&self, change: impl FnOnce(&mut SettingsFile)) -> Result<()> {
+        let mut file = read(&self.settings_path())?;
+        change(&mut file);
+        let text = toml::to_string(&file).map_err(|error| Error::Settings(error.to_string()))?;
         let path = self.settings_path();
         files::replace_durably(&path, text.as_bytes()).map_err(Error::file(path))
     }

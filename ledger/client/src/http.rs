@@ -2,9 +2,9 @@
 
 use std::{
     convert::Infallible,
-    net::IpAddr,
     sync::{Arc, Mutex, PoisonError},
-    time::Duration,
+    thread,
+    time::{Duration, Instant},
 };
 
 use consent_core::{
@@ -22,11 +22,16 @@ use ureq::{
     http::{Response, Uri},
 };
 
-use crate::{Error, Result, Settings, now};
+use crate::{
+    Error, Result, Settings, Signer, now,
+    tls::{self, Roots},
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long one request waits in all when the ledger says `Retry-After`.
+const PATIENCE: Duration = Duration::from_secs(5);
 const TOKEN_LIFETIME: u64 = 900;
 const MAX_ANSWER: u64 = 2 * subject::MAX_BYTES as u64;
 
@@ -40,26 +45,14 @@ pub(crate) struct Http {
     key: SigningKey,
     /// An `Authorization` header, and when it was made.
     bearer: Mutex<Option<(Arc<str>, Time)>>,
+    /// Until when the ledger has asked for no more writes, and why.
+    throttled: Mutex<Option<(Instant, String)>>,
 }
 
 impl Http {
-    pub(crate) fn new(settings: &Settings, key: SigningKey) -> Result<Self> {
-        let url = settings.url.trim().trim_end_matches('/').to_owned();
-        let unusable = |why| Error::Settings(format!("the ledger's URL {why}"));
-        let uri = url.parse::<Uri>().unwrap_or_default();
-        let (Some(scheme @ ("http" | "https")), Some(authority)) =
-            (uri.scheme_str(), uri.authority())
-        else {
-            return Err(unusable("must start with http:// or https:// and a host"));
-        };
-        let host = authority.host().trim_matches(['[', ']']);
-        let local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-        if authority.as_str().contains('@') {
-            return Err(unusable("must not hold a user or a password"));
-        } else if scheme == "http" && !local {
-            return Err(unusable("must use https, as it is not on this machine"));
-        }
-        let mut config = Agent::config_builder()
+    pub(crate) fn new(settings: &Settings, key: SigningKey, roots: &Roots) -> Result<Self> {
+        let (url, uri) = ledger_url(&settings.url)?;
+        let config = Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
             .timeout_connect(Some(CONNECT_TIMEOUT))
@@ -67,28 +60,38 @@ impl Http {
             .timeout_send_body(Some(TRANSFER_TIMEOUT))
             .timeout_recv_body(Some(TRANSFER_TIMEOUT))
             .user_agent(concat!("consent/", env!("CARGO_PKG_VERSION")));
-        if local {
-            config = config.proxy(None);
-        }
+
         Ok(Self {
-            agent: config.build().new_agent(),
-            origin: format!("{scheme}://{authority}").to_ascii_lowercase(),
+            agent: tls::agent(config, &uri, roots)?,
+            origin: origin(&url),
             url,
-            local,
+            local: tls::is_loopback(&uri),
             ledger: settings.ledger,
             principal: settings.principal.clone(),
             key,
             bearer: Mutex::default(),
+            throttled: Mutex::default(),
         })
     }
 
-    pub(crate) fn token(&self, lifetime: u64) -> String {
-        let exp = now().plus(lifetime).since(Time::default());
-        let claims = Claims {
+    fn claims(&self, lifetime: u64) -> Claims {
+        Claims {
             aud: self.origin.clone(),
-            exp,
+            exp: now().plus(lifetime).since(Time::default()),
             sub: self.principal.clone(),
-        };
+        }
+    }
+
+    pub(crate) fn read_with(&self, signer: &Signer) -> Result<()> {
+        let claims = self.claims(TOKEN_LIFETIME);
+        let token = claims.sign(signer.key(), |input| signer.sign_bytes(input))?;
+        let bearer = (format!("Bearer {token}").into(), now());
+        *self.bearer.lock().unwrap_or_else(PoisonError::into_inner) = Some(bearer);
+        Ok(())
+    }
+
+    pub(crate) fn token(&self, lifetime: u64) -> String {
+        let claims = self.claims(lifetime);
         let sign = |input: &[u8]| Ok::<_, Infallible>(Signature::new(&self.key, input));
         let Ok(token) = claims.sign(PublicKey::of(&self.key), sign);
         token
@@ -124,7 +127,35 @@ impl Http {
         })
     }
 
+    /// A POST that keeps to the ledger's `Retry-After`: by waiting if that is short, and otherwise
+    /// by failing, without asking again, until it has passed.
     pub(crate) fn post(&self, path: &str, json: &[u8]) -> Result<Vec<u8>> {
+        let deadline = Instant::now() + PATIENCE;
+        let throttled = || {
+            self.throttled
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .clone()
+        };
+        loop {
+            match throttled() {
+                Some((until, detail)) if until > deadline => {
+                    return Err(Error::Rejected {
+                        status: 429,
+                        detail,
+                    });
+                }
+                Some((until, _)) => thread::sleep(until.saturating_duration_since(Instant::now())),
+                None => {}
+            }
+            match self.post_once(path, json) {
+                Err(Error::Rejected { status: 429, .. }) => {}
+                other => return other,
+            }
+        }
+    }
+
+    fn post_once(&self, path: &str, json: &[u8]) -> Result<Vec<u8>> {
         self.exchange(|| {
             let request = self
                 .agent
@@ -155,6 +186,16 @@ impl Http {
                 let detail = detail.unwrap_or_else(|_| {
                     format!("no reason given; is {} a consent ledger?", self.url)
                 });
+                if status == 429 {
+                    let seconds = response.headers().get("retry-after");
+                    let seconds = seconds.and_then(|value| value.to_str().ok()?.parse().ok());
+                    let wait = Duration::from_secs(seconds.unwrap_or(1).clamp(1, 24 * 3600));
+                    *self
+                        .throttled
+                        .lock()
+                        .unwrap_or_else(PoisonError::into_inner) =
+                        Some((Instant::now() + wait, detail.clone()));
+                }
                 Err(Error::Rejected { status, detail })
             }
         }
@@ -180,6 +221,30 @@ impl Http {
             cause,
         }
     }
+}
+
+/// Checks that `text` can be a ledger's URL, and returns it tidied and parsed.
+pub fn ledger_url(text: &str) -> Result<(String, Uri)> {
+    let url = text.trim().trim_end_matches('/').to_owned();
+    let uri = url.parse::<Uri>().unwrap_or_default();
+    let fault = match (uri.scheme_str(), uri.authority()) {
+        (_, Some(host)) if host.as_str().contains('@') => "must not hold a user or a password",
+        (Some("http"), Some(_)) if !tls::is_loopback(&uri) => {
+            "must use https, as it is not on this machine"
+        }
+        (Some("http" | "https"), Some(_)) => return Ok((url, uri)),
+        _ => "must start with http:// or https:// and a host",
+    };
+    Err(Error::Settings(format!("the ledger's URL {fault}")))
+}
+
+/// The origin of `url` as a token's audience spells it: lower-case, and with no default port.
+pub fn origin(url: &str) -> String {
+    let url = url.to_ascii_lowercase();
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    let host = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    let default_port = if scheme == "https" { ":443" } else { ":80" };
+    format!("{scheme}://{}", host.trim_end_matches(default_port))
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T> {

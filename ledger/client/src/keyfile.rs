@@ -1,4 +1,4 @@
-//! Private keys on disk, in OpenSSH's format.
+//! Keys on disk, in OpenSSH's formats.
 
 use std::{io, path::Path};
 
@@ -12,33 +12,101 @@ use zeroize::Zeroizing;
 
 use crate::{files, random};
 
+/// Makes a key in memory.
+pub fn generate() -> SigningKey {
+    SigningKey::from_bytes(&Zeroizing::new(random()))
+}
+
 /// Makes a key and stores it at `path`.
 pub fn create(path: &Path) -> io::Result<SigningKey> {
-    let seed = Zeroizing::new(random());
-    let key = SigningKey::from_bytes(&seed);
+    let key = generate();
+    save(path, &key).map(|()| key)
+}
+
+/// Stores `key` at `path`, with no passphrase.
+pub fn save(path: &Path, key: &SigningKey) -> io::Result<()> {
     let pair = Ed25519Keypair {
-        public: Ed25519PublicKey(PublicKey::of(&key).0),
-        private: Ed25519PrivateKey::from_bytes(&seed),
+        public: Ed25519PublicKey(PublicKey::of(key).0),
+        private: Ed25519PrivateKey::from_bytes(key.as_bytes()),
     };
-    let text = PrivateKey::from(pair)
-        .to_openssh(LineEnding::LF)
-        .map_err(invalid)?;
-    files::replace_durably(path, text.as_bytes())?;
-    Ok(key)
+    let text = PrivateKey::from(pair).to_openssh(LineEnding::LF);
+    files::replace_durably(path, text.map_err(invalid)?.as_bytes())
 }
 
 /// Reads a key that has no passphrase.
 pub fn load(path: &Path) -> io::Result<SigningKey> {
-    let text = Zeroizing::new(std::fs::read(path)?);
-    let key = PrivateKey::from_openssh(&*text).map_err(invalid)?;
-    let pair = key.key_data().ed25519();
-    let pair = pair.ok_or_else(|| invalid("it has a passphrase, or is of another type"))?;
+    unlock(path, || Err(invalid("it has a passphrase")))
+}
+
+/// Reads a key, calling `passphrase` if it has one.
+pub(crate) fn unlock(
+    path: &Path,
+    passphrase: impl FnOnce() -> io::Result<Zeroizing<Vec<u8>>>,
+) -> io::Result<SigningKey> {
+    let mut key = private(&Zeroizing::new(files::read_text(path)?))?;
+    if key.is_encrypted() {
+        let opened = key.decrypt(&*passphrase()?);
+        key = opened.map_err(|_| io::Error::other("the passphrase is wrong; try again"))?;
+    }
+    let pair = key.key_data().ed25519().ok_or_else(other_type)?;
     Ok(SigningKey::from_bytes(pair.private.as_ref()))
+}
+
+/// Whether the file at `path` holds a private key that any program of its owner's can use.
+pub fn is_unprotected(path: &Path) -> bool {
+    load(path).is_ok() || load(&path.with_extension("")).is_ok()
+}
+
+/// The public key of a `.pub` file or of a private one, which needs no passphrase for that.
+pub fn public(path: &Path) -> io::Result<PublicKey> {
+    parse_public(&Zeroizing::new(files::read_text(path)?))
+}
+
+/// [`public`], for such a file's text.
+pub fn parse_public(text: &str) -> io::Result<PublicKey> {
+    let key = if text.contains("PRIVATE KEY-----") {
+        let key = private(text)?;
+        PublicKey(
+            key.public_key()
+                .key_data()
+                .ed25519()
+                .ok_or_else(other_type)?
+                .0,
+        )
+    } else {
+        let mut lines = text.lines().map(str::trim);
+        let mut lines = lines
+            .by_ref()
+            .filter(|line| !line.is_empty() && !line.starts_with('#'));
+        let words: Vec<_> = lines
+            .next()
+            .unwrap_or_default()
+            .split_whitespace()
+            .take(2)
+            .collect();
+        match words.first() {
+            _ if lines.next().is_some() => return Err(invalid("it must be one line, of one key")),
+            Some(&"ssh-ed25519") => words.join(" ").parse().map_err(invalid)?,
+            _ => return Err(other_type()),
+        }
+    };
+    if key.is_weak() {
+        return Err(io::Error::other(consent_core::Violation::WeakKey(key)));
+    }
+    Ok(key)
+}
+
+fn private(text: &str) -> io::Result<PrivateKey> {
+    PrivateKey::from_openssh(text.trim()).map_err(invalid)
+}
+
+fn other_type() -> io::Error {
+    invalid("make one with `ssh-keygen -t ed25519`")
 }
 
 fn invalid(cause: impl std::fmt::Display) -> io::Error {
     io::Error::new(
         io::ErrorKind::InvalidData,
-        format!("not a usable OpenSSH Ed25519 private key: {cause}"),
+        format!("not a usable OpenSSH Ed25519 key: {cause}"),
     )
 }

@@ -1,6 +1,11 @@
 //! A connection to the pinned ledger: keeping trust in it up to date, and writing to it.
 
-use std::{env, fmt, sync::Arc, thread, time::Duration};
+use std::{
+    env, fmt,
+    sync::{Arc, Mutex},
+    thread,
+    time::Duration,
+};
 
 use consent_core::{
     Digest, Time,
@@ -14,11 +19,12 @@ use consent_core::{
 };
 
 use crate::{
-    Error, Home, Result, Settings,
+    Error, Home, Result, Settings, Signer,
     http::{Http, decode},
     keyfile,
     lookup::Answers,
     subjects::Subjects,
+    tls::Roots,
     trust::TrustStore,
 };
 
@@ -33,6 +39,7 @@ pub(crate) struct Inner {
     home: Home,
     settings: Settings,
     key: SigningKey,
+    pub(crate) signer: Mutex<Option<Arc<Signer>>>,
     pub(crate) caller: Caller,
     pub(crate) http: Http,
     pub(crate) trust: TrustStore,
@@ -73,12 +80,29 @@ impl Ledger {
     /// The ledger of `settings`, with the key and the state that are kept in `home`.
     pub fn open(home: Home, settings: Settings) -> Result<Self> {
         let key = keyfile::load(&home.key_path()).map_err(Error::file(home.key_path()))?;
+        let is_plain = settings.url.starts_with("http:");
+        let roots = if is_plain {
+            Roots::default()
+        } else {
+            home.roots()?
+        };
+        Self::with_key(home, settings, key, &roots)
+    }
+
+    /// [`Ledger::open`], with a key and roots that are not kept in `home`.
+    pub fn with_key(
+        home: Home,
+        settings: Settings,
+        key: SigningKey,
+        roots: &Roots,
+    ) -> Result<Self> {
         Ok(Self(Arc::new(Inner {
             caller: Caller {
                 principal: settings.principal.clone(),
                 key: PublicKey::of(&key),
             },
-            http: Http::new(&settings, key.clone())?,
+            http: Http::new(&settings, key.clone(), roots)?,
+            signer: Mutex::default(),
             trust: TrustStore::new(&home, settings.ledger),
             subjects: Subjects::new(&home),
             answers: Answers::new(&home),
@@ -169,17 +193,22 @@ impl Ledger {
         Ok(Held::check_agreement(smaller, larger, &proof)?)
     }
 
-    /// Signs `body` as this principal, now.
+    /// Signs `body` as this principal, now, with this machine's key.
     pub fn sign(&self, body: Body) -> Signed {
+        self.statement(body).sign(&self.0.key)
+    }
+
+    /// `body` as this principal's statement, now.
+    pub fn statement(&self, body: Body) -> Statement {
         let Settings {
             ledger, principal, ..
         } = self.settings();
-        Statement::new(*ledger, principal.clone(), body, now(), random()).sign(&self.0.key)
+        Statement::new(*ledger, principal.clone(), body, now(), random())
     }
 
     /// Signs `body` and appends it, with the `subject` that it names.
     pub fn submit(&self, body: Body, subject: Option<&Subject>) -> Result<Receipt> {
-        self.send(self.sign(body), subject)
+        self.send(self.sign_fittingly(body)?, subject)
     }
 
     /// Appends a signed statement. From then on this user refuses any ledger that lacks it.
@@ -187,8 +216,11 @@ impl Ledger {
         let digest = Digest::of(json::record(&signed));
         let mut body = Vec::new();
         json::plain(&Submission::new(signed, subject), &mut body);
-        let receipt = decode(&self.0.http.post("/v1/statements", &body)?)?;
-        let held = self.sync()?;
+        let receipt: Receipt = decode(&self.0.http.post("/v1/statements", &body)?)?;
+        let held = self.sync().map_err(|error| match error {
+            Error::Rejected { status: 401, .. } => Error::Unread(receipt.entry.index),
+            other => other,
+        })?;
         self.check_agreement(&held.check_receipt(&receipt, digest)?, held.head())?;
         Ok(receipt)
     }

@@ -25,6 +25,7 @@
 
 pub mod files;
 pub mod keyfile;
+pub mod tls;
 
 mod error;
 mod home;
@@ -32,7 +33,9 @@ mod http;
 mod ledger;
 mod lookup;
 mod query;
+mod signer;
 mod subjects;
+mod team;
 mod trust;
 
 pub use consent_core::{
@@ -48,5 +51,7 @@ pub use consent_core::{
 pub use self::{
     error::{Error, Result},
     home::{Home, Settings},
+    http::{ledger_url, origin},
     ledger::{Ledger, now, random},
+    signer::Signer,
 };

@@ -84,6 +84,9 @@ impl Ledger {
         let mut fits = servers.iter().any(|server| server.name == *label);
         for server in servers.iter().filter(|server| server.name != *label) {
             let other = judged(&server.name)?;
+            if !other.0.stands_in_for(label) {
+                continue;
+            }
             match reason(&other.1) {
                 None => return Ok(other),
                 Some(_) if !fits => (best, fits) = (other, true),

@@ -142,6 +142,9 @@ pub struct ServerSummary {
     pub approved: Vec<Digest>,
     /// The ids of its open requests.
     pub requests: Vec<Uuid>,
+    /// The index of the latest vote of each approval that lacks its quorum.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub short_of_quorum: Vec<u64>,
     /// When its first approval to end does so.
     pub expires: Option<Time>,
 }

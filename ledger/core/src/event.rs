@@ -119,7 +119,14 @@ impl<'a> Event<'a> {
 /// A change of authority, in words.
 pub fn describe(change: &Change) -> String {
     match change {
-        Change::AddKey { key, principal, .. } => format!("add {principal}'s key {key}"),
+        Change::AddKey {
+            device,
+            key,
+            principal,
+        } => {
+            let purpose = if *device { "reading" } else { "decisions" };
+            format!("add {principal}'s key {key}, for {purpose}")
+        }
         Change::EndKey {
             key,
             principal,
@@ -131,6 +138,9 @@ pub fn describe(change: &Change) -> String {
             stolen_from: Some(index),
         } => {
             format!("revoke {principal}'s key {key} as stolen from entry {index}")
+        }
+        Change::LimitKey { key, principal } => {
+            format!("let {principal}'s key {key} decide nothing")
         }
         Change::Grant { principal, role } => format!("grant {principal} the {role} role"),
         Change::Withdraw { principal, role } => format!("take the {role} role from {principal}"),

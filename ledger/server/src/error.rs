@@ -20,7 +20,7 @@ pub enum StoreError {
     Damaged(#[from] Finding),
     #[error("{} is not a head that this ledger signed; restore the folder from a backup", .0.display())]
     Head(PathBuf),
-    #[error("{} is not the key of this ledger", .0.display())]
+    #[error("neither {} nor any file of the `keys` folder beside it is this ledger's present key; restore that from a backup", .0.display())]
     Key(PathBuf),
     #[error("the ledger cannot be founded: {0}")]
     Founding(#[from] Violation),

@@ -11,6 +11,9 @@ mod sequencer;
 mod service;
 
 pub use self::{
-    alerts::Webhook, error::StoreError, http::Monitoring, http::openapi, service::Service,
+    alerts::Webhook,
+    error::StoreError,
+    http::{Endpoint, Limits, Monitoring, openapi},
+    service::Service,
     store::Founder,
 };

@@ -11,17 +11,16 @@ use std::{
 
 use consent_core::{
     Violation,
-    key::SigningKey,
     log::{self, Checkpoint, Entry, Head},
-    state::{Recent, State},
-    statement::{Authentic, Body},
+    state::{Authority, Recent, State},
+    statement::{Authentic, Body, Change},
 };
 use consent_ledger::now;
 use tokio::sync::oneshot;
 
 use crate::{
     node::{Node, Parts, Snapshot},
-    store::{AppendError, Writer},
+    store::{AppendError, Keyring, Writer},
 };
 
 /// How often an idle ledger signs a fresh head.
@@ -77,23 +76,40 @@ impl Queue {
 /// Signs heads and checkpoints.
 pub(crate) struct Notary {
     origin: String,
-    key: SigningKey,
+    pub(crate) keys: Keyring,
 }
 
 impl Notary {
-    pub(crate) fn new(state: &State, key: SigningKey) -> Self {
+    pub(crate) fn new(state: &State, keys: Keyring) -> Self {
         Self {
             origin: log::origin(state.authority().ledger()),
-            key,
+            keys,
         }
     }
 
-    pub(crate) fn head(&self, tree: Checkpoint) -> Head {
-        Head::sign(tree, now(), &self.origin, &self.key)
+    pub(crate) fn head(&self, tree: Checkpoint, authority: &Authority) -> Head {
+        let key = self.keys.signing(&authority.verifier(tree.size).key);
+        Head::sign(tree, now(), &self.origin, &key)
     }
 
-    pub(crate) fn checkpoint(&self, tree: Checkpoint) -> String {
-        tree.sign(&self.origin, &self.key)
+    pub(crate) fn checkpoint(&self, tree: Checkpoint, authority: &Authority) -> String {
+        tree.sign(
+            &self.origin,
+            &self.keys.signing(&authority.verifier(tree.size).key),
+        )
+    }
+
+    /// Refuses a rotation to a key that it could not sign with, which would silence the ledger.
+    fn require_keys(&self, body: &Body) -> Result<(), Rejection> {
+        let lacks = |change: &Change| matches!(change, Change::LedgerKey(key) if self.keys.get(key).is_none());
+        match body {
+            Body::Authority(amendment) if amendment.changes.iter().any(lacks) => {
+                Err(Rejection::Rule(Violation::Impossible(
+                    "the service does not hold that key; let `consent key rotate-ledger` make one",
+                )))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -162,6 +178,7 @@ impl Sequencer {
         {
             return Err(Rejection::Erased);
         }
+        self.notary.require_keys(&statement.body)?;
         match self.state.apply(&statement, now(), &mut self.recent) {
             Ok(entry) => {
                 accepted.push((entry, statement));
@@ -246,7 +263,11 @@ impl Sequencer {
     }
 
     fn publish(&self, tree: Checkpoint, parts: Arc<Parts>) {
-        let snapshot = Snapshot::new(self.notary.head(tree), self.state.clone(), parts);
+        let snapshot = Snapshot::new(
+            self.notary.head(tree, self.state.authority()),
+            self.state.clone(),
+            parts,
+        );
         self.node.snapshot.store(Arc::new(snapshot));
     }
 }

@@ -3,7 +3,6 @@
 use std::{
     fs::File,
     io,
-    net::TcpListener,
     sync::{
         Arc, OnceLock, RwLock,
         mpsc::{self, Receiver, RecvTimeoutError},
@@ -38,7 +37,7 @@ impl Service {
     /// Opens the ledger in `folder`. If there is none, `founder` becomes a new one's first admin.
     pub fn open(folder: Folder, founder: Option<Founder>) -> Result<Self, StoreError> {
         let Recovered {
-            key,
+            keys,
             state,
             recent,
             tree,
@@ -47,9 +46,9 @@ impl Service {
             subjects,
             lock,
         } = store::open(&folder, founder)?;
-        let notary = Arc::new(Notary::new(&state, key));
+        let notary = Arc::new(Notary::new(&state, keys));
         let snapshot = Snapshot::new(
-            notary.head(tree.checkpoint()),
+            notary.head(tree.checkpoint(), state.authority()),
             state.clone(),
             Arc::default(),
         );
@@ -83,12 +82,11 @@ impl Service {
         &self.sequencer.state
     }
 
-    /// Serves until the process is told to stop. `origins` are the audiences of valid tokens, and
-    /// `ready` is called once requests and signals are both being handled.
+    /// Serves until the process is told to stop. `ready` is called once requests and signals are
+    /// both being handled.
     pub fn run(
         self,
-        listener: TcpListener,
-        origins: Vec<String>,
+        endpoint: http::Endpoint,
         monitoring: http::Monitoring,
         ready: impl FnOnce(),
     ) -> io::Result<()> {
@@ -113,11 +111,12 @@ impl Service {
                 http::App {
                     node: node.clone(),
                     notary,
-                    origins,
+                    origins: endpoint.origins.clone(),
+                    meter: http::Meter::new(endpoint.limits),
                     monitor,
                     console: Default::default(),
                 },
-                listener,
+                endpoint,
                 ready,
             );
             node.queue.stop();

@@ -7,6 +7,7 @@ pub mod outside;
 mod run;
 mod service;
 pub mod session;
+mod team;
 
 use std::{
     env, fs,
@@ -21,6 +22,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub use self::{run::Run, service::Service};
+
+#[allow(unused_imports, reason = "the benchmarks may not need it")]
+pub use self::team::Ca;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_consent");
 

@@ -49,6 +49,13 @@ impl Service {
         self.child.id()
     }
 
+    /// What it has said so far.
+    pub fn stderr(&self) -> String {
+        let mut bytes = vec![0; self.stderr.metadata().unwrap().len() as usize];
+        consent_ledger::files::read_at(&self.stderr, &mut bytes, 0).unwrap();
+        String::from_utf8_lossy(&bytes).into()
+    }
+
     /// Asks it to stop, as a service manager would.
     pub fn stop(self) -> Run {
         assert!(

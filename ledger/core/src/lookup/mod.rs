@@ -4,12 +4,14 @@
 
 mod answer;
 mod exhibit;
+mod profile;
 mod standing;
 mod trust;
 
 pub use self::{
     answer::{Anchor, Answer, MemberProof, Proven, Receipt, ServerProof, Since, View},
     exhibit::{Exhibit, Shown},
+    profile::{Profile, ProfileAnswer},
     standing::{Caller, Purpose, Standing},
     trust::{Held, Trust, Untrusted},
 };

@@ -88,7 +88,7 @@ fn check_leaf(
     )
 }
 
-fn check_member<'a>(
+pub(super) fn check_member<'a>(
     held: &Held,
     map: Digest,
     part: &'a MemberProof,
@@ -168,6 +168,14 @@ impl Standing {
     /// The policy in force.
     pub fn policy(&self) -> &Policy {
         self.held.authority().policy()
+    }
+
+    /// Whether its approvals may serve a server that a config calls `label`. They may not if that
+    /// would evade a higher quorum which the policy sets for `label`.
+    pub fn stands_in_for(&self, label: &ServerName) -> bool {
+        let policy = self.policy();
+        let is_named = policy.overrides.iter().any(|own| own.server == *label);
+        !is_named || policy.quorum_for(self.name()) >= policy.quorum_for(label)
     }
 
     /// The server's votes, open requests and lately refused subjects.

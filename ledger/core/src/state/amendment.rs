@@ -122,11 +122,7 @@ impl Authority {
                 principal,
             } => {
                 self.require_fresh(key)?;
-                let enrolment = Enrolment {
-                    device: *device,
-                    tenure,
-                    stolen_from: None,
-                };
+                let enrolment = Enrolment::new(*device, tenure);
                 self.person(principal)?.keys.insert(*key, enrolment);
             }
             Change::EndKey {
@@ -141,14 +137,22 @@ impl Authority {
                 // A removed principal's key can still turn out to have been stolen.
                 let keys = &mut self.people.entry(principal.clone()).or_default().keys;
                 // A key that came with a join is not listed until it ends.
-                let joined = Enrolment {
-                    device: true,
-                    tenure,
-                    stolen_from: None,
-                };
-                let enrolment = keys.entry(*key).or_insert(joined);
+                let enrolment = keys.entry(*key).or_insert(Enrolment::new(true, tenure));
+                let before = enrolment.clone();
                 enrolment.tenure.until.get_or_insert(index);
                 enrolment.stolen_from = enrolment.stolen_from.into_iter().chain(*stolen_from).min();
+                require(*enrolment != before, || {
+                    Violation::Impossible("the key has ended already")
+                })?;
+            }
+            Change::LimitKey { key, principal } => {
+                let enrolment = self.person(principal)?.keys.get_mut(key);
+                let deciding = enrolment.filter(|key| key.decides(NOW));
+                deciding
+                    .ok_or(Violation::Impossible(
+                        "that principal does not decide with the key",
+                    ))?
+                    .limited = Some(index);
             }
             Change::Grant { principal, role } => {
                 let person = self.person(principal)?;
@@ -183,6 +187,15 @@ impl Authority {
             Change::CancelInvite(key) => _ = self.cancelled_invites.entry(*key).or_insert(index),
             Change::Policy(policy) => {
                 check_policy(policy, self.policy_version() + 1)?;
+                // Or an old copy of the policy's file would bring ended approvals back.
+                require(
+                    policy.oldest_version >= self.policy().oldest_version,
+                    || {
+                        Violation::Impossible(
+                            "oldest_version cannot go back; start from `consent policy show`",
+                        )
+                    },
+                )?;
                 self.policies.later.push((index, policy.clone()));
             }
             Change::LedgerKey(key) => {

@@ -6,7 +6,7 @@ use super::Authority;
 use crate::{
     Digest, Principal, Time,
     key::PublicKey,
-    statement::{Approve, Authentic, Scope},
+    statement::{Approve, Authentic, Role, Scope},
 };
 
 /// One reviewer's `approve` statement, and where it is in the log.
@@ -49,7 +49,7 @@ impl Vote {
 /// The votes for one digest and scope.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Approval {
-    /// The latest of the votes.
+    /// The latest of the votes that count, or the first if none does.
     pub latest: Arc<Vote>,
     /// The reviewers whose votes count.
     pub reviewers: BTreeSet<Principal>,
@@ -76,8 +76,9 @@ impl Approval {
 
 /// Adds up `votes`, which are oldest first, into approvals, newest first.
 ///
-/// An approval needs the quorum that was in force at the vote that completed it. So raising the
-/// quorum ends no approval, and lowering it completes none.
+/// An approval needs the quorum that was in force at the vote that completed it, of those who were
+/// reviewers then. So raising the quorum or removing a reviewer ends no approval, and lowering
+/// the quorum completes none.
 pub fn tally(votes: &[Arc<Vote>], authority: &Authority) -> Vec<Approval> {
     let mut approvals: Vec<Approval> = Vec::new();
     for vote in votes {
@@ -99,12 +100,14 @@ pub fn tally(votes: &[Arc<Vote>], authority: &Authority) -> Vec<Approval> {
         if vote.still_counts(authority) {
             if !approval.is_quorate() {
                 approval.quorum = quorum;
+                let reviewers = &mut approval.reviewers;
+                reviewers.retain(|name| authority.holds(name, Role::Reviewer, vote.index));
             }
             approval.reviewers.insert(vote.principal.clone());
+            approval.latest = vote.clone();
         }
-        approval.latest = vote.clone();
         approvals.push(approval);
     }
-    approvals.reverse();
+    approvals.sort_by_key(|approval| std::cmp::Reverse(approval.latest.index));
     approvals
 }

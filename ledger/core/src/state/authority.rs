@@ -86,6 +86,25 @@ pub struct Enrolment {
     /// The index from which what it signed no longer counts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stolen_from: Option<u64>,
+    /// The index of the entry after which it can decide nothing, though it still reads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limited: Option<u64>,
+}
+
+impl Enrolment {
+    pub(crate) fn new(device: bool, tenure: Tenure) -> Self {
+        Self {
+            device,
+            tenure,
+            stolen_from: None,
+            limited: None,
+        }
+    }
+
+    /// Whether it could sign a decision as the entry at `index`.
+    pub fn decides(&self, index: u64) -> bool {
+        !self.device && self.tenure.covers(index) && self.limited.is_none_or(|at| index <= at)
+    }
 }
 
 /// The entries after `from`, up to and including `until`.
@@ -207,13 +226,21 @@ impl Authority {
             .map(|(role, _)| *role)
     }
 
+    /// Whether `principal` held `role` at `index`.
+    pub fn holds(&self, principal: &Principal, role: Role, index: u64) -> bool {
+        self.people
+            .get(principal)
+            .is_some_and(|person| person.holds(role, index))
+    }
+
     /// The groups of `principal`, who may have joined as `member`.
     pub fn groups(&self, principal: &Principal, member: Option<&Member>) -> BTreeSet<String> {
         let set = self
             .people
             .get(principal)
             .and_then(|person| person.groups.as_ref());
-        set.or(member.map(|member| &member.groups))
+        let invited = member.filter(|member| member.is_sponsored(self));
+        set.or(invited.map(|member| &member.groups))
             .cloned()
             .unwrap_or_default()
     }
@@ -251,20 +278,18 @@ impl Authority {
     }
 
     /// Checks that `key` could decide for `principal` as `role`, at `index`.
-    pub(super) fn require_role(
+    pub fn require_role(
         &self,
         principal: &Principal,
         key: &PublicKey,
         role: Role,
         index: u64,
     ) -> Result<(), Violation> {
-        let holds = self
-            .people
-            .get(principal)
-            .is_some_and(|person| person.holds(role, index));
-        require(holds, || Violation::MissingRole(principal.clone(), role))?;
+        require(self.holds(principal, role, index), || {
+            Violation::MissingRole(principal.clone(), role)
+        })?;
         let enrolment = self.enrolment(principal, key);
-        let decides = enrolment.is_some_and(|key| !key.device && key.tenure.covers(index));
+        let decides = enrolment.is_some_and(|key| key.decides(index));
         require(decides, || Violation::DeviceKey(principal.clone()))
     }
 
@@ -297,7 +322,10 @@ impl Authority {
                 self.check_terms(approve, statement.time, index, time)
             }
             Body::Deny(_) => role(Role::Reviewer),
-            Body::Revoke(_) => role(Role::Admin).or(role(Role::Reviewer)),
+            Body::Revoke(_) if self.holds(&statement.principal, Role::Admin, index) => {
+                role(Role::Admin)
+            }
+            Body::Revoke(_) => role(Role::Reviewer),
             Body::Join(_)
             | Body::Request(_)
             | Body::Drift(_)

@@ -10,7 +10,7 @@ use super::{Authority, Violation, violation::require};
 use crate::{
     Principal, Time,
     key::PublicKey,
-    statement::{Authentic, Body, Invite},
+    statement::{Authentic, Body, Invite, Role},
 };
 
 /// A principal who joined by an invite.
@@ -41,16 +41,11 @@ pub struct Sponsor {
     pub principal: Principal,
 }
 
-impl Sponsor {
-    fn still_counts(&self, authority: &Authority) -> bool {
-        authority.still_counts(&self.principal, &self.key, self.index)
-    }
-}
-
 impl Member {
     /// Whether the invite still counts, as it does unless a stolen key signed it.
     pub fn is_sponsored(&self, authority: &Authority) -> bool {
-        self.sponsor.still_counts(authority)
+        let sponsor = &self.sponsor;
+        authority.still_counts(&sponsor.principal, &sponsor.key, sponsor.index)
     }
 }
 
@@ -79,7 +74,8 @@ impl Invitation {
         }
     }
 
-    /// The member that the join `statement`, at `index` and `time`, makes.
+    /// The member that the join `statement`, at `index` and `time`, makes. A theft that is declared
+    /// later does not make the join unlawful: see [`Member::is_sponsored`].
     pub(crate) fn admit(
         &mut self,
         statement: &Authentic,
@@ -99,7 +95,9 @@ impl Invitation {
             .cancelled_invites
             .get(&terms.key)
             .is_some_and(|at| *at < index);
-        let in_force = time < terms.expires && !cancelled && self.sponsor.still_counts(authority);
+        // Whoever made an invite knows its secret, so it ends with their role.
+        let is_backed = authority.holds(&self.sponsor.principal, Role::Admin, index);
+        let in_force = time < terms.expires && !cancelled && is_backed;
         require(in_force, || Violation::InviteEnded)?;
         require(self.used < terms.uses, || Violation::InviteSpent)?;
         if let Some(only) = terms.name.as_ref().filter(|only| *only != name) {

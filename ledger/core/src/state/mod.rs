@@ -1,7 +1,8 @@
 //! The state that the log folds to, and the rules by which it does.
 //!
 //! The state root is `SHA-256(4, digest of the authority's latest link, root of the map)`. The map
-//! holds servers, members and invites, each under the SHA-256 of its kind, a slash and its name.
+//! holds servers, members, invites and the lower-case names that invites have given out, each
+//! under the SHA-256 of its kind, a slash and its name.
 
 mod amendment;
 mod approval;
@@ -50,6 +51,8 @@ enum Leaf {
     Server(Server),
     Member(Member),
     Invitation(Box<Invitation>),
+    /// A name that a fleet's invite cannot take, with the index of the entry that claimed it.
+    Name(u64),
 }
 
 impl Committed for Leaf {
@@ -58,6 +61,7 @@ impl Committed for Leaf {
             Self::Server(server) => json::record(&server.leaf()),
             Self::Member(member) => json::record(member),
             Self::Invitation(invitation) => json::record(invitation),
+            Self::Name(index) => json::record(index),
         })
     }
 }
@@ -72,6 +76,10 @@ pub(crate) fn member_key(name: &Principal) -> Digest {
 
 fn invite_key(key: &PublicKey) -> Digest {
     Digest::of(format!("invite/{key}"))
+}
+
+fn name_key(name: &Principal) -> Digest {
+    Digest::of(format!("name/{}", name.as_str().to_ascii_lowercase()))
 }
 
 pub(crate) fn root(authority: Digest, map: Digest) -> Digest {
@@ -189,10 +197,13 @@ impl State {
                         .member(principal)
                         .is_some_and(|member| member.key == *key);
                     require(listed || joined, || {
-                        Violation::Impossible("the key is not that principal's")
+                        Violation::Impossible(
+                            "the key is not that principal's; see `consent key list NAME`",
+                        )
                     })?;
                 }
                 Change::Grant { principal, .. }
+                | Change::LimitKey { principal, .. }
                 | Change::Withdraw { principal, .. }
                 | Change::Groups { principal, .. }
                 | Change::Remove(principal) => {
@@ -220,8 +231,12 @@ impl State {
         require(self.invitation(&terms.key).is_none(), || {
             Violation::KeyInUse(terms.key)
         })?;
-        if let Some(name) = terms.name.as_ref().filter(|name| self.knows(name)) {
-            return Err(Violation::NameTaken(name.clone()));
+        require(terms.uses > 0 && statement.time < terms.expires, || {
+            Violation::Impossible("nobody could use the invite; give a later --expires")
+        })?;
+        if let Some(name) = &terms.name {
+            require(!self.knows(name), || Violation::NameTaken(name.clone()))?;
+            self.map.insert(name_key(name), Leaf::Name(index));
         }
         let invitation = Box::new(Invitation::new(statement, terms, index));
         self.map
@@ -235,9 +250,18 @@ impl State {
             .ok_or(Violation::UnknownInvite)?
             .clone();
         let member = invitation.admit(statement, index, time, &self.authority)?;
-        require(!self.knows(&member.name), || {
-            Violation::NameTaken(member.name.clone())
+        require(member.is_sponsored(&self.authority), || {
+            Violation::InviteEnded
         })?;
+        // A name that a joiner picks must not pass for someone else's, nor take one meant for them.
+        let (name, is_picked) = (&member.name, invitation.terms.name.is_none());
+        let mut people = self.authority.people().keys();
+        let is_claimed = self.map.get(&name_key(name)).is_some()
+            || people.any(|known| known.as_str().eq_ignore_ascii_case(name.as_str()));
+        require(!(self.knows(name) || is_picked && is_claimed), || {
+            Violation::NameTaken(name.clone())
+        })?;
+        self.map.insert(name_key(name), Leaf::Name(index));
         self.map.insert(
             invite_key(statement.key()),
             Leaf::Invitation(Box::new(invitation)),

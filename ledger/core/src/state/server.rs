@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Authority, Violation, Vote, approval::tally, violation::require};
+use super::{Approval, Authority, Violation, Vote, approval::tally, violation::require};
 use crate::{
     Digest, Principal, ServerName, Time,
     statement::{Approve, Authentic, Body, Deny, Drift, Revoke, Role},
@@ -139,12 +139,12 @@ impl<V> Server<V> {
     pub(crate) fn check_lifts(&self, terms: &Approve, index: u64) -> Result<(), Violation> {
         let knew_latest =
             self.revocation.is_some_and(|at| index <= at) || terms.lifts == self.revocation;
-        let mut ended = self
-            .ended
-            .iter()
-            .filter(|ended| ended.how != Ending::Denied);
-        let has_ended =
-            ended.any(|ended| ended.digest == terms.digest && terms.lifts < Some(ended.index));
+        let mut ended = self.ended.iter().filter(|e| e.digest == terms.digest);
+        let has_ended = ended.any(|ended| match ended.how {
+            Ending::Denied => false,
+            Ending::Revoked => terms.lifts < Some(ended.index),
+            Ending::Erased => index < ended.index,
+        });
         require(knew_latest && !has_ended, || Violation::RevocationNotLifted)
     }
 }
@@ -192,36 +192,38 @@ impl Server {
         self.check_lifts(terms, vote.index)?;
         let asked_for_it = self.requests.iter().any(|request| {
             request.stale.is_none()
-                && request.digest == Some(terms.digest)
+                && (request.digest == Some(terms.digest) || terms.closes.contains(&request.id))
                 && (request.principal == *voter || request.seconded.contains(voter))
         });
         require(authority.policy().requester_counts || !asked_for_it, || {
             Violation::OwnRequest(voter.clone())
         })?;
-        self.votes.retain(|old| {
-            let renewed = old.principal == *voter && old.agrees_with(&vote);
-            !renewed && !old.terms.scope.has_expired(time) && old.still_counts(authority)
-        });
+        self.votes
+            .retain(|old| !old.terms.scope.has_expired(time) && old.still_counts(authority));
+        let mut agreeing = self.votes.clone();
+        agreeing.retain(|old| old.agrees_with(&vote));
+        let is_quorate = |votes: &[_]| tally(votes, authority).iter().any(Approval::is_quorate);
+        let was_quorate = is_quorate(&agreeing);
+        // Under an earlier authority, the old vote may be what the approval stands on.
+        let is_renewed = |old: &Arc<Vote>| {
+            old.principal == *voter
+                && old.terms.authority == terms.authority
+                && old.agrees_with(&vote)
+        };
+        self.votes.retain(|old| !is_renewed(old));
         self.votes.push(vote.clone());
+        agreeing.push(vote.clone());
         self.identities.insert(terms.identity.clone());
 
-        let agreeing: Vec<_> = self
-            .votes
-            .iter()
-            .filter(|v| v.agrees_with(&vote))
-            .cloned()
-            .collect();
-        if tally(&agreeing, authority)
-            .iter()
-            .any(|approval| approval.is_quorate())
-        {
+        if is_quorate(&agreeing) {
             self.requests.retain(|request| {
                 let named = agreeing
                     .iter()
                     .any(|vote| vote.terms.closes.contains(&request.id));
                 !named && request.digest != Some(terms.digest)
             });
-            if agreeing.iter().any(|vote| vote.terms.replace) {
+            // An earlier vote's `replace` acts once, and never on what was approved after it.
+            if terms.replace || (!was_quorate && agreeing.iter().any(|vote| vote.terms.replace)) {
                 self.end_votes(|old| !old.agrees_with(&vote), Ending::Revoked, vote.index);
             }
         }
@@ -241,13 +243,18 @@ impl Server {
     }
 
     pub(super) fn names(&self, digest: Digest) -> bool {
-        self.has_vote_for(digest) || self.requests.iter().any(|r| r.digest == Some(digest))
+        self.has_vote_for(digest)
+            || self.requests.iter().any(|r| r.digest == Some(digest))
+            || self.ended.iter().any(|ended| ended.digest == digest)
     }
 
     pub(super) fn erase(&mut self, digest: Digest, index: u64) {
         self.end_votes(|vote| vote.terms.digest == digest, Ending::Erased, index);
         self.requests
             .retain(|request| request.digest != Some(digest));
+        // Clients drop their copies when they see this, also of what was never approved.
+        let how = Ending::Erased;
+        self.remember(Ended { digest, how, index });
     }
 
     /// Returns whether there were any.

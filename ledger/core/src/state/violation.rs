@@ -29,11 +29,11 @@ pub enum Violation {
     #[error("a ledger starts with its one genesis statement")]
     Genesis,
     #[error(
-        "the key is unknown: it is not one of {0}'s, or it has ended; ask an admin for an invite"
+        "the key is unknown: it is not one of {0}'s, or it has ended; ask an admin for an invite, or to enrol it"
     )]
     UnknownKey(Principal),
     #[error(
-        "this key of {0}'s can only read, request and report; sign with the key that an admin enrolled for decisions"
+        "this key of {0}'s can only read, request and report; name the one that an admin enrolled for decisions with `consent key use FILE`"
     )]
     DeviceKey(Principal),
     #[error("{0} lacks the {1} role; an admin can run `consent role grant {0} {1}`")]
@@ -63,7 +63,9 @@ pub enum Violation {
     },
     #[error("no invite has this key; ask an admin for an invite")]
     UnknownInvite,
-    #[error("the invite has expired or was cancelled; ask an admin for another")]
+    #[error(
+        "the invite has expired or was cancelled, or its admin has left; ask an admin for another"
+    )]
     InviteEnded,
     #[error("the invite is spent; ask an admin for another")]
     InviteSpent,

@@ -60,6 +60,13 @@ pub enum Change {
         #[serde(default, skip_serializing_if = "is_default")]
         stolen_from: Option<u64>,
     },
+    /// Lets a key only read, request and report from now on. What it has signed stands.
+    LimitKey {
+        /// The key.
+        key: PublicKey,
+        /// Its owner.
+        principal: Principal,
+    },
     /// Gives a role.
     Grant {
         /// To whom.

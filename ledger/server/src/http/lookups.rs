@@ -105,8 +105,10 @@ pub(super) async fn servers(
 
 fn summary(server: &Server, authority: &Authority) -> ServerSummary {
     let mut approvals = tally(&server.votes, authority);
-    approvals.retain(|approval| approval.is_quorate() && !approval.scope().has_expired(now()));
+    approvals.retain(|approval| !approval.scope().has_expired(now()));
+    let short = approvals.extract_if(.., |approval| !approval.is_quorate());
     ServerSummary {
+        short_of_quorum: short.map(|approval| approval.latest.index).collect(),
         name: server.name.clone(),
         identities: server.identities.iter().cloned().collect(),
         approved: approvals.iter().map(|approval| approval.digest()).collect(),

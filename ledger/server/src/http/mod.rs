@@ -4,9 +4,11 @@ mod auth;
 mod condition;
 mod console;
 mod entries;
+mod limits;
 mod lookups;
 mod metrics;
 mod openapi;
+mod principals;
 mod problem;
 mod public;
 mod statements;
@@ -22,15 +24,28 @@ use actix_web::{
 use consent_core::json;
 use serde::Serialize;
 
-pub(crate) use self::metrics::Monitor;
 pub use self::metrics::Monitoring;
-pub use self::openapi::openapi;
 use self::problem::{Problem, Result};
+pub use self::{limits::Limits, openapi::openapi};
+pub(crate) use self::{limits::Meter, metrics::Monitor};
 use crate::{node::Node, sequencer::Notary};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(60);
 /// Enough for any write in flight. Watchers are cut off, and ask again.
 const SHUTDOWN_SECONDS: u64 = 1;
+
+/// Where and how the service answers.
+#[derive(Debug)]
+pub struct Endpoint {
+    /// The bound socket.
+    pub listener: TcpListener,
+    /// Its certificate, unless it speaks plain HTTP.
+    pub tls: Option<rustls::ServerConfig>,
+    /// The audiences of valid tokens.
+    pub origins: Vec<String>,
+    /// How much a member may write.
+    pub limits: Limits,
+}
 
 /// What handlers share.
 pub(crate) struct App {
@@ -40,6 +55,7 @@ pub(crate) struct App {
     pub(crate) origins: Vec<String>,
     pub(crate) monitor: Monitor,
     pub(crate) console: console::Console,
+    pub(crate) meter: Meter,
 }
 
 fn routes() -> Vec<(&'static str, Route)> {
@@ -53,6 +69,11 @@ fn routes() -> Vec<(&'static str, Route)> {
         ("/v1/head", web::get().to(lookups::head)),
         ("/v1/servers", web::get().to(lookups::servers)),
         ("/v1/subjects/{digest}", web::get().to(lookups::subject)),
+        ("/v1/principals/{name}", web::get().to(principals::profile)),
+        (
+            "/v1/ledger-keys",
+            web::post().to(principals::spare_ledger_key),
+        ),
         ("/v1/consistency", web::get().to(entries::consistency)),
         ("/v1/entries", web::get().to(entries::list)),
         ("/v1/entries/{index}", web::get().to(entries::one)),
@@ -63,7 +84,7 @@ fn routes() -> Vec<(&'static str, Route)> {
     ]
 }
 
-pub(crate) fn serve(app: App, listener: TcpListener, ready: impl FnOnce()) -> io::Result<()> {
+pub(crate) fn serve(app: App, endpoint: Endpoint, ready: impl FnOnce()) -> io::Result<()> {
     let app = Data::new(app);
     let worker = move || {
         let base = actix_web::App::new()
@@ -104,7 +125,11 @@ pub(crate) fn serve(app: App, listener: TcpListener, ready: impl FnOnce()) -> io
             .keep_alive(KEEP_ALIVE)
             .tcp_nodelay(true)
             .shutdown_timeout(SHUTDOWN_SECONDS);
-        let running = actix_web::rt::spawn(server.listen(listener)?.run());
+        let server = match endpoint.tls {
+            Some(tls) => server.listen_rustls_0_23(endpoint.listener, tls),
+            None => server.listen(endpoint.listener),
+        };
+        let running = actix_web::rt::spawn(server?.run());
         // The server starts its workers and takes over the signals when it is first polled.
         actix_web::rt::task::yield_now().await;
         ready();

@@ -2,8 +2,9 @@
 
 use consent_core::{
     api::{ConsoleLink, Filter, Page, Problem, ServerSummary, Submission},
+    key::PublicKey,
     log::Proof,
-    lookup::{Anchor, Answer, Exhibit, Proven, Receipt, Since},
+    lookup::{Anchor, Answer, Exhibit, ProfileAnswer, Proven, Receipt, Since},
     subject::Subject,
 };
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
@@ -44,6 +45,18 @@ pub fn openapi() -> Value {
     )
     .json::<Anchor>()
     .query::<Since>();
+    api.get(
+        "/v1/principals/{name}",
+        "How a principal joined, with proofs. A member may ask only about themselves.",
+    )
+    .json::<ProfileAnswer>()
+    .query::<Since>();
+    api.add(
+        "post",
+        "/v1/ledger-keys",
+        "Makes a key that admins can vote in as the ledger's own. Only for an admin.",
+    )
+    .json::<PublicKey>();
     api.get("/v1/subjects/{digest}", "A subject's canonical bytes.")
         .json::<Subject>();
     api.get(

@@ -20,6 +20,8 @@ pub(super) type Result<T = HttpResponse> = std::result::Result<T, Problem>;
 pub(super) struct Problem {
     status: StatusCode,
     detail: String,
+    /// In seconds.
+    retry_after: Option<u64>,
 }
 
 impl Problem {
@@ -27,6 +29,14 @@ impl Problem {
         Self {
             status,
             detail: detail.to_string().chars().take(MAX_DETAIL).collect(),
+            retry_after: None,
+        }
+    }
+
+    pub(super) fn too_many(detail: impl fmt::Display, seconds: u64) -> Self {
+        Self {
+            retry_after: Some(seconds),
+            ..Self::new(StatusCode::TOO_MANY_REQUESTS, detail)
         }
     }
 
@@ -52,6 +62,9 @@ impl ResponseError for Problem {
         let mut response = HttpResponse::build(self.status);
         if self.status == StatusCode::UNAUTHORIZED {
             response.insert_header((header::WWW_AUTHENTICATE, "Bearer"));
+        }
+        if let Some(seconds) = self.retry_after {
+            response.insert_header((header::RETRY_AFTER, seconds));
         }
         response
             .content_type("application/problem+json")

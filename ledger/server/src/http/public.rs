@@ -24,7 +24,10 @@ pub(super) async fn ready(app: Data<App>) -> Result {
 
 pub(super) async fn checkpoint(app: Data<App>) -> HttpResponse {
     let snapshot = app.node.snapshot.load();
-    let sign = || app.notary.checkpoint(snapshot.head.checkpoint());
+    let sign = || {
+        app.notary
+            .checkpoint(snapshot.head.checkpoint(), snapshot.state.authority())
+    };
     text(snapshot.parts.checkpoint.get_or_init(sign).clone())
 }
 

@@ -28,6 +28,13 @@ pub(super) async fn append(request: HttpRequest, payload: Payload, app: Data<App
     } else {
         open(&body)
     }?;
+    let is_stored = |digest| app.node.subjects.known_identity(digest).is_some();
+    let new = subject
+        .as_ref()
+        .filter(|_| !statement.body.stored_subject().is_some_and(is_stored));
+    let new_bytes = new.map_or(0, |subject| subject.get().len());
+    app.meter
+        .charge(&app.node.snapshot.load().state, &statement, new_bytes)?;
     let statement = match (statement.body.stored_subject(), subject) {
         (None, None) => statement,
         (None, Some(_)) => {

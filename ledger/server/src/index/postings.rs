@@ -61,6 +61,7 @@ impl Postings {
     /// Opens the folder, and reads all of it: sled can lose part of a damaged file without a word.
     /// `root` gives the log's root at a size.
     pub(super) fn open(path: &Path, root: impl Fn(u64) -> Option<Digest>) -> sled::Result<Self> {
+        consent_ledger::files::create_dir(path)?;
         let db = sled::Config::new()
             .path(path)
             .cache_capacity(CACHE_BYTES)

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! key              the ledger's private key, which signs heads and can approve nothing
+//! keys/HEX         the keys made to follow it
 //! lock             held by the one process that owns the folder
 //! log/NNN.segment  the entries and their statements: the truth
 //! log/head         a recent signed head, below which no damage is tolerated
@@ -12,6 +13,7 @@
 //! ```
 
 mod founding;
+mod keyring;
 mod recovery;
 mod scan;
 mod segments;
@@ -24,6 +26,7 @@ pub use self::{
     scan::{Frame, Scan},
 };
 pub(crate) use self::{
+    keyring::Keyring,
     recovery::{Recovered, open},
     segments::{AppendError, Reader, Writer},
     subjects::Subjects,
@@ -52,6 +55,11 @@ impl Folder {
     /// The ledger's private key.
     pub fn key(&self) -> PathBuf {
         self.0.join("key")
+    }
+
+    /// The folder of the private keys that follow the first.
+    pub fn keys(&self) -> PathBuf {
+        self.0.join("keys")
     }
 
     /// The folder of segments.

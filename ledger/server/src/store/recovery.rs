@@ -13,19 +13,20 @@ use std::{
 use consent_core::{
     Digest,
     audit::{Finding, Flaw},
-    key::{PublicKey, SigningKey},
     log::{Head, Tree, note::Verifier},
     state::{NOW, Recent, State},
     statement::{Authentic, Body},
 };
-use consent_ledger::{files, keyfile, now};
+use consent_ledger::{files, now};
 
-use super::{Folder, Founder, Frame, Reader, Scan, Subjects, Writer, founding, scan::HEADER};
+use super::{
+    Folder, Founder, Frame, Keyring, Reader, Scan, Subjects, Writer, founding, scan::HEADER,
+};
 use crate::StoreError;
 
 /// A ledger as it was stored, ready for more.
 pub(crate) struct Recovered {
-    pub(crate) key: SigningKey,
+    pub(crate) keys: Keyring,
     pub(crate) state: State,
     pub(crate) recent: Recent,
     pub(crate) tree: Tree,
@@ -38,18 +39,20 @@ pub(crate) struct Recovered {
 pub(crate) fn open(folder: &Folder, founder: Option<Founder>) -> Result<Recovered, StoreError> {
     let lock = lock(folder)?;
     founding::ensure(folder, founder)?;
-    let key = keyfile::load(&folder.key()).map_err(StoreError::file(folder.key()))?;
+    let keys = Keyring::open(folder)?;
     let note = files::read(&folder.head()).map_err(StoreError::file(folder.head()))?;
     let note = String::from_utf8(note.ok_or_else(|| StoreError::Missing(folder.head()))?)
         .unwrap_or_default();
     let name = note.lines().nth(1).unwrap_or_default().to_owned();
-    let head = Head::open(
-        &note,
-        &Verifier {
-            name,
-            key: PublicKey::of(&key),
-        },
-    );
+    let head = keys.list().into_iter().find_map(|key| {
+        Head::open(
+            &note,
+            &Verifier {
+                name: name.clone(),
+                key,
+            },
+        )
+    });
     let head = head.ok_or_else(|| StoreError::Head(folder.head()))?;
 
     let log = folder.log();
@@ -74,14 +77,14 @@ pub(crate) fn open(folder: &Folder, founder: Option<Founder>) -> Result<Recovere
         return Err(damage(head.size.saturating_sub(1), Flaw::Root));
     } else if state.root() != state.last().state {
         return Err(damage(state.last().index, Flaw::State));
-    } else if state.authority().verifier(NOW).key != PublicKey::of(&key) {
+    } else if keys.get(&state.authority().verifier(NOW).key).is_none() {
         return Err(StoreError::Key(folder.key()));
     }
     set_aside(folder, &scan, &end, flaw).map_err(StoreError::file(&log))?;
     let writer = Writer::resume(&log, &end.0, reader.clone()).map_err(StoreError::file(&end.0))?;
     let subjects = Subjects::open(folder, erased).map_err(StoreError::file(folder.subjects()))?;
     Ok(Recovered {
-        key,
+        keys,
         state,
         recent,
         tree,

@@ -1,0 +1,72 @@
+//! `consent deny`.
+
+use consent_core::statement::{Body, Deny, Role};
+use consent_ledger::Ledger;
+use serde_json::json;
+
+use crate::{
+    exit::{Exit, Failure, Result},
+    output::{self, command_line, note, out},
+    prompt::Consent,
+    team::{
+        self,
+        waiting::{Id, Waiting},
+    },
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The request, from `consent pending`
+    id: Id,
+    /// Why; the requester sees it in `status`
+    #[arg(long, default_value = "", hide_default_value = true)]
+    reason: String,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+pub fn run(args: Args) -> Result {
+    let ledger = Ledger::from_env()?;
+    let waiting = Waiting::find(&ledger, args.id)?;
+    team::require_role(&ledger, waiting.standing.held().authority(), Role::Reviewer)?;
+    let server = waiting.server().clone();
+    let revoke = waiting.begun.as_ref().map(|begun| {
+        command_line([
+            "consent",
+            "revoke",
+            server.as_str(),
+            "--digest",
+            &begun.digest().to_string(),
+        ])
+    });
+    let Some(request) = &waiting.request else {
+        let revoke = revoke.unwrap_or_default();
+        return Err(Failure::usage(format!(
+            "that is a reviewer's vote, not a request; to end it:\n  {revoke}"
+        )));
+    };
+    args.consent.confirm(&format!(
+        "Deny {}'s request for {server}?",
+        request.principal
+    ))?;
+    let deny = Deny {
+        reason: args.reason,
+        request: request.id,
+        server: server.clone(),
+    };
+    let index = ledger.submit(Body::Deny(deny), None)?.entry.index;
+    if args.json {
+        output::json(
+            &json!({ "server": server, "id": request.id, "digest": request.digest, "index": index }),
+        );
+    } else {
+        out!("the request for {server} is denied (entry {index})");
+    }
+    if let Some(revoke) = revoke {
+        note!("the votes that it already has still stand; to end them:\n  {revoke}");
+    }
+    Ok(Exit::Success)
+}

@@ -1,0 +1,211 @@
+//! `consent key`.
+
+use std::path::{Path, PathBuf};
+
+use consent_core::{
+    Principal,
+    api::Filter,
+    key::PublicKey,
+    state::NOW,
+    statement::{Body, Change, Role},
+};
+use consent_ledger::{Home, Ledger, keyfile};
+
+use super::whoami;
+use crate::{
+    exit::{Exit, Failure, Result},
+    history,
+    output::{command_line, note, out},
+    prompt::Consent,
+    team::{self, AmendArgs},
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show a principal's keys, roles and groups
+    List {
+        /// Whose [default: yours]
+        name: Option<Principal>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Sign your decisions with an OpenSSH key. This machine's own key goes on reading
+    Use {
+        /// Its private file, or its .pub for ssh-agent
+        file: PathBuf,
+        #[command(flatten)]
+        _consent: Consent,
+    },
+    /// Enrol a key for a principal
+    Add {
+        #[command(flatten)]
+        key: KeyArgs,
+        /// A machine's key, which reads, requests and reports, and decides nothing
+        #[arg(long)]
+        device: bool,
+    },
+    /// Let a key only read, request and report from now on
+    Limit(KeyArgs),
+    /// End a key. What it has signed stands
+    Retire(KeyArgs),
+    /// End a stolen key, with the approvals and invites that it has signed since
+    Revoke {
+        #[command(flatten)]
+        key: KeyArgs,
+        /// The first entry that may be the thief's [default: nothing that it signed counts]
+        #[arg(
+            long,
+            value_name = "INDEX",
+            default_value = "0",
+            hide_default_value = true
+        )]
+        from: u64,
+    },
+    /// Replace the key that signs the ledger's heads. Clients follow by themselves
+    RotateLedger {
+        /// A key from --prepare [default: the service makes one now]
+        #[arg(value_parser = team::public_key)]
+        key: Option<PublicKey>,
+        /// Only make the key and print it, so that it can be copied to each node first
+        #[arg(long, conflicts_with_all = ["key", "json"])]
+        prepare: bool,
+        #[command(flatten)]
+        amend: AmendArgs,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct KeyArgs {
+    /// The key's owner
+    name: Principal,
+    /// An OpenSSH Ed25519 .pub file, or its text
+    #[arg(value_parser = team::public_key)]
+    key: PublicKey,
+    #[command(flatten)]
+    amend: AmendArgs,
+}
+
+pub fn run(command: Command) -> Result {
+    let end = |stolen_from| {
+        move |key, principal| Change::EndKey {
+            key,
+            principal,
+            stolen_from,
+        }
+    };
+    match command {
+        Command::List { name, json } => whoami::show(name, json),
+        Command::Use { file, .. } => use_for_decisions(&file),
+        Command::Add { key, device } => key.change(|key, principal| Change::AddKey {
+            device,
+            key,
+            principal,
+        }),
+        Command::Limit(key) => key.change(|key, principal| Change::LimitKey { key, principal }),
+        Command::Retire(key) => key.change(end(None)),
+        Command::Revoke { key, from } => {
+            warn_of_what_stands(&key, from)?;
+            key.change(end(Some(from)))
+        }
+        Command::RotateLedger {
+            key,
+            prepare,
+            amend,
+        } => {
+            let ledger = Ledger::from_env()?;
+            let key = key.map_or_else(|| ledger.spare_ledger_key(), Ok)?;
+            if prepare {
+                out!("{key}");
+                return Ok(Exit::Success);
+            }
+            amend.vote(
+                &ledger,
+                ledger.sync()?.authority(),
+                vec![Change::LedgerKey(key)],
+            )
+        }
+    }
+}
+
+impl KeyArgs {
+    fn change(self, change: impl FnOnce(PublicKey, Principal) -> Change) -> Result {
+        let ledger = Ledger::from_env()?;
+        let profile = team::principal(&ledger, &self.name)?;
+        let change = change(self.key, self.name);
+
+        self.amend
+            .vote(&ledger, profile.held.authority(), vec![change])
+    }
+}
+
+/// Later changes build on a change of authority, so a theft does not undo one.
+fn warn_of_what_stands(stolen: &KeyArgs, from: u64) -> Result<()> {
+    let ledger = Ledger::from_env()?;
+    team::require_role(&ledger, ledger.sync()?.authority(), Role::Admin)?;
+    let filter = Filter {
+        principal: Some(stolen.name.clone()),
+        kind: Some("authority".into()),
+        from: Some(from),
+        ..Filter::default()
+    };
+    for record in history::records(&ledger, filter) {
+        let (entry, signed) = record?;
+        if let (true, Body::Authority(amendment)) =
+            (signed.key == stolen.key, &signed.statement.body)
+        {
+            let changes = team::list(amendment.changes.iter().map(history::describe));
+            note!(
+                "warning: this key also signed entry {}, which stands unless you undo it: {changes}",
+                entry.index
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Records `file` as the key for this user's decisions.
+pub fn adopt(home: &Home, file: &Path) -> Result<()> {
+    if keyfile::is_unprotected(file) {
+        note!(
+            "warning: {} has no passphrase, so any program that runs as you can sign with it; set one with `ssh-keygen -p -f FILE`",
+            file.display()
+        );
+    }
+    Ok(home.save_signing_key(file)?)
+}
+
+fn use_for_decisions(file: &Path) -> Result {
+    let key = keyfile::public(file).map_err(Failure::file(file))?;
+    let ledger = Ledger::from_env()?;
+    let profile = ledger.profile(&ledger.settings().principal)?;
+    adopt(ledger.home(), file)?;
+    out!("your decisions are now signed with {key}");
+    let keys = profile.keys();
+    let decides = |wanted| {
+        keys.iter()
+            .any(|(key, it)| *key == wanted && it.decides(NOW))
+    };
+    let command = |verb, key: PublicKey| {
+        command_line([
+            "consent",
+            "key",
+            verb,
+            profile.name.as_str(),
+            &key.to_string(),
+        ])
+    };
+    let own = ledger.caller().key;
+    if !decides(key) {
+        out!(
+            "It is not enrolled yet. An admin runs:\n  {}",
+            command("add", key)
+        );
+    } else if own != key && decides(own) {
+        out!(
+            "This machine's own key can still decide. An admin runs:\n  {}",
+            command("limit", own)
+        );
+    }
+    Ok(Exit::Success)
+}

@@ -1,0 +1,154 @@
+//! What the team's commands share: changing the authority, and naming keys.
+
+pub mod policy_file;
+pub mod ticket;
+pub mod waiting;
+
+use std::path::Path;
+
+use consent_core::{
+    Expected, Principal, Violation,
+    key::PublicKey,
+    lookup::Profile,
+    state::{Authority, NOW},
+    statement::{Amendment, Body, Change, Role},
+    text::is_hidden,
+};
+use consent_ledger::{Error, Ledger, keyfile, now};
+use serde_json::json;
+
+use crate::{
+    exit::{Exit, Failure, Result},
+    history::describe,
+    output::{self, note, out},
+    prompt::Consent,
+};
+
+/// The flags of every command that changes keys, roles, groups or the policy.
+#[derive(Clone, Default, clap::Args)]
+pub struct AmendArgs {
+    /// Why, for the record
+    #[arg(long, default_value = "", hide_default_value = true)]
+    reason: String,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+impl AmendArgs {
+    /// Shows `changes` to `authority`, and signs this admin's vote for them.
+    pub fn vote(&self, ledger: &Ledger, authority: &Authority, changes: Vec<Change>) -> Result {
+        require_role(ledger, authority, Role::Admin)?;
+
+        for line in changes.iter().flat_map(|change| explain(change, authority)) {
+            note!("{line}");
+        }
+        self.consent.confirm("Sign this change?")?;
+        let amendment = Amendment {
+            changes: changes.clone(),
+            previous: authority.tip(),
+            reason: self.reason.clone(),
+        };
+        let index = match ledger.submit(Body::Authority(amendment), None) {
+            Err(Error::Unread(index)) if changes.iter().any(|change| locks_out(ledger, change)) => {
+                note!("this machine can no longer read the ledger, so it cannot verify that");
+                index
+            }
+            receipt => receipt?.entry.index,
+        };
+        let after = ledger.trust()?.held.filter(|held| held.head().size > index);
+        let mut proposals = after.iter().flat_map(|held| held.authority().proposals());
+        let waiting = proposals.find(|open| open.changes == changes && now() < open.expires);
+        let quorum = authority.policy().admin_quorum;
+        match waiting {
+            _ if self.json => output::json(&json!({
+                "index": index, "changes": changes, "enacted": waiting.is_none(),
+                "proposal": waiting.map(|open| open.index), "quorum": quorum,
+            })),
+            None => out!("the change is in force (entry {index})"),
+            Some(open) => out!(
+                "the change has {} of the {quorum} votes that it needs (entry {index}). Another admin runs:\n  consent vote {}",
+                open.voters.len(),
+                open.index
+            ),
+        }
+        Ok(Exit::Success)
+    }
+}
+
+/// Whether `change` ends the key with which this machine reads.
+fn locks_out(ledger: &Ledger, change: &Change) -> bool {
+    let caller = ledger.caller();
+    match change {
+        Change::EndKey { key, .. } => *key == caller.key,
+        Change::Remove(name) => *name == caller.principal,
+        _ => false,
+    }
+}
+
+/// A change in words, with each line of the policy that it would alter.
+pub fn explain(change: &Change, authority: &Authority) -> Vec<String> {
+    let mut lines = vec![describe(change)];
+    if let Change::Policy(new) = change {
+        lines.extend(policy_file::differences(authority.policy(), new));
+    }
+    lines
+}
+
+/// Says so before any question or passphrase, where the ledger would only afterwards.
+pub fn require_role(ledger: &Ledger, authority: &Authority, role: Role) -> Result<()> {
+    let me = &ledger.settings().principal;
+    if authority.holds(me, role, NOW) {
+        Ok(())
+    } else {
+        Err(Failure::incomplete(Violation::MissingRole(
+            me.clone(),
+            role,
+        )))
+    }
+}
+
+/// The profile of `name`, who must be a principal, for an admin who is about to change it.
+pub fn principal(ledger: &Ledger, name: &Principal) -> Result<Profile> {
+    require_role(ledger, ledger.sync()?.authority(), Role::Admin)?;
+    known(ledger.profile(name)?)
+}
+
+pub fn known(profile: Profile) -> Result<Profile> {
+    if profile.keys().is_empty() {
+        return Err(Failure::incomplete(Violation::UnknownPrincipal(
+            profile.name,
+        )));
+    }
+    Ok(profile)
+}
+
+/// Reads a key given as `ssh-ed25519 AAAA...`, or as a file.
+pub fn public_key(text: &str) -> std::result::Result<PublicKey, String> {
+    let key = if text.trim_start().starts_with("ssh-") && !Path::new(text).exists() {
+        keyfile::parse_public(text)
+    } else {
+        keyfile::public(text.as_ref())
+    };
+    key.map_err(|error| error.to_string())
+}
+
+pub fn group_name(text: &str) -> std::result::Result<String, Expected> {
+    let is_plain = text.trim() == text && !text.contains(',') && !text.chars().any(is_hidden);
+    let is_valid = is_plain && (1..=128).contains(&text.len());
+    is_valid.then(|| text.into()).ok_or(Expected(
+        "one group: 1 to 128 bytes of visible text, with no comma and no space at an end",
+    ))
+}
+
+/// `items` with commas between them, or `none`.
+pub fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let items = Vec::from_iter(items.into_iter().map(|item| item.to_string()));
+    if items.is_empty() {
+        "none".into()
+    } else {
+        items.join(", ")
+    }
+}

@@ -1,0 +1,55 @@
+//! The two requests that signing needs of an SSH agent.
+
+use std::{
+    env,
+    io::{self, Read as _, Write as _},
+};
+
+use consent_core::key::{PublicKey, Signature};
+
+const LIST_KEYS: u8 = 11;
+const SIGN: u8 = 13;
+const MAX_REPLY: u64 = 1 << 20;
+
+/// Whether there is an agent, and it has `key`.
+pub(super) fn holds(key: &PublicKey) -> bool {
+    let wanted = sized(&key.ssh_blob());
+    exchange(&[LIST_KEYS]).is_ok_and(|list| list.windows(wanted.len()).any(|at| at == wanted))
+}
+
+pub(super) fn sign(key: &PublicKey, input: &[u8]) -> io::Result<Signature> {
+    let no_flags = [0; 4];
+    let request = [
+        &[SIGN][..],
+        &sized(&key.ssh_blob()),
+        &sized(input),
+        &no_flags,
+    ]
+    .concat();
+    // A signature ends the reply, and checking it says more than parsing the rest would.
+    let signature = exchange(&request)?.last_chunk().copied().map(Signature);
+    signature
+        .filter(|signature| key.signed(input, signature))
+        .ok_or_else(|| io::Error::other("ssh-agent refused to sign; confirm when it asks"))
+}
+
+fn sized(bytes: &[u8]) -> Vec<u8> {
+    [&(bytes.len() as u32).to_be_bytes(), bytes].concat()
+}
+
+/// There is no timeout, as the agent may be waiting for its user to confirm.
+fn exchange(request: &[u8]) -> io::Result<Vec<u8>> {
+    let address = env::var_os("SSH_AUTH_SOCK");
+    #[cfg(unix)]
+    let mut agent =
+        std::os::unix::net::UnixStream::connect(address.ok_or(io::ErrorKind::NotFound)?)?;
+    #[cfg(windows)]
+    let mut agent = (std::fs::File::options().read(true).write(true))
+        .open(address.unwrap_or(r"\\.\pipe\openssh-ssh-agent".into()))?;
+    agent.write_all(&sized(request))?;
+    let (mut length, mut reply) = ([0; 4], Vec::new());
+    agent.read_exact(&mut length)?;
+    let length = u64::from(u32::from_be_bytes(length));
+    agent.take(length.min(MAX_REPLY)).read_to_end(&mut reply)?;
+    Ok(reply)
+}

@@ -1,0 +1,83 @@
+//! Principals, and the key that this one decides with.
+
+use std::{
+    path::Path,
+    sync::{Arc, PoisonError},
+};
+
+use consent_core::{
+    Digest, Principal,
+    key::PublicKey,
+    lookup::Profile,
+    state::NOW,
+    statement::{Body, Signed},
+};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::{Error, Ledger, Result, Signer, http::decode, keyfile, ledger::query};
+
+impl Ledger {
+    /// The verified keys, roles and groups of `name`. A member may ask only about themselves.
+    pub fn profile(&self, name: &Principal) -> Result<Profile> {
+        let segment = utf8_percent_encode(name.as_str(), NON_ALPHANUMERIC);
+        self.with_trust(|trust| {
+            let path = format!("/v1/principals/{segment}?{}", query(trust.since()));
+            let profile = trust.verify_profile(&decode(&self.0.http.get(&path)?)?, name)?;
+            self.keep(trust, &profile.held)?;
+            Ok(profile)
+        })
+    }
+
+    /// Drops this machine's copy of a subject.
+    pub fn forget(&self, digest: Digest) {
+        self.0.subjects.forget(digest);
+    }
+
+    /// Has the service make a key that could replace its own, and returns the public half.
+    pub fn spare_ledger_key(&self) -> Result<PublicKey> {
+        decode(&self.0.http.post("/v1/ledger-keys", b"{}")?)
+    }
+
+    /// Signs with `signer` for the next few minutes, reads too, as a machine must until its own
+    /// key is enrolled.
+    pub fn act_with(&self, signer: Signer) -> Result<()> {
+        self.0.http.read_with(&signer)?;
+        *self.0.signer.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(signer));
+        Ok(())
+    }
+
+    /// Whether this machine's key still decides and the one at `path` does not yet, as when an
+    /// admin is about to enrol it.
+    fn awaits_enrolment(&self, path: &Path) -> Result<bool> {
+        let key = keyfile::public(path).map_err(Error::file(path))?;
+        let (held, caller) = (self.trust()?.held, self.caller());
+        let person = held
+            .as_ref()
+            .and_then(|held| held.authority().people().get(&caller.principal));
+        Ok(person.is_some_and(|person| {
+            let own = person.keys.get(&caller.key);
+            !person.keys.contains_key(&key) && own.is_some_and(|own| own.decides(NOW))
+        }))
+    }
+
+    /// Signs `body` with the user's signing key if it needs a role, and otherwise with this
+    /// machine's. So a guard never asks for a passphrase.
+    pub(crate) fn sign_fittingly(&self, body: Body) -> Result<Signed> {
+        if !body.is_decision() && !matches!(body, Body::Invite(_)) {
+            return Ok(self.sign(body));
+        }
+        let mut open = self.0.signer.lock().unwrap_or_else(PoisonError::into_inner);
+        if open.is_none()
+            && let Some(path) = self.home().signing_key()?
+            && !self.awaits_enrolment(&path)?
+        {
+            *open = Some(Arc::new(Signer::open(&path)?));
+        }
+        let signer = open.clone();
+        drop(open);
+        match signer {
+            Some(signer) => signer.sign(self.statement(body)),
+            None => Ok(self.sign(body)),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Looking up a principal, so that an admin never gives a role to a key on the service's word.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Anchor, Held, MemberProof, Trust, Untrusted, standing::check_member};
+use crate::{
+    Principal,
+    key::PublicKey,
+    state::{Enrolment, Member, Tenure},
+};
+
+/// The answer to the lookup of a principal.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ProfileAnswer {
+    /// The head and the authority.
+    pub anchor: Anchor,
+    /// How the principal joined.
+    pub member: MemberProof,
+}
+
+/// What the ledger holds of one name, verified.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    /// The head and authority that it was verified under.
+    pub held: Held,
+    /// The name.
+    pub name: Principal,
+    /// Its membership, if it came by an invite.
+    pub member: Option<Member>,
+}
+
+impl Trust {
+    /// Verifies `answer` as that to the lookup of the principal `name`.
+    pub fn verify_profile(
+        &self,
+        answer: &ProfileAnswer,
+        name: &Principal,
+    ) -> Result<Profile, Untrusted> {
+        let held = self.advance(&answer.anchor)?;
+        let member = check_member(&held, answer.anchor.map, &answer.member, name)?.cloned();
+        let name = name.clone();
+        Ok(Profile { held, name, member })
+    }
+}
+
+impl Profile {
+    /// The groups.
+    pub fn groups(&self) -> BTreeSet<String> {
+        self.held
+            .authority()
+            .groups(&self.name, self.member.as_ref())
+    }
+
+    /// Whether `key` speaks for this principal now.
+    pub fn has_key(&self, key: &PublicKey) -> bool {
+        let authority = self.held.authority();
+        authority
+            .authenticate(&self.name, key, self.member.as_ref())
+            .is_ok()
+    }
+
+    /// Each key that it has had, oldest first. There is none if the name is free.
+    pub fn keys(&self) -> Vec<(PublicKey, Enrolment)> {
+        let person = self.held.authority().people().get(&self.name);
+        let mut keys = person.map(|person| person.keys.clone()).unwrap_or_default();
+        if let Some(member) = &self.member {
+            let tenure = Tenure {
+                from: member.index,
+                until: person.and_then(|person| person.removed),
+            };
+            keys.entry(member.key)
+                .or_insert(Enrolment::new(true, tenure));
+        }
+        let mut keys = Vec::from_iter(keys);
+        keys.sort_by_key(|(_, enrolment)| enrolment.tenure.from);
+        keys
+    }
+}

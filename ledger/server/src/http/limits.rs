@@ -1,0 +1,122 @@
+//! How much one member may write. Admins and reviewers have no limit.
+
+use std::{
+    collections::HashMap,
+    num::NonZeroU64,
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use consent_core::{
+    Principal,
+    state::State,
+    statement::{Authentic, Body, Role},
+};
+
+use super::{Problem, Result};
+
+const MINUTE: Duration = Duration::from_secs(60);
+const DAY: Duration = Duration::from_secs(24 * 3600);
+
+/// The allowance of each principal who is neither an admin nor a reviewer.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Statements a minute.
+    pub writes: NonZeroU64,
+    /// Bytes of statements and new subjects a day.
+    pub bytes: NonZeroU64,
+}
+
+/// For each member, when all that they have used of each allowance will have come back.
+pub(crate) struct Meter {
+    limits: Limits,
+    whole_at: Mutex<HashMap<Principal, [Instant; 2]>>,
+}
+
+impl Meter {
+    pub(crate) fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            whole_at: Mutex::default(),
+        }
+    }
+
+    /// Counts `statement`, with `subject_bytes` to be stored for it, against its signer.
+    pub(super) fn charge(
+        &self,
+        state: &State,
+        statement: &Authentic,
+        subject_bytes: usize,
+    ) -> Result<()> {
+        let who = &statement.principal;
+        let mut roles = state.authority().roles(who);
+        // An invite's own terms limit its joins.
+        if matches!(statement.body, Body::Join(_)) || roles.any(|role| role != Role::Auditor) {
+            return Ok(());
+        }
+        // Or anybody could spend a member's allowance by signing with their name.
+        if statement.ledger != state.authority().ledger() {
+            return Err(consent_core::Violation::OtherLedger.into());
+        }
+        state.authenticate(who, statement.key())?;
+        let bytes = statement.signed_bytes().len() + subject_bytes;
+        self.spend(who, bytes as u64, Instant::now())
+    }
+
+    fn spend(&self, who: &Principal, bytes: u64, now: Instant) -> Result<()> {
+        let Limits {
+            writes,
+            bytes: quota,
+        } = self.limits;
+        if bytes > quota.get() {
+            return Err(Problem::new(
+                actix_web::http::StatusCode::PAYLOAD_TOO_LARGE,
+                format!(
+                    "{bytes} bytes is over a member's whole quota of {quota} a day; ask a reviewer to approve it from their own machine"
+                ),
+            ));
+        }
+        let mut all = self.whole_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let before = all.entry(who.clone()).or_insert([now; 2]);
+        let mut after = *before;
+        let allowances = [
+            (1, writes, MINUTE, "statements a minute"),
+            (bytes, quota, DAY, "bytes a day"),
+        ];
+        for (whole_at, (cost, limit, period, unit)) in after.iter_mut().zip(allowances) {
+            *whole_at = now.max(*whole_at) + period.mul_f64(cost as f64 / limit.get() as f64);
+            // The slack keeps rounding from refusing the last write of an allowance.
+            let wait = whole_at.saturating_duration_since(now + period + Duration::from_millis(1));
+            if !wait.is_zero() {
+                let seconds = wait.as_secs() + 1;
+                return Err(Problem::too_many(
+                    format!("{who} is over the limit of {limit} {unit}; try again in {seconds} s"),
+                    seconds,
+                ));
+            }
+        }
+        *before = after;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_allowance_is_one_members_own_and_comes_back_evenly() {
+        let [writes, bytes] = [6, 1000].map(|limit| NonZeroU64::new(limit).unwrap());
+        let (meter, start) = (Meter::new(Limits { writes, bytes }), Instant::now());
+        let may = |who: &str, bytes, seconds| {
+            let now = start + Duration::from_secs(seconds);
+            meter.spend(&who.parse().unwrap(), bytes, now).is_ok()
+        };
+        assert_eq!((0..10).filter(|_| may("ann", 1, 0)).count(), 6);
+        assert!(!may("ann", 1, 9) && may("ann", 1, 10) && !may("ann", 1, 10));
+        assert_eq!((0..10).filter(|_| may("ann", 1, 3600)).count(), 6);
+
+        assert!(!may("bob", 1001, 0) && may("bob", 1000, 0));
+        assert!(!may("bob", 500, 11 * 3600) && may("bob", 500, 12 * 3600));
+    }
+}
