@@ -111,6 +111,33 @@ impl TargetArgs {
         }
     }
 
+    /// The server `name` that `line` starts, or if that is empty, its entry in a config.
+    pub fn of_line(name: ServerName, line: CommandLine) -> Self {
+        Self {
+            name: Some(name),
+            env: line.env,
+            cwd: line.cwd,
+            command: line.command,
+            ..Self::of_file(None)
+        }
+    }
+
+    /// The name, if it stands alone and no config here has it.
+    pub fn unconfigured(&self, local: &Local) -> Option<&ServerName> {
+        let is_bare = self.snapshot.is_none()
+            && self.config.is_none()
+            && self.command.is_empty()
+            && self.root.is_empty();
+        self.name.as_ref().filter(|name| {
+            is_bare
+                && !local
+                    .inventory(None)
+                    .entries
+                    .iter()
+                    .any(|entry| configs::is_named(entry, name))
+        })
+    }
+
     /// The servers that the arguments name, all of which must be readable. Nothing is started.
     pub fn resolve(self, local: &Local) -> Result<Vec<Target>> {
         let Gathered { targets, faults } = self.gather(local)?;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use consent_core::{
     Principal,
     api::Filter,
+    event::describe,
     key::PublicKey,
     state::NOW,
     statement::{Body, Change, Role},
@@ -154,7 +155,7 @@ fn warn_of_what_stands(stolen: &KeyArgs, from: u64) -> Result<()> {
         if let (true, Body::Authority(amendment)) =
             (signed.key == stolen.key, &signed.statement.body)
         {
-            let changes = team::list(amendment.changes.iter().map(history::describe));
+            let changes = team::list(amendment.changes.iter().map(describe));
             note!(
                 "warning: this key also signed entry {}, which stands unless you undo it: {changes}",
                 entry.index

@@ -78,6 +78,8 @@ pub enum Command {
     Show(show::Args),
     /// Print a link that signs you in to the web console, once
     Console(console::Args),
+    /// Ask the reviewers to approve a server
+    Request(approve::request::Args),
     /// Show what waits for a reviewer, with its diff. Nothing is started
     Pending(pending::Args),
     /// Close a request without approving it
@@ -143,6 +145,7 @@ impl Command {
             Self::Log(args) => log::run(args),
             Self::Show(args) => show::run(&args),
             Self::Console(args) => console::run(&args),
+            Self::Request(args) => approve::request::run(args),
             Self::Pending(args) => pending::run(&args),
             Self::Deny(args) => deny::run(args),
             Self::Erase(args) => erase::run(args),

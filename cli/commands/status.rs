@@ -3,10 +3,7 @@
 use std::collections::BTreeSet;
 
 use consent_core::{
-    Digest, Principal, ServerName, Time,
-    lookup::Standing,
-    state::{Ended, OpenRequest},
-    statement::Scope,
+    Digest, Principal, ServerName, Time, lookup::Standing, state::OpenRequest, statement::Scope,
     text::visible,
 };
 use consent_ledger::{Ledger, now};
@@ -17,6 +14,7 @@ use super::guard::{Advice, Notice};
 use crate::{
     exit::{Exit, Result},
     output::{self, out},
+    team::outlook::{Ending, Expiring},
 };
 
 #[derive(clap::Args)]
@@ -40,6 +38,7 @@ struct Status {
     policy_version: u64,
     report_only: bool,
     servers: Vec<ServerStatus>,
+    expiring: Vec<Expiring>,
     /// What this user's guards have refused.
     guards: Vec<Advice>,
     reports_waiting: usize,
@@ -51,7 +50,7 @@ struct ServerStatus {
     state: &'static str,
     approvals: Vec<ApprovalStatus>,
     requests: Vec<OpenRequest>,
-    ended: Vec<Ended>,
+    ended: Vec<Ending>,
 }
 
 #[derive(Serialize)]
@@ -87,9 +86,14 @@ pub fn run(args: &Args) -> Result {
             .map(|server| server.name)
             .collect(),
     };
-    let servers = names
-        .iter()
-        .map(|name| Ok(ServerStatus::of(&*ledger.lookup(name)?)));
+    let standings = names.iter().map(|name| Ok(ledger.lookup(name)?));
+    let standings = standings.collect::<Result<Vec<_>>>()?;
+    let servers = standings.iter().map(|standing| {
+        Ok(ServerStatus::of(
+            standing,
+            Ending::latest(standing, &ledger)?,
+        ))
+    });
     let status = Status {
         ledger: settings.ledger,
         url: settings.url.clone(),
@@ -98,6 +102,7 @@ pub fn run(args: &Args) -> Result {
         policy_version: held.authority().policy_version(),
         report_only: held.authority().policy().report_only,
         servers: servers.collect::<Result<_>>()?,
+        expiring: Expiring::among(standings.iter().map(|standing| &**standing)),
         guards: Advice::on(notices, &ledger)?,
         reports_waiting: spool.waiting(),
     };
@@ -127,6 +132,7 @@ impl Status {
             out!("\nNo server is approved yet. Start with:\n  consent approve NAME -- COMMAND...");
         }
         self.servers.iter().for_each(ServerStatus::print);
+        Expiring::print(&self.expiring);
         if self.reports_waiting > 0 {
             out!("\n{} reports wait for the ledger.", self.reports_waiting);
         }
@@ -135,7 +141,7 @@ impl Status {
 }
 
 impl ServerStatus {
-    fn of(standing: &Standing) -> Self {
+    fn of(standing: &Standing, ended: Vec<Ending>) -> Self {
         let server = standing.server();
         let approvals: Vec<_> = (standing.approvals().iter())
             .map(|approval| ApprovalStatus {
@@ -174,7 +180,7 @@ impl ServerStatus {
             state,
             approvals,
             requests: server.requests.clone(),
-            ended: server.ended.clone(),
+            ended,
         }
     }
 
@@ -218,8 +224,6 @@ impl ServerStatus {
                 digest.map_or_else(|| "of the launch".into(), |digest| digest.to_string());
             out!("  {kind:<9} {content}\n            from {principal}, entry {index}, id {id}");
         }
-        for Ended { digest, how, index } in self.ended.iter().rev().take(3) {
-            out!("  {how:<9} {digest}, entry {index}");
-        }
+        self.ended.iter().for_each(Ending::print);
     }
 }

@@ -1,5 +1,6 @@
 //! What the team's commands share: changing the authority, and naming keys.
 
+pub mod outlook;
 pub mod policy_file;
 pub mod ticket;
 pub mod waiting;
@@ -8,6 +9,7 @@ use std::path::Path;
 
 use consent_core::{
     Expected, Principal, Violation,
+    event::describe,
     key::PublicKey,
     lookup::Profile,
     state::{Authority, NOW},
@@ -19,7 +21,6 @@ use serde_json::json;
 
 use crate::{
     exit::{Exit, Failure, Result},
-    history::describe,
     output::{self, note, out},
     prompt::Consent,
 };

@@ -117,7 +117,7 @@ impl Waiting {
     /// The subject to review. A drift of the launch has none.
     pub fn digest(&self) -> Option<Digest> {
         let begun = self.begun.as_ref().map(Approval::digest);
-        begun.or(self.request.as_ref()?.digest)
+        begun.or_else(|| self.request.as_ref()?.digest)
     }
 
     /// That subject, which is not cached, as it may hold something that is to be erased.

@@ -1,5 +1,9 @@
 //! `consent approve`.
 
+pub mod request;
+
+mod recapture;
+mod requested;
 mod scope;
 
 use std::{collections::BTreeSet, sync::Arc};
@@ -9,7 +13,7 @@ use consent_core::{
     diff::{Context, Diff},
     lookup::Standing,
     state::Approval,
-    statement::{Approve, Body, Scope},
+    statement::{Approve, Body, Role, Scope},
     subject::{
         self, Launch, Subject, Tolerance,
         launch::{Choices, LiveLaunch},
@@ -18,6 +22,7 @@ use consent_core::{
 };
 use consent_ledger::{Ledger, now};
 use serde::Serialize;
+use uuid::Uuid;
 
 use self::scope::ScopeArgs;
 use crate::{
@@ -28,17 +33,24 @@ use crate::{
     records::Neighbours,
     survey::{Prepared, Survey, held, tool_count},
     target::{Local, Source, Target, TargetArgs},
+    team::{
+        self,
+        waiting::{Id, Waiting},
+    },
 };
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Approve what this request or drift holds; `consent pending` lists them
+    #[arg(long, value_name = "ID", conflicts_with_all = ["name", "snapshot", "config", "command"])]
+    request: Option<Id>,
     #[command(flatten)]
     options: Options,
     #[command(flatten)]
     target: TargetArgs,
 }
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 struct Options {
     /// Approve only if the content has this digest. Without a terminal, a change needs it
     #[arg(long, value_name = "DIGEST")]
@@ -78,8 +90,50 @@ struct Outcome {
     quorum: u32,
 }
 
-pub fn run(Args { options, target }: Args) -> Result {
+impl Outcome {
+    fn print(&self) {
+        let Self {
+            server,
+            digest,
+            index,
+            reviewers,
+            quorum,
+            ..
+        } = self;
+        if *reviewers >= *quorum as usize {
+            out!("{server} is approved as {digest} (entry {index})");
+        } else {
+            out!(
+                "{server} has {reviewers} of the {quorum} approvals that it needs as {digest} (entry {index})"
+            );
+        }
+    }
+}
+
+pub fn run(
+    Args {
+        request,
+        options,
+        target,
+    }: Args,
+) -> Result {
     let (ledger, local) = (Ledger::from_env()?, Local::new()?);
+    let waiting = match (request, target.unconfigured(&local)) {
+        (Some(id), _) => Some(Waiting::find(&ledger, id)?),
+        (_, Some(name)) => requested::only(&ledger, name)?,
+        _ => None,
+    };
+    if let Some(waiting) = waiting {
+        require_reviewer(&ledger, &waiting.standing)?;
+        let json = options.json;
+        let outcome = requested::approve(&ledger, &local, options, &waiting)?;
+        if json {
+            output::json(&outcome)
+        } else {
+            outcome.print()
+        }
+        return Ok(Exit::Success);
+    }
     let is_named = target.name.is_some();
     let gathered = target.gather(&local)?;
     batch::refuse_unused(&options.secret, &gathered.targets)?;
@@ -87,25 +141,16 @@ pub fn run(Args { options, target }: Args) -> Result {
     let mut first_approved = BTreeSet::new();
     let exit = batch::each(&gathered, &local, |target| {
         let mut review = Review::open(&ledger, &options, target, &local)?;
+        require_reviewer(&ledger, &review.standing)?;
         review.keeps_version = !is_named && target.guard().is_some();
         // Two configs may spell one new server differently, and neither is a change of the other.
         review.is_known &= !first_approved.contains(review.standing.name());
         let outcome = review.decide(&review.subject(target, &local)?)?;
         first_approved.extend((!review.is_known).then(|| outcome.server.clone()));
-        let Outcome {
-            server,
-            digest,
-            index,
-            reviewers,
-            quorum,
-            ..
-        } = &outcome;
-        match *reviewers >= *quorum as usize {
-            _ if options.json => outcomes.push(outcome),
-            true => out!("{server} is approved as {digest} (entry {index})"),
-            false => out!(
-                "{server} has {reviewers} of the {quorum} approvals that it needs as {digest} (entry {index})"
-            ),
+        if options.json {
+            outcomes.push(outcome)
+        } else {
+            outcome.print()
         }
         Ok(())
     })?;
@@ -113,6 +158,15 @@ pub fn run(Args { options, target }: Args) -> Result {
         output::json_each(&outcomes);
     }
     Ok(exit)
+}
+
+fn require_reviewer(ledger: &Ledger, standing: &Standing) -> Result<()> {
+    team::require_role(ledger, standing.held().authority(), Role::Reviewer).map_err(|failure| {
+        Failure::incomplete(format!(
+            "{}. To ask for a review, use `consent request`",
+            failure.message
+        ))
+    })
 }
 
 /// The review of one server.
@@ -127,6 +181,10 @@ struct Review<'a> {
     is_known: bool,
     /// A guard holds a floating package at its approved version, and only naming it moves it on.
     keeps_version: bool,
+    /// The request that it decides.
+    request: Option<Uuid>,
+    /// The votes that it is meant to add to.
+    begun: Option<Approval>,
 }
 
 impl<'a> Review<'a> {
@@ -137,7 +195,7 @@ impl<'a> Review<'a> {
         local: &Local,
     ) -> Result<Self> {
         let labelled = ledger.lookup(&target.label)?;
-        let is_known = !labelled.approvals().is_empty();
+        let is_known = was_approved(&labelled);
         let standing = match &target.source {
             Source::Snapshot(_) => labelled,
             Source::Launch(live) => {
@@ -150,10 +208,18 @@ impl<'a> Review<'a> {
                     .0
             }
         };
-        let is_known = is_known || !standing.server().ended.is_empty();
+
         if *standing.name() != target.label {
             note!("the ledger knows {} as {}", target.label, standing.name());
         }
+        let is_known = is_known || !standing.server().ended.is_empty();
+        Ok(Self {
+            is_known,
+            ..Self::of(ledger, options, standing)?
+        })
+    }
+
+    fn of(ledger: &'a Ledger, options: &'a Options, standing: Arc<Standing>) -> Result<Self> {
         let mut earlier = Vec::new();
         for approval in standing.approvals() {
             let content = ledger.subject(approval.digest())?;
@@ -163,13 +229,25 @@ impl<'a> Review<'a> {
             }));
         }
         Ok(Self {
+            is_known: was_approved(&standing) || !standing.server().ended.is_empty(),
             ledger,
             options,
             standing,
             earlier,
-            is_known,
             keeps_version: false,
+            request: None,
+            begun: None,
         })
+    }
+
+    /// The subjects that a whole quorum has reviewed. A second reviewer is shown all that the
+    /// first was.
+    fn reviewed(&self) -> impl Iterator<Item = &Subject> {
+        let quorate = self
+            .earlier
+            .iter()
+            .filter(|found| found.approval.is_quorate());
+        quorate.map(|found| found.content.subject())
     }
 
     /// Captures the target, with the tolerances that are accepted for it.
@@ -282,8 +360,7 @@ impl<'a> Review<'a> {
     fn require_expectation(&self) -> Result<()> {
         if self.is_known && self.options.expect.is_empty() && !has_terminal() {
             let name = self.standing.name();
-            let remedy =
-                "review it, then pass --expect with its new digest, which `consent check` shows";
+            let remedy = "review it, then pass --expect with its new digest, which `consent check` or `consent pending` shows";
             return Err(Failure::new(
                 Exit::NeedsReview,
                 format!(
@@ -303,10 +380,10 @@ impl<'a> Review<'a> {
             );
             return Err(Failure::incomplete(message));
         }
-        let olds = || self.earlier.iter().map(|found| found.content.subject());
+
         let neighbours = Neighbours::in_ledger(self.ledger);
         let mut diff = Diff::nearest(
-            olds(),
+            self.reviewed(),
             subject,
             &Context {
                 server: name.as_str(),
@@ -314,14 +391,16 @@ impl<'a> Review<'a> {
                 others: &neighbours.list(),
             },
         );
-        let nearest = self
-            .earlier
-            .iter()
-            .find(|found| Some(found.content.digest()) == diff.old);
-        let nearest = nearest.map(|found| &found.approval);
+        let approvals = || self.standing.approvals().iter();
+        let nearest = approvals().find(|old| old.is_quorate() && Some(old.digest()) == diff.old);
+        let begun = self
+            .begun
+            .as_ref()
+            .or(approvals().find(|old| old.digest() == digest && is_begun(old)));
+        let followed = begun.or(nearest).or(approvals().next());
         let scope = options
             .scope
-            .resolve(subject, nearest, self.standing.policy())?;
+            .resolve(subject, followed, self.standing.policy())?;
         let terms = self.terms(subject, digest, scope, nearest);
         let is_mine = |approval: &&Approval| approval.reviewers.contains(self.standing.principal());
         let same = self
@@ -354,6 +433,14 @@ impl<'a> Review<'a> {
             note!(
                 "warning: this very content was refused at entry {0}; see `consent show {0}`",
                 ended.index
+            );
+        }
+        if let Some(begun) = begun.filter(|begun| !agrees(begun, &terms)) {
+            note!(
+                "warning: {} signed {} for {}, and votes that differ do not add up",
+                team::list(&begun.reviewers),
+                begun.digest(),
+                begun.scope()
             );
         }
         if nearest.is_none_or(|old| old.digest() != digest) {
@@ -393,7 +480,7 @@ impl<'a> Review<'a> {
             .filter(|open| open.stale.is_some() && open.stale == changed);
         Approve {
             authority: authority.tip(),
-            closes: drifts.map(|open| open.id).collect(),
+            closes: drifts.map(|open| open.id).chain(self.request).collect(),
             digest,
             identity: subject.identity.clone(),
             lifts: server.revocation,
@@ -405,6 +492,15 @@ impl<'a> Review<'a> {
             server: server.name.clone(),
         }
     }
+}
+
+/// Whether it has some of the votes that it needs, and can still get the rest.
+fn is_begun(approval: &Approval) -> bool {
+    !approval.is_quorate() && !approval.reviewers.is_empty() && !approval.scope().has_expired(now())
+}
+
+fn was_approved(standing: &Standing) -> bool {
+    !standing.approvals().iter().all(is_begun)
 }
 
 fn agrees(approval: &Approval, terms: &Approve) -> bool {

@@ -6,7 +6,8 @@ use consent_core::{
     Digest,
     diff::{self, Context, Diff},
     lookup::Standing,
-    statement::{Body, Drift},
+    state::NOW,
+    statement::{Body, Drift, Role},
     subject::{
         Observation, Subject,
         launch::{Choices, LiveLaunch, Scrubber},
@@ -172,11 +173,15 @@ impl Checker<'_> {
             self.record_drift(standing, nearest, evidence.subject.as_ref());
         }
         let next = if reason.needs_review() {
+            let authority = standing.held().authority();
+            let decides = authority.holds(standing.principal(), Role::Reviewer, NOW);
+            let verb = if decides { "approve" } else { "request" };
             let expect = evidence
                 .expect
+                .filter(|_| decides)
                 .into_iter()
                 .flat_map(|digest| ["--expect".into(), digest.to_string()]);
-            let start = ["consent", "approve", target.label.as_str()].map(String::from);
+            let start = ["consent", verb, target.label.as_str()].map(String::from);
             command_line(
                 start
                     .into_iter()

@@ -98,7 +98,7 @@ impl Service {
         } = self;
         let (node, notary) = (sequencer.node.clone(), sequencer.notary.clone());
         let (node, folder) = (&node, &folder);
-        let monitor = http::Monitor::start(monitoring, node, folder.root(), &origins)?;
+        let monitor = http::Monitor::start(monitoring, node, folder.root(), &endpoint.origins)?;
         thread::scope(|threads| {
             // Dropping a sender stops the thread that has its receiver.
             let (keep_indexing, indexing) = mpsc::channel();

@@ -4,6 +4,7 @@ mod access;
 mod joining;
 mod keys;
 mod policy;
+mod requests;
 mod tls;
 mod tricks;
 

@@ -1,0 +1,113 @@
+//! `consent request`, which captures a server just as `approve` does.
+
+use consent_core::{
+    diff::{Context, Diff},
+    state::Approval,
+    statement::{Body, Request},
+    subject::Tolerance,
+};
+use consent_ledger::{Ledger, now};
+use serde_json::json;
+
+use super::{Options, Review};
+use crate::{
+    batch,
+    exit::{Failure, Result},
+    output::{self, note, out},
+    prompt::Consent,
+    target::{Local, TargetArgs},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A variable, header or flag whose value is each user's own credential
+    #[arg(long, value_name = "NAME")]
+    secret: Vec<String>,
+    /// Ask that a difference between runs be accepted, such as `subset:tools`
+    #[arg(long, value_name = "TOLERANCE")]
+    tolerate: Vec<Tolerance>,
+    /// Why you need it, for the reviewers
+    #[arg(long, default_value = "", hide_default_value = true)]
+    reason: String,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+pub fn run(args: Args) -> Result {
+    let (ledger, local) = (Ledger::from_env()?, Local::new()?);
+    let options = Options {
+        secret: args.secret,
+        tolerate: args.tolerate,
+        consent: args.consent,
+        ..Options::default()
+    };
+    let gathered = args.target.gather(&local)?;
+    batch::refuse_unused(&options.secret, &gathered.targets)?;
+    let mut outcomes = Vec::new();
+    let exit = batch::each(&gathered, &local, |target| {
+        let mut review = Review::open(&ledger, &options, target, &local)?;
+        // Asking accepts no change, so it needs no --expect.
+        review.is_known = false;
+        let subject = review.subject(target, &local)?;
+        let (server, digest) = (review.standing.name(), subject.digest());
+        let mut approvals = review
+            .standing
+            .approvals()
+            .iter()
+            .filter(|it| it.digest() == digest);
+        if approvals.any(|it| review.is_unrestricted(it)) {
+            outcomes.push(json!({ "server": server, "digest": digest, "id": null }));
+            note!("{server} is already approved for you as {digest}");
+            return Ok(());
+        }
+        let context = Context {
+            server: server.as_str(),
+            ..Context::default()
+        };
+        output::diff_aside(&Diff::nearest(review.reviewed(), &subject, &context));
+        options
+            .consent
+            .confirm(&format!("Send this to the reviewers of {server}?"))?;
+        let request = Request {
+            digest,
+            identity: subject.identity.clone(),
+            reason: args.reason.clone(),
+            server: server.clone(),
+        };
+        let index = ledger
+            .submit(Body::Request(request), Some(&subject))?
+            .entry
+            .index;
+        // Everyone who asks for the same content shares one request.
+        let after = ledger.lookup(server)?;
+        let mut open = after.server().requests.iter();
+        let open = open.find(|open| open.stale.is_none() && open.digest == Some(digest));
+        let id = open.map(|open| open.id).ok_or_else(|| {
+            Failure::incomplete("the request was decided at once; see `consent status`")
+        })?;
+        outcomes.push(json!({ "server": server, "digest": digest, "id": id, "index": index }));
+        if !args.json {
+            out!("{server} is requested as {digest} (entry {index})\n  id  {id}");
+            note!("`consent status` will show the outcome");
+        }
+        Ok(())
+    })?;
+    if args.json {
+        output::json_each(&outcomes);
+    }
+    Ok(exit)
+}
+
+impl Review<'_> {
+    /// Whether `approval` leaves this user nothing to ask for.
+    fn is_unrestricted(&self, approval: &Approval) -> bool {
+        let scope = approval.scope();
+        let is_whole = scope.tools.is_empty() && scope.expires.is_none();
+        is_whole && self.standing.obstacle(approval, None, now()).is_none()
+    }
+}

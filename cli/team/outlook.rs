@@ -1,0 +1,123 @@
+//! What `status` says of decisions that have been made, and of approvals that will soon end.
+
+use consent_core::{
+    Digest, Principal, ServerName, Time,
+    lookup::Standing,
+    state::{Approval, Ended},
+    statement::Body,
+    text::visible,
+};
+use consent_ledger::{Ledger, now};
+use serde::Serialize;
+
+use crate::{exit::Result, output::out};
+
+const SOON: u64 = 14 * 24 * 3600;
+/// How many of a server's endings are explained.
+const MAX_ENDINGS: usize = 3;
+
+/// A subject that was refused, with the signed word of whoever did it.
+#[derive(Serialize)]
+pub struct Ending {
+    #[serde(flatten)]
+    ended: Ended,
+    principal: Principal,
+    reason: String,
+}
+
+impl Ending {
+    /// The latest of a server's, newest first.
+    pub fn latest(standing: &Standing, ledger: &Ledger) -> Result<Vec<Self>> {
+        let explain = |&ended: &Ended| {
+            let (_, statement) = ledger.entry(ended.index, standing.held())?;
+            let reason = match &statement.body {
+                Body::Deny(deny) => &deny.reason,
+                Body::Revoke(revoke) => &revoke.reason,
+                Body::Erase(erase) => &erase.reason,
+                _ => "replaced by a newer approval",
+            };
+            Ok(Self {
+                ended,
+                principal: statement.principal.clone(),
+                reason: reason.into(),
+            })
+        };
+        standing
+            .server()
+            .ended
+            .iter()
+            .rev()
+            .take(MAX_ENDINGS)
+            .map(explain)
+            .collect()
+    }
+
+    pub fn print(&self) {
+        let Ended { digest, how, index } = self.ended;
+        let reason = Some(visible(&self.reason)).filter(|reason| !reason.is_empty());
+        let reason = reason
+            .map(|reason| format!(": {reason}"))
+            .unwrap_or_default();
+        out!(
+            "  {how:<9} {digest}\n            by {}, entry {index}{reason}",
+            self.principal
+        );
+    }
+}
+
+/// An approval in force that ends within two weeks, and has not been renewed.
+#[derive(Serialize)]
+pub struct Expiring {
+    server: ServerName,
+    digest: Digest,
+    expires: Time,
+}
+
+impl Expiring {
+    fn of(standing: &Standing) -> impl Iterator<Item = Self> {
+        let quorate = || standing.approvals().iter().filter(|it| it.is_quorate());
+        let is_renewed = move |old: &Approval| {
+            quorate().any(|new| {
+                let mut scope = new.scope().clone();
+                let end = std::mem::replace(&mut scope.expires, old.scope().expires);
+                let is_longer = end.is_none_or(|end| Some(end) > scope.expires);
+                new.digest() == old.digest() && scope == *old.scope() && is_longer
+            })
+        };
+        quorate().filter_map(move |approval| {
+            let expires = approval.scope().expires?;
+            let is_due = now() < expires && expires.since(now()) < SOON && !is_renewed(approval);
+            is_due.then(|| Self {
+                server: standing.name().clone(),
+                digest: approval.digest(),
+                expires,
+            })
+        })
+    }
+
+    /// Those of all `standings`, soonest first.
+    pub fn among<'a>(standings: impl Iterator<Item = &'a Standing>) -> Vec<Self> {
+        let mut all = Vec::from_iter(standings.flat_map(Self::of));
+        all.sort_by_key(|one| one.expires);
+        all
+    }
+
+    pub fn print(all: &[Self]) {
+        if !all.is_empty() {
+            out!("\nExpires soon:");
+        }
+        for Self {
+            server,
+            digest,
+            expires,
+        } in all
+        {
+            let left = match expires.since(now()) {
+                seconds @ 172_800.. => format!("{} days", seconds / 86_400),
+                seconds @ 7200.. => format!("{} hours", seconds / 3600),
+                seconds => format!("{} min", seconds.div_ceil(60)),
+            };
+            out!("  {server} in {left}, at {expires} ({digest})");
+        }
+    }
+}
