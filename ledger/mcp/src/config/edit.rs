@@ -198,11 +198,7 @@ impl Editor<'_> {
         let (holder, command) = (self.spelling.holder, self.spelling.command);
         let end = command.value.span.end;
         let lead = self.text(self.line_start(command.at)..command.at);
-        let line_end = end
-            + self
-                .rest(end)
-                .find(['\r', '\n'])
-                .unwrap_or(self.rest(end).len());
+        let line_end = self.source.line_around(end).end;
         let is_inline = self.rest(holder.span.start).starts_with('{');
         let newline = self.newline();
         match self.source.format {
@@ -232,14 +228,16 @@ impl Editor<'_> {
     }
 
     fn newline(&self) -> &'static str {
-        let first = self.source.text.split('\n').next().unwrap_or_default();
-        if first.ends_with('\r') { "\r\n" } else { "\n" }
+        let after_first = self.rest(self.source.line_around(0).end);
+        if after_first.starts_with('\r') {
+            "\r\n"
+        } else {
+            "\n"
+        }
     }
 
     fn line_start(&self, at: usize) -> usize {
-        self.text(0..at)
-            .rfind(['\n', '\r'])
-            .map_or(0, |end| end + 1)
+        self.source.line_around(at).start
     }
 
     fn indent(&self, at: usize) -> &str {

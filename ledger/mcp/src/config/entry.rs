@@ -15,6 +15,7 @@ use super::{
 };
 use crate::launch::{env_file, shell};
 
+const MAX_REFERENCES: usize = 100;
 const URL_KEYS: [&str; 4] = ["url", "httpUrl", "serverUrl", "uri"];
 /// The keys whose value is run, and the name of each in a record.
 const HELPER_KEYS: [(&str, &str); 6] = [
@@ -151,6 +152,21 @@ impl Reader<'_> {
         }
         live.auto_approve = auto_approved(entry);
         self.refuse_hidden_code(&live)?;
+        let references = |value: &LiveValue| {
+            value
+                .pieces
+                .iter()
+                .filter(|piece| piece.reference.is_some())
+                .count()
+        };
+        if let Some((slot, _)) = live
+            .values()
+            .find(|(_, value)| references(value) > MAX_REFERENCES)
+        {
+            return Err(self.fault(format!(
+                "{slot} is over the limit of {MAX_REFERENCES} references"
+            )));
+        }
         Ok(live)
     }
 

@@ -74,8 +74,11 @@ impl Expander<'_> {
             _ => ("${", "}"),
         };
         let rest = from.strip_prefix(open)?;
-        let (inside, after) =
-            rest.split_at(rest.bytes().take(MAX_REFERENCE).position(|b| b == b'}')?);
+        let near = rest
+            .as_bytes()
+            .get(..MAX_REFERENCE)
+            .unwrap_or(rest.as_bytes());
+        let (inside, after) = rest.split_at(memchr::memchr(b'}', near)?);
         let after = after.strip_prefix(close)?;
         let unknown = |source: String| Piece::reference(source, Err(State::Unknown));
         let piece = match (syntax, inside.split_once(':').unwrap_or(("", inside))) {

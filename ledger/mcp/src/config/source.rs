@@ -71,6 +71,23 @@ impl Source {
         1 + self.line_ends.partition_point(|end| *end < at)
     }
 
+    /// The line that holds the byte `at`, without its ending.
+    pub fn line_around(&self, at: usize) -> std::ops::Range<usize> {
+        let index = self.line(at) - 1;
+        let before = index
+            .checked_sub(1)
+            .and_then(|index| self.line_ends.get(index));
+        let end = self
+            .line_ends
+            .get(index)
+            .map_or(self.text.len(), |end| *end);
+        let has_return = self
+            .text
+            .get(..end)
+            .is_some_and(|text| text.ends_with('\r'));
+        before.map_or(0, |end| end + 1)..end - usize::from(has_return)
+    }
+
     pub fn problem(&self, fault: Fault) -> Problem {
         Problem::new(&self.path, Some(self.line(fault.at)), fault.cause)
     }

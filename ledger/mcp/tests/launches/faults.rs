@@ -7,7 +7,12 @@ use crate::world::{Approved, World};
 #[test]
 fn a_bad_entry_is_named_with_its_line_and_the_others_are_still_read() {
     let world = World::new();
+    let many = format!(
+        r#""b": {{"command": "x", "args": ["{}"]}}"#,
+        "${V}".repeat(101)
+    );
     let cases = [
+        (&*many, "limit of 100 references"),
         (
             r#""b": {"command": "x", "url": "https://CANARY@h.example"}"#,
             "both `command` and `url`",

@@ -14,6 +14,8 @@ use super::{
 /// What stands in for a reference with no value while its surroundings are read.
 const STAND_IN: &str = "unset";
 
+/// Each seal takes tens of milliseconds, so more secrets in one value are sealed as one.
+const MAX_SEALS: usize = 100;
 /// Ends the note on a root that was left out.
 const UNREADABLE: &str = ", which could not be read";
 
@@ -289,22 +291,23 @@ impl Site<'_> {
                 certain: false,
             }));
         }
-        let parts = self.parts(value, &found, chosen);
-        match (found.first(), found.last()) {
-            (Some(first), Some(last)) if found.len() > 1 && !self.matches(&parts, value) => {
-                // A secret holds the text that follows it, so the value would split elsewhere.
-                let range = first.range.start..last.range.end;
-                self.parts(
-                    value,
-                    &[Found {
-                        range,
-                        certain: false,
-                    }],
-                    false,
-                )
+        if found.len() <= MAX_SEALS {
+            let parts = self.parts(value, &found, chosen);
+            if found.len() < 2 || self.matches(&parts, value) {
+                return parts;
             }
-            _ => parts,
         }
+        // There are too many, or one holds the text after it and the value would split elsewhere.
+        let range = found.first().map_or(0, |one| one.range.start)
+            ..found.last().map_or(0, |one| one.range.end);
+        self.parts(
+            value,
+            &[Found {
+                range,
+                certain: false,
+            }],
+            false,
+        )
     }
 
     /// Cuts `value` at the secrets `found` in its probe, and at each reference with no value.
