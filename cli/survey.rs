@@ -1,13 +1,17 @@
 //! Reading a target: recording its launch, and starting it to see what it shows.
 
+use std::sync::Arc;
+
 use consent_core::Time;
 use consent_core::subject::{
     Kind, Launch, Observation, Subject, Tolerance,
     launch::{Choices, LiveLaunch},
 };
+use consent_ledger::Home;
 use consent_mcp::{
     capture::{self, CaptureError, Options, StdioServer},
     launch::{self, Pin, Start},
+    remote::Endpoint,
     snapshot::{Content, Snapshot},
 };
 
@@ -82,26 +86,25 @@ impl Prepared<'_> {
         approved_at: Option<Time>,
         read: impl FnOnce(&dyn capture::Server, Options) -> std::result::Result<T, CaptureError>,
     ) -> Result<T> {
+        let secrets = &self.live.scrubber([launch]);
+        let timeout = self.target.timeout;
+        if self.live.url.is_some() {
+            let endpoint = Arc::new(Endpoint::new(self.live, Home::from_env().ok().as_ref())?);
+            return Ok(read(&endpoint, Options { timeout, secrets })?);
+        }
         let pin = Pin {
             launch,
             approved_at: approved_at
                 .and_then(|time| (time.millis().div_ceil(1000)).try_into().ok()),
         };
         let start = Start::new(self.live, &self.local.machine, Some(pin))?;
-        let secrets = &self.live.scrubber([launch]);
         let declared: Vec<_> = self.live.env.keys().map(String::as_str).collect();
         let server = StdioServer {
             command: &|| start.command(),
             declared: &declared,
             secrets,
         };
-        Ok(read(
-            &server,
-            Options {
-                timeout: self.target.timeout,
-                secrets,
-            },
-        )?)
+        Ok(read(&server, Options { timeout, secrets })?)
     }
 }
 

@@ -18,6 +18,7 @@ use consent_core::{
 use consent_ledger::Home;
 use consent_mcp::{
     launch::{CachedSealer, CommandLine, Machine},
+    remote::RemoteLine,
     snapshot::{self, Snapshot},
 };
 
@@ -26,6 +27,7 @@ use crate::{
     duration,
     exit::{Failure, Result},
     prompt,
+    remote::{self, RemoteArgs},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -36,10 +38,10 @@ pub struct TargetArgs {
     /// The server's name. Alone, it is its entry in the configs that apply here; with none, all are
     pub name: Option<ServerName>,
     /// A saved `tools/list` result, a map of several, or the output of `capture`
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "env", "cwd"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "env", "cwd", "url"])]
     snapshot: Option<PathBuf>,
     /// A client's config file
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["snapshot", "command", "env", "cwd"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["snapshot", "command", "env", "cwd", "url"])]
     config: Option<PathBuf>,
     /// Bind this folder or file as the server's code, in place of its script's nearest package
     #[arg(
@@ -55,11 +57,13 @@ pub struct TargetArgs {
     /// The server's working directory
     #[arg(long, value_name = "DIR", requires = "command")]
     cwd: Option<PathBuf>,
+    #[command(flatten)]
+    remote: RemoteArgs,
     /// How long the server may take to show its lists
     #[arg(long, value_parser = duration::parse, default_value = "120s", value_name = "TIME")]
     timeout: Duration,
     /// The server's command and arguments
-    #[arg(last = true)]
+    #[arg(last = true, conflicts_with = "url")]
     command: Vec<String>,
     /// With no target, take only the project's own configs.
     #[arg(skip)]
@@ -158,6 +162,7 @@ impl TargetArgs {
         };
         let mut gathered = match (&self.snapshot, &self.name) {
             (Some(file), _) => whole(self.of_snapshot(file)?),
+            (None, Some(name)) if self.remote.line().is_some() => whole(self.of_url(name, local)?),
             _ if self.command.is_empty() => self.of_configs(local)?,
             (None, Some(name)) => whole(vec![self.of_command(name, local)?]),
             (None, None) => return Err(Failure::usage("give the server's NAME before `--`")),
@@ -202,6 +207,23 @@ impl TargetArgs {
             timeout: self.timeout,
             words,
         })
+    }
+
+    fn of_url(&self, name: &ServerName, local: &Local) -> Result<Vec<Target>> {
+        let target = |mut line: RemoteLine| {
+            for word in line.headers.iter_mut().chain([&mut line.url]) {
+                *word = with_secrets(word)?;
+            }
+            Ok(Target {
+                label: name.clone(),
+                source: Source::Launch(line.live(&local.machine, View::Config)?.into()),
+                file: None,
+                entry: None,
+                timeout: self.timeout,
+                words: remote::words(&line),
+            })
+        };
+        self.remote.line().into_iter().map(target).collect()
     }
 
     fn of_snapshot(&self, file: &Path) -> Result<Vec<Target>> {

@@ -10,6 +10,7 @@ mod diff;
 mod erase;
 mod exec;
 mod export;
+mod gateway;
 mod guard;
 mod invite;
 mod join;
@@ -17,6 +18,7 @@ mod key;
 mod lint;
 mod lock;
 mod log;
+mod login;
 mod manual;
 mod past;
 mod pending;
@@ -68,6 +70,10 @@ pub enum Command {
     Exec(exec::Args),
     /// Stand between an MCP client and a server, and let only what is approved through
     Guard(guard::Args),
+    /// Front approved servers over HTTP, and show each caller only what is theirs to use
+    Gateway(gateway::Args),
+    /// Sign in to a remote server with OAuth, so that capture, the guard and the gateway can use it
+    Login(login::Args),
     /// End a server's approvals
     Revoke(revoke::Args),
     /// Show what is approved, and what needs attention
@@ -140,6 +146,8 @@ impl Command {
             Self::Unwrap(args) => wrap::unwrap(&args),
             Self::Exec(args) => exec::run(&args),
             Self::Guard(args) => guard::run(args),
+            Self::Gateway(args) => gateway::run(&args),
+            Self::Login(args) => login::run(args),
             Self::Revoke(args) => revoke::run(args),
             Self::Status(args) => status::run(&args),
             Self::Log(args) => log::run(args),

@@ -17,6 +17,9 @@ pub struct Args {
     /// How long it lasts, up to a day
     #[arg(long, value_name = "TIME", value_parser = duration::parse, default_value = "15m")]
     expires: Duration,
+    /// The gateway that it is for, or one server on it [default: the ledger]
+    #[arg(long, value_name = "URL")]
+    audience: Option<String>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -28,10 +31,17 @@ pub fn run(args: &Args) -> Result {
         return Err(Failure::usage("a token lasts a day at most"));
     }
     let ledger = Ledger::from_env()?;
-    let token = ledger.token(lifetime);
+    let audience = args
+        .audience
+        .as_deref()
+        .map(|url| url.trim().trim_end_matches('/'));
+    let token = audience.map_or_else(
+        || ledger.token(lifetime),
+        |url| ledger.token_for(url, lifetime),
+    );
     if args.json {
         output::json(
-            &json!({ "token": token, "url": ledger.settings().url, "expires": now().plus(lifetime) }),
+            &json!({ "token": token, "url": audience.unwrap_or(&ledger.settings().url), "expires": now().plus(lifetime) }),
         );
     } else {
         out!("{token}");

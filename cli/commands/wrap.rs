@@ -209,6 +209,12 @@ fn preview(plans: &[Plan], local: &Local) -> String {
                         "  - {}: runs its own command again, with no guard",
                         visible(&change.label)
                     ),
+                    words @ [.., last] if last == "--url" => format!(
+                        "  + {}: {} <its URL>\n      if it needs a sign-in: {}",
+                        visible(&change.label),
+                        command_line(words),
+                        command_line(["consent", "login", &change.label])
+                    ),
                     words => format!(
                         "  + {}: {} <its command>",
                         visible(&change.label),

@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, fmt};
 
 use consent_core::{
     ServerName,
-    statement::{Override, Policy},
+    statement::{Oidc, Override, Policy},
+    text::{self, is_hidden},
 };
 use serde::{Deserialize, Deserializer, de};
 
@@ -23,7 +24,24 @@ struct PolicyFile {
     lock_age: Option<Seconds>,
     report_only: Option<bool>,
     oldest_version: Option<u64>,
+    cedar: Option<String>,
+    oidc: Option<OidcFile>,
     overrides: Option<BTreeMap<ServerName, u32>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OidcFile {
+    issuer: String,
+    audience: Option<String>,
+    principal_claim: Option<String>,
+    groups_claim: Option<String>,
+}
+
+/// Cedar text as a policy holds it. Blank text is no policy.
+pub fn cedar(text: &str) -> Option<String> {
+    let text = text.trim().replace("\r\n", "\n");
+    (!text.is_empty()).then(|| text + "\n")
 }
 
 /// The policy that `text` makes of `present`.
@@ -47,6 +65,16 @@ pub fn parse(text: &str, present: &Policy) -> Result<Policy, toml::de::Error> {
     set(&mut policy.lock_age, seconds(file.lock_age));
     set(&mut policy.report_only, file.report_only);
     set(&mut policy.oldest_version, file.oldest_version);
+    set(&mut policy.cedar, file.cedar.as_deref().map(cedar));
+    let oidc = |file: OidcFile| {
+        (!file.issuer.is_empty()).then(|| Oidc {
+            audience: file.audience.filter(|audience| !audience.is_empty()),
+            groups_claim: file.groups_claim.unwrap_or("groups".into()),
+            issuer: file.issuer,
+            principal_claim: file.principal_claim.unwrap_or("sub".into()),
+        })
+    };
+    set(&mut policy.oidc, file.oidc.map(oidc));
     let own = |(server, quorum)| Override { quorum, server };
     set(
         &mut policy.overrides,
@@ -77,6 +105,12 @@ lock_age = {}
 report_only = {}
 # Approvals made under an older version of this policy no longer count.
 oldest_version = {}
+# Cedar policies on who may list and call each approved item; with none, all in scope may.
+cedar = {}
+
+# The issuer whose tokens the gateway accepts, and the ledger for reads.
+[oidc]
+{}
 
 # Servers that have a quorum of their own: NAME = REVIEWERS.
 [overrides]",
@@ -89,6 +123,22 @@ oldest_version = {}
         Seconds(policy.lock_age),
         policy.report_only,
         policy.oldest_version,
+        // Only a one-line string can spell a hidden character, which is never printed as it is.
+        match policy.cedar.as_deref() {
+            Some(text) if !text.contains(|c| c != '\n' && is_hidden(c)) =>
+                toml::Value::from(text).to_string(),
+            text => quote(text.unwrap_or_default()),
+        },
+        policy.oidc.as_ref().map_or("issuer = \"\"".into(), |oidc| {
+            let keys = [
+                ("issuer", oidc.issuer.as_str()),
+                ("audience", oidc.audience.as_deref().unwrap_or_default()),
+                ("principal_claim", &oidc.principal_claim),
+                ("groups_claim", &oidc.groups_claim),
+            ];
+            keys.map(|(key, value)| format!("{key} = {}", quote(value)))
+                .join("\n")
+        }),
     );
     for Override { quorum, server } in &policy.overrides {
         text += &format!("\n{} = {quorum}", serde_json::Value::from(server.as_str()));
@@ -96,15 +146,31 @@ oldest_version = {}
     text
 }
 
+fn quote(string: &str) -> String {
+    text::json(&string)
+}
+
 /// The lines that `new` drops from `old`, then those that it adds.
 pub fn differences(old: &Policy, new: &Policy) -> Vec<String> {
-    let (old, new) = (render(old), render(new));
+    // A line of Cedar means little alone, so new text is shown whole.
+    let text = match new.cedar.as_deref() {
+        _ if new.cedar == old.cedar => String::new(),
+        Some(text) => format!("the Cedar policies become:\n{text}"),
+        None => "the Cedar policies are removed".into(),
+    };
+    let [old, new] = [old, new].map(|policy| {
+        render(&Policy {
+            cedar: None,
+            ..policy.clone()
+        })
+    });
     let only = |mark: char, one: &str, other: &str| {
         let other = std::collections::HashSet::<_>::from_iter(other.lines());
         let own = one.lines().filter(|line| !other.contains(line));
         Vec::from_iter(own.map(|line| format!("  {mark} {line}")))
     };
-    [only('-', &old, &new), only('+', &new, &old)].concat()
+    let text = text.lines().map(|line| format!("    {line}")).collect();
+    [only('-', &old, &new), only('+', &new, &old), text].concat()
 }
 
 /// A length of time: seconds, or text such as `"12h"`, or `"none"`.
@@ -164,6 +230,14 @@ mod tests {
             policy.max_lifetime = (life > 0).then_some(life);
             (policy.quorum, policy.admin_quorum) = (random.u32(..9), random.u32(..9));
             (policy.report_only, policy.requester_counts) = (random.bool(), random.bool());
+            let texts = ["", "a\n\"\"\" ''' \\", "\ta\u{202e}b"];
+            policy.cedar = cedar(random.choice(texts).unwrap());
+            policy.oidc = random.bool().then(|| Oidc {
+                audience: random.bool().then(|| "api://ledger".into()),
+                groups_claim: "realm_access.roles".into(),
+                issuer: "https://id.example.com".into(),
+                principal_claim: "email".into(),
+            });
             policy.oldest_version = random.u64(..9);
             policy.overrides = own.into_iter().take(random.usize(..4)).collect();
             assert_eq!(parse(&render(&policy), &Policy::default()).unwrap(), policy);

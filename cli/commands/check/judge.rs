@@ -12,7 +12,7 @@ use consent_core::{
         Observation, Subject,
         launch::{Choices, LiveLaunch, Scrubber},
     },
-    text::clip,
+    text::{clip, visible},
     verdict::{Approved, Nearest, Reason, Refused, Seen, Verdict},
 };
 use consent_ledger::now;
@@ -20,6 +20,7 @@ use consent_ledger::now;
 use super::{Finding, Report};
 use crate::{
     exit::Result,
+    filter,
     output::{command_line, note},
     records::{Neighbours, Records},
     survey::{Prepared, held},
@@ -104,6 +105,11 @@ impl Checker<'_> {
             target,
             local,
         };
+        if let Verdict::Approved(approved) = &verdict
+            && let Some(report) = self.unfiltered(target, &standing, approved)
+        {
+            return Ok(report);
+        }
         let approved = match verdict {
             Verdict::Approved(approved) if self.may_start && prepared.is_server() => approved,
             Verdict::Approved(approved) => {
@@ -155,6 +161,32 @@ impl Checker<'_> {
             ..evidence.unwrap_or_default()
         };
         Ok(self.refusal(target, &standing, &refused, evidence))
+    }
+
+    /// Refuses a config's entry that would show this user what the Cedar policy keeps from them.
+    fn unfiltered(
+        &self,
+        target: &Target,
+        standing: &Standing,
+        approved: &Approved,
+    ) -> Option<Report> {
+        let is_exposed = target.entry.is_some() && target.guard().is_none();
+        // A lockfile speaks for whoever made it, and not for this user.
+        (is_exposed && matches!(self.records, Records::Ledger(_))).then_some(())?;
+        let withheld = filter::withheld(standing, approved, self.environment);
+        let detail = format!(
+            "the policy keeps {} from you, and the entry has no guard to hide it",
+            visible(withheld.first()?)
+        );
+        Some(Report {
+            server: standing.name().clone(),
+            finding: Finding::Refused {
+                reason: Reason::OutOfScope,
+                detail: Some(detail),
+                diff: None,
+                next: command_line(["consent", "wrap", target.label.as_str()]),
+            },
+        })
     }
 
     fn seen<'a>(&'a self, live: &'a LiveLaunch) -> Seen<'a> {

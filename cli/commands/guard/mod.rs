@@ -3,12 +3,13 @@
 mod advice;
 mod notice;
 
-use std::{path::PathBuf, process::Command, sync::Arc, thread, time::Duration};
+use std::{path::PathBuf, sync::Arc, thread, time::Duration};
 
+use consent_access::filter::{Action, Context};
 use consent_core::{
     ServerName, Time,
     subject::{
-        Observation,
+        Item, Kind, Observation,
         launch::{LiveLaunch, Scrubber, View},
     },
     verdict::{Seen, Verdict},
@@ -16,9 +17,10 @@ use consent_core::{
 use consent_ledger::{Home, Ledger, now};
 use consent_mcp::{
     guard::{self, LedgerJudge, News, Reporter, Spool},
-    launch::{CachedSealer, CommandLine, LaunchError, Machine, Pin, Start},
+    launch::{CachedSealer, CommandLine, LaunchError, Line, Machine},
     pump::{Ending, Pump},
     relay::{Decision, Judge, Relay, Report, Ruling},
+    remote::Endpoint,
 };
 
 use self::notice::Noticeboard;
@@ -26,6 +28,7 @@ pub use self::{advice::Advice, notice::Notice};
 use crate::{
     exit::{Exit, Failure, Result},
     output::note,
+    remote::{ContextArgs, RemoteArgs},
     target::Local,
 };
 
@@ -37,27 +40,31 @@ pub struct Args {
     /// The server's name
     name: ServerName,
     /// A variable for the server: K=V, or K to pass it on. Beyond a base set it gets no others
-    #[arg(long, value_name = "K[=V]")]
+    #[arg(long, value_name = "K[=V]", conflicts_with = "url")]
     env: Vec<String>,
     /// The server's working directory
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", conflicts_with = "url")]
     cwd: Option<PathBuf>,
     /// The project's root, where the current folder does not tell
     #[arg(long, value_name = "DIR")]
     project: Option<PathBuf>,
-    /// Where this runs, for approvals that are scoped to an environment
-    #[arg(long, value_name = "NAME")]
-    environment: Option<String>,
+    #[command(flatten)]
+    remote: RemoteArgs,
+    /// How the entry was spelled before `wrap`, for `unwrap`
+    #[arg(long = "was", hide = true)]
+    _was: Option<String>,
+    #[command(flatten)]
+    context: ContextArgs,
     /// The server's command and arguments
-    #[arg(last = true, required = true)]
+    #[arg(last = true, required_unless_present = "url", conflicts_with = "url")]
     command: Vec<String>,
 }
 
 /// One guarded server.
 struct Guarded {
     label: ServerName,
-    line: CommandLine,
-    environment: Option<String>,
+    line: Line,
+    context: Context,
     machine: Machine,
     sealer: Arc<CachedSealer>,
     ledger: Ledger,
@@ -67,7 +74,7 @@ pub fn run(args: Args) -> Result {
     let label = args.name.clone();
     let prepared = Guarded::new(args).and_then(|guarded| Ok((guarded.launch()?, guarded)));
     match prepared {
-        Ok((launch, guarded)) => Ok(Arc::new(guarded).run(launch)),
+        Ok((launch, guarded)) => Arc::new(guarded).run(launch),
         Err(failure) if failure.exit == Exit::Usage => Err(failure),
         Err(failure) => Ok(refuse_everything(&label, &failure)),
     }
@@ -78,13 +85,16 @@ impl Guarded {
         let Local { machine, sealer } = Local::new()?;
         Ok(Self {
             label: args.name,
-            line: CommandLine {
-                env: args.env,
-                cwd: args.cwd,
-                project: args.project,
-                command: args.command,
+            line: match args.remote.line() {
+                Some(line) => Line::Remote(line),
+                None => Line::Command(CommandLine {
+                    env: args.env,
+                    cwd: args.cwd,
+                    project: args.project,
+                    command: args.command,
+                }),
             },
-            environment: args.environment,
+            context: args.context.context(),
             machine,
             sealer: Arc::new(sealer),
             ledger: Ledger::from_env()?,
@@ -98,11 +108,15 @@ impl Guarded {
 
     /// The standing under the label, or under the name that the ledger has for the same identity.
     fn find(&self, launch: &LiveLaunch) -> News {
-        let seen = Seen::launch(launch, &*self.sealer).environment(self.environment.as_deref());
+        let seen =
+            Seen::launch(launch, &*self.sealer).environment(self.context.environment.as_deref());
         Ok(self.ledger.find(&self.label, &launch.identity(), &seen)?.0)
     }
 
-    fn run(self: Arc<Self>, launch: LiveLaunch) -> Exit {
+    fn run(self: Arc<Self>, launch: LiveLaunch) -> Result {
+        let endpoint =
+            (launch.url.as_ref()).map(|_| Endpoint::new(&launch, Some(self.ledger.home())));
+        let endpoint = endpoint.transpose()?;
         let news = self.find(&launch);
         let first = news.as_ref().map_err(|error| note!("consent: {error}"));
         let first = first.ok().cloned();
@@ -111,7 +125,7 @@ impl Guarded {
         }
         let (nudge, nudges) = guard::nudges();
         let (ledger, sealer) = (self.ledger.clone(), self.sealer.clone());
-        let mut judge = LedgerJudge::new(ledger, launch, sealer, self.environment.clone(), nudge);
+        let mut judge = LedgerJudge::new(ledger, launch, sealer, self.context.clone(), nudge);
         judge.hear(news);
         let secrets = judge.secrets();
         let relay = Relay::new(self.label.as_str(), judge, secrets, now());
@@ -135,11 +149,13 @@ impl Guarded {
             guard::refresh(&guarded.ledger, &nudges, || guarded.look_up(&shared), hear);
         });
 
-        let ending = pump.run(events, || {
-            pump.update(|relay, now| self.command(relay, now))
-        });
+        let command = || pump.update(|relay, now| relay.judge_mut().command(&self.machine, now));
+        let ending = match endpoint {
+            Some(endpoint) => pump.run_remote(events, self.label.as_str(), endpoint)?,
+            None => pump.run(events, command),
+        };
         reporter.finish(LAST_REPORTS);
-        pump.update(|relay, now| exit(ending, relay, now))
+        Ok(pump.update(|relay, now| exit(ending, relay, now)))
     }
 
     fn look_up(&self, pump: &Pump<LedgerJudge>) -> News {
@@ -170,30 +186,6 @@ impl Guarded {
         });
         true
     }
-
-    /// The server's command, held to the package version that was approved.
-    fn command(
-        &self,
-        relay: &mut Relay<LedgerJudge>,
-        now: Time,
-    ) -> std::result::Result<(Command, Scrubber), String> {
-        let judge = relay.judge_mut();
-        let verdict = judge.verdict(&Observation::default(), now);
-        let approved = verdict.and_then(|(verdict, _)| verdict.approved().ok());
-        let pin = approved.as_ref().map(|approved| approved.newest());
-        let pin = pin.and_then(|found| {
-            Some(Pin {
-                launch: found.content.subject().launch.as_ref()?,
-                approved_at: i64::try_from(found.approval.latest.time.millis() / 1000).ok(),
-            })
-        });
-        if pin.is_none() && !judge.standing().is_some_and(|s| s.policy().report_only) {
-            return Err("lost its approval as it was starting".into());
-        }
-        let start = Start::new(&judge.launch, &self.machine, pin);
-        let start = start.map_err(|error| format!("could not be started: {error}"))?;
-        Ok((start.command(), judge.secrets()))
-    }
 }
 
 /// A client may kill its guard on being refused, so what leads to that is on disk before the client
@@ -214,7 +206,7 @@ fn record(
         Report::Drift { manifest: None, .. } | Report::Refusal { tool: None, .. }
     );
     let keep = move |spool: &Spool| {
-        if let Err(error) = spool.add(report, &standing) {
+        if let Err(error) = spool.add(report, &standing, None) {
             note!("consent: a report could not be kept: {error}");
         }
     };
@@ -247,6 +239,10 @@ fn exit(ending: Ending, relay: &mut Relay<LedgerJudge>, now: Time) -> Exit {
 struct Unjudged;
 
 impl Judge for Unjudged {
+    fn admits(&self, _: Action, _: Kind, _: &str, _: Option<&Item>) -> bool {
+        false
+    }
+
     fn judge(&mut self, _: &Observation, _: Time) -> Ruling {
         Ruling {
             decision: Decision::Refuse("its approval could not be checked".into()),

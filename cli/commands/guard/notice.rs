@@ -17,11 +17,18 @@ use consent_core::{
     verdict::Content,
 };
 use consent_ledger::{Home, files, now};
-use consent_mcp::{guard::LedgerJudge, launch::CommandLine, relay::Report};
+use consent_mcp::{
+    guard::LedgerJudge,
+    launch::{CommandLine, Line},
+    relay::Report,
+};
 use serde::{Deserialize, Serialize};
 
 use super::Guarded;
-use crate::output::{note, out};
+use crate::{
+    output::{note, out},
+    remote,
+};
 
 /// Why one guard, in one folder, last refused something. It holds no secret.
 #[derive(Clone, Serialize, Deserialize)]
@@ -204,7 +211,16 @@ impl Noticeboard {
 fn target(guarded: &Guarded, launch: &LiveLaunch, secrets: &Scrubber) -> Vec<String> {
     let CommandLine {
         env, cwd, command, ..
-    } = &guarded.line;
+    } = match &guarded.line {
+        Line::Command(line) => line,
+        Line::Remote(line) => {
+            let secrets = launch.scrubber([&launch.record(&Choices::default(), &*guarded.sealer)]);
+            return remote::words(line)
+                .iter()
+                .map(|word| secrets.text(word).into_owned())
+                .collect();
+        }
+    };
     let recorded = launch.record(&Choices::default(), &*guarded.sealer);
     let is_plain = |part: &Part| matches!(part, Part::Text(_) | Part::Place(_));
     let mut words = Vec::new();

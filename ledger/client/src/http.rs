@@ -91,7 +91,12 @@ impl Http {
     }
 
     pub(crate) fn token(&self, lifetime: u64) -> String {
-        let claims = self.claims(lifetime);
+        self.token_for(&self.origin, lifetime)
+    }
+
+    pub(crate) fn token_for(&self, audience: &str, lifetime: u64) -> String {
+        let mut claims = self.claims(lifetime);
+        claims.aud = audience.into();
         let sign = |input: &[u8]| Ok::<_, Infallible>(Signature::new(&self.key, input));
         let Ok(token) = claims.sign(PublicKey::of(&self.key), sign);
         token

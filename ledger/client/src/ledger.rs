@@ -132,6 +132,11 @@ impl Ledger {
         self.0.http.token(lifetime)
     }
 
+    /// The same for another `audience`, such as a gateway's URL.
+    pub fn token_for(&self, audience: &str, lifetime: u64) -> String {
+        self.0.http.token_for(audience, lifetime)
+    }
+
     /// What this user has verified so far, without asking the ledger.
     pub fn trust(&self) -> Result<Trust> {
         self.0.trust.load()

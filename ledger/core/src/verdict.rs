@@ -1,9 +1,9 @@
 //! The verdict: whether what a client sees of a server is approved for it, here and now.
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use crate::{
-    Digest, Time,
+    Digest, Principal, Time,
     lookup::{Standing, Untrusted},
     state::{Approval, Ending},
     statement::OnMismatch,
@@ -45,6 +45,7 @@ pub struct Seen<'a> {
     observations: &'a [Observation],
     environment: Option<&'a str>,
     guarded: bool,
+    caller: Option<(&'a Principal, &'a BTreeSet<String>)>,
 }
 
 impl<'a> Seen<'a> {
@@ -63,6 +64,7 @@ impl<'a> Seen<'a> {
             observations,
             environment: None,
             guarded: false,
+            caller: None,
         }
     }
 
@@ -88,6 +90,13 @@ impl<'a> Seen<'a> {
     #[must_use]
     pub fn guarded(self, guarded: bool) -> Self {
         Self { guarded, ..self }
+    }
+
+    /// For another principal than the one who looked the server up, as a gateway judges.
+    #[must_use]
+    pub fn on_behalf_of(self, principal: &'a Principal, groups: &'a BTreeSet<String>) -> Self {
+        let caller = Some((principal, groups));
+        Self { caller, ..self }
     }
 
     /// The changed fields of the launch, and the changed items; `None` if they cannot be compared.
@@ -143,6 +152,7 @@ impl Verdict {
 pub struct Approved {
     newest: Match,
     older: Vec<Match>,
+    has_cedar_policy: bool,
 }
 
 impl Approved {
@@ -157,8 +167,14 @@ impl Approved {
         [&self.newest].into_iter().chain(&self.older)
     }
 
-    /// Whether the tool `name` is in the scope of one of them.
+    /// Whether the tool `name` may be used. This crate does not evaluate Cedar, so under such a
+    /// policy the answer is no: ask [`Approved::has_in_scope`] and `consent_access::filter`.
     pub fn covers_tool(&self, name: &str) -> bool {
+        !self.has_cedar_policy && self.has_in_scope(name)
+    }
+
+    /// Whether the tool `name` is in the scope of one of them, whatever a Cedar policy says.
+    pub fn has_in_scope(&self, name: &str) -> bool {
         self.all()
             .any(|found| found.approval.scope().covers_tool(name))
     }
@@ -248,14 +264,20 @@ impl Standing {
         environment: Option<&str>,
         now: Time,
     ) -> Option<Reason> {
+        self.obstacle_for(approval, &Seen::snapshot(&[]).environment(environment), now)
+    }
+
+    /// The same, for the caller and the environment in `seen`.
+    pub fn obstacle_for(&self, approval: &Approval, seen: &Seen<'_>, now: Time) -> Option<Reason> {
+        let (principal, groups) = seen.caller.unwrap_or((self.principal(), self.groups()));
         let scope = approval.scope();
         // A slow clock here must not prolong an approval.
         if scope.has_expired(now.max(self.held().head().time)) {
             Some(Reason::Expired)
         } else if !approval.is_quorate() {
             Some(Reason::ShortOfQuorum)
-        } else if !scope.covers_principal(self.principal(), self.groups())
-            || !scope.covers_environment(environment)
+        } else if !scope.covers_principal(principal, groups)
+            || !scope.covers_environment(seen.environment)
         {
             Some(Reason::OutOfScope)
         } else {
@@ -279,7 +301,7 @@ impl Standing {
         for approval in self.approvals() {
             let (index, obstacle) = (
                 approval.latest.index,
-                self.obstacle(approval, seen.environment, now),
+                self.obstacle_for(approval, seen, now),
             );
             let content = fetch(approval.digest())?;
             let content =
@@ -308,6 +330,7 @@ impl Standing {
             return Ok(Verdict::Approved(Approved {
                 newest: matches.remove(0),
                 older: matches,
+                has_cedar_policy: self.policy().cedar.is_some(),
             }));
         }
 

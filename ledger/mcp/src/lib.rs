@@ -9,5 +9,6 @@ pub mod process;
 pub mod protocol;
 pub mod pump;
 pub mod relay;
+pub mod remote;
 pub mod snapshot;
 pub mod wire;

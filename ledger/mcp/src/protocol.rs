@@ -50,6 +50,7 @@ pub mod code {
     pub const METHOD_NOT_FOUND: i64 = -32601;
     pub const INVALID_PARAMS: i64 = -32602;
     pub const RESOURCE_NOT_FOUND: i64 = -32002;
+    pub const HEADER_MISMATCH: i64 = -32020;
     pub const UNSUPPORTED_VERSION: i64 = -32022;
 }
 
@@ -61,6 +62,13 @@ pub enum Era {
     Legacy,
     /// Has no opening.
     Modern,
+}
+
+/// The JSON text of the error for a request of the revision `requested`, which we do not know.
+pub fn unsupported(requested: &str) -> String {
+    let data = serde_json::json!({ "supported": [MODERN_VERSION], "requested": requested });
+    let (code, message) = (code::UNSUPPORTED_VERSION, "Unsupported protocol version");
+    serde_json::json!({ "code": code, "message": message, "data": data }).to_string()
 }
 
 /// The method that lists `kind`, which is one of [`Kind::LISTED`].

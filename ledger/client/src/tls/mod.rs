@@ -42,7 +42,7 @@ pub fn is_loopback(uri: &Uri) -> bool {
 
 /// An HTTP client for `destination`, through the proxy that the environment names for it.
 pub fn agent(config: ConfigBuilder<AgentScope>, destination: &Uri, roots: &Roots) -> Result<Agent> {
-    let config = config.proxy(proxy_for(destination, |name| env::var(name).ok())?);
+    let config = config.proxy(proxy(destination)?);
     let connector = ConnectProxyConnector::default()
         .chain(TcpConnector::default())
         .chain(TlsConnector::new(roots.clone()));
@@ -51,6 +51,11 @@ pub fn agent(config: ConfigBuilder<AgentScope>, destination: &Uri, roots: &Roots
         connector,
         DefaultResolver::default(),
     ))
+}
+
+/// The proxy that the environment names for `destination`.
+pub fn proxy(destination: &Uri) -> Result<Option<Proxy>> {
+    proxy_for(destination, |name| env::var(name).ok())
 }
 
 /// As curl chooses: the scheme's own variable, then `ALL_PROXY`, unless `NO_PROXY` lists the host.

@@ -257,6 +257,11 @@ impl Authority {
         stolen_from.is_none_or(|from| index < from)
     }
 
+    /// Whether `principal` has been removed.
+    pub fn has_removed(&self, principal: &Principal) -> bool {
+        (self.people.get(principal)).is_some_and(|person| person.removed.is_some())
+    }
+
     /// Checks that `key` speaks for `principal` now, at least as a member.
     pub fn authenticate(
         &self,
@@ -264,10 +269,7 @@ impl Authority {
         key: &PublicKey,
         member: Option<&Member>,
     ) -> Result<(), Violation> {
-        let removed = self
-            .people
-            .get(principal)
-            .is_some_and(|person| person.removed.is_some());
+        let removed = self.has_removed(principal);
         let enrolled = match self.enrolment(principal, key) {
             Some(enrolment) => enrolment.tenure.covers(NOW),
             None => member.is_some_and(|member| member.key == *key && member.is_sponsored(self)),

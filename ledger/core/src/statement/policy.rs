@@ -14,6 +14,10 @@ use crate::ServerName;
 pub struct Policy {
     /// How many admins must vote for a change of authority.
     pub admin_quorum: u32,
+    /// Cedar policies that decide who may list and call each approved item. Without them, everyone
+    /// in an approval's scope may.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cedar: Option<String>,
     /// The oldest head that a client accepts.
     pub head_age: u64,
     /// The oldest lockfile that `check --lock` accepts.
@@ -23,6 +27,9 @@ pub struct Policy {
     pub max_lifetime: Option<u64>,
     /// How long past `head_age` a client may use its last answer while the ledger is away.
     pub offline_grace: u64,
+    /// The issuer whose tokens the gateway, and the ledger for reads, accept.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub oidc: Option<Oidc>,
     /// The oldest policy version whose approvals still count.
     pub oldest_version: u64,
     /// The servers that have a quorum of their own.
@@ -34,6 +41,21 @@ pub struct Policy {
     pub report_only: bool,
     /// Whether a reviewer may approve their own request.
     pub requester_counts: bool,
+}
+
+/// An OpenID Connect issuer, and how to read its tokens.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Oidc {
+    /// An audience that the ledger accepts for reads, besides its own origin.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub audience: Option<String>,
+    /// The claim that lists the bearer's groups.
+    pub groups_claim: String,
+    /// The issuer's identifier, exactly as its tokens spell it.
+    pub issuer: String,
+    /// The claim that is the bearer's name in scopes and policies.
+    pub principal_claim: String,
 }
 
 /// One server's own quorum.
@@ -50,10 +72,12 @@ impl Default for Policy {
     fn default() -> Self {
         Self {
             admin_quorum: 1,
+            cedar: None,
             head_age: 300,
             lock_age: 30 * 24 * 3600,
             max_lifetime: None,
             offline_grace: 0,
+            oidc: None,
             oldest_version: 1,
             overrides: BTreeSet::new(),
             quorum: 1,

@@ -2,6 +2,7 @@
 //!
 //! The protocol is spoken over a [`Connection`], and [`StdioServer`] is one way to open one.
 
+mod http;
 mod session;
 mod stdio;
 
@@ -24,7 +25,7 @@ use consent_core::{
 
 use self::session::Session;
 pub use self::stdio::StdioServer;
-use crate::{protocol::Era, wire::Malformed};
+use crate::{protocol::Era, remote::Fault, wire::Malformed};
 
 /// How long one session may take by default. A first `npx` run downloads.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -82,6 +83,9 @@ pub enum Cause {
     /// It could not be started or reached.
     #[error("could not start the server: {0}; check its command and its folder")]
     Connect(io::Error),
+    /// A remote server failed.
+    #[error("the server {0}")]
+    Remote(#[from] Fault),
     /// It hung.
     #[error("the server did not answer in time; if it is only slow to start, raise --timeout")]
     Timeout,
@@ -236,7 +240,10 @@ fn first(server: &dyn Server, options: Options) -> Result<Sighting, CaptureError
     let look = |view| observe(server, options, view, false, options.timeout);
     match look(LEGACY) {
         Err(Failure::Opening(error))
-            if matches!(error.cause, Cause::Refused { .. } | Cause::Version) =>
+            if matches!(
+                error.cause,
+                Cause::Refused { .. } | Cause::Version | Cause::Remote(Fault::Status(400 | 404))
+            ) =>
         {
             look(MODERN).map_err(|failure| match failure {
                 Failure::Opening(_) => error,

@@ -29,7 +29,7 @@ pub(super) fn apply(text: &str, mut edits: Vec<Edit>) -> Option<String> {
     Some(edited + text.get(done..)?)
 }
 
-fn replace(range: Range<usize>, text: impl Into<String>) -> Edit {
+pub(super) fn replace(range: Range<usize>, text: impl Into<String>) -> Edit {
     Edit {
         range,
         text: text.into(),
@@ -41,7 +41,7 @@ fn insert(at: usize, text: String) -> Edit {
 }
 
 /// A string as all three formats read it.
-fn quote(text: &str) -> String {
+pub(super) fn quote(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 

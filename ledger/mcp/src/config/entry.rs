@@ -16,7 +16,8 @@ use super::{
 use crate::launch::{env_file, shell};
 
 const MAX_REFERENCES: usize = 100;
-const URL_KEYS: [&str; 4] = ["url", "httpUrl", "serverUrl", "uri"];
+pub(super) const TYPE_KEYS: [&str; 3] = ["type", "transportType", "transport"];
+pub(super) const URL_KEYS: [&str; 4] = ["url", "httpUrl", "serverUrl", "uri"];
 /// The keys whose value is run, and the name of each in a record.
 const HELPER_KEYS: [(&str, &str); 6] = [
     ("headersHelper", "headers_helper"),
@@ -270,11 +271,7 @@ impl Reader<'_> {
             self.expander.syntax = &[Syntax::Braced, Syntax::Bare];
         }
         let url = self.value(entry.get(key).unwrap_or(entry), key)?;
-        let looks_sse = url
-            .expose()
-            .split('?')
-            .next()
-            .is_some_and(|path| path.trim_end_matches('/').ends_with("/sse"));
+        let looks_sse = crate::remote::transport_of(&url.expose()) == Transport::Sse;
         live.transport = match self.transport() {
             Some(Transport::Stdio) => {
                 return Err(
@@ -321,9 +318,7 @@ impl Reader<'_> {
 
     fn transport(&self) -> Option<Transport> {
         let entry = &self.written.node;
-        let named = ["type", "transportType", "transport"]
-            .iter()
-            .find_map(|key| entry.text_at(key))?;
+        let named = TYPE_KEYS.iter().find_map(|key| entry.text_at(key))?;
         match &*named.to_ascii_lowercase().replace(['-', '_'], "") {
             "stdio" | "local" => Some(Transport::Stdio),
             "sse" => Some(Transport::Sse),

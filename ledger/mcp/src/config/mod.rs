@@ -11,6 +11,7 @@ mod extras;
 mod inventory;
 mod listing;
 mod locate;
+mod remote;
 mod source;
 pub mod wrap;
 mod wrapper;

@@ -1,6 +1,7 @@
 //! Putting the guard into a config file, and taking it out.
 
 use std::{
+    collections::BTreeMap,
     fs,
     io::{self, Write as _},
     path::PathBuf,
@@ -15,6 +16,7 @@ use super::{
     entry::{self, Spelling},
     inventory::as_started,
     listing::{self, Written},
+    remote::{self, Task},
     source::Source,
     wrapper::{self, PROGRAM, Parsed},
 };
@@ -52,7 +54,7 @@ pub type Chooser<'a> = &'a dyn Fn(&str, usize) -> Option<String>;
 /// [`wrap`] or [`unwrap`].
 pub type Planner = fn(&Location, &Machine, Chooser<'_>) -> Result<Plan, Problem>;
 
-/// Plans to guard each local server in the file. An entry that is guarded as it should be stays.
+/// Plans to guard each server in the file. An entry that is guarded as it should be stays.
 pub fn wrap(location: &Location, machine: &Machine, choose: Chooser<'_>) -> Result<Plan, Problem> {
     let source = Source::read(&location.path)?;
     let mut plan = Plan::new(&source);
@@ -60,8 +62,12 @@ pub fn wrap(location: &Location, machine: &Machine, choose: Chooser<'_>) -> Resu
         Level::Project => PROGRAM.into(),
         Level::User | Level::System => wrapper::own_path(machine),
     };
-    let (mut wanted, mut outdated) = (Vec::new(), Vec::new());
-    for written in listing::entries(location, &source.root).0 {
+    let (mut wanted, mut outdated, mut remote) = (Vec::new(), Vec::new(), Remotes::default());
+    for (position, written) in listing::entries(location, &source.root)
+        .0
+        .into_iter()
+        .enumerate()
+    {
         let line = source.line(written.at);
         let name = choose(&written.label, line);
         let mut task = None;
@@ -79,6 +85,23 @@ pub fn wrap(location: &Location, machine: &Machine, choose: Chooser<'_>) -> Resu
                 });
                 task = Some((words, old));
             }
+            Ok(Need::Remote(task)) => {
+                let words = if let Task::Wrap(words) = &task {
+                    words.clone()
+                } else {
+                    vec!["guard".into()]
+                };
+                let guard = [program.clone()].into_iter().chain(words).collect();
+                remote.add(
+                    position,
+                    task,
+                    Change {
+                        label: written.label,
+                        line,
+                        guard,
+                    },
+                );
+            }
             Err(fault) => plan.faults.push(source.problem(fault)),
         }
         let (words, old) = task.unzip();
@@ -89,14 +112,14 @@ pub fn wrap(location: &Location, machine: &Machine, choose: Chooser<'_>) -> Resu
     let prefixed = |old: &[String], words: &Vec<String>| {
         Some([std::slice::from_ref(&program), words, old].concat())
     };
-    plan.after = rewrite(
+    let local = rewrite(
         location,
         &bare,
         &wanted,
         |editor, words| editor.prefix(&program, words),
         prefixed,
-    )?
-    .bytes();
+    )?;
+    remote.finish(&mut plan, location, &local, machine, &program);
     Ok(plan)
 }
 
@@ -108,15 +131,27 @@ pub fn unwrap(
 ) -> Result<Plan, Problem> {
     let source = Source::read(&location.path)?;
     let mut plan = Plan::new(&source);
-    let mut counts = Vec::new();
-    for written in listing::entries(location, &source.root).0 {
+    let (mut counts, mut remote) = (Vec::new(), Remotes::default());
+    for (position, written) in listing::entries(location, &source.root)
+        .0
+        .into_iter()
+        .enumerate()
+    {
         let line = source.line(written.at);
         let words = words_of(location, &written);
         let live = LiveLaunch::stdio(
             words.first().map_or("", String::as_str),
             words.iter().skip(1).map(String::as_str),
         );
-        let guard = guard_in(&live, machine).filter(|_| choose(&written.label, line).is_some());
+        let mut guard = guard_in(&live, machine).filter(|_| choose(&written.label, line).is_some());
+        if let Some(guard) = guard.take_if(|guard| guard.is_wrapped_remote()) {
+            let change = Change {
+                label: written.label.clone(),
+                line,
+                guard: Vec::new(),
+            };
+            remote.add(position, Task::Unwrap(guard.into()), change);
+        }
         let is_removable = guard.as_ref().is_some_and(Parsed::is_removable);
         match guard {
             Some(_) if is_removable => plan.changes.push(Change {
@@ -133,8 +168,47 @@ pub fn unwrap(
                 .map(|guard| live.args.len() - guard.command.len()),
         );
     }
-    plan.after = strip(location, &source, &counts)?.bytes();
+    let local = strip(location, &source, &counts)?;
+    remote.finish(&mut plan, location, &local, machine, "");
     Ok(plan)
+}
+
+/// The changes to remote entries, which are made after the others.
+#[derive(Default)]
+struct Remotes {
+    tasks: BTreeMap<usize, Task>,
+    changes: Vec<Change>,
+}
+
+impl Remotes {
+    fn add(&mut self, position: usize, task: Task, change: Change) {
+        self.tasks.insert(position, task);
+        self.changes.push(change);
+    }
+
+    fn finish(
+        self,
+        plan: &mut Plan,
+        location: &Location,
+        source: &Source,
+        machine: &Machine,
+        program: &str,
+    ) {
+        let rewrite = || remote::rewrite(location, source, machine, program, &self.tasks);
+        let edited = (!self.tasks.is_empty()).then(rewrite).flatten();
+        plan.after = edited.as_ref().unwrap_or(source).bytes();
+        if edited.is_some() {
+            plan.changes.extend(self.changes);
+            plan.changes.sort_by_key(|change| change.line);
+        } else {
+            let why = "the layout of this file's remote entries cannot be edited safely";
+            plan.skipped.extend(
+                self.changes
+                    .into_iter()
+                    .map(|change| (change.label, why.into())),
+            );
+        }
+    }
 }
 
 /// Takes out of each entry that has a count its program and that many arguments.
@@ -153,6 +227,9 @@ fn strip(
     )
 }
 
+/// The client must not find a reference to expand in a guard's name.
+const NOT_IN_A_NAME: [char; 5] = ['$', '{', '}', '"', '%'];
+
 const BY_HAND: &str = "its guard holds part of its launch, so it must be edited by hand";
 
 /// The guard in `live`, even one whose program has since moved.
@@ -167,6 +244,7 @@ fn guard_in(live: &LiveLaunch, machine: &Machine) -> Option<Parsed> {
 enum Need {
     Nothing,
     Unguardable(String),
+    Remote(Task),
     /// The guard's arguments, and how many an outdated guard that is there has.
     Guard {
         words: Vec<String>,
@@ -191,7 +269,10 @@ fn need(
     let command = match (&live.command, &live.url) {
         (Some(command), _) => command.expose(),
         (None, Some(_)) => {
-            return unguardable("it is a remote server, which `check` and `exec` cover");
+            let words = remote::guard_words(written, &live, name.replace(NOT_IN_A_NAME, "_"));
+            return Ok(
+                words.map_or_else(Need::Unguardable, |words| Need::Remote(Task::Wrap(words)))
+            );
         }
         (None, None) => {
             return unguardable("the client runs it itself, which `check` and `exec` cover");
@@ -214,14 +295,16 @@ fn need(
         {
             return Ok(Need::Nothing);
         }
+        if old.transport().is_some() && seen.is_ok() {
+            return Ok(Need::Remote(Task::Renew));
+        }
         if !old.is_removable() {
             return unguardable(BY_HAND);
         }
     }
-    // The client must not find a reference to expand in the name.
     let name = old
         .as_ref()
-        .map_or(name.replace(['$', '{', '}', '"', '%'], "_"), |old| {
+        .map_or(name.replace(NOT_IN_A_NAME, "_"), |old| {
             old.guard.name.clone()
         });
     let mut words = vec!["guard".into(), name];

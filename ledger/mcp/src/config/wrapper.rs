@@ -5,11 +5,12 @@
 use std::{collections::BTreeSet, path::Path};
 
 use consent_core::{
-    subject::launch::{LiveLaunch, LiveValue, Piece, Transport},
+    subject::launch::{LiveLaunch, LiveValue, Piece, Transport, decides_code},
     text::visible,
 };
 
 use crate::launch::{Machine, Site, shell, text};
+use crate::remote::transport_of;
 
 /// This program's name.
 pub(super) const PROGRAM: &str = "consent";
@@ -136,13 +137,60 @@ pub(super) fn see_through(
         ),
     }
     live.env.extend(parsed.set);
+    unguard_remote(live, machine);
     let mut words = parsed.command.into_iter();
     (live.command, live.args) = (words.next(), words.collect());
-    if parsed.url.is_some() {
-        (live.transport, live.url) = (Transport::Http, parsed.url);
-        live.headers.extend(parsed.headers);
-    }
     Ok(Some(parsed.guard))
+}
+
+/// Whether a variable of this name, which carries a header, means nothing else to the guard.
+pub(super) fn is_inert(name: &str) -> bool {
+    let plain = [
+        "authorization",
+        "cookie",
+        "apikey",
+        "api_key",
+        "token",
+        "accept",
+    ];
+    let is_token = name
+        .bytes()
+        .all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b));
+    is_token
+        && !name.starts_with('-')
+        && (name.contains('-') || plain.contains(&&*name.to_ascii_lowercase()))
+}
+
+/// If `live` has the arguments of a remote server's guard, makes it that server's launch. Variables
+/// that carry no header stay declared, and so have to be approved.
+pub(super) fn unguard_remote(live: &mut LiveLaunch, machine: &Machine) {
+    let parsed = Parsed::read(&live.args);
+    let Some((transport, parsed)) = parsed.and_then(|parsed| Some((parsed.transport()?, parsed)))
+    else {
+        return;
+    };
+    let mut variable = |name: &str, is_only_that: bool| {
+        let declared = if is_only_that {
+            live.env.remove(name)
+        } else {
+            live.env.get(name).cloned()
+        };
+        declared.unwrap_or_else(|| machine.inherited(name))
+    };
+    let mut headers = parsed.headers;
+    for name in &parsed.passed_headers {
+        headers.push((name.to_ascii_lowercase(), variable(name, is_inert(name))));
+    }
+    if let Some(name) = &parsed.bearer {
+        let upper = name.to_ascii_uppercase();
+        let steers = decides_code(&upper) || upper.ends_with("_PROXY") || upper.starts_with("SSL_");
+        let mut token = variable(name, !steers);
+        token.pieces.insert(0, Piece::literal("Bearer "));
+        headers.push(("authorization".into(), token));
+    }
+    live.headers.extend(headers);
+    (live.transport, live.url) = (transport, parsed.url);
+    (live.command, live.args) = (None, Vec::new());
 }
 
 /// The arguments of `consent guard`.
@@ -157,6 +205,12 @@ pub(super) struct Parsed {
     project: Option<String>,
     url: Option<LiveValue>,
     headers: Vec<(String, LiveValue)>,
+    /// `--header NAME`
+    passed_headers: Vec<String>,
+    bearer: Option<String>,
+    is_sse: Option<bool>,
+    /// The key of the URL before `wrap`, and the entry's type.
+    pub was: Option<String>,
     /// The flags in [`CONTEXT_FLAGS`] and their values.
     pub context: Vec<String>,
     pub command: Vec<LiveValue>,
@@ -183,6 +237,12 @@ impl Parsed {
                 "--cwd" => parsed.cwd = Some(value),
                 "--project" => parsed.project = Some(value.expose()),
                 "--url" => parsed.url = Some(value),
+                "--bearer" => parsed.bearer = Some(value.expose()),
+                "--transport" => parsed.is_sse = Some(value.expose() == "sse"),
+                "--was" => parsed.was = Some(value.expose()),
+                "--header" if !value.expose().contains(':') => {
+                    parsed.passed_headers.push(value.expose())
+                }
                 "--header" => {
                     let (name, mut value) = divide(&value, ':')?;
                     value
@@ -205,6 +265,28 @@ impl Parsed {
         parsed.guard.name = name?;
         parsed.command = args.cloned().collect();
         (parsed.command.is_empty() == parsed.url.is_some()).then_some(parsed)
+    }
+
+    /// How it reaches its server, if that is a remote one.
+    pub fn transport(&self) -> Option<Transport> {
+        let by_url = transport_of(&self.url.as_ref()?.expose());
+        Some(self.is_sse.map_or(by_url, |is_sse| {
+            if is_sse {
+                Transport::Sse
+            } else {
+                Transport::Http
+            }
+        }))
+    }
+
+    /// Whether it takes headers from variables.
+    pub fn has_headers(&self) -> bool {
+        !self.passed_headers.is_empty()
+    }
+
+    /// Whether it is a remote server's, and as `wrap` would write it.
+    pub fn is_wrapped_remote(&self) -> bool {
+        self.url.is_some() && self.headers.is_empty() && self.context.is_empty()
     }
 
     /// Whether taking the guard out would lose nothing of the launch.

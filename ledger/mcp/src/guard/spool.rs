@@ -13,7 +13,7 @@ use std::{
 };
 
 use consent_core::{
-    Digest, json,
+    Digest, Principal, json,
     statement::{Body, Drift, Load, Refusal},
     subject::Subject,
 };
@@ -48,7 +48,13 @@ impl Spool {
     }
 
     /// Keeps a relay's report on the server of `standing`, unless the ledger has it already.
-    pub fn add(&self, report: Report, standing: &Standing) -> io::Result<()> {
+    /// A gateway names the `caller` whom it refused.
+    pub fn add(
+        &self,
+        report: Report,
+        standing: &Standing,
+        caller: Option<&Principal>,
+    ) -> io::Result<()> {
         let (server, mut subject) = (standing.name().clone(), None);
         let body = match report {
             Report::Load(digest) => Body::Load(Load { digest, server }),
@@ -57,7 +63,7 @@ impl Spool {
                 reason,
                 tool,
             } => Body::Refusal(Refusal {
-                caller: None,
+                caller: caller.map(Principal::to_string),
                 digest: approved,
                 policy: standing.held().authority().policy_version(),
                 reason,

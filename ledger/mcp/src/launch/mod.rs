@@ -38,6 +38,9 @@ pub enum LaunchError {
     /// `--env` was given something other than a variable.
     #[error("`--env` takes NAME or NAME=VALUE, and each name once")]
     Variable,
+    /// A remote server's URL or headers cannot be used.
+    #[error("{0}")]
+    Remote(String),
     /// The program is not installed.
     #[error("`{0}` was not found; install it, or give its full path")]
     NotFound(String),
@@ -81,6 +84,25 @@ pub struct CommandLine {
     pub project: Option<PathBuf>,
     /// The program and its arguments.
     pub command: Vec<String>,
+}
+
+/// A launch as typed, local or remote.
+#[derive(Clone)]
+pub enum Line {
+    /// A local server's.
+    Command(CommandLine),
+    /// A remote server's.
+    Remote(crate::remote::RemoteLine),
+}
+
+impl Line {
+    /// The launch that this would be on `machine`.
+    pub fn live(&self, machine: &Machine, view: View) -> Result<LiveLaunch, LaunchError> {
+        match self {
+            Self::Command(line) => line.live(machine, view),
+            Self::Remote(line) => line.live(machine, view),
+        }
+    }
 }
 
 impl CommandLine {

@@ -12,7 +12,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use self::{stderr::Stderr, tree::input_has_ended};
+pub use self::{
+    stderr::Stderr,
+    tree::{allow_many_files, input_has_ended},
+};
 
 /// How long a process has between being asked to end and being killed.
 const TERMINATION: Duration = Duration::from_secs(1);

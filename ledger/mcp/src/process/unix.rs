@@ -111,3 +111,13 @@ pub fn input_has_ended() -> bool {
     poll(&mut watched, Some(&Timespec::default())).is_ok()
         && watched.iter().any(|fd| fd.revents().intersects(ended))
 }
+
+/// Raises the limit on open files, whose usual 1,024 is too few for a gateway's streams.
+pub fn allow_many_files() {
+    use rustix::process::{Resource, getrlimit, setrlimit};
+    const ENOUGH: u64 = 65_536;
+    let mut limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.map_or(ENOUGH, |most| most.min(ENOUGH));
+    limit.current = limit.current.map(|current| current.max(wanted));
+    _ = setrlimit(Resource::Nofile, limit);
+}

@@ -28,3 +28,6 @@ impl Tree {
 pub fn input_has_ended() -> bool {
     false
 }
+
+/// Windows sets no low limit on sockets.
+pub fn allow_many_files() {}

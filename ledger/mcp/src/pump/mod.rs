@@ -1,12 +1,13 @@
 //! Driving a [`Relay`] between our own standard streams and a child process.
 
 mod outbox;
+mod remote;
 
 use std::{
     io::{self, Read, Write},
     process::{Command, ExitStatus},
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex, OnceLock, PoisonError,
         atomic::{AtomicBool, Ordering::Relaxed},
         mpsc::{self, Receiver, Sender},
     },
@@ -20,6 +21,7 @@ use self::outbox::Outbox;
 use crate::{
     process::{self, Process, Stderr},
     relay::{Judge, Output, Relay, Report},
+    remote::Remote,
     wire::{Lines, MAX_MESSAGE_BYTES},
 };
 
@@ -46,6 +48,8 @@ pub struct Pump<J> {
     relay: Mutex<Relay<J>>,
     client: Outbox,
     server: Outbox,
+    /// Stands in for `server`.
+    remote: OnceLock<Remote>,
     events: Sender<Event>,
     report: OnReport<J>,
     /// Whether the server has spoken since its descendants were last looked for.
@@ -88,6 +92,7 @@ impl<J: Judge + Send + 'static> Pump<J> {
             relay: Mutex::new(relay),
             client: Outbox::default(),
             server: Outbox::default(),
+            remote: OnceLock::new(),
             events,
             report: Box::new(report),
             is_active: AtomicBool::new(false),
@@ -210,10 +215,22 @@ impl<J: Judge + Send + 'static> Pump<J> {
     fn step<T>(&self, from: Option<Side>, change: impl FnOnce(&mut Relay<J>, Time) -> T) -> T {
         let mut relay = self.relay.lock().unwrap_or_else(PoisonError::into_inner);
         let result = change(&mut relay, SystemTime::now().into());
+        let mut tool = None;
         for output in relay.outputs() {
             let (outbox, line, writer) = match output {
                 Output::Client(line) => (&self.client, line, Side::Server),
-                Output::Server(line) => (&self.server, line, Side::Client),
+                Output::Server(line) => match self.remote.get() {
+                    Some(remote) => {
+                        remote.send(line, tool.take().as_ref());
+                        continue;
+                    }
+                    None => (&self.server, line, Side::Client),
+                },
+                Output::Tool(next) => {
+                    tool = Some(next);
+                    continue;
+                }
+                Output::Route(_) | Output::Settled { .. } => continue,
                 Output::Start => {
                     _ = self.events.send(Event::Start);
                     continue;

@@ -81,6 +81,10 @@ impl Outbox {
         }
     }
 
+    pub fn unwritten(&self) -> usize {
+        self.lock().bytes
+    }
+
     /// Waits at most `patience` until no more than `bytes` are unwritten.
     pub fn wait_for_room(&self, bytes: usize, patience: Duration) {
         let mut state = self.lock();

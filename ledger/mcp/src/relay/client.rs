@@ -1,14 +1,17 @@
 //! Messages from the client.
 
+use std::collections::VecDeque;
+
 use consent_core::{Time, subject::Kind};
 
 use super::{
     Decision, Judge, Output, Relay, Upstream, code as own,
-    exchange::{Origin, Pending, id_key},
+    exchange::{Expect, Origin, Pending, id_key},
     gate::{Call, Halt},
 };
 use crate::{
     protocol::{self, code, meta},
+    remote::mirror,
     wire::{self, Line, MAX_MESSAGE_BYTES, Malformed, Message, Object, Remains},
 };
 
@@ -86,7 +89,7 @@ impl<J: Judge> Relay<J> {
         match members {
             Err(why) => self.refuse_bytes(b"", why, None),
             Ok(members) => {
-                let batch = Some(self.exchanges.open_batch());
+                let batch = Some(self.exchanges.open_batch(self.route));
                 for member in members {
                     self.client_message(member.as_bytes(), batch);
                 }
@@ -104,6 +107,7 @@ impl<J: Judge> Relay<J> {
                     id: id.into(),
                     batch,
                     modern: false,
+                    route: self.route,
                 };
                 self.request(origin, &method, params, Wait::default());
             }
@@ -120,8 +124,16 @@ impl<J: Judge> Relay<J> {
             Remains::Other => "null".into(),
         };
         self.exchanges.owe(batch);
-        let modern = false;
-        self.respond(&Origin { id, batch, modern }, Err(&error));
+        let (modern, route) = (false, self.route);
+        self.respond(
+            &Origin {
+                id,
+                batch,
+                modern,
+                route,
+            },
+            Err(&error),
+        );
     }
 
     fn answer_server(&mut self, id: &str, outcome: Result<&str, &str>) {
@@ -141,7 +153,11 @@ impl<J: Judge> Relay<J> {
         }
         let is_known = NOTIFICATIONS.contains(&method)
             || (method.starts_with("notifications/") && self.is_granted(method));
-        if is_known && self.upstream == Upstream::Running && self.refusal().is_none() {
+        if is_known
+            && !self.is_foreign(method, &fields)
+            && self.upstream == Upstream::Running
+            && self.refusal().is_none()
+        {
             let notification = wire::notification(method, params);
             self.out.push(Output::Server(notification));
         }
@@ -149,18 +165,24 @@ impl<J: Judge> Relay<J> {
 
     fn cancel(&mut self, params: Object) {
         let key = id_key(params.get("requestId").unwrap_or_default());
-        let is_it = |origin: &Origin| id_key(&origin.id) == key;
-        let position = self.held.iter().position(|held| is_it(&held.origin));
-        if let Some(held) = position.and_then(|position| self.held.remove(position)) {
-            self.settle(held.origin.batch);
-        }
+        self.withdraw(|origin| id_key(&origin.id) == key, &params);
+    }
+
+    /// Drops the client's requests that `is_it` picks, and tells the server of those that it has.
+    pub(super) fn withdraw(&mut self, is_it: impl Fn(&Origin) -> bool + Copy, params: &Object) {
+        let held = std::mem::take(&mut self.held).into_iter();
+        let (dropped, kept): (VecDeque<_>, _) = held.partition(|held| is_it(&held.origin));
+        self.held = kept;
+        dropped
+            .iter()
+            .for_each(|held| self.drop_request(&held.origin));
         let sent = (self.exchanges).take_entries(|p| p.origin.as_ref().is_some_and(is_it));
         for (id, pending) in sent {
-            let (id, mut params) = (id.to_string(), params.clone());
+            let (id, mut params): (_, Object) = (id.to_string(), params.clone());
             params.set("requestId", &id);
             let cancel = wire::notification("notifications/cancelled", Some(&params.text()));
             self.out.push(Output::Server(cancel));
-            self.settle(pending.origin.and_then(|origin| origin.batch));
+            pending.origin.inspect(|origin| self.drop_request(origin));
         }
     }
 
@@ -186,6 +208,11 @@ impl<J: Judge> Relay<J> {
             {
                 Ok(_) if self.exchanges.is_full() => return self.turn_away(&origin),
                 Ok(expect) => {
+                    if let (true, Expect::Result(Some(tool))) = (origin.modern, &expect) {
+                        let tool = self.seen.manifest.get(Kind::Tools, tool);
+                        let tool = tool.filter(|tool| tool.text().contains(mirror::KEYWORD));
+                        self.out.extend(tool.cloned().map(Output::Tool));
+                    }
                     let origin = Some(origin);
                     return self.ask(method, params, Pending { origin, expect });
                 }
@@ -207,6 +234,22 @@ impl<J: Judge> Relay<J> {
             params: params.map(Into::into),
             wait: Wait { settled, ..wait },
         });
+    }
+
+    /// Takes back a request that the server has not acted on, and decides on it afresh.
+    pub fn ask_again(&mut self, request: &[u8], now: Time) {
+        self.advance(now);
+        let Ok(Message::Request { id, method, params }) = Message::parse(request) else {
+            return;
+        };
+        match self.exchanges.take(id).map(|(_, pending)| pending) {
+            Some(Pending {
+                origin: Some(origin),
+                ..
+            }) => self.request(origin, &method, params, Wait::default()),
+            Some(own) => self.ask(&method, params, own),
+            None => {}
+        }
     }
 
     fn turn_away(&mut self, origin: &Origin) {
@@ -264,13 +307,7 @@ fn read_call<'a>(
             fields.text()
         }
         Some(version) if !protocol::LEGACY_VERSIONS.contains(&version) => {
-            let data = serde_json::json!({
-                "supported": [protocol::MODERN_VERSION],
-                "requested": version,
-            });
-            let (code, message) = (code::UNSUPPORTED_VERSION, "Unsupported protocol version");
-            let error = serde_json::json!({ "code": code, "message": message, "data": data });
-            return Err(error.to_string());
+            return Err(protocol::unsupported(version));
         }
         _ => String::new(),
     };

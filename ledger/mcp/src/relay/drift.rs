@@ -89,6 +89,32 @@ impl<J: Judge> Relay<J> {
         }
     }
 
+    /// Reports a refused use of an approved item. Any other name or URI is the caller's own text,
+    /// and may hold arguments, so it is never recorded.
+    pub(super) fn report_denial(&mut self, kind: Kind, key: &str) {
+        let subject = self.permit.as_ref().map(|permit| permit.content.subject());
+        let is_approved = subject.is_some_and(|s| s.versions(kind, key).next().is_some());
+        let name = match kind {
+            Kind::Tools => key.into(),
+            _ => format!("{}/{key}", kind.name()),
+        };
+        match (is_approved, self.may_call(kind, key)) {
+            (true, false) => {
+                self.report_refusal("a call that the policy does not allow", Some(&name))
+            }
+            (true, true) if kind == Kind::Tools => {
+                self.report_refusal(
+                    "a call to a tool that has changed or is out of scope",
+                    Some(key),
+                );
+            }
+            (false, false) if kind == Kind::Resources && self.permit.is_some() => {
+                self.report_refusal("a read that the policy does not allow", Some("resources/*"));
+            }
+            _ => {}
+        }
+    }
+
     pub(super) fn report_load(&mut self) {
         if let Decision::Permit(permit) = &self.ruling.decision {
             let digest = permit.content.digest();

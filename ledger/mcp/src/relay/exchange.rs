@@ -17,6 +17,7 @@ pub(super) struct Origin {
     pub id: String,
     pub batch: Option<u64>,
     pub modern: bool,
+    pub route: Option<u64>,
 }
 
 /// What a reply must be checked as.
@@ -24,6 +25,8 @@ pub(super) enum Expect {
     Opening,
     Page(Box<Walk>),
     Skill,
+    /// A list of tasks, some of which may be another principal's.
+    Tasks,
     Pinned(Pinned),
     Listen(Subscription),
     /// A result that cannot be pinned, from this tool if it is one's.
@@ -39,6 +42,7 @@ pub(super) struct Pending {
 struct Batch {
     owed: usize,
     replies: String,
+    route: Option<u64>,
 }
 
 #[derive(Default)]
@@ -82,10 +86,17 @@ impl Exchanges {
 
     /// Opens a batch, which stays open until it has been [`Relay::settle`]d once more than it has
     /// been [`Exchanges::owe`]d.
-    pub fn open_batch(&mut self) -> u64 {
+    pub fn open_batch(&mut self, route: Option<u64>) -> u64 {
         self.last_id += 1;
         let replies = String::new();
-        (self.batches).insert(self.last_id, Batch { owed: 1, replies });
+        (self.batches).insert(
+            self.last_id,
+            Batch {
+                owed: 1,
+                replies,
+                route,
+            },
+        );
         self.last_id
     }
 
@@ -113,6 +124,8 @@ impl<J: Judge> Relay<J> {
     pub(super) fn ask(&mut self, method: &str, params: Option<&str>, pending: Pending) {
         self.exchanges.last_id += 1;
         let id = self.exchanges.last_id;
+        let route = pending.origin.as_ref().and_then(|origin| origin.route);
+        self.out.extend(route.map(Output::Route));
         self.exchanges.pending.insert(id, pending);
         let request = wire::request(id, method, params);
         self.out.push(Output::Server(request));
@@ -122,7 +135,7 @@ impl<J: Judge> Relay<J> {
         let mut reply = wire::reply(&origin.id, outcome);
         let batches = &mut self.exchanges.batches;
         let Some(batch) = origin.batch.and_then(|batch| batches.get_mut(&batch)) else {
-            return self.out.push(Output::Client(reply));
+            return self.finish(origin.route, Some(reply), outcome.err());
         };
         if batch.replies.len() + reply.len() > MAX_MESSAGE_BYTES {
             let message = "consent: the batch's replies are over the limit of 64 MiB";
@@ -142,8 +155,9 @@ impl<J: Judge> Relay<J> {
         batch.owed -= 1;
         if batch.owed > 0 {
             batches.insert(id, batch);
-        } else if !batch.replies.is_empty() {
-            self.out.push(Output::Client(batch.replies + "]"));
+        } else {
+            let replies = (!batch.replies.is_empty()).then(|| batch.replies + "]");
+            self.finish(batch.route, replies, None);
         }
     }
 

@@ -4,7 +4,10 @@ use std::collections::{HashMap, VecDeque};
 
 use consent_core::subject::Kind;
 
-use super::{Judge, Relay, client::invalid, exchange::Expect, subscriptions::Subscription};
+use super::{
+    Judge, Relay, client::invalid, exchange::Expect, subscriptions::Subscription,
+    tasks::unknown_task,
+};
 use crate::{
     protocol::{self, code},
     wire::{self, MAX_NAME_BYTES, Malformed, Object},
@@ -38,6 +41,7 @@ impl From<Malformed> for Halt {
 impl<J: Judge> Relay<J> {
     /// Decides on a request, and says how its reply must be checked.
     pub(super) fn gate(&mut self, call: &Call) -> Result<Expect, Halt> {
+        self.check_tasks(call)?;
         match self.enforce(call) {
             Err(Halt::Deny(_)) if !self.enforces() => Ok(Expect::Result(None)),
             other => other,
@@ -52,9 +56,15 @@ impl<J: Judge> Relay<J> {
         match call.method {
             "initialize" | "server/discover" => return Ok(Expect::Opening),
             "skills/get" => return Ok(Expect::Skill),
-            "subscriptions/listen" => return Ok(Expect::Listen(Subscription::of(params)?)),
+            "subscriptions/listen" => {
+                self.gate_subscription(call)?;
+                return Ok(Expect::Listen(Subscription::of(params)?));
+            }
+            "tasks/list" if self.confines_tasks => return Ok(Expect::Tasks),
             "resources/read" => return self.gate_resource(call, &text(params, "uri")?),
-            "resources/subscribe" => _ = self.gate_resource(call, &text(params, "uri")?)?,
+            "resources/subscribe" if call.view.is_empty() => {
+                self.gate_resource(call, &text(params, "uri")?)?;
+            }
             "tools/call" => {
                 let tool = text(params, "name")?;
                 self.gate_item(call, Kind::Tools, &tool)?;
@@ -89,7 +99,7 @@ impl<J: Judge> Relay<J> {
 
     fn gate_item(&mut self, call: &Call, kind: Kind, key: &str) -> Result<(), Halt> {
         self.require_list(call, kind)?;
-        if self.is_usable(kind, key) == Some(true) {
+        if self.is_usable(kind, key) == Some(true) && self.may_call(kind, key) {
             return Ok(());
         }
         Err(self.unknown(call, kind, key))
@@ -106,31 +116,33 @@ impl<J: Judge> Relay<J> {
         let uri = text(&target, "uri")?;
         self.require_list(call, Kind::ResourceTemplates)?;
         match self.is_usable(Kind::ResourceTemplates, &uri) {
-            Some(true) => Ok(()),
-            Some(false) => Err(self.unknown(call, Kind::ResourceTemplates, &uri)),
+            Some(true) if self.may_call(Kind::ResourceTemplates, &uri) => Ok(()),
+            Some(_) => Err(self.unknown(call, Kind::ResourceTemplates, &uri)),
             None => self.gate_resource(call, &uri).map(drop),
         }
     }
 
     /// A task is as usable as its tool. One from an earlier session could be any tool's.
     fn gate_task(&mut self, call: &Call) -> Result<(), Halt> {
-        if let Some(tool) = self.tasks.get(&text(&call.params, "taskId")?).cloned() {
-            return self.gate_item(call, Kind::Tools, &tool);
+        let known = self
+            .tasks
+            .lock()
+            .get(&text(&call.params, "taskId")?)
+            .cloned();
+        if let Some(tool) = known {
+            return tool.map_or(Ok(()), |tool| self.gate_item(call, Kind::Tools, &tool));
         }
         self.require_list(call, Kind::Tools)?;
         let mut tools = self.seen.manifest.list(Kind::Tools);
-        let all_usable = tools.all(|(tool, _)| self.is_usable(Kind::Tools, tool) == Some(true));
-        let unknown = || Halt::Deny(wire::error(code::INVALID_PARAMS, "Unknown task"));
-        all_usable.then_some(()).ok_or_else(unknown)
+        let all_usable = tools.all(|(tool, _)| {
+            self.is_usable(Kind::Tools, tool) == Some(true) && self.may_call(Kind::Tools, tool)
+        });
+        all_usable.then_some(()).ok_or_else(unknown_task)
     }
 
     /// The one answer for an item that is hidden and for one that does not exist.
     pub(super) fn unknown(&mut self, call: &Call, kind: Kind, key: &str) -> Halt {
-        let subject = self.permit.as_ref().map(|permit| permit.content.subject());
-        if kind == Kind::Tools && subject.is_some_and(|s| s.versions(kind, key).next().is_some()) {
-            let why = "a call to a tool that has changed or is out of scope";
-            self.report_refusal(why, Some(key));
-        }
+        self.report_denial(kind, key);
         let (code, noun) = match kind {
             Kind::Tools => (code::INVALID_PARAMS, "tool"),
             Kind::Prompts => (code::INVALID_PARAMS, "prompt"),

@@ -1,5 +1,6 @@
 //! Reading one live item, and deciding what the client gets in its place.
 
+use consent_access::filter::Action;
 use consent_core::{
     json,
     subject::{Item, Kind, Observation, matching::Fit},
@@ -65,8 +66,22 @@ impl<J: Judge> Relay<J> {
                 .find(|&approved| approved == item);
             same.or_else(|| subject.versions(kind, key).next())
         };
-        let is_admitted = || kind == Kind::Server || self.judge.admits(kind, key, approved());
+        let is_admitted =
+            || kind == Kind::Server || self.judge.admits(Action::List, kind, key, approved());
         (!is_repeated && in_scope && is_admitted()).then_some(text)
+    }
+
+    /// Whether the judge lets the client call, get or read an item.
+    pub(super) fn may_call(&self, kind: Kind, key: &str) -> bool {
+        let Some(subject) = self.permit.as_ref().map(|permit| permit.content.subject()) else {
+            return false;
+        };
+        let live = self.seen.manifest.get(kind, key);
+        let same = subject
+            .versions(kind, key)
+            .find(|&approved| Some(approved) == live);
+        let approved = same.or_else(|| subject.versions(kind, key).next());
+        self.judge.admits(Action::Call, kind, key, approved)
     }
 
     /// [`Relay::served`], or `raw` itself if the relay only reports.

@@ -12,9 +12,11 @@ mod items;
 mod lists;
 mod opening;
 mod resources;
+mod routes;
 mod ruling;
 mod server;
 mod subscriptions;
+mod tasks;
 #[cfg(test)]
 mod tests;
 
@@ -22,7 +24,7 @@ use std::collections::VecDeque;
 
 use consent_core::{
     Time,
-    subject::{Kind, Observation, launch::Scrubber},
+    subject::{Item, Kind, Observation, launch::Scrubber},
 };
 
 use self::{
@@ -32,6 +34,7 @@ use self::{
 pub use self::{
     drift::Report,
     ruling::{Decision, Drift, Judge, Permit, Ruling},
+    tasks::OwnTasks,
 };
 use crate::wire;
 
@@ -56,6 +59,19 @@ pub enum Output {
     Server(String),
     /// Pass this on to the ledger, without making the relay wait.
     Report(Report),
+    /// The next message, to either side, belongs to this route: see [`Relay::from_route`].
+    Route(u64),
+    /// The next message to the server calls this tool, which wants arguments mirrored in headers.
+    Tool(Item),
+    /// A route's request or batch is over.
+    Settled {
+        /// The route.
+        route: u64,
+        /// The one-line reply for the client, unless it was cancelled.
+        reply: Option<String>,
+        /// The code of the reply's error.
+        code: Option<i64>,
+    },
 }
 
 /// The state of one client's connection to one server.
@@ -75,8 +91,10 @@ pub struct Relay<J> {
     lists: Lists,
     exchanges: Exchanges,
     held: VecDeque<Held>,
-    /// The tool that began each task.
-    tasks: Recent<String>,
+    tasks: OwnTasks,
+    confines_tasks: bool,
+    /// The route of the message that is being read.
+    route: Option<u64>,
     /// The resources that results have linked to.
     links: Recent<()>,
     reporting: Reporting,
@@ -107,7 +125,9 @@ impl<J: Judge> Relay<J> {
             lists: Lists::default(),
             exchanges: Exchanges::default(),
             held: VecDeque::new(),
-            tasks: Recent::default(),
+            tasks: OwnTasks::default(),
+            confines_tasks: false,
+            route: None,
             links: Recent::default(),
             reporting: Reporting::default(),
         };

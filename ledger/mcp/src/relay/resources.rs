@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     protocol,
-    wire::{Malformed, Object},
+    wire::{self, Malformed, Object},
 };
 
 /// The largest result that is searched for links.
@@ -36,10 +36,7 @@ impl<J: Judge> Relay<J> {
         let subject = self.permit.as_ref().map(|permit| permit.content.subject());
         let approved = |kind| subject.and_then(|subject| subject.versions(kind, uri).next());
         let unpinned = Some(Expect::Result(None));
-        let expect = if !self
-            .judge
-            .admits(Kind::Resources, uri, approved(Kind::Resources))
-        {
+        let expect = if !self.may_call(Kind::Resources, uri) {
             None
         } else if protocol::is_page(uri) {
             approved(Kind::Contents).map(|_| Expect::Pinned(Pinned::Page(uri.into())))
@@ -58,12 +55,24 @@ impl<J: Judge> Relay<J> {
         expect.ok_or_else(|| self.unknown(call, Kind::Resources, uri))
     }
 
+    /// A subscription may name only resources that the judge lets the client read.
+    pub(super) fn gate_subscription(&mut self, call: &Call) -> Result<(), Halt> {
+        const KEY: &str = "resourceSubscriptions";
+        let uris = call.params.object("notifications", &[KEY])?.get(KEY);
+        let uris = wire::elements(uris.filter(|&uris| uris != "null").unwrap_or("[]"))?;
+        let mut uris = uris.into_iter().filter_map(wire::string);
+        let hidden = uris.find(|uri| !self.may_call(Kind::Resources, uri));
+        hidden.map_or(Ok(()), |uri| Err(self.unknown(call, Kind::Resources, &uri)))
+    }
+
     fn fits_a_template(&self, call: &Call, uri: &str) -> Result<bool, Halt> {
         let kind = Kind::ResourceTemplates;
         self.require_list(call, kind)?;
         let mut templates = self.seen.manifest.list(kind).map(|(template, _)| template);
         let uri = self.secrets.text(uri);
-        Ok(templates.any(|t| expands_to(t, &uri) && self.is_usable(kind, t) == Some(true)))
+        Ok(templates.any(|t| {
+            expands_to(t, &uri) && self.is_usable(kind, t) == Some(true) && self.may_call(kind, t)
+        }))
     }
 
     /// `None` if `uri` is in no approved skill, and otherwise whether and how it may be read.
@@ -94,7 +103,7 @@ impl<J: Judge> Relay<J> {
             }
             is_known = true;
             self.require_list(call, Kind::Skills)?;
-            if self.is_usable(Kind::Skills, key) == Some(true) {
+            if self.is_usable(Kind::Skills, key) == Some(true) && self.may_call(Kind::Skills, key) {
                 digests.extend(digest.map(String::from));
                 is_dynamic |= files.as_ref().is_some_and(|files| files == "dynamic");
             }

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use consent_access::filter::Action;
 use consent_core::{
     Digest, Time,
     lookup::Standing,
@@ -14,12 +15,10 @@ pub trait Judge {
     /// The ruling on a server that has shown `seen`.
     fn judge(&mut self, seen: &Observation, now: Time) -> Ruling;
 
-    /// Whether this client may list and use an item that is approved and in scope. This is asked
+    /// Whether this client may list or use an item that is approved and in scope. This is asked
     /// for each listing and again for each use. `approved` is the reviewed item, never the live
     /// one; a resource that is not pinned has none.
-    fn admits(&self, _kind: Kind, _key: &str, _approved: Option<&Item>) -> bool {
-        true
-    }
+    fn admits(&self, action: Action, kind: Kind, key: &str, approved: Option<&Item>) -> bool;
 }
 
 /// A verdict, as the relay enforces it.
@@ -57,6 +56,8 @@ pub struct Permit {
     pub tools: BTreeSet<String>,
     /// What the approval grants.
     pub grants: BTreeSet<String>,
+    /// Changes whenever [`Judge::admits`] may have, so that the client is told to list again.
+    pub filter: Option<Digest>,
 }
 
 /// How a server differs from an approval.
@@ -72,8 +73,17 @@ pub struct Drift {
 
 impl PartialEq for Permit {
     fn eq(&self, other: &Self) -> bool {
-        (self.content.digest(), &self.tools, &self.grants)
-            == (other.content.digest(), &other.tools, &other.grants)
+        (
+            self.content.digest(),
+            &self.tools,
+            &self.grants,
+            self.filter,
+        ) == (
+            other.content.digest(),
+            &other.tools,
+            &other.grants,
+            other.filter,
+        )
     }
 }
 
@@ -95,6 +105,7 @@ impl Permit {
             content,
             tools,
             grants,
+            filter: None,
         }
     }
 }
@@ -113,7 +124,7 @@ impl Ruling {
 
     /// The ruling that enforces `verdict`, which `standing` gave at `now`.
     pub fn enforcing(verdict: &Verdict, standing: &Standing, now: Time) -> Self {
-        let (decision, nearest) = match verdict {
+        let (mut decision, nearest) = match verdict {
             Verdict::Approved(approved) => {
                 let permit = Permit::of(approved.newest(), approved.all());
                 (Decision::Permit(permit), None)
@@ -133,6 +144,9 @@ impl Ruling {
                 (decision, nearest)
             }
         };
+        if let (Decision::Permit(permit), Some(_)) = (&mut decision, &standing.policy().cedar) {
+            permit.filter = Some(standing.held().authority().tip());
+        }
         let ends = standing
             .approvals()
             .iter()

@@ -102,6 +102,10 @@ impl<J: Judge> Relay<J> {
             Expect::Opening => self.opening_arrived(&origin, text).map(Cow::Owned),
             Expect::Skill => self.skill_arrived(&origin, text).map(Cow::Owned),
             Expect::Pinned(pinned) => self.pinned_arrived(&origin, &pinned, text).map(Cow::Owned),
+            Expect::Tasks => self
+                .own_tasks(text)
+                .map(Cow::Owned)
+                .map_err(|why| self.bad_reply(why)),
             Expect::Listen(_) => Ok(super::subscriptions::closing(&origin).into()),
             Expect::Result(tool) => self.result_arrived(tool, text),
             Expect::Page(_) => return,
@@ -122,9 +126,13 @@ impl<J: Judge> Relay<J> {
         self.refusal().map_or(Ok(()), Err)?;
         self.check_input_requests(&result)?;
         let task = result.object("task", &[]).unwrap_or_default();
-        if let (Some(tool), Some(task)) = (tool, result.string("taskId").or(task.string("taskId")))
-        {
-            self.tasks.insert(&task, tool);
+        let task = result.string("taskId").or(task.string("taskId"));
+        if let Some(task) = task.filter(|_| tool.is_some() || self.confines_tasks) {
+            let mut tasks = self.tasks.lock();
+            // The result of a poll names its task again, but not the tool.
+            if tool.is_some() || tasks.get(&task).is_none() {
+                tasks.insert(&task, tool);
+            }
         }
         self.note_links(text);
         let Some(info) = info else {
@@ -180,16 +188,18 @@ impl<J: Judge> Relay<J> {
         match method {
             "notifications/subscriptions/acknowledged" => return self.acknowledge(&params),
             "notifications/cancelled" => return self.server_cancelled(&params),
-            _ if self.refusal().is_some() => return None,
+            _ if self.refusal().is_some() || self.is_foreign(method, &params) => return None,
             _ if !changed.is_empty() => {}
             _ if NOTIFICATIONS.contains(&method) => self.check_input_requests(&params).ok()?,
             _ if method.starts_with("notifications/") && self.is_granted(method) => {}
             _ => return None,
         }
         let mut fields = params.object("_meta", &[meta::SUBSCRIPTION]).ok()?;
-        let subscription = match fields.get(meta::SUBSCRIPTION) {
-            Some(id) => Some(self.subscriber(id)?.id.clone()),
-            None => None,
+        let (subscription, route) = match fields.get(meta::SUBSCRIPTION) {
+            Some(id) => self
+                .subscriber(id)
+                .map(|origin| (Some(origin.id.clone()), origin.route))?,
+            None => (None, None),
         };
         let mut params: Object = params;
         if !changed.is_empty() {
@@ -204,22 +214,25 @@ impl<J: Judge> Relay<J> {
             .inspect(|fields| params.set("_meta", fields));
         let params = params.members().next().map(|_| params.text());
         let notification = wire::notification(method, params.as_deref());
-        self.out.push(Output::Client(notification));
+        self.notify(route, notification);
         Some(())
     }
 
     /// A legacy server withdraws a request of its own, and a modern one ends a subscription.
     fn server_cancelled(&mut self, params: &Object) -> Option<()> {
         let id = params.get("requestId")?;
-        let id = self.exchanges.take_asked(id).or_else(|| {
+        let asked = self.exchanges.take_asked(id).map(|id| (id, None));
+        let (id, route) = asked.or_else(|| {
             self.subscriber(id)?;
-            Some(self.exchanges.take(id)?.1.origin?.id)
+            let origin = self.exchanges.take(id)?.1.origin?;
+            Some((origin.id, origin.route))
         })?;
         let mut params: Object = params.clone();
         params.retain(|key, _| key == "reason" && self.refusal().is_none());
         params.set("requestId", &id);
         let cancel = wire::notification("notifications/cancelled", Some(&params.text()));
-        self.out.push(Output::Client(cancel));
+        self.notify(route, cancel);
+        self.finish(route, None, None);
         Some(())
     }
 }

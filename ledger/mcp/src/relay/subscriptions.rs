@@ -59,7 +59,8 @@ impl<J: Judge> Relay<J> {
         let (fields, filter) = (fields(pending.origin.as_ref()?), filter.text());
         let params = format!(r#"{{{fields},"notifications":{filter}}}"#);
         let method = "notifications/subscriptions/acknowledged";
-        (self.out).push(Output::Client(wire::notification(method, Some(&params))));
+        let route = pending.origin.as_ref()?.route;
+        self.notify(route, wire::notification(method, Some(&params)));
         Some(())
     }
 
@@ -82,7 +83,8 @@ impl<J: Judge> Relay<J> {
     }
 
     pub(super) fn announce_changes(&mut self) {
-        let mut announce = |kind, params: Option<&str>| {
+        let mut announce = |kind, params: Option<&str>, route: Option<u64>| {
+            self.out.extend(route.map(Output::Route));
             let notification = wire::notification(protocol::changed_method(kind), params);
             self.out.push(Output::Client(notification));
         };
@@ -90,14 +92,15 @@ impl<J: Judge> Relay<J> {
             let followed = FLAGS
                 .iter()
                 .filter(|(kind, _)| self.opening.followed.contains(kind));
-            followed.for_each(|&(kind, _)| announce(kind, None));
+            followed.for_each(|&(kind, _)| announce(kind, None, None));
         }
         for pending in self.exchanges.pending.values() {
             if let (Expect::Listen(subscription), Some(origin)) = (&pending.expect, &pending.origin)
                 && subscription.is_acknowledged
             {
                 let params = format!("{{{}}}", fields(origin));
-                (subscription.lists.iter()).for_each(|&(kind, _)| announce(kind, Some(&params)));
+                (subscription.lists.iter())
+                    .for_each(|&(kind, _)| announce(kind, Some(&params), origin.route));
             }
         }
     }

@@ -160,10 +160,23 @@ pub fn error(code: i64, message: &str) -> String {
     format!(r#"{{"code":{code},"message":{}}}"#, quote(message))
 }
 
+/// The code in the JSON text `error`.
+pub fn error_code(error: &str) -> Option<i64> {
+    Object::parse(error, &[]).ok()?.get("code")?.parse().ok()
+}
+
+/// The id in a line that [`request`] made.
+pub fn request_id(line: &str) -> Option<u64> {
+    own_id(
+        line.strip_prefix(r#"{"jsonrpc":"2.0","id":"#)?
+            .split_once(',')?
+            .0,
+    )
+}
+
 /// Whether the JSON text `error` says that there is no such method.
 pub fn is_unknown_method(error: &str) -> bool {
-    let code = Object::parse(error, &[]).ok().and_then(|e| e.get("code"));
-    code.and_then(|code| code.parse().ok()) == Some(crate::protocol::code::METHOD_NOT_FOUND)
+    error_code(error) == Some(crate::protocol::code::METHOD_NOT_FOUND)
 }
 
 /// The JSON text of each member of a batch.

@@ -1,13 +1,14 @@
 //! Who is reading. A handler that takes a [`Reader`] cannot run for anyone else.
 
-use std::{
-    cell::RefCell,
-    collections::HashMap,
-    future::{Ready, ready},
-    rc::Rc,
-};
+use std::{cell::RefCell, collections::HashMap, io, pin::Pin, rc::Rc, sync::LazyLock};
 
-use actix_web::{FromRequest, HttpRequest, dev::Payload, http::header::AUTHORIZATION};
+use actix_web::{
+    FromRequest, HttpRequest,
+    dev::Payload,
+    http::{StatusCode, header::AUTHORIZATION},
+    web,
+};
+use consent_access::oidc::{self, Identity, Rejection, Verifier};
 use consent_core::{Principal, key::PublicKey, state::State, statement::Statement, token::Token};
 use consent_ledger::now;
 
@@ -15,6 +16,9 @@ use super::{Problem, Result, app_of};
 use crate::index::is_public_kind;
 
 const MAX_TOKENS: usize = 20_000;
+
+/// The keys of the policy's issuer.
+pub(super) static VERIFIER: LazyLock<Verifier> = LazyLock::new(Verifier::default);
 
 /// The tokens whose signatures one worker has checked. Their dates and keys are checked each time.
 #[derive(Default)]
@@ -34,30 +38,93 @@ impl Tokens {
     }
 }
 
-/// An enrolled principal.
+/// An enrolled principal, or one whom the policy's issuer vouches for.
 #[derive(Clone)]
 pub(super) struct Reader {
     pub(super) principal: Principal,
-    pub(super) key: PublicKey,
+    /// None for the bearer of a token from the policy's issuer.
+    key: Option<PublicKey>,
     /// Whether they hold any role.
     pub(super) reads_everything: bool,
 }
 
+fn bearer(request: &HttpRequest) -> Result<&str> {
+    let header = request.headers().get(AUTHORIZATION);
+    match header.and_then(|value| value.to_str().ok()?.split_once(' ')) {
+        Some((scheme, text)) if scheme.eq_ignore_ascii_case("bearer") => Ok(text.trim()),
+        _ => Err(Problem::unauthorized(
+            "send `Authorization: Bearer TOKEN`; `consent token` makes one",
+        )),
+    }
+}
+
 impl Reader {
-    pub(super) fn of(request: &HttpRequest) -> Result<Self> {
-        let app = app_of(request)?;
-        let header = request
-            .headers()
-            .get(AUTHORIZATION)
-            .and_then(|value| value.to_str().ok());
-        let text = match header.and_then(|header| header.split_once(' ')) {
-            Some((scheme, text)) if scheme.eq_ignore_ascii_case("bearer") => text.trim(),
-            _ => {
-                return Err(Problem::unauthorized(
-                    "send `Authorization: Bearer TOKEN`; `consent token` makes one",
-                ));
+    /// The bearer of a token of either kind. This may wait for the issuer's keys.
+    pub(super) async fn of_any(request: &HttpRequest) -> Result<Self> {
+        let refusal = match Self::of(request) {
+            Err(refusal) => refusal,
+            reader => return reader,
+        };
+        let (app, text) = (app_of(request)?, bearer(request)?);
+        let oidc = app
+            .node
+            .snapshot
+            .load()
+            .state
+            .authority()
+            .policy()
+            .oidc
+            .clone();
+        let oidc = oidc.filter(|_| oidc::has_issuer(text)).ok_or(refusal)?;
+        let audiences = Vec::from_iter(app.origins.iter().chain(&oidc.audience).cloned());
+        let is_ours = move |audience: &str| {
+            audiences
+                .iter()
+                .any(|own| own.trim_end_matches('/') == audience.trim_end_matches('/'))
+        };
+        let identity = match VERIFIER.recall(&oidc, text, &is_ours) {
+            Some(identity) => identity,
+            None => {
+                let text = text.to_owned();
+                let verified = web::block(move || VERIFIER.verify(&oidc, &text, is_ours)).await;
+                verified
+                    .map_err(io::Error::other)?
+                    .map_err(|rejection| match rejection {
+                        Rejection::Invalid(why) => Problem::unauthorized(why),
+                        Rejection::Unavailable(why) => {
+                            Problem::new(StatusCode::SERVICE_UNAVAILABLE, why)
+                        }
+                    })?
             }
         };
+        Self::vouched_for(&identity, &app.node.snapshot.load().state)
+    }
+
+    /// The reader that a verified token of the issuer's names. They have the roles of that name.
+    pub(super) fn vouched_for(identity: &Identity, state: &State) -> Result<Self> {
+        let reader = Self {
+            principal: identity.principal.clone(),
+            key: None,
+            reads_everything: false,
+        };
+        reader.renewed(state)
+    }
+
+    /// Checks that they may still read.
+    pub(super) fn check(&self, state: &State) -> Result<()> {
+        match &self.key {
+            Some(key) => Ok(state.authenticate(&self.principal, key).map(drop)?),
+            None if state.authority().has_removed(&self.principal) => {
+                Err(Problem::unauthorized("the token's bearer has been removed"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The bearer of a token from `consent token`.
+    pub(super) fn of(request: &HttpRequest) -> Result<Self> {
+        let app = app_of(request)?;
+        let text = bearer(request)?;
         let tokens = request.app_data::<Tokens>();
         let known = tokens.and_then(|tokens| tokens.get(text));
         let token = known
@@ -85,14 +152,14 @@ impl Reader {
             .is_some();
         Ok(Self {
             principal: claims.sub.clone(),
-            key: token.key,
+            key: Some(token.key),
             reads_everything,
         })
     }
 
     /// The same reader, with the rights that they have in `state`.
     pub(super) fn renewed(self, state: &State) -> Result<Self> {
-        state.authenticate(&self.principal, &self.key)?;
+        self.check(state)?;
         let reads_everything = state.authority().roles(&self.principal).next().is_some();
         Ok(Self {
             reads_everything,
@@ -110,9 +177,10 @@ impl Reader {
 
 impl FromRequest for Reader {
     type Error = Problem;
-    type Future = Ready<Result<Self>>;
+    type Future = Pin<Box<dyn Future<Output = Result<Self>>>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        ready(Self::of(request))
+        let request = request.clone();
+        Box::pin(async move { Self::of_any(&request).await })
     }
 }

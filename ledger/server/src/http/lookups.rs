@@ -52,11 +52,7 @@ pub(super) async fn server(
         });
         _ = timeout(Duration::from_millis(query.wait).min(MAX_WAIT), news).await;
         // The news may be that this reader has been removed.
-        app.node
-            .snapshot
-            .load()
-            .state
-            .authenticate(&reader.principal, &reader.key)?;
+        reader.check(&app.node.snapshot.load().state)?;
     }
     reply(&app.node.answer(
         &name,

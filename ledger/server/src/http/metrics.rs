@@ -242,7 +242,7 @@ fn register_ledger(node: &Node, registry: &mut Registry) {
 }
 
 pub(super) async fn scrape(request: HttpRequest, app: Data<App>) -> Result {
-    if !app.monitor.admits(&request) && !Reader::of(&request)?.reads_everything {
+    if !app.monitor.admits(&request) && !Reader::of_any(&request).await?.reads_everything {
         return Err(Problem::new(
             StatusCode::FORBIDDEN,
             "metrics need the auditor role, or the token of --metrics-token-file",

@@ -5,10 +5,11 @@ use actix_web::{
     http::{StatusCode, header::CONTENT_LENGTH},
     web::{Bytes, Data, Payload},
 };
+use consent_access::filter::Filter;
 use consent_core::{
     Digest, Violation,
     api::Submission,
-    statement::{self, Authentic, Body},
+    statement::{self, Authentic, Body, Change, Policy, Role},
     subject::{self, Subject},
 };
 use consent_ledger::now;
@@ -28,6 +29,15 @@ pub(super) async fn append(request: HttpRequest, payload: Payload, app: Data<App
     } else {
         open(&body)
     }?;
+    let statement = match &statement.body {
+        Body::Authority(_) => {
+            blocking(&app, |node| {
+                check_cedar(node, &statement).map(|()| statement)
+            })
+            .await?
+        }
+        _ => statement,
+    };
     let is_stored = |digest| app.node.subjects.known_identity(digest).is_some();
     let new = subject
         .as_ref()
@@ -65,6 +75,28 @@ pub(super) async fn append(request: HttpRequest, payload: Payload, app: Data<App
         .view(&app.node.tree())
         .receipt(entry);
     reply(&receipt)
+}
+
+/// Refuses Cedar text that does not fit the schema. Only an admin's is worth parsing.
+fn check_cedar(node: &Node, statement: &Authentic) -> Result<()> {
+    let Body::Authority(amendment) = &statement.body else {
+        return Ok(());
+    };
+    for change in &amendment.changes {
+        if let Change::Policy(policy @ Policy { cedar: Some(_), .. }) = change {
+            let state = &node.snapshot.load().state;
+            state.authority().require_role(
+                &statement.principal,
+                statement.key(),
+                Role::Admin,
+                state.size(),
+            )?;
+            Filter::of(policy)
+                .validity()
+                .map_err(Problem::bad_request)?;
+        }
+    }
+    Ok(())
 }
 
 async fn read_body(request: &HttpRequest, payload: Payload) -> Result<Bytes> {

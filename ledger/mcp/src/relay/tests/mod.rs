@@ -47,6 +47,7 @@ impl Judge for Bench {
         let items = self.content.subject().mismatches(seen, true);
         let decision = match self.withholds || items.iter().all(|i| i.kind == Kind::Resources) {
             true => Decision::Permit(Permit {
+                filter: None,
                 content: self.content.clone(),
                 tools: self.tools.clone(),
                 grants: self.grants.clone(),
@@ -66,7 +67,13 @@ impl Judge for Bench {
         }
     }
 
-    fn admits(&self, _: Kind, key: &str, _: Option<&Item>) -> bool {
+    fn admits(
+        &self,
+        _: consent_access::filter::Action,
+        _: Kind,
+        key: &str,
+        _: Option<&Item>,
+    ) -> bool {
         key != self.barred
     }
 }
@@ -156,6 +163,7 @@ impl Rig {
                 Output::Client(line) => self.to_client.push(line),
                 Output::Server(line) => self.to_server.push(line),
                 Output::Report(report) => self.reports.push(report),
+                Output::Route(_) | Output::Tool(_) | Output::Settled { .. } => {}
             }
             assert!(self.is_started || self.to_server.is_empty());
         }

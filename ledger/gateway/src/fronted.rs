@@ -1,0 +1,209 @@
+//! One fronted server: what the ledger says of it, and its sessions.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+    thread,
+};
+
+use arc_swap::ArcSwapOption;
+use consent_access::filter::{Asker, Context};
+use consent_core::{
+    Principal, ServerName, Time,
+    subject::{
+        Observation,
+        launch::{LiveLaunch, View},
+    },
+    verdict::{Reason, Verdict},
+};
+use consent_ledger::{Standing, now};
+use consent_mcp::{
+    guard::{self, LedgerJudge, News},
+    launch::{LaunchError, Line},
+    relay::{OwnTasks, Relay, Report},
+    remote::Endpoint,
+};
+
+use crate::{
+    Common, ConfigError,
+    auth::Callers,
+    config::Upstream,
+    lock,
+    metrics::{Meters, Metrics},
+    sessions::Sessions,
+};
+
+/// How many seconds a principal's tasks are remembered after their last session.
+const TASK_MEMORY: u64 = 24 * 3600;
+
+pub(crate) struct Fronted {
+    pub name: ServerName,
+    pub context: Context,
+    pub timeout: u64,
+    pub common: Arc<Common>,
+    /// Absent for a local server.
+    pub endpoint: Option<Arc<Endpoint>>,
+    pub standing: ArcSwapOption<Standing>,
+    pub callers: Callers,
+    pub sessions: Sessions,
+    pub meters: Meters,
+    line: Line,
+    /// It hears the ledger for the judges of all sessions.
+    judge: Mutex<LedgerJudge>,
+    tasks: Mutex<HashMap<Principal, (OwnTasks, Time)>>,
+    /// What the log last said of the ledger's word on it.
+    last_said: Mutex<String>,
+}
+
+impl Fronted {
+    /// Looks the server up, and follows the ledger from then on.
+    pub fn start(
+        upstream: Upstream,
+        common: &Arc<Common>,
+        metrics: &Metrics,
+    ) -> Result<Arc<Self>, ConfigError> {
+        let Upstream {
+            name,
+            line,
+            context,
+            timeout,
+            max_sessions,
+        } = upstream;
+        let unusable = |why: LaunchError| ConfigError::new(format!("[servers.{name}]: {why}"));
+        let launch = line.live(&common.machine, View::Guard).map_err(unusable)?;
+        let endpoint = launch
+            .url
+            .as_ref()
+            .map(|_| Endpoint::new(&launch, Some(common.ledger.home())));
+        let (nudge, nudges) = guard::nudges();
+        let (ledger, sealer) = (common.ledger.clone(), common.sealer.clone());
+        let server = Arc::new(Self {
+            endpoint: endpoint.transpose().map_err(unusable)?.map(Arc::new),
+            judge: Mutex::new(LedgerJudge::new(
+                ledger,
+                launch,
+                sealer,
+                context.clone(),
+                nudge,
+            )),
+            meters: metrics.of(name.as_str()),
+            common: common.clone(),
+            standing: ArcSwapOption::empty(),
+            callers: Callers::default(),
+            sessions: Sessions::new(max_sessions),
+            tasks: Mutex::default(),
+            last_said: Mutex::default(),
+            name,
+            context,
+            timeout,
+            line,
+        });
+        server.hear(server.look_up());
+        let own = server.clone();
+        thread::spawn(move || {
+            let hear = |news| {
+                own.hear(news);
+                true
+            };
+            guard::follow(
+                &own.common.ledger,
+                own.standing.load_full(),
+                || own.look_up(),
+                hear,
+            );
+        });
+        let own = server.clone();
+        thread::spawn(move || {
+            guard::refresh(
+                &own.common.ledger,
+                &nudges,
+                || own.look_up(),
+                |news| own.hear(news),
+            );
+        });
+        Ok(server)
+    }
+
+    fn look_up(&self) -> News {
+        self.common.ledger.lookup(&self.name)
+    }
+
+    fn hear(&self, news: News) {
+        let outage = news.as_ref().err().map(ToString::to_string);
+        let mut judge = lock(&self.judge);
+        judge.hear(news);
+        self.standing.store(judge.standing().cloned());
+        let word = outage.unwrap_or_else(|| match judge.verdict(&Observation::default(), now()) {
+            // The gateway's own principal need not be in the scope of its callers.
+            Some((Verdict::Refused(refused), _)) if refused.reason != Reason::OutOfScope => {
+                format!("its launch is {refused}; callers are refused")
+            }
+            _ => String::new(),
+        });
+        drop(judge);
+        if std::mem::replace(&mut *lock(&self.last_said), word.clone()) != word {
+            match word.is_empty() {
+                true => tracing::info!("{}: serving again", self.name),
+                false => tracing::warn!("{}: {word}", self.name),
+            }
+        }
+        self.sessions
+            .all()
+            .iter()
+            .for_each(|session| session.review());
+    }
+
+    /// Brings a session's relay up to date with the ledger.
+    pub fn inform(&self, relay: &mut Relay<LedgerJudge>, now: Time) {
+        relay.judge_mut().learn_from(&lock(&self.judge));
+        relay.set_secrets(relay.judge().secrets());
+        relay.review(now);
+    }
+
+    /// The launch, with its files as they are now.
+    pub fn launch(&self) -> Result<LiveLaunch, LaunchError> {
+        self.line.live(&self.common.machine, View::Guard)
+    }
+
+    /// A relay for a new session of `asker`. This may read files.
+    pub fn relay(&self, asker: &Arc<Asker>) -> Result<Relay<LedgerJudge>, LaunchError> {
+        let launch = self.launch()?;
+        let judge = lock(&self.judge).on_behalf_of(asker.clone(), launch);
+        let secrets = judge.secrets();
+        let mut relay = Relay::new(self.name.as_str(), judge, secrets, now());
+        let mut tasks = lock(&self.tasks);
+        let (own, used) = tasks.entry(asker.principal.clone()).or_default();
+        *used = now();
+        relay.confine_tasks(own.clone());
+        Ok(relay)
+    }
+
+    pub fn report(&self, report: Report, caller: &Principal) {
+        let (Some(standing), caller) = (self.standing.load_full(), caller.clone()) else {
+            return;
+        };
+        self.common.reporter.later(move |spool| {
+            if let Err(error) = spool.add(report, &standing, Some(&caller)) {
+                tracing::error!("a report could not be kept: {error}");
+            }
+        });
+    }
+
+    /// Whether the ledger's word on it is recent enough to decide by.
+    pub fn is_ready(&self) -> bool {
+        lock(&self.judge).is_informed(now())
+    }
+
+    pub fn tick(&self) {
+        let (now, sessions) = (now(), self.sessions.all());
+        sessions.iter().for_each(|session| session.tick(now));
+        self.meters
+            .sessions
+            .set(self.sessions.sweep().try_into().unwrap_or(i64::MAX));
+        self.meters.ready.set(self.is_ready().into());
+        lock(&self.tasks).retain(|_, (own, used)| {
+            *used = if own.is_shared() { now } else { *used };
+            now < used.plus(TASK_MEMORY)
+        });
+    }
+}

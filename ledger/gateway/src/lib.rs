@@ -1,0 +1,222 @@
+//! An HTTP gateway that fronts approved MCP servers, each at `/mcp/NAME`.
+//!
+//! Every session has a relay and an upstream connection of its own, and belongs to one asker. What
+//! may pass is the relay's to say; this crate says who is asking, and carries the messages.
+
+mod auth;
+mod child;
+mod config;
+mod fronted;
+mod http;
+mod metrics;
+mod session;
+mod sessions;
+
+use std::{
+    collections::BTreeMap,
+    io,
+    net::TcpListener,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use actix_web::{HttpServer, rt, web::Data};
+use consent_core::Digest;
+use consent_ledger::{Ledger, files, tls};
+use consent_mcp::{
+    guard::{Reporter, Spool},
+    launch::{CachedSealer, Machine},
+};
+
+pub use self::config::{Config, ConfigError};
+use self::{auth::Authenticator, fronted::Fronted, http::Site, metrics::Metrics};
+
+const TICK: Duration = Duration::from_millis(250);
+const KEEP_ALIVE: Duration = Duration::from_secs(75);
+/// How long calls in flight have to finish at shutdown.
+const DRAIN: Duration = Duration::from_secs(25);
+/// How long servers then have to end, and reports to reach the ledger.
+const LAST_WORDS: Duration = Duration::from_secs(4);
+
+/// Why the gateway does not start.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Its config cannot be used.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// A certificate, a key or the ledger's settings cannot.
+    #[error(transparent)]
+    Ledger(#[from] consent_ledger::Error),
+    /// The system refused something.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// What all servers share.
+struct Common {
+    ledger: Ledger,
+    machine: Machine,
+    sealer: Arc<CachedSealer>,
+    reporter: Reporter,
+}
+
+struct Gateway {
+    site: Site,
+    servers: BTreeMap<String, Arc<Fronted>>,
+    authenticator: Authenticator,
+    metrics: Metrics,
+    metrics_token: Option<Digest>,
+    is_draining: AtomicBool,
+}
+
+/// Serves until SIGTERM or SIGINT, as the principal of `ledger`. `ready` gets the URL on which it
+/// listens.
+pub fn run(
+    config: &Config,
+    ledger: Ledger,
+    machine: Machine,
+    ready: impl FnOnce(&str),
+) -> Result<(), Error> {
+    consent_mcp::process::allow_many_files();
+    let tls = config
+        .tls()?
+        .map(|(cert, key)| tls::server_config(cert, key))
+        .transpose()?;
+    let listener = TcpListener::bind(&config.listen).map_err(|cause| {
+        ConfigError::new(format!(
+            "cannot listen on {}: {cause}; change `listen`",
+            config.listen
+        ))
+    })?;
+    let address = listener.local_addr()?;
+    let own = format!(
+        "{}://{address}",
+        if tls.is_some() { "https" } else { "http" }
+    );
+    let site = Site::new(config, address, &own)?;
+    let metrics_token = config.metrics_token_file.as_ref().map(|path| {
+        let token = files::read_text(path)
+            .ok()
+            .filter(|token| !token.trim().is_empty());
+        let unusable = || {
+            format!(
+                "`metrics_token_file`: {} is unreadable or empty",
+                path.display()
+            )
+        };
+        token
+            .map(|token| Digest::of(token.trim()))
+            .ok_or_else(|| ConfigError::new(unusable()))
+    });
+    let common = Arc::new(Common {
+        reporter: Reporter::start(Spool::new(&ledger)),
+        sealer: Arc::new(CachedSealer::new(machine.cache.as_deref())),
+        machine,
+        ledger: ledger.clone(),
+    });
+    let metrics = Metrics::default();
+    let mut servers = BTreeMap::new();
+    for name in config.servers.keys() {
+        let upstream = config.upstream(name, &common.machine)?;
+        servers.insert(name.clone(), Fronted::start(upstream, &common, &metrics)?);
+    }
+    let gateway = Data::new(Gateway {
+        site,
+        servers,
+        authenticator: Authenticator::new(ledger, config.audience.clone()),
+        metrics,
+        metrics_token: metrics_token.transpose()?,
+        is_draining: AtomicBool::new(false),
+    });
+    let ticking = gateway.clone();
+    thread::spawn(move || {
+        loop {
+            thread::sleep(TICK);
+            ticking.servers.values().for_each(|server| server.tick());
+        }
+    });
+
+    rt::System::new().block_on(async {
+        let shared = gateway.clone();
+        let server = HttpServer::new(move || {
+            actix_web::App::new()
+                .app_data(shared.clone())
+                .configure(http::routes)
+        });
+        let server = server
+            .keep_alive(KEEP_ALIVE)
+            .tcp_nodelay(true)
+            // A modern client cancels by closing its connection.
+            .h1_allow_half_closed(false)
+            .disable_signals()
+            .shutdown_timeout(1);
+        let server = match tls {
+            Some(tls) => server.listen_rustls_0_23(listener, tls)?,
+            None => server.listen(listener)?,
+        };
+        let (server, signal) = (server.run(), signal()?);
+        let handle = server.handle();
+        let running = rt::spawn(server);
+        rt::task::yield_now().await;
+        ready(&own);
+        signal.await;
+        gateway.drain().await;
+        handle.stop(true).await;
+        running.await.map_err(io::Error::other)?
+    })?;
+    common.reporter.finish(LAST_WORDS);
+    Ok(())
+}
+
+impl Gateway {
+    /// Takes no more requests, lets those in flight finish, and ends every session.
+    async fn drain(&self) {
+        tracing::info!("shutting down");
+        self.is_draining.store(true, Relaxed);
+        let sessions = || {
+            self.servers
+                .values()
+                .flat_map(|server| server.sessions.all())
+        };
+        let began = Instant::now();
+        while sessions().any(|session| session.has_calls()) && began.elapsed() < DRAIN {
+            rt::time::sleep(Duration::from_millis(20)).await;
+        }
+        let endings = Vec::from_iter(sessions().filter_map(|session| session.close()));
+        let all = async {
+            for ending in endings {
+                _ = ending.await;
+            }
+        };
+        _ = rt::time::timeout(LAST_WORDS, all).await;
+    }
+}
+
+#[cfg(unix)]
+fn signal() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(std::future::poll_fn(move |context| {
+        match terminate.poll_recv(context) {
+            std::task::Poll::Pending => interrupt.poll_recv(context).map(drop),
+            ready => ready.map(drop),
+        }
+    }))
+}
+
+#[cfg(not(unix))]
+fn signal() -> io::Result<impl Future<Output = ()>> {
+    Ok(async { _ = tokio::signal::ctrl_c().await })
+}
+
+/// Locks `mutex`, even if a thread has panicked under it.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,223 @@
+//! The open HTTP responses of one session, and which of them each message goes to.
+
+use std::{
+    collections::{BTreeMap, HashMap, VecDeque},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    task::{Context, Poll},
+};
+
+use consent_core::Time;
+use consent_mcp::wire::Object;
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+
+use crate::auth::Caller;
+
+/// How much may be queued for a response before the server has to wait.
+const WINDOW_BYTES: usize = 1 << 20;
+/// How much is kept for a legacy client that has no stream open.
+const BACKLOG_BYTES: usize = 256 << 10;
+/// How many seconds a call may wait while the server is waiting for the user.
+const USER_PATIENCE: u64 = 3600;
+
+/// A part of a response.
+pub(crate) enum Part {
+    Message(String),
+    /// The reply, with the code of its error and the upstream's status.
+    Reply(String, Option<i64>, u16),
+    KeepAlive,
+}
+
+/// What a request brings besides its message.
+pub(crate) struct Request {
+    pub caller: Arc<Caller>,
+    /// Its id, or `null`.
+    pub id: String,
+    pub progress_token: Option<String>,
+    /// Its `Mcp-Param-*` headers.
+    pub arguments: Vec<(String, String)>,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Call,
+    /// `subscriptions/listen`.
+    Subscription,
+    /// A legacy client's GET.
+    Stream,
+}
+
+pub(super) struct Waiter {
+    pub request: Request,
+    /// When the server has been silent about it for too long.
+    pub deadline: Option<Time>,
+    /// The id under which the server knows it.
+    pub asked_as: Option<u64>,
+    pub is_streaming: bool,
+    sender: UnboundedSender<Part>,
+    queued: Arc<AtomicUsize>,
+}
+
+/// The other end of a [`Waiter`].
+pub(crate) struct Parts {
+    receiver: UnboundedReceiver<Part>,
+    queued: Arc<AtomicUsize>,
+}
+
+impl Parts {
+    pub fn poll(&mut self, context: &mut Context) -> Poll<Option<Part>> {
+        let part = self.receiver.poll_recv(context);
+        if let Poll::Ready(Some(Part::Message(line))) = &part {
+            self.queued.fetch_sub(line.len(), Relaxed);
+        }
+        part
+    }
+}
+
+impl Waiter {
+    pub fn send(&mut self, part: Part) {
+        if let Part::Message(line) = &part {
+            self.queued.fetch_add(line.len(), Relaxed);
+        }
+        self.is_streaming = true;
+        _ = self.sender.send(part);
+    }
+
+    fn is_congested(&self) -> bool {
+        self.queued.load(Relaxed) > WINDOW_BYTES && !self.sender.is_closed()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Waiters {
+    pub by_route: BTreeMap<u64, Waiter>,
+    /// The route of each request that the server has, by the id that it knows.
+    routes: HashMap<u64, u64>,
+    last_route: u64,
+    backlog: VecDeque<String>,
+}
+
+impl Waiters {
+    pub fn add(&mut self, request: Request, deadline: Time) -> (u64, Parts) {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let (queued, is_stream) = (
+            Arc::<AtomicUsize>::default(),
+            request.purpose == Purpose::Stream,
+        );
+        let mut waiter = Waiter {
+            request,
+            deadline: Some(deadline).filter(|_| !is_stream),
+            asked_as: None,
+            is_streaming: false,
+            sender,
+            queued: queued.clone(),
+        };
+        if is_stream {
+            // The newer stream wins, as the older may be dead without our knowing.
+            self.by_route
+                .retain(|_, older| older.request.purpose != Purpose::Stream);
+            waiter.send(Part::KeepAlive);
+            self.backlog
+                .drain(..)
+                .for_each(|line| waiter.send(Part::Message(line)));
+        }
+        self.last_route += 1;
+        self.by_route.insert(self.last_route, waiter);
+        (self.last_route, Parts { receiver, queued })
+    }
+
+    pub fn remove(&mut self, route: u64) -> Option<Waiter> {
+        let waiter = self.by_route.remove(&route)?;
+        waiter.asked_as.map(|id| self.routes.remove(&id));
+        Some(waiter)
+    }
+
+    pub fn note_asked(&mut self, route: u64, id: u64) {
+        if let Some(waiter) = self.by_route.get_mut(&route) {
+            waiter
+                .asked_as
+                .replace(id)
+                .map(|earlier| self.routes.remove(&earlier));
+            self.routes.insert(id, route);
+        }
+    }
+
+    pub fn route_of(&self, id: Option<u64>) -> Option<u64> {
+        self.routes.get(&id?).copied()
+    }
+
+    pub fn is_congested(&self, id: Option<u64>) -> bool {
+        match self
+            .route_of(id)
+            .and_then(|route| self.by_route.get(&route))
+        {
+            Some(waiter) => waiter.is_congested(),
+            None => self.by_route.values().any(Waiter::is_congested),
+        }
+    }
+
+    /// Sends a message that is not the last of its response. `deadline` is the next one's.
+    pub fn pass(&mut self, route: u64, line: String, deadline: Time) {
+        if let Some(waiter) = self.by_route.get_mut(&route) {
+            let is_call = waiter.request.purpose == Purpose::Call;
+            waiter.deadline = waiter.deadline.max(Some(deadline)).filter(|_| is_call);
+            waiter.send(Part::Message(line));
+        }
+    }
+
+    /// Sends a message that the relay has tied to no request. It came in the response to `source`.
+    pub fn pass_loose(
+        &mut self,
+        line: String,
+        source: Option<u64>,
+        is_modern: bool,
+        deadline: Time,
+    ) {
+        let message = Object::parse(&line, &[]).unwrap_or_default();
+        let method = message.string("method").unwrap_or_default();
+        let token = message
+            .object("params", &[])
+            .ok()
+            .and_then(|p| p.get("progressToken"));
+        if is_modern && !matches!(&*method, "notifications/progress" | "notifications/message") {
+            return;
+        }
+        if message.get("id").is_some() && method != "ping" {
+            for due in self
+                .by_route
+                .values_mut()
+                .filter_map(|w| w.deadline.as_mut())
+            {
+                *due = deadline.plus(USER_PATIENCE);
+            }
+        }
+        let newest = |fits: &dyn Fn(&Request) -> bool| {
+            let mut waiters = self.by_route.iter().rev();
+            waiters
+                .find(|(_, waiter)| fits(&waiter.request) && !waiter.sender.is_closed())
+                .map(|(&route, _)| route)
+        };
+        let stream = || newest(&|request| request.purpose == Purpose::Stream);
+        let route = match token {
+            _ if method.ends_with("/list_changed") => stream().or(self.route_of(source)),
+            Some(token) => (self.route_of(source))
+                .or_else(|| newest(&|request| request.progress_token.as_deref() == Some(token)))
+                .or_else(stream),
+            None => (self.route_of(source).or_else(stream))
+                .or_else(|| newest(&|request| request.purpose == Purpose::Call)),
+        };
+        match route {
+            Some(route) => self.pass(route, line, deadline),
+            None if is_modern || self.backlog.contains(&line) => {}
+            None => {
+                self.backlog.push_back(line);
+                while self.backlog.iter().map(String::len).sum::<usize>() > BACKLOG_BYTES {
+                    self.backlog.pop_front();
+                }
+            }
+        }
+    }
+}

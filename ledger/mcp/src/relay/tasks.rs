@@ -1,0 +1,80 @@
+//! Keeping principals to their own tasks, where the server takes them all for one user.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::{
+    Judge, Relay,
+    gate::{Call, Halt, Recent},
+};
+use crate::{
+    protocol::code,
+    wire::{self, Malformed, Object},
+};
+
+/// The tasks that one principal has begun on one server, each with its tool if it has one.
+#[derive(Clone, Default)]
+pub struct OwnTasks(Arc<Mutex<Recent<Option<String>>>>);
+
+impl OwnTasks {
+    /// Whether a relay has it.
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, Recent<Option<String>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(super) fn unknown_task() -> Halt {
+    Halt::Deny(wire::error(code::INVALID_PARAMS, "Unknown task"))
+}
+
+impl<J: Judge> Relay<J> {
+    /// From now on only the tasks in `own` exist for the client, even in report-only mode. Those
+    /// that it begins are added.
+    pub fn confine_tasks(&mut self, own: OwnTasks) {
+        (self.tasks, self.confines_tasks) = (own, true);
+    }
+
+    fn is_own_task(&self, id: Option<&str>) -> bool {
+        let id = id.and_then(wire::string);
+        !self.confines_tasks || id.is_some_and(|id| self.tasks.lock().get(&id).is_some())
+    }
+
+    /// Whether a message with this method and these `params` is about another's task.
+    pub(super) fn is_foreign(&self, method: &str, params: &Object) -> bool {
+        let is_about_task = method.starts_with("notifications/tasks")
+            || (method.starts_with("tasks/") && method != "tasks/list");
+        is_about_task && !self.is_own_task(params.get("taskId"))
+    }
+
+    pub(super) fn check_tasks(&self, call: &Call) -> Result<(), Halt> {
+        if !self.confines_tasks {
+            return Ok(());
+        }
+        let mut is_own = !self.is_foreign(call.method, &call.params);
+        if call.method == "subscriptions/listen" {
+            let wanted = call
+                .params
+                .object("notifications", &["taskIds"])?
+                .get("taskIds");
+            let wanted = wire::elements(wanted.filter(|&ids| ids != "null").unwrap_or("[]"))?;
+            is_own &= wanted.into_iter().all(|id| self.is_own_task(Some(id)));
+        }
+        is_own.then_some(()).ok_or_else(unknown_task)
+    }
+
+    /// The result of `tasks/list`, with the client's own tasks only.
+    pub(super) fn own_tasks(&self, text: &str) -> Result<String, Malformed> {
+        let result = Object::parse(text, &["tasks"])?;
+        let mut tasks = wire::elements(result.get("tasks").unwrap_or("[]"))?;
+        tasks.retain(|task| {
+            Object::parse(task, &["taskId"]).is_ok_and(|t| self.is_own_task(t.get("taskId")))
+        });
+        let (tasks, mut result): (_, Object) = (format!("[{}]", tasks.join(",")), result);
+        result.retain(|key, _| matches!(key, "nextCursor" | "resultType"));
+        result.set("tasks", &tasks);
+        Ok(result.text())
+    }
+}
