@@ -14,6 +14,7 @@ mod support;
 
 mod harness;
 
+mod gateway;
 mod guard;
 mod ledger;
 mod review;
@@ -23,6 +24,7 @@ const TOPICS: &[(&str, fn())] = &[
     // One line a topic.
     ("ledger", ledger::run),
     ("guard", guard::run),
+    ("gateway", gateway::run),
     ("scan", scan::run),
     ("review", review::run),
 ];

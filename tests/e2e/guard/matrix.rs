@@ -1,6 +1,7 @@
 //! Every kind of change, at every moment, in both eras, under `stop` and under `withhold`.
 
 use super::*;
+use crate::support::web_lab::{Style, WebLab};
 
 /// A change, the list that shows it (none for instructions), and the key of the item to use then.
 type Change = (
@@ -111,7 +112,14 @@ fn try_item(user: &User, session: &mut Session, (list, key): (&str, &str)) -> (b
     )
 }
 
-fn check_cell(user: &User, era: Era, stops: bool, (name, change, item): Change, moment: Moment) {
+fn check_cell(
+    user: &User,
+    target: &[&str],
+    era: Era,
+    stops: bool,
+    (name, change, item): Change,
+    moment: Moment,
+) {
     use Moment::*;
     let cell = format!("{name}, {moment:?}");
     let look = |session: &mut Session| match item {
@@ -133,7 +141,7 @@ fn check_cell(user: &User, era: Era, stops: bool, (name, change, item): Change, 
             changed.clone()
         },
     );
-    let mut session = guard_with(user, era, &[]);
+    let mut session = Session::start(&mut user.command(&[&["guard"], target].concat()), era);
     session.open();
     if is_later {
         look(&mut session);
@@ -173,10 +181,20 @@ fn check_cell(user: &User, era: Era, stops: bool, (name, change, item): Change, 
 }
 
 fn check_matrix(era: Era, action: &str) {
+    check_matrix_over(None, era, action);
+}
+
+/// Over HTTP if there is a `style`, and otherwise over stdio.
+fn check_matrix_over(style: Option<Style>, era: Era, action: &str) {
     use Moment::*;
     let (user, _service) = User::with_ledger();
     user.lab("w", approved());
-    user.on_lab("w", &["approve", "--yes", "--on-mismatch", action])
+    let remote = style.map(|style| WebLab::start(&user, "w", style));
+    let target = match &remote {
+        Some(remote) => vec!["w", "--url", &remote.url],
+        None => vec!["w", "--", "consent", "lab", "w.lab"],
+    };
+    user.run(&[&["approve", "--yes", "--on-mismatch", action], &target[..]].concat())
         .exits(0);
     for change in CHANGES {
         for moment in [
@@ -190,7 +208,7 @@ fn check_matrix(era: Era, action: &str) {
             // No notification announces new instructions.
             if change.2.is_some() || !matches!(moment, AnnouncedThenListed | AnnouncedAndNotListed)
             {
-                check_cell(&user, era, action == "stop", change, moment);
+                check_cell(&user, &target, era, action == "stop", change, moment);
             }
         }
     }
@@ -214,6 +232,24 @@ fn every_change_is_withheld_from_a_legacy_client() {
 #[test]
 fn every_change_is_withheld_from_a_modern_client() {
     check_matrix(Era::Modern, "withhold");
+}
+
+#[test]
+fn every_change_is_caught_over_http_in_json_replies() {
+    check_all_over(Style::Json);
+}
+
+#[test]
+fn every_change_is_caught_over_http_in_streamed_replies() {
+    check_all_over(Style::Events);
+}
+
+fn check_all_over(style: Style) {
+    for era in [Era::Legacy, Era::Modern] {
+        for action in ["stop", "withhold"] {
+            check_matrix_over(Some(style), era, action);
+        }
+    }
 }
 
 #[test]

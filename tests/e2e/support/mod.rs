@@ -4,10 +4,12 @@ pub mod http;
 pub mod liar;
 pub mod outside;
 
+pub mod gateway;
 mod run;
 mod service;
 pub mod session;
 mod team;
+pub mod web_lab;
 
 use std::{
     env, fs,

@@ -27,6 +27,7 @@ fn round_trip(world: &World, file: &Path) -> Vec<u8> {
         fs::read(file).unwrap(),
         config::read(file, &world.machine).entries,
     );
+    let skipped = plan(world, file, false).unwrap().skipped;
     let wrapped_count = edit(world, file, false);
     let wrapped = fs::read(file).unwrap();
     for (old, new) in before
@@ -34,7 +35,15 @@ fn round_trip(world: &World, file: &Path) -> Vec<u8> {
         .zip(config::read(file, &world.machine).entries)
     {
         let (old, live) = (old.launch.as_ref().unwrap(), new.launch.unwrap());
-        assert_eq!(new.guard.is_some(), old.command.is_some(), "{}", new.label);
+        let is_left =
+            |(label, why): &(String, String)| *label == new.label && !why.contains("layout");
+        let is_remote = old.url.is_some() && !skipped.iter().any(is_left);
+        assert_eq!(
+            new.guard.is_some(),
+            old.command.is_some() || is_remote,
+            "{}",
+            new.label
+        );
         assert_eq!(Approved::of(old).1, Approved::of(&live).1);
     }
     assert_eq!(edit(world, file, false), 0);
@@ -56,6 +65,51 @@ fn each_sample_survives_wrap_then_unwrap_byte_for_byte_however_it_was_saved() {
             fs::write(&file, bytes).unwrap();
             round_trip(&world, &file);
         }
+    }
+}
+
+#[test]
+fn every_spelling_of_a_remote_entry_is_guarded_and_restored() {
+    let url = "https://crm.example.com/mcp?team=a,b";
+    for (name, text) in [
+        (
+            ".mcp.json",
+            "{\"mcpServers\": {\"a\": {\r\n\t\"headers\": {\"X-A\": \"1\"},\r\n\t\"url\" : \"URL\", // c\r\n\t\"type\": \"sse\"\r\n}}}",
+        ),
+        (
+            ".gemini/settings.json",
+            r#"{"mcpServers":{"a":{"httpUrl":"URL"}}}"#,
+        ),
+        (
+            "opencode.json",
+            r#"{"mcp":{"a":{"type":"remote","url":"URL","headers":{"X-A":"1"}}}}"#,
+        ),
+        (
+            ".codex/config.toml",
+            "[mcp_servers.a]\nurl = 'URL' # c\nbearer_token_env_var = \"T\"\n[mcp_servers.a.http_headers]\nX-A = \"1\"\n",
+        ),
+        (
+            ".codex/config.toml",
+            "mcp_servers.a = { url = \"URL\", http_headers = { X-A = \"1\" } }\n",
+        ),
+        (
+            ".continue/mcpServers/a.yaml",
+            "mcpServers:\n  - url: URL\n    name: a\n    type: streamable-http\n",
+        ),
+        (
+            ".continue/mcpServers/a.yaml",
+            "mcpServers:\n  - { name: a, url: 'URL' }\n",
+        ),
+    ] {
+        let world = World::new();
+        let file = world.write(name, text.replace("URL", url));
+        assert_eq!(plan(&world, &file, false).unwrap().skipped, [], "{text}");
+        assert!(
+            String::from_utf8(round_trip(&world, &file))
+                .unwrap()
+                .contains("--url"),
+            "{text}"
+        );
     }
 }
 
