@@ -19,12 +19,14 @@ mod guard;
 mod ledger;
 mod review;
 mod scan;
+mod trail;
 
 const TOPICS: &[(&str, fn())] = &[
     // One line a topic.
     ("ledger", ledger::run),
     ("guard", guard::run),
     ("gateway", gateway::run),
+    ("trail", trail::run),
     ("scan", scan::run),
     ("review", review::run),
 ];

@@ -4,6 +4,7 @@ use std::{
     fs,
     io::{self, Write},
     path::{Path, PathBuf},
+    sync::atomic::Ordering,
 };
 
 use consent_core::text::{visible, visible_json};
@@ -42,6 +43,7 @@ impl Args {
     /// Starts logging, and reads the files that the options name.
     pub fn start(&self) -> Result<Monitoring> {
         let format = self.log_format;
+        crate::output::COMMENTS_ARE_JSON.store(format == LogFormat::Json, Ordering::Relaxed);
         // A full disk or a closed pipe must not turn a log line into a panic.
         let logs = tracing_subscriber::fmt()
             .with_writer(move || Lines(format))

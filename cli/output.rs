@@ -1,6 +1,9 @@
 //! Results go to stdout and commentary to stderr, and neither lets other people's text act.
 
-use std::io::{self, Write as _};
+use std::{
+    io::{self, Write as _},
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 pub use consent_core::text::command_line;
 use consent_core::{
@@ -16,10 +19,25 @@ macro_rules! out {
 
 /// Prints a line of commentary.
 macro_rules! note {
-    ($($format:tt)*) => { $crate::output::write(std::io::stderr(), &format!($($format)*)) };
+    ($($format:tt)*) => { $crate::output::comment(&format!($($format)*)) };
 }
 
 pub(crate) use {note, out};
+
+/// Set once stderr is a stream of JSON log lines, which commentary must not break.
+pub static COMMENTS_ARE_JSON: AtomicBool = AtomicBool::new(false);
+
+pub fn comment(text: &str) {
+    if COMMENTS_ARE_JSON.load(Ordering::Relaxed) {
+        let (level, message) = text
+            .strip_prefix("error: ")
+            .map_or(("INFO", text), |rest| ("ERROR", rest));
+        let line = serde_json::json!({ "timestamp": consent_ledger::now(), "level": level, "message": message });
+        write(io::stderr(), &text::visible_json(&line.to_string()));
+    } else {
+        write(io::stderr(), text);
+    }
+}
 
 /// Writes `text` and a newline, with each hidden character but the newline made visible.
 ///

@@ -28,5 +28,6 @@ mod schemas;
 mod service;
 mod statements;
 mod team;
+mod trail;
 mod vectors;
 mod wrapped;

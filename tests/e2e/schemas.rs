@@ -44,6 +44,7 @@ fn the_schemas_are_those_of_the_types() {
         ("invitation", schema_for!(Invitation)),
         ("page", schema_for!(Page)),
         ("problem", schema_for!(Problem)),
+        ("proof", schema_for!(consent_core::lookup::Exhibit)),
         ("receipt", schema_for!(Receipt)),
         ("statement", schema_for!(Signed)),
         ("subject", schema_for!(Subject)),

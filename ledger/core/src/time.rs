@@ -62,6 +62,12 @@ impl Time {
         time.ok_or(Expected("a length of time ago such as 2h or 30d, a date such as 2030-01-31, or a time such as 2030-01-31T09:00:00Z"))
     }
 
+    /// The time in UTC, by a `strftime` pattern.
+    pub fn format(self, pattern: &str) -> String {
+        let time = Timestamp::from_millisecond(self.0.cast_signed()).unwrap_or_default();
+        jiff::fmt::strtime::format(pattern, time).unwrap_or_default()
+    }
+
     /// Whole seconds since `earlier`, or zero if it is later.
     pub fn since(self, earlier: Self) -> u64 {
         self.0.saturating_sub(earlier.0) / 1000

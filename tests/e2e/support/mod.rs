@@ -1,5 +1,6 @@
 //! What the tests share: a user with a throw-away home, their service, and a lab server.
 
+pub mod archive;
 pub mod http;
 pub mod liar;
 pub mod outside;

@@ -14,9 +14,9 @@ const RANGES: [(&str, u64, u64); 3] = [("24h", 24, HOUR), ("7d", 28, 6 * HOUR), 
 /// From the bottom up: a name, a colour and the kinds. Whatever no other has is in the last.
 const SERIES: [(&str, &str, &[&str]); 4] = [
     ("Drift and refusals", "bad", &["drift", "refusal"]),
-    ("Requests", "warn", &["request"]),
-    ("Decisions", "info", &Body::DECISIONS),
-    ("Loads and joins", "plain", &[]),
+    ("Requests", "info", &["request"]),
+    ("Decisions", "good", &Body::DECISIONS),
+    ("Loads and others", "plain", &[]),
 ];
 
 pub(super) fn card(visit: &Visit) -> Result<Markup> {
@@ -46,13 +46,7 @@ pub(super) fn card(visit: &Visit) -> Result<Markup> {
     }
     let top = round_up(counts.iter().map(|bar| bar.iter().sum()).max().unwrap_or(0));
     let time = |bar: u64| Time::from_millis(start + bar * step);
-    let label = |bar| {
-        time(bar)
-            .to_string()
-            .get(if step == HOUR { 11..16 } else { 5..10 })
-            .unwrap_or_default()
-            .to_owned()
-    };
+    let label = |bar| time(bar).format(if step == HOUR { "%H:%M" } else { "%b %-d" });
     let totals = SERIES.iter().enumerate().map(|(at, (name, tone, _))| {
         (
             name,
@@ -79,9 +73,9 @@ pub(super) fn card(visit: &Visit) -> Result<Markup> {
 fn column(counts: &[u64], top: u64, since: Time, until: Time) -> Markup {
     let total: u64 = counts.iter().sum();
     let label = format!(
-        "{} entries from {:.16}",
+        "{} entries from {}",
         parts::number(total),
-        since.to_string().replace('T', " ")
+        since.format("%b %-d, %H:%M")
     );
     // One drift among a thousand loads must still be seen.
     let heights = counts.iter().map(|count| {

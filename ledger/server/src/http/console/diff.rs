@@ -17,7 +17,12 @@ const FEW: usize = 4;
 
 /// What to read first.
 pub(super) fn findings(diff: &Diff) -> Markup {
-    let headlines = render::headlines(diff);
+    // A short diff shows each finding beside its change, on the same screen.
+    let headlines = if diff.groups.len() > FEW {
+        render::headlines(diff)
+    } else {
+        Vec::new()
+    };
     let body = html! {
         @if !headlines.is_empty() {
             ul.rows { @for headline in headlines { li {
@@ -33,7 +38,7 @@ pub(super) fn findings(diff: &Diff) -> Markup {
             p.faint { (render::totals(diff)) }
         }
     };
-    parts::card("Findings", "Grades help a reviewer, and never decide", body)
+    parts::card("Summary", "Grades help a reviewer, and never decide", body)
 }
 
 /// Every change, riskiest first. `sides` name the old and the new.
@@ -87,11 +92,8 @@ fn change(change: &Change, sides: Option<[&str; 2]>) -> Markup {
         .findings
         .iter()
         .filter(|finding| finding.level >= Level::Medium);
-    html! { div.change {
+    html! { div.change.risky[change.level() >= Some(Level::High)] {
         @if !change.field.is_empty() { h3 { (text(&change.field)) } }
-        @for finding in findings {
-            p.finding { (parts::level(finding.level)) span { @if finding.field != change.field { code { (text(&finding.field)) } " " } (text(&finding.message)) } }
-        }
         @match (sides, &change.old, &change.new) {
             (Some([old_name, new_name]), old, new) => {
                 @let [old, new] = side_by_side(old.as_ref(), new.as_ref());
@@ -99,6 +101,9 @@ fn change(change: &Change, sides: Option<[&str; 2]>) -> Markup {
             }
             (None, _, Some(new)) => { div.whole { (item(new)) } }
             (None, _, None) => {}
+        }
+        @for finding in findings {
+            p.finding { span.grade { (parts::level(finding.level)) } span { @if finding.field != change.field { code { (text(&finding.field)) } " " } (text(&finding.message)) } }
         }
     } }
 }

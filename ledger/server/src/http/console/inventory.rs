@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use consent_core::{
+    Digest,
     api::Filter,
-    state::{Approval, Server, tally},
+    state::{Server, tally},
     statement::Scope,
 };
 use maud::{Markup, html};
@@ -99,38 +100,37 @@ fn row(visit: &Visit, condition: Condition, server: &Server) -> Result<[Markup; 
         .first()
         .map(|approval| &approval.latest.terms.identity)
         .or(server.identities.first());
-    let scopes: BTreeSet<_> = approvals
-        .iter()
-        .map(|approval| reach(approval.scope()))
-        .collect();
-    let first_end = approvals
-        .iter()
-        .filter_map(|approval| approval.scope().expires)
-        .min();
+    let named = || approvals.iter().take(NAMED);
     Ok([
         html! { strong { (parts::server(&server.name)) } @if let Some(identity) = identity { small { (text(identity)) } } },
         parts::condition(condition),
         html! {
-            @for approval in approvals.iter().take(NAMED) { div.version { (version(visit, approval)?) } }
+            @for approval in named() { div.line { (version(visit, approval.digest())?) } }
             @if approvals.len() > NAMED { small { "and " (approvals.len() - NAMED) " more" } }
         },
-        html! { @for scope in scopes.iter().take(NAMED) { div { (text(scope)) } } },
-        html! { @if let Some(end) = first_end { (parts::relative(end)) } @else if !approvals.is_empty() { span.faint { "never" } } },
+        html! { @for approval in named() { div.line { (text(&reach(approval.scope()))) } } },
+        html! { @for approval in named() { div.line { (end(approval.scope())) } } },
         html! {
             (parts::principals(visit, loaders))
-            @if loads.incomplete { " " span.faint { "(incomplete)" } } @else if loads.records.len() > NAMED { span.faint { " and more" } }
+            @if loads.incomplete { " " span.faint { "(incomplete)" } } @else if loads.records.len() > NAMED { " " span.faint.name { "and more" } }
         },
     ])
 }
 
-/// An approved subject, with the version of its package if it has one.
-pub(super) fn version(visit: &Visit, approval: &Approval) -> Result<Markup> {
-    let subject = visit.subject(approval.digest())?;
+pub(super) fn end(scope: &Scope) -> Markup {
+    scope
+        .expires
+        .map_or_else(|| html! { span.faint { "never" } }, parts::relative)
+}
+
+/// A subject, with the version of its package if it has one.
+pub(super) fn version(visit: &Visit, digest: Digest) -> Result<Markup> {
+    let subject = visit.subject(digest)?;
     let package = subject
         .as_ref()
         .and_then(|subject| subject.launch.as_ref()?.package.as_ref());
     Ok(
-        html! { (parts::subject(approval.digest())) @if let Some(package) = package { " " span.faint { (text(&package.version)) } } },
+        html! { (parts::subject(digest)) @if let Some(package) = package { " " span.faint { (text(&package.version)) } } },
     )
 }
 

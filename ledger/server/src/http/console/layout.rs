@@ -180,7 +180,7 @@ pub(super) fn welcome(trouble: Option<&str>, issuer: Option<&str>) -> Markup {
                 p { "Run this on a machine that has joined the ledger. It prints a link that works once." }
                 (parts::command(["console"]))
             }
-            p.faint { "The console only reads. Decisions are signed on your own machine." }
+            p.faint { "The console only reads. It never signs." }
         }
     };
     document("Sign in", &body)

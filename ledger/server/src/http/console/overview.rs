@@ -81,7 +81,7 @@ pub(super) fn page(visit: &Visit) -> Result<Page> {
 
 fn attention(visit: &Visit, servers: &[(Condition, &Server)]) -> Result<Markup> {
     let authority = visit.state().authority();
-    let requests = review::in_order(visit);
+    let requests = review::in_order(review::waiting(visit));
     let is_lapsing = |condition| {
         matches!(
             condition,

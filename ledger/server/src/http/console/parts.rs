@@ -161,7 +161,7 @@ pub(super) fn kind(kind: &str) -> Markup {
 
 /// To the second, in UTC.
 pub(super) fn time(time: Time) -> Markup {
-    html! { time datetime=(time) { (format!("{:.19}", time.to_string()).replace('T', " ")) } }
+    html! { time datetime=(time) { (time.format("%F %T")) } }
 }
 
 pub(super) fn relative(time: Time) -> Markup {

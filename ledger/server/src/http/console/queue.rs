@@ -16,7 +16,7 @@ use super::{
 };
 
 pub(super) fn list(visit: &Visit) -> Result<Page> {
-    let all = review::in_order(visit);
+    let all = review::in_order(review::waiting(visit));
     let (shown, pager) = parts::paged(visit, &all)?;
     let body = html! { section.card {
         @if all.is_empty() {
@@ -148,16 +148,10 @@ fn decisions(server: &Server, request: &OpenRequest) -> Markup {
         request.id.to_string(),
         request.digest.map(|digest| digest.to_string()),
     );
-    // The approval of a drift is of a fresh capture, whose digest is not known here.
-    let expect = digest
-        .as_deref()
-        .filter(|_| request.stale.is_none())
-        .into_iter()
-        .flat_map(|digest| ["--expect", digest]);
     let body = html! { div.summary #decide {
-        @if digest.is_some() {
+        @if let Some(digest) = &digest {
             h3 { "Approve" }
-            (command(["approve", "--request", &id].into_iter().chain(expect)))
+            (command(["approve", "--request", &id, "--expect", digest]))
         }
         h3 { "Deny, and leave what is approved alone" }
         (command(["deny", &id]))

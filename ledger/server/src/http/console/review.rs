@@ -44,8 +44,10 @@ pub(super) fn waiting_on<'a>(
 }
 
 /// Drift first, as something that was trusted has changed; then the longest wait.
-pub(super) fn in_order(visit: &Visit) -> Vec<(&Server, &OpenRequest)> {
-    let mut all: Vec<_> = waiting(visit).collect();
+pub(super) fn in_order<'a>(
+    requests: impl Iterator<Item = (&'a Server, &'a OpenRequest)>,
+) -> Vec<(&'a Server, &'a OpenRequest)> {
+    let mut all: Vec<_> = requests.collect();
     all.sort_by_key(|(_, request)| (request.stale.is_none(), request.id));
     all
 }

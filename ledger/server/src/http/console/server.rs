@@ -22,6 +22,8 @@ use crate::http::condition::Condition;
 
 /// How many of the latest loads are summed up.
 const LOADS: usize = 40;
+/// How many of an ended version's votes are read for their signers.
+const PAST_VOTES: usize = 16;
 
 pub(super) fn page(visit: &Visit) -> Result<Page> {
     let name: ServerName = visit.key()?;
@@ -40,7 +42,7 @@ pub(super) fn page(visit: &Visit) -> Result<Page> {
             .badge(parts::condition(Condition::Unapproved)));
     };
     let condition = Condition::of(server, visit.state().authority());
-    let requests: Vec<_> = review::waiting_on(visit, server).collect();
+    let requests = review::in_order(review::waiting_on(visit, server));
     let body = html! {
         @if let Some(index) = server.revocation.filter(|_| !condition.is_in_force()) { (blocked(visit, server, index)?) }
         @if !requests.is_empty() { (parts::card("Waiting for review", "", html! { ul.rows { (queue::rows(visit, &requests)?) } })) }
@@ -98,25 +100,34 @@ fn approvals(visit: &Visit, server: &Server) -> Result<Markup> {
             )
         });
         rows.push([
-            html! { (inventory::version(visit, approval)?) @if let Some(link) = compare { small { a href=(link) { "What changed" } } } },
+            html! { (inventory::version(visit, approval.digest())?) @if let Some(link) = compare { small { a href=(link) { "What changed" } } } },
             parts::condition(Condition::of_approval(approval, server)),
             html! { (parts::principals(visit, &approval.reviewers)) small { (approval.reviewers.len()) " of " (approval.quorum) " needed" } },
             text(&inventory::reach(approval.scope())),
-            approval.scope().expires.map_or_else(|| html! { span.faint { "never" } }, parts::relative),
+            inventory::end(approval.scope()),
             parts::entry(approval.latest.index),
         ]);
     }
     for ended in server.ended.iter().rev() {
-        let none = Markup::default;
+        let filter = Filter {
+            server: Some(server.name.clone()),
+            digest: Some(ended.digest),
+            kind: Some("approve".into()),
+            before: Some(ended.index),
+            ..Filter::default()
+        };
+        let votes = visit.latest(filter, PAST_VOTES)?.records;
+        let signers: BTreeSet<_> = votes
+            .iter()
+            .map(|(_, signed)| &signed.statement.principal)
+            .collect();
         rows.push([
-            parts::subject(ended.digest),
-            parts::badge("plain", &ended.how.to_string()),
-            none(),
-            none(),
-            none(),
-            parts::entry(ended.index),
-        ]);
+inventory::version(visit, ended.digest)?,
+parts::badge("plain", &ended.how.to_string()),
+html! { @if let Some((entry, _)) = votes.first() { (parts::principals(visit, signers)) small { "in " (parts::entry(entry.index)) } } },
+Markup::default(), Markup::default(), parts::entry(ended.index)]);
     }
+
     let body = html! {
         @if rows.is_empty() { (parts::empty("Never approved", "Guards refuse it until a reviewer signs an approval.")) }
         @else { (parts::table(["Version", "Condition", "Signed by", "Scope", "Expires", "Entry"], rows)) }
@@ -149,13 +160,14 @@ fn loads(visit: &Visit, filter: Filter) -> Result<Markup> {
             None => versions.push((digest, entry.time, [principal].into())),
         }
     }
-    let rows = versions.iter().map(|(digest, latest, loaders)| {
-        [
-            parts::subject(*digest),
+    let row = |(digest, latest, loaders): &(Digest, _, BTreeSet<_>)| {
+        Ok([
+            html! { div.line { (inventory::version(visit, *digest)?) } },
             parts::principals(visit, loaders.iter().copied()),
             parts::relative(*latest),
-        ]
-    });
+        ])
+    };
+    let rows = versions.iter().map(row).collect::<Result<Vec<_>>>()?;
     let body = html! {
         (log::incomplete(&found))
         @if versions.is_empty() { (parts::empty("No load is recorded", "A guard reports the first time that it lets a version start.")) }

@@ -1,0 +1,346 @@
+//! The console over plain HTTP: who gets in, and what each is shown.
+
+use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
+
+use consent_core::statement::{Amendment, Body};
+use serde_json::json;
+use ureq::http::{HeaderMap, Request};
+
+use super::{Story, assert_nothing_hidden};
+use crate::support::User;
+
+/// Keeps cookies, and follows no redirect.
+#[derive(Clone)]
+pub(super) struct Browser {
+    url: String,
+    cookies: BTreeMap<String, String>,
+}
+
+pub(super) struct Page {
+    pub(super) status: u16,
+    headers: HeaderMap,
+    html: String,
+}
+
+impl Browser {
+    pub(super) fn new(story: &Story) -> Self {
+        Self::at(&story.service.url)
+    }
+
+    pub(super) fn at(url: &str) -> Self {
+        Self {
+            url: url.into(),
+            cookies: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn signed_in(story: &Story, user: &User) -> Self {
+        let mut browser = Self::new(story);
+        assert_eq!(
+            browser
+                .get(user.run(&["console"]).exits(0).stdout.trim())
+                .status,
+            303
+        );
+        browser
+    }
+
+    pub(super) fn get(&mut self, target: &str) -> Page {
+        self.send("GET", target)
+    }
+
+    fn send(&mut self, method: &str, target: &str) -> Page {
+        let url = if target.starts_with('/') {
+            format!("{}{target}", self.url)
+        } else {
+            target.into()
+        };
+        let request = Request::builder().method(method).uri(url).header(
+            "cookie",
+            Vec::from_iter(self.cookies.values().cloned()).join("; "),
+        );
+        let agent = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .proxy(None)
+            .build()
+            .new_agent();
+        let (head, mut body) = agent.run(request.body("").unwrap()).unwrap().into_parts();
+        for cookie in head.headers.get_all("set-cookie") {
+            let pair = cookie.to_str().unwrap().split(';').next().unwrap();
+            self.cookies
+                .insert(pair.split('=').next().unwrap().into(), pair.into());
+        }
+        Page {
+            status: head.status.as_u16(),
+            headers: head.headers,
+            html: body.read_to_string().unwrap(),
+        }
+    }
+
+    /// Every page that links lead to from the overview, by its address.
+    fn crawl(&mut self) -> BTreeMap<String, Page> {
+        let (mut pages, mut waiting) = (BTreeMap::new(), vec!["/console".to_owned()]);
+        while let Some(path) = waiting.pop() {
+            if let Entry::Vacant(place) = pages.entry(path) {
+                let page = self.get(place.key());
+                let links = page
+                    .html
+                    .split("href=\"")
+                    .skip(1)
+                    .map(|rest| rest.split('"').next().unwrap().replace("&amp;", "&"));
+                waiting.extend(
+                    links.filter(|link| link.starts_with('/') && !link.contains("style.css")),
+                );
+                place.insert(page);
+            }
+        }
+        pages
+    }
+}
+
+impl Page {
+    pub(super) fn header(&self, name: &str) -> &str {
+        self.headers
+            .get(name)
+            .map_or("", |value| value.to_str().unwrap())
+    }
+
+    #[track_caller]
+    pub(super) fn has(self, text: &str) -> Self {
+        assert!(self.html.contains(text), "no {text:?} in:\n{}", self.html);
+        self
+    }
+
+    /// The commands that it offers, as they would be copied.
+    fn commands(&self) -> Vec<String> {
+        let blocks = self
+            .html
+            .split("<pre class=\"command\"><code>")
+            .skip(1)
+            .map(|rest| rest.split('<').next().unwrap());
+        blocks
+            .map(|text| {
+                text.replace("&lt;", "<")
+                    .replace("&gt;", ">")
+                    .replace("&quot;", "\"")
+                    .replace("&amp;", "&")
+            })
+            .collect()
+    }
+}
+
+#[test]
+fn a_link_signs_in_once_with_a_safe_cookie_until_signing_out() {
+    let story = Story::new();
+    let (link, mut browser) = (
+        story.admin.run(&["console"]).exits(0).stdout,
+        Browser::new(&story),
+    );
+    assert_eq!(
+        browser.get("/console/log").has("consent console").status,
+        401
+    );
+    let cookie = browser.get(link.trim()).header("set-cookie").to_owned();
+    assert!(
+        cookie.ends_with("; Path=/console; Max-Age=28800; HttpOnly; SameSite=Lax"),
+        "{cookie}"
+    );
+    assert_eq!(
+        Browser::new(&story)
+            .get(link.trim())
+            .has("has been used")
+            .status,
+        401
+    );
+    assert_eq!(
+        [
+            browser.get("/console").status,
+            browser.get("/v1/entries").status,
+            browser.send("POST", "/v1/console/links").status
+        ],
+        [200, 401, 401]
+    );
+
+    assert_eq!(
+        Browser::new(&story)
+            .send("POST", "/console/sign-out")
+            .header("set-cookie"),
+        ""
+    );
+    browser.clone().send("POST", "/console/sign-out");
+    assert_eq!(browser.get("/console").status, 401);
+}
+
+#[test]
+fn a_session_gains_and_loses_rights_with_its_principal() {
+    let story = Story::new();
+    let (mut browser, admin) = (
+        Browser::signed_in(&story, &story.member),
+        story.admin.client(),
+    );
+    let role = json!({ "principal": "mel", "role": "auditor" });
+    for (change, status) in [
+        (json!({ "grant": role }), 200),
+        (json!({ "withdraw": role }), 403),
+        (json!({ "remove": "mel" }), 401),
+    ] {
+        let (changes, previous) = (
+            vec![serde_json::from_value(change).unwrap()],
+            admin.sync().unwrap().authority().tip(),
+        );
+        admin
+            .submit(
+                Body::Authority(Amendment {
+                    changes,
+                    previous,
+                    reason: String::new(),
+                }),
+                None,
+            )
+            .unwrap();
+        assert_eq!(browser.get("/console/people/otto").status, status);
+    }
+}
+
+#[test]
+fn every_page_is_private_has_the_strict_policy_and_keeps_hostile_text_as_text() {
+    let story = Story::new();
+    let mut pages = Browser::signed_in(&story, &story.admin).crawl();
+    pages.remove("/console/icon.svg").unwrap();
+    let sections: BTreeSet<_> = pages
+        .keys()
+        .filter_map(|path| {
+            path.split('/')
+                .nth(2)
+                .filter(|_| path.matches('/').count() > 2)
+        })
+        .collect();
+    assert_eq!(
+        Vec::from_iter(sections),
+        ["entries", "people", "queue", "servers", "subjects"]
+    );
+    for (path, page) in &pages {
+        assert_eq!(
+            (page.status, page.header("cache-control")),
+            (200, "no-store"),
+            "{path}"
+        );
+        assert!(
+            page.header("content-security-policy")
+                .starts_with("default-src 'none'; style-src 'self'; img-src 'self';")
+        );
+        assert_nothing_hidden(&page.html);
+        let is_markup = ["<script", "<img src=x", "<b id", "<i>"]
+            .iter()
+            .any(|markup| page.html.contains(markup));
+        assert!(
+            !is_markup || page.header("content-disposition").starts_with("attachment"),
+            "{path}"
+        );
+        assert_eq!(Browser::new(&story).get(path).status, 401, "{path}");
+    }
+}
+
+#[test]
+fn a_member_is_shown_no_other_member_s_activity() {
+    let story = Story::new();
+    story.indexed();
+    let mut browser = Browser::signed_in(&story, &story.member);
+    let pages = browser.crawl();
+    assert!(
+        pages["/console/servers/notes"]
+            .html
+            .contains("What you loaded")
+    );
+    for (path, page) in &pages {
+        assert!(!page.html.contains("otto"), "{path}");
+    }
+    assert!(!pages["/console"].html.contains("Requests <strong>"));
+    Browser::signed_in(&story, &story.admin)
+        .get("/console")
+        .has("Requests <strong>3");
+    let theirs = story.admin.log(&["--principal", "otto"]).pop().unwrap();
+    for (path, status) in [
+        ("people/otto".into(), 403),
+        (format!("entries/{}", theirs["index"]), 403),
+        (format!("entries/{}/proof", theirs["index"]), 403),
+        (format!("queue/{}", theirs["id"].as_str().unwrap()), 404),
+    ] {
+        assert_eq!(
+            browser.get(&format!("/console/{path}")).status,
+            status,
+            "{path}"
+        );
+    }
+    browser
+        .get("/console/log?principal=otto")
+        .has("No entry matches");
+}
+
+#[test]
+fn a_bad_filter_is_named_beside_the_form_that_holds_it() {
+    let story = Story::new();
+    let mut browser = Browser::signed_in(&story, &story.admin);
+    for (path, name) in [
+        ("log?since=soon", "since"),
+        ("log?before=x", "before"),
+        ("log?digest=%22%3E%3Cb%3E", "digest"),
+        ("servers?condition=odd", "condition"),
+        ("people?page=x", "page"),
+    ] {
+        let page = browser
+            .get(&format!("/console/{path}"))
+            .has(&format!("<code><bdi>{name}</bdi></code>"));
+        assert!(page.status == 400 && !page.html.contains("<b>"), "{path}");
+    }
+    for path in [
+        "entries/999",
+        "entries/x",
+        "servers/nothing",
+        "queue/1",
+        "subjects/1",
+        "nowhere",
+    ] {
+        assert_eq!(
+            browser
+                .get(&format!("/console/{path}"))
+                .has("Not Found")
+                .status,
+            404,
+            "{path}"
+        );
+    }
+    browser
+        .get("/console/servers/notes")
+        .has("Every guard blocks it");
+}
+
+#[test]
+fn the_commands_that_the_queue_shows_decide_its_requests() {
+    let story = Story::new();
+    let mut browser = Browser::signed_in(&story, &story.admin);
+    let open = story.admin.log(&["-n", "2"]);
+    let mut commands = |at: usize| {
+        browser
+            .get(&format!(
+                "/console/queue/{}",
+                open[at]["id"].as_str().unwrap()
+            ))
+            .commands()
+    };
+    let (request, drift) = (commands(0), commands(1));
+    for (command, kind) in [
+        (&request[0], "approve"),
+        (&drift[1], "deny"),
+        (&drift[2], "revoke"),
+    ] {
+        story.admin.shell(&format!("{command} --yes")).exits(0);
+        let latest = story.admin.log(&["-n", "1"]).remove(0);
+        assert_eq!(
+            (&latest["kind"], &latest["server"]),
+            (&json!(kind), &json!(super::HOSTILE_NAME))
+        );
+    }
+    browser.get("/console/queue").has("Nothing waits");
+}
