@@ -266,6 +266,39 @@ fn alerts_wait_in_order_through_failures_and_a_crash_and_hold_nothing_else_up() 
 }
 
 #[test]
+fn an_alert_goes_over_https_only_to_a_receiver_whose_certificate_is_trusted() {
+    // Another ledger stands in for a receiver that speaks TLS, and answers 404.
+    let (host, ca) = (User::new(), crate::support::Ca::new());
+    let tls = ca.issue(&host, &["127.0.0.1"]);
+    let receiver = Service::start(
+        host.command(&["serve", "--listen", "127.0.0.1:0"])
+            .args(tls),
+    );
+    for (is_trusted, outcome) in [(false, "certificate"), (true, "it answered 404")] {
+        let user = User::new();
+        user.write(
+            "hooks.toml",
+            format!(
+                "[[webhook]]\nname = 'a'\nurl = '{}/hook'\nsecret = '{SECRET}'",
+                receiver.url
+            ),
+        );
+        let mut command = user.command(&[
+            "serve",
+            "--listen",
+            "127.0.0.1:0",
+            "--webhooks",
+            "hooks.toml",
+        ]);
+        let service =
+            Service::start(command.envs(is_trusted.then(|| ("SSL_CERT_FILE", ca.give(&user)))));
+        user.ticket(&["mel"]);
+        eventually("it is tried", || service.stderr().contains("not delivered"));
+        service.stop().says(outcome);
+    }
+}
+
+#[test]
 #[ignore = "needs the Standard Webhooks library, from PyPI"]
 fn the_standard_s_own_library_accepts_each_signature() {
     let receiver = Receiver::new(Some(200));

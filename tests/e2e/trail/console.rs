@@ -3,16 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
 use consent_core::statement::{Amendment, Body};
+use consent_ledger::tls::{self, Roots};
 use serde_json::json;
 use ureq::http::{HeaderMap, Request};
 
 use super::{Story, assert_nothing_hidden};
-use crate::support::User;
+use crate::support::{Ca, Service, User};
 
 /// Keeps cookies, and follows no redirect.
 #[derive(Clone)]
 pub(super) struct Browser {
     url: String,
+    roots: Roots,
     cookies: BTreeMap<String, String>,
 }
 
@@ -30,6 +32,7 @@ impl Browser {
     pub(super) fn at(url: &str) -> Self {
         Self {
             url: url.into(),
+            roots: Roots::default(),
             cookies: BTreeMap::new(),
         }
     }
@@ -55,16 +58,15 @@ impl Browser {
         } else {
             target.into()
         };
-        let request = Request::builder().method(method).uri(url).header(
-            "cookie",
-            Vec::from_iter(self.cookies.values().cloned()).join("; "),
-        );
-        let agent = ureq::Agent::config_builder()
+        let config = ureq::Agent::config_builder()
             .http_status_as_error(false)
-            .max_redirects(0)
-            .proxy(None)
-            .build()
-            .new_agent();
+            .max_redirects(0);
+        let agent = tls::agent(config, &url.parse().unwrap(), &self.roots).unwrap();
+        let cookies = Vec::from_iter(self.cookies.values().cloned()).join("; ");
+        let request = Request::builder()
+            .method(method)
+            .uri(url)
+            .header("cookie", cookies);
         let (head, mut body) = agent.run(request.body("").unwrap()).unwrap().into_parts();
         for cookie in head.headers.get_all("set-cookie") {
             let pair = cookie.to_str().unwrap().split(';').next().unwrap();
@@ -170,6 +172,29 @@ fn a_link_signs_in_once_with_a_safe_cookie_until_signing_out() {
     );
     browser.clone().send("POST", "/console/sign-out");
     assert_eq!(browser.get("/console").status, 401);
+}
+
+#[test]
+fn over_https_the_cookie_is_bound_to_the_host_and_never_sent_in_the_clear() {
+    let (user, ca) = (User::new(), Ca::new());
+    let tls = ca.issue(&user, &["127.0.0.1"]);
+    let service = Service::start(
+        user.command(&["serve", "--listen", "127.0.0.1:0"])
+            .args(tls),
+    );
+    let (file, mut browser) = (ca.give(&user), Browser::at(&service.url));
+    browser.roots = Roots::default()
+        .with(&std::fs::read_to_string(&file).unwrap())
+        .unwrap();
+    let link = crate::support::Run::of(user.command(&["console"]).env("SSL_CERT_FILE", file))
+        .exits(0)
+        .stdout;
+    let cookie = browser.get(link.trim()).header("set-cookie").to_owned();
+    assert!(
+        cookie.starts_with("__Host-") && cookie.contains("; Path=/; Secure;"),
+        "{cookie}"
+    );
+    browser.get("/console").has("No server is approved yet");
 }
 
 #[test]
@@ -331,8 +356,8 @@ fn the_commands_that_the_queue_shows_decide_its_requests() {
     };
     let (request, drift) = (commands(0), commands(1));
     for (command, kind) in [
-        (&request[0], "approve"),
         (&drift[1], "deny"),
+        (&request[0], "approve"),
         (&drift[2], "revoke"),
     ] {
         story.admin.shell(&format!("{command} --yes")).exits(0);

@@ -42,6 +42,7 @@ impl Past {
             (Body::Erase(erase), _) => {
                 self.servers
                     .values_mut()
+                    .filter(|server| server.names(erase.digest))
                     .for_each(|server| server.erase(erase.digest, index));
             }
             (Body::Approve(_) | Body::Revoke(_), Some(name)) => {

@@ -83,12 +83,17 @@ impl Courier {
         let Some(bytes) = files::read(&self.cursor)? else {
             return self.save(size).map(|()| size);
         };
-        let next = String::from_utf8_lossy(&bytes)
+        let unreadable =
+            "it must hold the index of the next alert; delete it to alert only on new entries";
+        let next: u64 = String::from_utf8_lossy(&bytes)
             .trim()
             .parse()
-            .ok()
-            .filter(|next| *next <= size);
-        next.ok_or_else(|| io::Error::other(format!("it must hold the index of the next alert, {size} at most; delete it to alert only on new entries")))
+            .map_err(|_| io::Error::other(unreadable))?;
+        // After a restore the log is shorter, and what takes those places is news.
+        if next > size {
+            self.save(size)?;
+        }
+        Ok(next.min(size))
     }
 
     fn save(&self, next: u64) -> io::Result<()> {

@@ -1,10 +1,13 @@
 //! A receiver of alerts: its settings, and the Standard Webhooks signature that it expects.
 
-use std::{collections::BTreeSet, net::IpAddr, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use consent_core::{Time, statement::Body, text::clip};
-use consent_ledger::now;
+use consent_ledger::{
+    now,
+    tls::{self, Roots},
+};
 use hmac::{Hmac, KeyInit as _, Mac as _};
 use serde::Deserialize;
 use sha2::Sha256;
@@ -90,9 +93,9 @@ impl Webhook {
             return Err("`name` must be 1 to 64 lower-case letters, digits, `-` or `_`".into());
         }
         let url: Uri = url.trim().parse().unwrap_or_default();
-        let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-        let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-        if url.scheme_str() != Some("https") && !(is_local && url.scheme_str() == Some("http")) {
+        if url.scheme_str() != Some("https")
+            && !(tls::is_loopback(&url) && url.scheme_str() == Some("http"))
+        {
             return Err("`url` must start with https://, or with http:// for this machine".into());
         }
         let secret = secret.trim();
@@ -110,20 +113,19 @@ impl Webhook {
                 Body::KINDS.join(", ")
             ));
         }
-        let mut config = Agent::config_builder()
+        let config = Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
             .timeout_global(Some(TIMEOUT))
             .user_agent(concat!("consent/", env!("CARGO_PKG_VERSION")));
-        if is_local {
-            config = config.proxy(None);
-        }
+        let agent =
+            tls::agent(config, &url, &Roots::default()).map_err(|error| error.to_string())?;
         Ok(Self {
             name,
             kinds,
             url,
             key,
-            agent: config.build().new_agent(),
+            agent,
         })
     }
 

@@ -133,7 +133,7 @@ pub(super) fn one(visit: &Visit) -> Result<Page> {
             (
                 key,
                 state,
-                if enrolment.device {
+                if enrolment.device || enrolment.limited.is_some() {
                     "reads and reports"
                 } else {
                     "all that the roles allow"

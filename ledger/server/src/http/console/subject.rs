@@ -49,7 +49,7 @@ pub(super) fn page(visit: &Visit) -> Result<Page> {
                 .then(|| html! { "none: it satisfies snapshot checks, never a start" }),
         ),
     ]);
-    let about = html! { (about) div.summary { p { "Byte for byte:" } (parts::command(["show", &digest.to_string()])) } };
+    let about = html! { (about) div.summary { p { "All of it, as JSON:" } (parts::command(["show", &digest.to_string()])) } };
     let body = html! {
         div.columns { (diff::findings(&diff)) (parts::card("Subject", "", about)) }
         (diff::changes(&diff, if old.is_some() { "Changes" } else { "Content" }, ["Before", "After"]))
