@@ -47,11 +47,14 @@ pub enum SnapshotError {
     /// Past [`MAX_BYTES`].
     #[error("the snapshot is over the limit of 64 MiB")]
     FileTooLarge,
+    /// Nothing, as when the command that wrote it failed.
+    #[error("the snapshot is empty; capture it again")]
+    Empty,
     /// Not text.
     #[error("the snapshot is not valid UTF-8; save it as UTF-8")]
     Encoding,
     /// Not strict JSON.
-    #[error("the snapshot is not valid JSON: {0}")]
+    #[error("the snapshot is not valid JSON: {0}; it can have no comments or code fence")]
     Json(#[from] serde_json::Error),
     /// JSON of no known shape.
     #[error(
@@ -113,6 +116,8 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Snapshot>, SnapshotError> {
     let (text, _, damaged) = encoding_rs::UTF_8.decode(bytes);
     if damaged {
         return Err(SnapshotError::Encoding);
+    } else if text.trim().is_empty() {
+        return Err(SnapshotError::Empty);
     }
     let mut file = json::parse_nested(text.as_bytes(), json::MAX_DEPTH + WRAPPING_DEPTH)?;
     if is_one_server(&file) {

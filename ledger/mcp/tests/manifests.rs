@@ -254,7 +254,7 @@ fn a_file_that_is_not_a_whole_snapshot_is_refused_with_its_cause() {
             .collect::<Vec<_>>()
     );
     let files: [(&[u8], &str); 9] = [
-        (b"", "not valid JSON"),
+        (b"\n", "is empty"),
         (b"{\"tools\":[\"\xe9\"]}", "UTF-8"),
         (br#"{"tools":[],"tools":[]}"#, "duplicate key"),
         (

@@ -27,6 +27,9 @@ use crate::{
 
 const TICK: Duration = Duration::from_millis(250);
 
+/// The longest between two looks for the descendants of a server that is in use.
+const LONGEST_BLINDNESS: Duration = Duration::from_secs(2);
+
 /// How long requests that wait for a list have to reach the server, once the client has ended.
 const LAST_REQUESTS: Duration = Duration::from_millis(1600);
 /// How long after the client's end the server is told to terminate.
@@ -52,7 +55,7 @@ pub struct Pump<J> {
     remote: OnceLock<Remote>,
     events: Sender<Event>,
     report: OnReport<J>,
-    /// Whether the server has spoken since its descendants were last looked for.
+    /// Whether either side has spoken since the server's descendants were last looked for.
     is_active: AtomicBool,
 }
 
@@ -120,7 +123,7 @@ impl<J: Judge + Send + 'static> Pump<J> {
         self.spawn(|pump| pump.read(Side::Client, io::stdin()));
         self.spawn(|pump| pump.client.help());
         self.spawn(|pump| pump.server.help());
-        let mut output_has_ended = false;
+        let (mut output_has_ended, mut next_look) = (false, Instant::now());
         loop {
             match events.recv_timeout(TICK) {
                 Ok(Event::Start) => server = self.start(&start),
@@ -133,8 +136,11 @@ impl<J: Judge + Send + 'static> Pump<J> {
             let Some((process, log)) = &mut server else {
                 continue;
             };
-            if self.is_active.swap(false, Relaxed) {
+            let now = Instant::now();
+            if now >= next_look && self.is_active.swap(false, Relaxed) {
                 process.track_descendants();
+                // Looking reads every process's entry, which is slow where there are thousands.
+                next_look = now + (now.elapsed() * 100).min(LONGEST_BLINDNESS);
             }
             if output_has_ended || process.wait(Duration::ZERO).is_some() {
                 let status = process.wait(LAST_MESSAGES);

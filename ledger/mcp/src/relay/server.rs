@@ -165,6 +165,7 @@ impl<J: Judge> Relay<J> {
             "ping" | "roots/list" | "elicitation/create" | "tasks/get" | "tasks/result"
             | "tasks/list" | "tasks/cancel" => Ok(()),
             "sampling/createMessage" => {
+                self.check_open()?;
                 if !(self.permit.as_ref()).is_some_and(|p| p.grants.contains(SAMPLING)) {
                     self.report_refusal("it asked for sampling, which is not granted", None);
                 }

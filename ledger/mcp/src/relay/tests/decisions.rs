@@ -129,3 +129,13 @@ fn in_report_only_mode_everything_passes_and_is_reported() {
     rig.answer("tools/list", json!({ "tools": changed }));
     rig.assert_refused(code::REFUSED);
 }
+
+#[test]
+fn a_grant_of_sampling_lapses_with_the_answer_that_showed_it() {
+    let mut rig = Rig::new();
+    rig.decide(|bench| bench.grants = ["sampling".into()].into());
+    rig.hear(|bench| bench.forced = Some(Decision::Unsure));
+    rig.server_writes(json!({ "jsonrpc": "2.0", "id": 0, "method": "sampling/createMessage" }));
+    assert_eq!(rig.server_got()[0]["error"]["code"], code::UNAVAILABLE);
+    assert!(rig.to_client.is_empty());
+}
