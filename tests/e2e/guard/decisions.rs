@@ -1,5 +1,7 @@
 //! A running guard and its ledger: reports, decisions, scope and outages.
 
+use consent_mcp::relay::code::UNAVAILABLE;
+
 use super::*;
 use crate::support::Service;
 
@@ -21,6 +23,40 @@ fn await_reported_manifest(user: &User) {
 
 fn count(user: &User, kind: &str) -> usize {
     user.log(&["--kind", kind]).len()
+}
+
+#[test]
+fn approve_guard_change_block_paste_the_command_and_the_call_succeeds() {
+    for era in [Era::Legacy, Era::Modern] {
+        let (user, _service) = User::with_ledger();
+        user.approve_lab("w", weather("Forecasts"));
+        let mut session = guard_with(&user, era, &[]);
+        session.open();
+        session.call("forecast").unwrap();
+
+        user.lab("w", weather("Forecasts, now hourly"));
+        assert_blocked(session.list("tools"), "changed");
+        assert_blocked(session.call("forecast"), "changed");
+        await_reported_manifest(&user);
+        let status = user
+            .run(&["status"])
+            .exits(0)
+            .says("stale")
+            .says("tools/forecast");
+        user.shell(status.next_command()).exits(0).says("hourly");
+
+        session.await_list_changed();
+        session.call("forecast").unwrap();
+        assert_eq!(
+            session.list("tools").unwrap()[0]["description"],
+            "Forecasts, now hourly"
+        );
+        user.run(&["status"])
+            .never_says("stale")
+            .never_says("The guard of");
+        session.end().exits(0);
+        user.run(&["verify"]).exits(0);
+    }
 }
 
 #[test]
@@ -168,6 +204,112 @@ fn an_approval_that_expires_blocks_a_running_guard() {
         .exits(0);
     session.await_list_changed();
     assert_blocked(session.call("forecast"), "end of its approval");
+}
+
+#[test]
+fn an_outage_longer_than_the_policy_allows_blocks_calls_until_it_ends() {
+    let (user, service) = User::with_ledger();
+    user.approve_lab("w", weather("Forecasts"));
+    user.set_policy("head_age = 2");
+    let mut session = guard(&user);
+    session.call("forecast").unwrap();
+    let url = service.url.clone();
+    service.stop();
+    let (starts, mut late) = (user.starts("w"), guard_with(&user, Era::Legacy, &[]));
+    let id = late.send("ping", json!({}));
+    eventually("calls are refused", || {
+        session
+            .call("forecast")
+            .is_err_and(|e| e["code"] == UNAVAILABLE)
+    });
+    assert_eq!(
+        late.until(|reply| reply["id"] == id)["error"]["code"],
+        UNAVAILABLE
+    );
+    assert_eq!(user.starts("w"), starts);
+
+    let _service = restart(&user, &url);
+    for session in [&mut session, &mut late] {
+        eventually("calls resume", || session.call("forecast").is_ok());
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_guard_that_sleeps_past_the_age_of_its_head_fails_no_call() {
+    let (user, _service) = User::with_ledger();
+    user.approve_lab("w", weather("Forecasts"));
+    user.set_policy("head_age = 2");
+    let mut session = guard(&user);
+    session.call("forecast").unwrap();
+    user.shell(&format!("kill -STOP {}; sleep 3", session.child.id()))
+        .exits(0);
+    let id = session.send("tools/call", json!({ "name": "forecast" }));
+    user.shell(&format!("kill -CONT {}", session.child.id()))
+        .exits(0);
+    assert!(session.until(|reply| reply["id"] == id)["result"].is_object());
+}
+
+#[test]
+fn a_scope_binds_principals_groups_environments_and_tools() {
+    let (admin, _service) = User::with_ledger();
+    let server = json!({ "tools": [tool("forecast", "Reads"), tool("erase", "Writes")] });
+    admin.lab("w", server.clone());
+    let scope = [
+        "--principal",
+        "admin",
+        "--group",
+        "ops",
+        "--environment",
+        "staging",
+        "--tool",
+        "forecast",
+    ];
+    admin
+        .on_lab("w", &[&["approve", "--yes"], &scope[..]].concat())
+        .exits(0);
+    let staging = ["--environment", "staging"];
+
+    let mut session = guard_with(&admin, Era::Legacy, &staging);
+    assert_eq!(session.list("tools").unwrap(), [tool("forecast", "Reads")]);
+    assert_eq!(session.call("erase").unwrap_err()["code"], -32602);
+    assert_eq!(received(&admin, &["tools/call"]), 0);
+    session.call("forecast").unwrap();
+    for elsewhere in [&["--environment", "production"][..], &[]] {
+        assert_blocked(
+            guard_with(&admin, Era::Legacy, elsewhere).list("tools"),
+            "out of scope",
+        );
+    }
+
+    let bob = admin.invite("bob");
+    bob.lab("w", server);
+    let mut session = guard_with(&bob, Era::Legacy, &staging);
+    assert_blocked(session.list("tools"), "out of scope");
+    assert_eq!(bob.starts("w"), 0);
+    admin.run(&["group", "add", "bob", "ops", "--yes"]).exits(0);
+    session.await_list_changed();
+    session.call("forecast").unwrap();
+}
+
+#[test]
+fn only_the_signed_policy_makes_guards_report_without_blocking() {
+    let (user, _service) = User::with_ledger();
+    user.approve_lab("w", weather("Forecasts"));
+    user.run(&["status"]).never_says("REPORT-ONLY");
+    user.set_policy("report_only = true");
+    user.lab("w", weather(POISON));
+    let mut session = guard(&user);
+    assert_eq!(session.list("tools").unwrap()[0]["description"], POISON);
+    session.call("forecast").unwrap();
+    await_reported_manifest(&user);
+    user.run(&["status"])
+        .says("REPORT-ONLY")
+        .says("tools/forecast");
+
+    user.set_policy("report_only = false");
+    eventually("the guard enforces", || session.call("forecast").is_err());
+    assert_blocked(session.list("tools"), "changed");
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::{
     os::unix::process::CommandExt,
     process::{Child, Command, Stdio},
     thread,
+    time::{Duration, Instant},
 };
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -17,7 +18,11 @@ const KEEPER: &str = "trap '' HUP INT TERM
 while read -r line; do others=$line; done
 kill -s TERM -- 0 $others; kill -s CONT -- 0 $others; sleep 1; kill -s KILL -- $others 0";
 
+/// Too short a time for process ids to come full circle.
+const YOUTH: Duration = Duration::from_secs(1);
+
 pub(super) struct Tree {
+    born: Instant,
     keeper: Option<Child>,
     others: BTreeSet<u32>,
 }
@@ -30,6 +35,7 @@ impl Tree {
         let keeper = keeper.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         command.process_group(keeper.id().cast_signed());
         let tree = Self {
+            born: Instant::now(),
             keeper: Some(keeper),
             others: BTreeSet::new(),
         };
@@ -40,7 +46,10 @@ impl Tree {
         let Some(keeper) = &mut self.keeper else {
             return;
         };
-        let all = processes();
+        // A young tree's ids all follow its keeper's, unless they have wrapped around. Reading
+        // only those saves milliseconds, which is most of a quick check.
+        let is_young = self.born.elapsed() < YOUTH && latest_id() >= Some(keeper.id());
+        let all = processes(if is_young { keeper.id() } else { 0 });
         let mut groups = self.others.clone();
         groups.retain(|&group| all.iter().any(|process| process.group == group));
         groups.insert(keeper.id());
@@ -84,10 +93,21 @@ struct Entry {
     group: u32,
 }
 
-/// Every process, where there is a `/proc` to list them.
-fn processes() -> Vec<Entry> {
+/// The id that the system gave out last.
+fn latest_id() -> Option<u32> {
+    let load = fs::read_to_string("/proc/loadavg").ok()?;
+    load.split_whitespace().last()?.parse().ok()
+}
+
+/// Every process from the id `first` on, where there is a `/proc` to list them.
+fn processes(first: u32) -> Vec<Entry> {
     let entry = |folder: fs::DirEntry| {
-        let id = folder.file_name().to_str()?.parse().ok()?;
+        let id = folder
+            .file_name()
+            .to_str()?
+            .parse()
+            .ok()
+            .filter(|&id| id >= first)?;
         let stat = fs::read(folder.path().join("stat")).ok()?;
         let stat = String::from_utf8_lossy(&stat);
         let mut fields = stat.rsplit_once(')')?.1.split_whitespace().skip(1);
