@@ -17,6 +17,7 @@ mod harness;
 mod gateway;
 mod guard;
 mod ledger;
+mod nodes;
 mod review;
 mod scan;
 mod trail;
@@ -27,6 +28,7 @@ const TOPICS: &[(&str, fn())] = &[
     ("guard", guard::run),
     ("gateway", gateway::run),
     ("trail", trail::run),
+    ("nodes", nodes::run),
     ("scan", scan::run),
     ("review", review::run),
 ];

@@ -3,6 +3,7 @@
 mod audit;
 mod batch;
 mod commands;
+mod database;
 mod duration;
 mod exit;
 mod filter;

@@ -8,11 +8,12 @@ use std::path::Path;
 use consent_core::{
     Digest,
     audit::{Audit, Finding, Flaw},
-    log::{Checkpoint, Entry, Head},
+    evidence::Evidence,
+    log::{self, Checkpoint, Entry, Head},
     lookup::Trust,
     statement::Authentic,
 };
-use consent_ledger::Ledger;
+use consent_ledger::{Ledger, files};
 use consent_server::store::{Folder, Frame};
 use indicatif::{ProgressBar, ProgressStyle};
 use rayon::prelude::*;
@@ -20,7 +21,10 @@ use serde::Serialize;
 
 pub use self::export::Exporter;
 use self::{export::Export, sources::Running};
-use crate::exit::{Exit, Failure, Result};
+use crate::{
+    exit::{Exit, Failure, Result},
+    output::note,
+};
 
 /// Records in order. An inner error is a flaw at that index, and an outer one a failure to read.
 type Batch = Vec<std::result::Result<Frame, Flaw>>;
@@ -85,12 +89,37 @@ pub fn running(ledger: &Ledger, exporter: Option<Exporter>) -> Result<Summary> {
 pub fn stored(path: &Path, trust: &Trust) -> Result<Summary> {
     let folder = Folder::new(path);
     if folder.has_log() {
+        check_evidence(&folder, trust)?;
         return Ok(replay(&folder, trust, None)?.1);
     }
     let export = Export::new(path);
     let (audit, summary) = replay(&export, trust, None)?;
     export.check_derived_files(&audit)?;
     Ok(summary)
+}
+
+/// Fails if a mirror has left evidence that holds.
+fn check_evidence(folder: &Folder, trust: &Trust) -> Result<()> {
+    let path = folder.evidence();
+    let Some(bytes) = files::read(&path).map_err(Failure::file(&path))? else {
+        return Ok(());
+    };
+    let evidence: Evidence = serde_json::from_slice(&bytes).map_err(Failure::file(&path))?;
+    let mut audit = Audit::new(trust.ledger);
+    fold(folder, 0, &mut audit, &mut None)?;
+    match evidence.proves(audit) {
+        Some(proven) => Err(Failure::new(
+            Exit::Misbehaviour,
+            format!("{} proves that {proven}", path.display()),
+        )),
+        None => {
+            note!(
+                "{} does not prove that the ledger misbehaved",
+                path.display()
+            );
+            Ok(())
+        }
+    }
 }
 
 fn replay(
@@ -106,11 +135,7 @@ fn replay(
         )
     };
     // The key that must have signed it is known only once the log has been replayed.
-    let size = note
-        .lines()
-        .take(3)
-        .find_map(|line| line.parse().ok())
-        .ok_or_else(unsigned)?;
+    let size = log::claimed_size(&note).ok_or_else(unsigned)?;
     let mut audit = Audit::new(trust.ledger);
     fold(source, size, &mut audit, &mut exporter)?;
 
@@ -192,7 +217,7 @@ fn fold(
             || {
                 read.unwrap_or_default()
                     .into_par_iter()
-                    .map(authenticate)
+                    .map(|frame| frame?.authenticate())
                     .collect()
             },
         );
@@ -201,17 +226,4 @@ fn fold(
     }
     bar.finish_and_clear();
     Ok(())
-}
-
-fn authenticate(
-    frame: std::result::Result<Frame, Flaw>,
-) -> std::result::Result<(Entry, Authentic), Flaw> {
-    let Frame { entry, signed } = frame?;
-    let statement = Authentic::parse(&signed)?;
-    // Reading forgives spelling, but what is stored must be the very bytes that were hashed.
-    if statement.signed_bytes() == signed {
-        Ok((entry, statement))
-    } else {
-        Err(Flaw::Statement)
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::{fs, io};
 
-use consent_core::{Digest, api::Filter, audit::Flaw, log::Record};
+use consent_core::{Digest, api::Filter, audit::Flaw};
 use consent_ledger::{Ledger, files};
 use consent_server::store::{Folder, Frame, Scan};
 
@@ -27,14 +27,11 @@ impl Source for Running<'_> {
             limit: Some(BATCH),
             ..Filter::default()
         };
-        let frame = |Record { entry, signed }| {
-            Ok(Frame {
-                entry,
-                signed: Box::<str>::from(signed).into_boxed_bytes().into(),
-            })
-        };
         Ok(Box::new(history::pages(self.0, filter).map(move |page| {
-            Ok(page?.into_iter().map(frame).collect())
+            Ok(page?
+                .into_iter()
+                .map(|record| Ok(Frame::from(record)))
+                .collect())
         })))
     }
 

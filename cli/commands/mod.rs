@@ -20,10 +20,13 @@ mod lock;
 mod log;
 mod login;
 mod manual;
+mod mirror;
 mod past;
 mod pending;
 mod policy;
 mod proof;
+mod restore;
+mod resume;
 mod revoke;
 mod role;
 mod scan;
@@ -120,6 +123,14 @@ pub enum Command {
     Verify(verify::Args),
     /// Write a verified copy of the ledger, as C2SP tiles with the statements and subjects
     Export(export::Args),
+    /// Follow the ledger: audit each entry, keep a full copy, and serve lookups with no key
+    Mirror(mirror::Args),
+    /// Bring a data folder or a database up to date from a mirror or a backup
+    Restore(restore::Args),
+    /// Move a ledger between its data folder and PostgreSQL
+    Move(restore::MoveArgs),
+    /// Vote to give up entries that are lost for good, so that a restored ledger can go on
+    Resume(crate::team::AmendArgs),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder
@@ -168,6 +179,10 @@ impl Command {
             Self::Vote(args) => vote::run(args),
             Self::Token(args) => token::run(&args),
             Self::Verify(args) => verify::run(&args),
+            Self::Mirror(args) => mirror::run(args),
+            Self::Restore(args) => restore::restore(args),
+            Self::Move(args) => restore::relocate(args),
+            Self::Resume(args) => resume::run(&args),
             Self::Export(args) => export::run(&args),
             Self::Completions { shell } => manual::completions(shell),
             Self::Man { dir } => manual::man(&dir),

@@ -4,7 +4,10 @@ use std::{num::NonZeroU64, path::PathBuf};
 
 use consent_core::{Principal, key::PublicKey, state::State};
 use consent_ledger::{Error, Home, Settings, keyfile};
-use consent_server::{Endpoint, Founder, Limits, Service, store::Folder};
+use consent_server::{
+    Endpoint, Founder, Limits, Service,
+    store::{Database, Folder},
+};
 
 use super::join;
 use crate::{
@@ -22,6 +25,11 @@ pub struct Args {
     /// The data folder [default: `ledger` in your data folder]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    #[command(flatten)]
+    database: crate::database::DatabaseArgs,
+    /// For tests: start a new segment after this many bytes
+    #[arg(long, hide = true, default_value_t = u32::MAX)]
+    segment_bytes: u32,
     /// Install this command as a systemd or launchd user service, in place of running it
     #[arg(long)]
     install: bool,
@@ -57,8 +65,11 @@ pub fn run(args: Args) -> Result {
     let home = Home::from_env()?;
     let listening = args.network.bind(&args.listen)?;
     let folder = Folder::new(args.data.unwrap_or_else(|| home.data.join("ledger")));
+    let folder = folder.with_segment_bytes(args.segment_bytes);
+    let database = args.database.database(&home)?;
+    let is_shared = database.as_ref().map_or(Ok(false), Database::has_ledger)?;
     let founder = match args.admin_key {
-        _ if folder.has_log() => None,
+        _ if folder.has_log() || is_shared => None,
         Some(key) => Some(Founder {
             principal: args.admin_name.map_or_else(|| "admin".parse(), Ok)?,
             key,
@@ -66,7 +77,11 @@ pub fn run(args: Args) -> Result {
         None => Some(local_founder(&home)?),
     };
     let is_new = founder.is_some();
-    let service = Service::open(folder.clone(), founder)?;
+    let service = match &database {
+        Some(database) => Service::node(database, folder.clone(), founder),
+        None => Service::open(folder.clone(), founder),
+    };
+    let service = service?.trusting(home.roots()?);
     let state = service.state();
     let did = if is_new { "created" } else { "opened" };
     note!(
@@ -155,7 +170,8 @@ fn point_user_at(home: &Home, state: &State, url: &str) -> Result<()> {
             present.ledger,
             home.settings_path().display()
         ),
-        Ok(present) if present == wanted => {}
+        // Several URLs are the choice of someone who runs several nodes.
+        Ok(present) if present == wanted || present.urls().count() > 1 => {}
         Ok(_) | Err(Error::NotSetUp(_)) => {
             home.save(&wanted)?;
             note!("your commands now use it, as {principal}");

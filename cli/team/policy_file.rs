@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use consent_core::{
     ServerName,
-    statement::{Oidc, Override, Policy},
+    statement::{Cosigners, Oidc, Override, Policy},
     text::{self, is_hidden},
 };
 use serde::{Deserialize, Deserializer, de};
@@ -26,6 +26,8 @@ struct PolicyFile {
     oldest_version: Option<u64>,
     cedar: Option<String>,
     oidc: Option<OidcFile>,
+    mirrors: Option<Cosigners>,
+    witnesses: Option<Cosigners>,
     overrides: Option<BTreeMap<ServerName, u32>>,
 }
 
@@ -75,6 +77,8 @@ pub fn parse(text: &str, present: &Policy) -> Result<Policy, toml::de::Error> {
         })
     };
     set(&mut policy.oidc, file.oidc.map(oidc));
+    set(&mut policy.mirrors, file.mirrors);
+    set(&mut policy.witnesses, file.witnesses);
     let own = |(server, quorum)| Override { quorum, server };
     set(
         &mut policy.overrides,
@@ -105,6 +109,9 @@ lock_age = {}
 report_only = {}
 # Approvals made under an older version of this policy no longer count.
 oldest_version = {}
+# Who cosigns heads, each as {{ key = VKEY, url = URL }}, and how many of them a client requires.
+{}
+{}
 # Cedar policies on who may list and call each approved item; with none, all in scope may.
 cedar = {}
 
@@ -123,6 +130,8 @@ cedar = {}
         Seconds(policy.lock_age),
         policy.report_only,
         policy.oldest_version,
+        cosigners("mirrors", &policy.mirrors),
+        cosigners("witnesses", &policy.witnesses),
         // Only a one-line string can spell a hidden character, which is never printed as it is.
         match policy.cedar.as_deref() {
             Some(text) if !text.contains(|c| c != '\n' && is_hidden(c)) =>
@@ -148,6 +157,22 @@ cedar = {}
 
 fn quote(string: &str) -> String {
     text::json(&string)
+}
+
+/// Each line names its group, so that it stands alone among the differences.
+fn cosigners(name: &str, group: &Cosigners) -> String {
+    let members = group.members.iter().map(|member| {
+        format!(
+            "{{ key = {}, url = {} }}",
+            quote(&member.key.to_string()),
+            quote(&member.url)
+        )
+    });
+    format!(
+        "{name}.quorum = {}\n{name}.members = [{}]",
+        group.quorum,
+        Vec::from_iter(members).join(", ")
+    )
 }
 
 /// The lines that `new` drops from `old`, then those that it adds.

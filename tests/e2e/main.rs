@@ -14,6 +14,8 @@ mod approvals;
 mod audits;
 mod configs;
 mod corpus;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod durability;
 mod embedding;
 mod gateway;
 mod guard;

@@ -47,15 +47,14 @@ pub fn read_text(path: &Path) -> io::Result<String> {
 
 /// Replaces the file at `path` in one step, creating its folder if need be.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    stage(path, bytes)?.persist(path)?;
-    Ok(())
+    put_in_place(stage(path, bytes)?, path)
 }
 
 /// [`replace`], in a way that survives a power cut.
 pub fn replace_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let staged = stage(path, bytes)?;
     staged.as_file().sync_all()?;
-    staged.persist(path)?;
+    put_in_place(staged, path)?;
     sync_dir(folder_of(path))
 }
 
@@ -64,6 +63,15 @@ fn stage(path: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
     let mut staged = tempfile::NamedTempFile::new_in(folder_of(path))?;
     staged.write_all(bytes)?;
     Ok(staged)
+}
+
+/// On Unix this goes through the C library, where the fault tests can see it.
+fn put_in_place(mut staged: tempfile::NamedTempFile, path: &Path) -> io::Result<()> {
+    if cfg!(unix) {
+        fs::rename(staged.path(), path).map(|()| staged.disable_cleanup(true))
+    } else {
+        Ok(staged.persist(path).map(drop)?)
+    }
 }
 
 fn folder_of(path: &Path) -> &Path {

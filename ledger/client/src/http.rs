@@ -74,6 +74,10 @@ impl Http {
         })
     }
 
+    pub(crate) fn url(&self) -> &str {
+        &self.url
+    }
+
     fn claims(&self, lifetime: u64) -> Claims {
         Claims {
             aud: self.origin.clone(),

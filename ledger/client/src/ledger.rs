@@ -3,8 +3,6 @@
 use std::{
     env, fmt,
     sync::{Arc, Mutex},
-    thread,
-    time::Duration,
 };
 
 use consent_core::{
@@ -12,24 +10,15 @@ use consent_core::{
     api::Submission,
     json,
     key::{PublicKey, SigningKey},
-    log::{Head, Proof},
-    lookup::{Caller, Held, Receipt, Since, Trust, Untrusted},
+    lookup::{Caller, Held, Receipt, Since, Trust},
     statement::{Body, Signed, Statement},
     subject::Subject,
 };
 
 use crate::{
-    Error, Home, Result, Settings, Signer,
-    http::{Http, decode},
-    keyfile,
-    lookup::Answers,
-    subjects::Subjects,
-    tls::Roots,
-    trust::TrustStore,
+    Error, Home, Result, Settings, Signer, failover::Nodes, http::decode, keyfile, lookup::Answers,
+    subjects::Subjects, tls::Roots, trust::TrustStore,
 };
-
-/// The pauses, in milliseconds, before asking again a ledger whose head lags.
-const PAUSES: [u64; 3] = [20, 100, 400];
 
 /// A client of one ledger, as one principal. Clones share connections and caches.
 #[derive(Clone)]
@@ -41,7 +30,7 @@ pub(crate) struct Inner {
     key: SigningKey,
     pub(crate) signer: Mutex<Option<Arc<Signer>>>,
     pub(crate) caller: Caller,
-    pub(crate) http: Http,
+    pub(crate) http: Nodes,
     pub(crate) trust: TrustStore,
     pub(crate) subjects: Subjects,
     pub(crate) answers: Answers,
@@ -80,7 +69,7 @@ impl Ledger {
     /// The ledger of `settings`, with the key and the state that are kept in `home`.
     pub fn open(home: Home, settings: Settings) -> Result<Self> {
         let key = keyfile::load(&home.key_path()).map_err(Error::file(home.key_path()))?;
-        let is_plain = settings.url.starts_with("http:");
+        let is_plain = settings.urls().all(|url| url.starts_with("http:"));
         let roots = if is_plain {
             Roots::default()
         } else {
@@ -101,7 +90,7 @@ impl Ledger {
                 principal: settings.principal.clone(),
                 key: PublicKey::of(&key),
             },
-            http: Http::new(&settings, key.clone(), roots)?,
+            http: Nodes::new(&settings, &key, roots)?,
             signer: Mutex::default(),
             trust: TrustStore::new(&home, settings.ledger),
             subjects: Subjects::new(&home),
@@ -157,45 +146,10 @@ impl Ledger {
         })
     }
 
-    /// Runs `ask` with what was held before asking, and again if the ledger lags.
-    pub(crate) fn with_trust<T>(&self, ask: impl Fn(&Trust) -> Result<T>) -> Result<T> {
-        let mut pauses = PAUSES.into_iter();
-        loop {
-            let result = ask(&self.trust()?);
-            if let Err(Error::Untrusted(untrusted)) = &result {
-                if let (Untrusted::Lagging { .. }, Some(pause)) = (untrusted, pauses.next()) {
-                    thread::sleep(Duration::from_millis(pause));
-                    continue;
-                }
-                // The refusal matters more than a failure to save its evidence.
-                _ = untrusted
-                    .evidence()
-                    .map(|heads| self.0.trust.save_evidence(heads));
-            }
-            return result;
-        }
-    }
-
     pub(crate) fn keep(&self, before: &Trust, new: &Held) -> Result<()> {
         self.0
             .trust
             .keep(before, new, |one, other| self.check_agreement(one, other))
-    }
-
-    fn check_agreement(&self, one: &Head, other: &Head) -> Result<()> {
-        let (smaller, larger) = if one.size <= other.size {
-            (one, other)
-        } else {
-            (other, one)
-        };
-        let mut proof = Proof::default();
-        if smaller.size < larger.size {
-            proof = decode(&self.0.http.get(&format!(
-                "/v1/consistency?from={}&to={}",
-                smaller.size, larger.size
-            ))?)?;
-        }
-        Ok(Held::check_agreement(smaller, larger, &proof)?)
     }
 
     /// Signs `body` as this principal, now, with this machine's key.
@@ -218,6 +172,13 @@ impl Ledger {
 
     /// Appends a signed statement. From then on this user refuses any ledger that lacks it.
     pub fn send(&self, signed: Signed, subject: Option<&Subject>) -> Result<Receipt> {
+        // A ledger that was restored from an old backup must hear of that before it appends.
+        if self.trust()?.held.is_some()
+            && let Err(error) = self.sync()
+            && !matches!(error, Error::Rejected { status: 401, .. })
+        {
+            return Err(error);
+        }
         let digest = Digest::of(json::record(&signed));
         let mut body = Vec::new();
         json::plain(&Submission::new(signed, subject), &mut body);
@@ -226,7 +187,8 @@ impl Ledger {
             Error::Rejected { status: 401, .. } => Error::Unread(receipt.entry.index),
             other => other,
         })?;
-        self.check_agreement(&held.check_receipt(&receipt, digest)?, held.head())?;
+        let head = held.check_receipt(&receipt, digest)?;
+        self.with_trust(|_| self.check_agreement(&head, held.head()))?;
         Ok(receipt)
     }
 }

@@ -28,11 +28,13 @@ pub mod keyfile;
 pub mod tls;
 
 mod error;
+mod failover;
 mod home;
 mod http;
 mod ledger;
 mod lookup;
 mod query;
+mod recovery;
 mod signer;
 mod subjects;
 mod team;

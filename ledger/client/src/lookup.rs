@@ -19,6 +19,8 @@ use crate::{Error, Home, Ledger, Result, files, http::decode, ledger::query, now
 
 /// The longest that the ledger is asked to hold a watch, in seconds.
 const MAX_WAIT: u64 = 25;
+/// The seconds within which a healthy node has a new head, cosigned if need be.
+const USUAL_AGE: u64 = 15;
 const MAX_REMEMBERED: usize = 1024;
 
 /// The latest verified answers: in memory to spare verifying the same bytes twice, and on disk if
@@ -167,7 +169,25 @@ impl Ledger {
         })
     }
 
+    /// A node that is cut off from its store answers with an ever older head, so the others are tried.
     fn ask(&self, name: &ServerName, watch: &str, wait: Duration) -> Result<Arc<Standing>> {
+        let time = |standing: &Standing| standing.held().head().time;
+        let mut best = self.ask_one(name, watch, wait)?;
+        for _ in 1..self.0.http.len() {
+            if now().since(time(&best)) <= USUAL_AGE {
+                break;
+            }
+            self.0.http.move_on();
+            match self.ask_one(name, "", Duration::ZERO) {
+                Ok(other) if time(&other) >= time(&best) => best = other,
+                Err(error) if error.is_misbehaviour() => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(best)
+    }
+
+    fn ask_one(&self, name: &ServerName, watch: &str, wait: Duration) -> Result<Arc<Standing>> {
         self.with_trust(|trust| {
             let since = trust.since();
             let bytes = self.0.http.get_slowly(&path(name, since, watch), wait)?;

@@ -2,7 +2,7 @@
 
 use consent_core::{
     Digest, Time,
-    api::{ConsoleLink, Filter, Page, ServerSummary},
+    api::{ConsoleLink, Filter, Notes, Page, ServerSummary},
     log::Entry,
     lookup::{Exhibit, Held, Proven, Untrusted},
     statement::Authentic,
@@ -23,10 +23,7 @@ impl Ledger {
 
     /// The entry at `index` and its statement, proved to be in the log under `held`.
     pub fn entry(&self, index: u64, held: &Held) -> Result<(Entry, Authentic)> {
-        let proven: Proven = self.query(
-            &format!("/v1/entries/{index}"),
-            &[("size", held.head().size)],
-        )?;
+        let proven = self.proven(index, held.head().size)?;
         if proven.record.entry.index != index {
             return Err(Untrusted::False("it is about another entry").into());
         }
@@ -47,11 +44,21 @@ impl Ledger {
     /// A URL that signs this user in to the console once, and when it stops working.
     pub fn console_link(&self) -> Result<(String, Time)> {
         let link: ConsoleLink = decode(&self.0.http.post("/v1/console/links", b"{}")?)?;
-        let base = self.settings().url.trim().trim_end_matches('/');
+        let base = self.0.http.current().url();
         Ok((
             format!("{base}/{}", link.path.trim_start_matches('/')),
             link.expires,
         ))
+    }
+
+    /// The record at `index`, with its proof under the head of `size`, unchecked.
+    pub fn proven(&self, index: u64, size: u64) -> Result<Proven> {
+        self.query(&format!("/v1/entries/{index}"), &[("size", size)])
+    }
+
+    /// All that the ledger has lately signed, unchecked.
+    pub fn notes(&self) -> Result<Notes> {
+        decode(&self.0.http.get("/v1/notes")?)
     }
 
     /// The ledger's signed checkpoint, unchecked.

@@ -8,7 +8,7 @@ use std::{
 
 use consent_core::{Digest, lookup::Untrusted, subject::SubjectError, verdict::Content};
 
-use crate::{Error, Home, Result, files, http::Http};
+use crate::{Error, Home, Result, failover::Nodes, files};
 
 /// How many subjects a long-lived client keeps in memory.
 const MAX_IN_MEMORY: usize = 1024;
@@ -34,7 +34,7 @@ impl Subjects {
         self.memory().get(&digest).cloned()
     }
 
-    pub(crate) fn get(&self, digest: Digest, http: &Http) -> Result<Option<Arc<Content>>> {
+    pub(crate) fn get(&self, digest: Digest, http: &Nodes) -> Result<Option<Arc<Content>>> {
         if let Some(content) = self.in_memory(digest) {
             return Ok(Some(content));
         }
@@ -75,7 +75,7 @@ impl Subjects {
     }
 }
 
-pub(crate) fn download(digest: Digest, http: &Http) -> Result<Option<Vec<u8>>> {
+pub(crate) fn download(digest: Digest, http: &Nodes) -> Result<Option<Vec<u8>>> {
     match http.get(&format!("/v1/subjects/{digest}")) {
         Err(Error::Rejected {
             status: 404 | 410, ..

@@ -72,11 +72,31 @@ impl TrustStore {
             agree(other.head(), new.head())?;
         }
         if size > present.since().size {
-            let mut bytes = Vec::new();
-            json::plain(new, &mut bytes);
-            files::replace(&self.path, &bytes).map_err(Error::file(&self.path))?;
+            self.write(new)
+        } else {
+            Ok(())
         }
-        Ok(())
+    }
+
+    /// Keeps `new` in place of a head whose entries the admins have given up.
+    pub(crate) fn resume(&self, new: &Held) -> Result<()> {
+        let _lock = self.lock().map_err(Error::file(&self.path))?;
+        let count = |held: &Held| held.authority().resumptions().len();
+        if self
+            .load()?
+            .held
+            .is_some_and(|held| count(&held) >= count(new))
+        {
+            Ok(())
+        } else {
+            self.write(new)
+        }
+    }
+
+    fn write(&self, held: &Held) -> Result<()> {
+        let mut bytes = Vec::new();
+        json::plain(held, &mut bytes);
+        files::replace(&self.path, &bytes).map_err(Error::file(&self.path))
     }
 
     fn lock(&self) -> io::Result<std::fs::File> {

@@ -158,6 +158,34 @@ pub struct ConsoleLink {
     pub expires: Time,
 }
 
+/// All that the ledger has lately signed, which a mirror serves in its turn.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Notes {
+    /// The checkpoint of `head`'s tree.
+    pub checkpoint: String,
+    /// The latest head that has the cosignatures that the policy requires, if it requires any.
+    pub cosigned: Option<Cosigned>,
+    /// The latest head.
+    pub head: String,
+}
+
+/// A head, and the lines that cosign its checkpoint.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Cosigned {
+    /// The lines.
+    pub cosignatures: String,
+    /// The head.
+    pub head: String,
+}
+
+/// A head that the ledger signed, and that it seems to have lost.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LaterHead {
+    /// The head.
+    pub head: String,
+}
+
 /// An error, as RFC 9457 describes.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {

@@ -91,26 +91,14 @@ impl Audit {
     }
 
     fn replay(&mut self, entry: &Entry, statement: &Authentic) -> Result<(), Flaw> {
-        if entry.index != self.tree.size() {
-            return Err(Flaw::Order(entry.index));
+        if let Some(state) = &mut self.state {
+            return state.audit(entry, statement, &mut self.recent);
         }
-        if entry.statement != statement.digest() {
-            return Err(Flaw::Statement);
+        check_place(entry, statement, 0, Digest::ZERO)?;
+        if statement.digest() != self.ledger {
+            return Err(Flaw::OtherLedger);
         }
-        let expected = match &mut self.state {
-            Some(state) => state.apply(statement, entry.time, &mut self.recent)?,
-            None if statement.digest() != self.ledger => return Err(Flaw::OtherLedger),
-            None => *self.state.insert(State::found(statement)?).last(),
-        };
-        if entry.previous != expected.previous {
-            Err(Flaw::Chain)
-        } else if entry.time != expected.time {
-            Err(Flaw::Time)
-        } else if entry.state != expected.state {
-            Err(Flaw::State)
-        } else {
-            Ok(())
-        }
+        check_outcome(entry, self.state.insert(State::found(statement)?).last())
     }
 
     /// Checks that the entries so far include those of a signed head or checkpoint.
@@ -146,5 +134,47 @@ impl Audit {
             .collect();
         subjects.sort();
         subjects
+    }
+}
+
+impl State {
+    /// Applies `statement`, and checks that `entry` is what comes of it. After a flaw this state is
+    /// of no use.
+    pub fn audit(
+        &mut self,
+        entry: &Entry,
+        statement: &Authentic,
+        recent: &mut Recent,
+    ) -> Result<(), Flaw> {
+        check_place(entry, statement, self.size(), self.last().hash())?;
+        check_outcome(entry, &self.apply(statement, entry.time, recent)?)
+    }
+}
+
+/// Checks that `entry` is at `index`, comes after `previous` and holds `statement`.
+pub fn check_place(
+    entry: &Entry,
+    statement: &Authentic,
+    index: u64,
+    previous: Digest,
+) -> Result<(), Flaw> {
+    if entry.index != index {
+        Err(Flaw::Order(entry.index))
+    } else if entry.statement != statement.digest() {
+        Err(Flaw::Statement)
+    } else if entry.previous != previous {
+        Err(Flaw::Chain)
+    } else {
+        Ok(())
+    }
+}
+
+fn check_outcome(entry: &Entry, expected: &Entry) -> Result<(), Flaw> {
+    if entry.time != expected.time {
+        Err(Flaw::Time)
+    } else if entry.state != expected.state {
+        Err(Flaw::State)
+    } else {
+        Ok(())
     }
 }

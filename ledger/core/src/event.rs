@@ -148,6 +148,10 @@ pub fn describe(change: &Change) -> String {
         Change::Remove(principal) => format!("remove {principal}"),
         Change::CancelInvite(key) => format!("cancel the invite {key}"),
         Change::Policy(_) => "set the policy".into(),
+        Change::Resume(kept) => format!(
+            "give up every entry after the first {}, and go on",
+            kept.size
+        ),
         Change::LedgerKey(key) => format!("rotate the ledger's key to {key}"),
     }
 }

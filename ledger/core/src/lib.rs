@@ -7,6 +7,7 @@ pub mod audit;
 pub mod diff;
 pub mod digest;
 pub mod event;
+pub mod evidence;
 pub mod json;
 pub mod key;
 pub mod lock;

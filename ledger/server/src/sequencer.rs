@@ -1,185 +1,222 @@
-//! The one thread that orders statements: apply the rules, write, sync, sign, and only then answer.
+//! The one thread that orders statements: take a turn at the store, apply the rules to the state
+//! that the append really follows, commit, sign, and only then answer.
 
 use std::{
-    io,
+    iter,
     sync::{
-        Arc, PoisonError,
-        mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError},
+        Arc,
+        mpsc::{Receiver, RecvTimeoutError},
     },
     time::{Duration, Instant},
 };
 
 use consent_core::{
-    Violation,
-    log::{self, Checkpoint, Entry, Head},
-    state::{Authority, Recent, State},
+    Time, Violation,
+    log::Entry,
+    state::NOW,
     statement::{Authentic, Body, Change},
 };
-use consent_ledger::now;
 use tokio::sync::oneshot;
 
 use crate::{
-    node::{Node, Parts, Snapshot},
-    store::{AppendError, Keyring, Writer},
+    StoreError,
+    error::Result,
+    node::{Node, Snapshot},
+    queue::{Job, Rejection, Reply},
+    status::Halt,
+    store::{Chain, Keyring, Later, Sequenced, Store},
 };
 
 /// How often an idle ledger signs a fresh head.
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const MAX_BATCH: usize = 1024;
-const MAX_WAITING: usize = 8192;
-
-/// Why a statement was not appended.
-#[derive(Clone, Debug)]
-pub(crate) enum Rejection {
-    Rule(Violation),
-    /// Its subject was erased while it waited.
-    Erased,
-    /// It may succeed later.
-    Unavailable(String),
-}
-
-type Reply = oneshot::Sender<Result<Entry, Rejection>>;
-
-pub(crate) enum Job {
-    Append(Box<Authentic>, Reply),
-    Stop,
-}
-
-/// The way in to the sequencer.
-pub(crate) struct Queue(SyncSender<Job>);
-
-impl Queue {
-    pub(crate) fn new() -> (Self, Receiver<Job>) {
-        let (sender, receiver) = mpsc::sync_channel(MAX_WAITING);
-        (Self(sender), receiver)
-    }
-
-    /// Resolves once the statement is durable and a signed head covers it.
-    pub(crate) async fn append(&self, statement: Authentic) -> Result<Entry, Rejection> {
-        let stopping = || Rejection::Unavailable("the ledger is stopping".into());
-        let (reply, outcome) = oneshot::channel();
-        self.0
-            .try_send(Job::Append(Box::new(statement), reply))
-            .map_err(|error| match error {
-                TrySendError::Full(_) => Rejection::Unavailable("the ledger is overloaded".into()),
-                TrySendError::Disconnected(_) => stopping(),
-            })?;
-        outcome.await.map_err(|_| stopping())?
-    }
-
-    /// Ends the sequencer, after the statements that already wait.
-    pub(crate) fn stop(&self) {
-        _ = self.0.send(Job::Stop);
-    }
-}
-
-/// Signs heads and checkpoints.
-pub(crate) struct Notary {
-    origin: String,
-    pub(crate) keys: Keyring,
-}
-
-impl Notary {
-    pub(crate) fn new(state: &State, keys: Keyring) -> Self {
-        Self {
-            origin: log::origin(state.authority().ledger()),
-            keys,
-        }
-    }
-
-    pub(crate) fn head(&self, tree: Checkpoint, authority: &Authority) -> Head {
-        let key = self.keys.signing(&authority.verifier(tree.size).key);
-        Head::sign(tree, now(), &self.origin, &key)
-    }
-
-    pub(crate) fn checkpoint(&self, tree: Checkpoint, authority: &Authority) -> String {
-        tree.sign(
-            &self.origin,
-            &self.keys.signing(&authority.verifier(tree.size).key),
-        )
-    }
-
-    /// Refuses a rotation to a key that it could not sign with, which would silence the ledger.
-    fn require_keys(&self, body: &Body) -> Result<(), Rejection> {
-        let lacks = |change: &Change| matches!(change, Change::LedgerKey(key) if self.keys.get(key).is_none());
-        match body {
-            Body::Authority(amendment) if amendment.changes.iter().any(lacks) => {
-                Err(Rejection::Rule(Violation::Impossible(
-                    "the service does not hold that key; let `consent key rotate-ledger` make one",
-                )))
-            }
-            _ => Ok(()),
-        }
-    }
-}
 
 pub(crate) struct Sequencer {
     pub(crate) node: Arc<Node>,
-    pub(crate) notary: Arc<Notary>,
-    pub(crate) state: State,
-    pub(crate) recent: Recent,
-    pub(crate) writer: Writer,
+    pub(crate) chain: Chain,
+    store: Box<dyn Store>,
+    keyring: Arc<Keyring>,
+    /// What stops all signing, if anything does.
+    later: Option<Later>,
+    next_beat: Instant,
+    is_stopping: bool,
 }
 
 #[derive(Default)]
 struct Batch {
-    accepted: Vec<(Entry, Box<Authentic>)>,
+    accepted: Vec<Sequenced>,
     /// Refusals wait too, as one may rest on a statement of this batch.
     replies: Vec<(Reply, Result<Entry, Rejection>)>,
+    refreshed: Vec<oneshot::Sender<()>>,
 }
 
 impl Sequencer {
-    pub(crate) fn run(mut self, jobs: &Receiver<Job>) {
-        let mut next_beat = Instant::now() + HEARTBEAT;
-        let mut running = true;
-        while running {
-            let first = match jobs.recv_timeout(next_beat.saturating_duration_since(Instant::now()))
-            {
-                Err(RecvTimeoutError::Disconnected) => return,
+    /// Takes a first turn, so that a node starts only if it can. Returns the queue's far end too.
+    pub(crate) fn start(store: Box<dyn Store>, chain: Chain) -> Result<(Self, Receiver<Job>)> {
+        let keyring = Arc::new(Keyring::open(&chain.folder)?);
+        let first = dated(&chain, &keyring, chain.state.last().time)?;
+        let (node, jobs) = Node::new(&chain, first, Some(keyring.clone()), None);
+        let next_beat = Instant::now();
+        let mut sequencer = Self {
+            node,
+            chain,
+            store,
+            keyring,
+            later: None,
+            next_beat,
+            is_stopping: false,
+        };
+        sequencer.turn(&mut iter::empty())?;
+        Ok((sequencer, jobs))
+    }
+
+    pub(crate) fn run(&mut self, jobs: &Receiver<Job>) {
+        while !self.is_stopping {
+            let until_beat = self.next_beat.saturating_duration_since(Instant::now());
+            let wait = self
+                .store
+                .poll_interval()
+                .map_or(until_beat, |poll| poll.min(until_beat));
+            let first = match jobs.recv_timeout(wait) {
+                Err(RecvTimeoutError::Disconnected) | Ok(Job::Stop) => return,
                 other => other.ok(),
             };
-            let mut batch = Batch::default();
-            for job in first.into_iter().chain(jobs.try_iter()).take(MAX_BATCH) {
-                let Job::Append(statement, reply) = job else {
-                    running = false;
-                    break;
-                };
-                // What follows an erasure must find the subject gone.
-                let ends_batch = matches!(statement.body, Body::Erase(_));
-                let outcome = self.sequence(statement, &mut batch.accepted);
-                batch.replies.push((reply, outcome));
-                if ends_batch {
-                    break;
-                }
-            }
-            let failure = self.commit(&batch.accepted).err();
-            for (reply, outcome) in batch.replies {
-                _ = reply.send(failure.clone().map_or(outcome, Err));
-            }
-            if Instant::now() >= next_beat {
-                let last = self.node.snapshot.load();
-                self.publish(last.head.checkpoint(), last.parts.clone());
-                next_beat = Instant::now() + HEARTBEAT;
+            if first.is_some()
+                || Instant::now() >= self.next_beat
+                || self.store.has_news(&self.chain)
+            {
+                _ = self.turn(&mut first.into_iter().chain(jobs.try_iter()).take(MAX_BATCH));
             }
         }
     }
 
+    /// Jobs are drawn only once the turn has come, so the wait for it fills the batch.
+    fn turn(&mut self, jobs: &mut dyn Iterator<Item = Job>) -> Result {
+        let mut batch = Batch::default();
+        let outcome = self.commit(jobs, &mut batch);
+        let failure = outcome
+            .as_ref()
+            .err()
+            .map(|error| Rejection::Unavailable(error.to_string()));
+        if let Some(failure) = &failure {
+            self.chain.roll_back();
+            self.next_beat = Instant::now() + HEARTBEAT;
+            for job in jobs {
+                match job {
+                    Job::Append(_, reply) => batch.replies.push((reply, Err(failure.clone()))),
+                    Job::Refresh(_, done) => batch.refreshed.push(done),
+                    Job::Stop => self.is_stopping = true,
+                }
+            }
+        }
+        self.report(outcome.as_ref().err());
+        for (reply, outcome) in batch.replies {
+            _ = reply.send(failure.clone().map_or(outcome, Err));
+        }
+        outcome
+    }
+
+    fn commit(&mut self, jobs: &mut dyn Iterator<Item = Job>, batch: &mut Batch) -> Result {
+        let tip = self
+            .store
+            .begin(&mut self.chain)
+            .inspect_err(|error| self.warn_the_others(error))?;
+        self.later = tip.later.filter(|later| later.contradicts(&self.chain));
+        for job in jobs {
+            match job {
+                Job::Append(statement, reply) => {
+                    // What follows an erasure must find the subject gone.
+                    let ends_batch = matches!(statement.body, Body::Erase(_));
+                    batch.replies.push((
+                        reply,
+                        self.sequence(*statement, tip.time, &mut batch.accepted),
+                    ));
+                    if ends_batch {
+                        break;
+                    }
+                }
+                Job::Refresh(later, done) => {
+                    batch.refreshed.push(done);
+                    later.into_iter().for_each(|later| self.weigh(later));
+                }
+                Job::Stop => self.is_stopping = true,
+            }
+        }
+        let outcome = self.store.commit(&mut self.chain, &batch.accepted);
+        // A full disk stops writes, but what was stored before is still the tip.
+        if outcome.is_err() {
+            self.chain.roll_back();
+        }
+        if !matches!(outcome, Err(StoreError::Database(_))) {
+            self.later.take_if(|later| !later.contradicts(&self.chain));
+            self.publish(tip.time)?;
+        }
+        outcome
+    }
+
+    /// Keeps the largest sign of lost entries, so that restoring some of them is not enough.
+    fn weigh(&mut self, later: Later) {
+        let is_news = self
+            .later
+            .as_ref()
+            .is_none_or(|known| known.size < later.size);
+        if is_news && later.contradicts(&self.chain) {
+            if let Err(error) = self.store.record(&later) {
+                tracing::error!("a later head cannot be saved: {error}");
+            }
+            self.later = Some(later);
+        }
+    }
+
+    /// This node's own head shows that the database has lost entries, which other nodes may not know.
+    fn warn_the_others(&mut self, error: &StoreError) {
+        if matches!(error, StoreError::Behind(_)) && self.later.is_none() {
+            let Snapshot { head, state, .. } = &**self.node.snapshot.load();
+            let later = Later::signed(
+                state.authority().origin(NOW),
+                head.checkpoint(),
+                head.note.clone(),
+            );
+            self.later = self.store.record(&later).ok().map(|()| later);
+        }
+    }
+
+    fn report(&self, failure: Option<&StoreError>) {
+        let halt = |why: String, refuses_lookups| {
+            Some(Halt {
+                why,
+                refuses_lookups,
+            })
+        };
+        let disk = self.chain.check_disk().err();
+        self.node
+            .halted
+            .set(match (failure.or(disk.as_ref()), &self.later) {
+                (Some(error @ (StoreError::Behind(_) | StoreError::Moved)), _) => {
+                    halt(error.to_string(), true)
+                }
+                (_, Some(later)) => halt(later.remedy(), true),
+                (Some(error @ (StoreError::Unwritten(_) | StoreError::Unerased(_))), _) => {
+                    tracing::error!("{error}");
+                    None
+                }
+                (Some(error), _) => halt(error.to_string(), false),
+                (None, None) => None,
+            });
+    }
+
     fn sequence(
         &mut self,
-        statement: Box<Authentic>,
-        accepted: &mut Vec<(Entry, Box<Authentic>)>,
+        statement: Authentic,
+        time: Time,
+        accepted: &mut Vec<Sequenced>,
     ) -> Result<Entry, Rejection> {
-        if let Some(why) = self.node.halted.get() {
-            return Err(Rejection::Unavailable(why.clone()));
-        } else if statement
-            .body
-            .stored_subject()
-            .is_some_and(|digest| self.node.subjects.is_erased(digest))
+        self.admit(&statement)?;
+        match self
+            .chain
+            .state
+            .apply(&statement, time, &mut self.chain.recent)
         {
-            return Err(Rejection::Erased);
-        }
-        self.notary.require_keys(&statement.body)?;
-        match self.state.apply(&statement, now(), &mut self.recent) {
             Ok(entry) => {
                 accepted.push((entry, statement));
                 Ok(entry)
@@ -203,71 +240,60 @@ impl Sequencer {
         }
     }
 
-    fn commit(&mut self, accepted: &[(Entry, Box<Authentic>)]) -> Result<(), Rejection> {
-        if accepted.is_empty() {
-            return Ok(());
-        }
-        // A crash before this returns leaves records that nobody was promised, whole or torn.
-        let frames: Vec<_> = accepted
+    /// What a node asks of a statement beyond the rules.
+    fn admit(&self, statement: &Authentic) -> Result<(), Rejection> {
+        let changes = match &statement.body {
+            Body::Authority(amendment) => amendment.changes.as_slice(),
+            _ => &[],
+        };
+        let resumes = changes
             .iter()
-            .map(|(entry, statement)| (*entry, statement.signed_bytes()))
-            .collect();
-        self.writer
-            .append(&frames)
-            .map_err(|error| self.roll_back(error))?;
-
-        let mut tree = self
-            .node
-            .tree
-            .write()
-            .unwrap_or_else(PoisonError::into_inner);
-        accepted
-            .iter()
-            .for_each(|(entry, _)| tree.push(entry.hash()));
-        let checkpoint = tree.checkpoint();
-        drop(tree);
-        self.publish(checkpoint, Arc::default());
-
-        let bodies = || accepted.iter().map(|(_, statement)| &statement.body);
-        if bodies().any(Body::is_decision) {
-            self.node.decisions.send_replace(());
+            .any(|change| matches!(change, Change::Resume(_)));
+        if let Some(later) = self.later.as_ref().filter(|_| !resumes) {
+            return Err(Rejection::Unavailable(later.remedy()));
+        } else if statement
+            .body
+            .stored_subject()
+            .is_some_and(|digest| self.node.subjects.is_erased(digest))
+        {
+            return Err(Rejection::Erased);
         }
-        // A crash before this is mended at the next start.
-        if let Some(Body::Erase(erase)) = bodies().next_back() {
-            let failed = |error: io::Error| {
-                Rejection::Unavailable(format!(
-                    "the erasure is recorded, but its file stays until a restart: {error}"
-                ))
-            };
-            self.node.subjects.erase(erase.digest).map_err(failed)?;
+        let impossible = |why| Err(Rejection::Rule(Violation::Impossible(why)));
+        changes.iter().try_for_each(|change| match change {
+            Change::LedgerKey(key) if self.keyring.get(key).is_none() => impossible(
+                "the service does not hold that key; let `consent key rotate-ledger` make one",
+            ),
+            Change::Resume(kept) if self.chain.tree().root(kept.size) != Some(kept.root) => {
+                impossible("this log never had that tree")
+            }
+            _ => Ok(()),
+        })
+    }
+
+    fn publish(&mut self, time: Time) -> Result {
+        let (last, is_due) = (self.node.snapshot.load(), Instant::now() >= self.next_beat);
+        if is_due {
+            self.next_beat = Instant::now() + HEARTBEAT;
         }
+        let has_grown = last.head.size < self.chain.size();
+        let mut next = match self.later {
+            None if has_grown || is_due => dated(&self.chain, &self.keyring, time)?,
+            // An admin's vote to resume needs a receipt, but nothing may pass for a fresh head.
+            Some(_) if has_grown => {
+                dated(&self.chain, &self.keyring, self.chain.state.last().time)?
+            }
+            _ => return Ok(()),
+        };
+        if !has_grown {
+            next.parts = last.parts.clone();
+        }
+        self.node.publish(next, self.chain.decided);
         Ok(())
     }
+}
 
-    fn roll_back(&mut self, error: AppendError) -> Rejection {
-        self.state = self.node.snapshot.load().state.clone();
-        self.recent.truncate(self.state.size());
-        let why = match error {
-            AppendError::RolledBack(error) => format!("the statement was not stored: {error}"),
-            AppendError::Unknown(error) => {
-                let why = || {
-                    format!(
-                        "the disk failed, and the ledger takes no writes until it is restarted: {error}"
-                    )
-                };
-                self.node.halted.get_or_init(why).clone()
-            }
-        };
-        tracing::error!("{why}");
-        Rejection::Unavailable(why)
-    }
-
-    fn publish(&self, tree: Checkpoint, parts: Arc<Parts>) {
-        let snapshot = Snapshot::new(
-            self.notary.head(tree, self.state.authority()),
-            self.state.clone(),
-            parts,
-        );
-        self.node.snapshot.store(Arc::new(snapshot));
-    }
+fn dated(chain: &Chain, keyring: &Keyring, time: Time) -> Result<Snapshot> {
+    let notary = keyring.notary(chain.state.authority())?;
+    let head = notary.head(chain.tree().checkpoint(), time);
+    Ok(Snapshot::new(head, chain.state.clone(), Some(notary)))
 }

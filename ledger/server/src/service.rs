@@ -1,151 +1,174 @@
-//! Starting the service's threads, and stopping them in order.
+//! Starting a node's threads, and stopping them in order.
 
 use std::{
-    fs::File,
     io,
     sync::{
-        Arc, OnceLock, RwLock,
-        mpsc::{self, Receiver, RecvTimeoutError},
+        Arc,
+        mpsc::{self, Receiver},
     },
     thread,
-    time::Duration,
 };
 
-use arc_swap::ArcSwap;
 use consent_core::state::State;
-use consent_ledger::files;
+use consent_ledger::{Ledger, tls::Roots};
 
 use crate::{
-    Founder, StoreError, http,
-    index::Index,
-    node::{Node, Snapshot},
-    sequencer::{Job, Notary, Queue, Sequencer},
-    store::{self, Folder, Recovered},
+    Cosigner, Founder, StoreError,
+    cosigning::Cosigning,
+    error::Result,
+    http,
+    keeper::Keeper,
+    mirror::Follower,
+    node::Node,
+    queue::Job,
+    sequencer::Sequencer,
+    store::{Chain, Database, Embedded, Folder, Postgres},
 };
 
-const HEAD_SAVE_INTERVAL: Duration = Duration::from_millis(500);
-
-/// An open ledger, which owns its folder until it is dropped.
+/// An open ledger or mirror, which owns its folder until it is dropped.
 pub struct Service {
-    folder: Folder,
-    sequencer: Sequencer,
+    node: Arc<Node>,
+    writer: Writer,
     jobs: Receiver<Job>,
-    _lock: File,
+    keeper: Keeper,
+    roots: Roots,
+}
+
+/// The one thread that extends this node's log.
+enum Writer {
+    Sequencer(Box<Sequencer>),
+    Follower(Box<Follower>),
+}
+
+impl Writer {
+    fn chain(&self) -> &Chain {
+        match self {
+            Self::Sequencer(sequencer) => &sequencer.chain,
+            Self::Follower(follower) => &follower.copy.chain,
+        }
+    }
+
+    fn run(&mut self, jobs: Receiver<Job>) -> Result {
+        match self {
+            Self::Sequencer(sequencer) => sequencer.run(&jobs),
+            Self::Follower(follower) => follower.run(&jobs)?,
+        }
+        Ok(())
+    }
+}
+
+/// However the writer ends, the service ends with it.
+struct EndOnDrop<'a>(&'a Node);
+
+impl Drop for EndOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.ended.notify_one();
+    }
 }
 
 impl Service {
     /// Opens the ledger in `folder`. If there is none, `founder` becomes a new one's first admin.
-    pub fn open(folder: Folder, founder: Option<Founder>) -> Result<Self, StoreError> {
-        let Recovered {
-            keys,
-            state,
-            recent,
-            tree,
-            reader,
-            writer,
-            subjects,
-            lock,
-        } = store::open(&folder, founder)?;
-        let notary = Arc::new(Notary::new(&state, keys));
-        let snapshot = Snapshot::new(
-            notary.head(tree.checkpoint(), state.authority()),
-            state.clone(),
-            Arc::default(),
-        );
-        let (queue, jobs) = Queue::new();
-        let node = Arc::new(Node {
-            snapshot: ArcSwap::from_pointee(snapshot),
-            tree: RwLock::new(tree),
-            log: reader,
-            subjects,
-            index: Index::new(folder.index()),
-            queue,
-            decisions: tokio::sync::watch::Sender::new(()),
-            halted: OnceLock::new(),
-        });
-        Ok(Self {
-            folder,
-            sequencer: Sequencer {
-                node,
-                notary,
-                state,
-                recent,
-                writer,
-            },
+    pub fn open(folder: Folder, founder: Option<Founder>) -> Result<Self> {
+        let (store, chain) = Embedded::open(&folder, founder)?;
+        let (sequencer, jobs) = Sequencer::start(Box::new(store), chain)?;
+        Ok(Self::new(
+            sequencer.node.clone(),
+            Writer::Sequencer(sequencer.into()),
             jobs,
-            _lock: lock,
-        })
+            false,
+        ))
+    }
+
+    /// Opens one node of the ledger in `database`, with its key and its copy of the log in `folder`.
+    pub fn node(database: &Database, folder: Folder, founder: Option<Founder>) -> Result<Self> {
+        let (store, chain) = Postgres::open(database, &folder, founder)?;
+        let (sequencer, jobs) = Sequencer::start(Box::new(store), chain)?;
+        Ok(Self::new(
+            sequencer.node.clone(),
+            Writer::Sequencer(sequencer.into()),
+            jobs,
+            true,
+        ))
+    }
+
+    /// Opens a mirror of `ledger`, whose principal must be able to read every entry.
+    pub fn mirror(ledger: Ledger, folder: Folder, cosigner: Option<Cosigner>) -> Result<Self> {
+        let (follower, jobs) = Follower::start(&folder, ledger, cosigner)?;
+        Ok(Self::new(
+            follower.node.clone(),
+            Writer::Follower(follower.into()),
+            jobs,
+            true,
+        ))
+    }
+
+    fn new(node: Arc<Node>, writer: Writer, jobs: Receiver<Job>, is_copy: bool) -> Self {
+        Self {
+            keeper: Keeper::new(writer.chain(), is_copy),
+            roots: Roots::default(),
+            node,
+            writer,
+            jobs,
+        }
+    }
+
+    /// The same service, which reaches its cosigners with `roots`.
+    #[must_use]
+    pub fn trusting(self, roots: Roots) -> Self {
+        Self { roots, ..self }
     }
 
     /// The ledger's state.
     pub fn state(&self) -> &State {
-        &self.sequencer.state
+        &self.writer.chain().state
     }
 
-    /// Serves until the process is told to stop. `ready` is called once requests and signals are
-    /// both being handled.
+    /// Serves until the process is told to stop, or a mirror finds misbehaviour. `ready` is called
+    /// once requests and signals are both being handled.
     pub fn run(
         self,
         endpoint: http::Endpoint,
         monitoring: http::Monitoring,
         ready: impl FnOnce(),
-    ) -> io::Result<()> {
+    ) -> Result {
         let Self {
-            folder,
-            sequencer,
+            node,
+            mut writer,
             jobs,
-            _lock,
+            keeper,
+            roots,
         } = self;
-        let (node, notary) = (sequencer.node.clone(), sequencer.notary.clone());
-        let (node, folder) = (&node, &folder);
-        let monitor = http::Monitor::start(monitoring, node, folder.root(), &endpoint.origins)?;
+        let (node, root) = (&node, writer.chain().folder.root().to_owned());
+        let monitor = http::Monitor::start(monitoring, node, &root, &endpoint.origins)
+            .map_err(StoreError::Serving)?;
         thread::scope(|threads| {
             // Dropping a sender stops the thread that has its receiver.
             let (keep_indexing, indexing) = mpsc::channel();
             let (keep_saving, saving) = mpsc::channel();
-            let sequencing = threads.spawn(move || sequencer.run(&jobs));
-            let saver = threads.spawn(move || save_heads(node, folder, &saving));
+            let writing = threads.spawn(|| {
+                let _end = EndOnDrop(node);
+                writer.run(jobs)
+            });
+            let saver = threads.spawn(move || keeper.run(node, &saving));
             threads.spawn(move || node.index.follow(node, &indexing));
-
-            let served = http::serve(
-                http::App {
-                    node: node.clone(),
-                    notary,
-                    origins: endpoint.origins.clone(),
-                    meter: http::Meter::new(endpoint.limits),
-                    monitor,
-                    console: Default::default(),
-                },
-                endpoint,
-                ready,
-            );
-            node.queue.stop();
-            let panicked = |_| io::Error::other("a thread of the service failed");
-            sequencing.join().map_err(panicked)?;
-            drop((keep_indexing, keep_saving));
-            served.and(saver.join().map_err(panicked)?)
-        })
-    }
-}
-
-/// Keeps the latest head on disk, by which the next start tells damage from a torn tail.
-fn save_heads(node: &Node, folder: &Folder, running: &Receiver<()>) -> io::Result<()> {
-    let (mut saved, mut outcome) = (0, Ok(()));
-    loop {
-        let stopping =
-            running.recv_timeout(HEAD_SAVE_INTERVAL) == Err(RecvTimeoutError::Disconnected);
-        let snapshot = node.snapshot.load_full();
-        if snapshot.head.size > saved {
-            let failed_before = outcome.is_err();
-            outcome = files::replace_durably(&folder.head(), snapshot.head.note.as_bytes());
-            match &outcome {
-                Ok(()) => saved = snapshot.head.size,
-                Err(_) if failed_before => {}
-                Err(error) => tracing::error!("the head cannot be saved: {error}"),
+            if node.mirror.is_none() {
+                // A cosigner may know that this log was restored, so it is heard before any write.
+                let mut cosigning = Cosigning::new(node.clone(), roots);
+                cosigning.round();
+                threads.spawn(move || cosigning.run());
             }
-        }
-        if stopping {
-            return outcome;
-        }
+
+            let served = http::serve(node.clone(), monitor, endpoint, ready);
+            node.queue.stop();
+            let written = writing.join();
+            node.published.close();
+            drop((keep_indexing, keep_saving));
+            let panicked =
+                |_| StoreError::Serving(io::Error::other("a thread of the service failed"));
+            written.map_err(panicked)??;
+            served
+                .map_err(StoreError::Serving)
+                .and(saver.join().map_err(panicked)?)
+        })
     }
 }

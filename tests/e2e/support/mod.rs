@@ -4,6 +4,7 @@ pub mod archive;
 pub mod http;
 pub mod liar;
 pub mod outside;
+pub mod postgres;
 
 pub mod gateway;
 mod run;
@@ -34,12 +35,17 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_consent");
 /// Someone with a home and a project folder of their own, and an environment with little in it.
 pub struct User {
     root: TempDir,
+    /// Where their own ledger is kept, when the suite runs on PostgreSQL.
+    database: Option<String>,
 }
 
 impl User {
     pub fn new() -> Self {
         let user = Self {
             root: tempfile::tempdir().unwrap(),
+            database: env::var("CONSENT_TEST_DATABASE")
+                .ok()
+                .map(|url| postgres::new_schema(&url)),
         };
         fs::create_dir(user.home()).unwrap();
         fs::create_dir(user.project()).unwrap();
@@ -93,6 +99,11 @@ impl User {
             .env("HOME", self.home())
             .env("USER", "admin");
         command.env("CONSENT_HOME", self.consent_home());
+        command.envs(
+            self.database
+                .iter()
+                .map(|url| ("CONSENT_DATABASE_URL", url)),
+        );
         command
     }
 
@@ -191,6 +202,12 @@ impl User {
             );
         }
     }
+}
+
+/// A loopback address of its own, which nothing takes while its service restarts. Linux has them all.
+pub fn address() -> String {
+    let part = || fastrand::u8(1..255);
+    format!("127.{}.{}.{}:7410", part(), part(), part())
 }
 
 /// A tool with one required string parameter.

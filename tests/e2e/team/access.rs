@@ -55,7 +55,8 @@ fn every_route_answers_each_role_as_described_and_a_stranger_only_if_public() {
     for (path, methods) in paths {
         let (method, operation) = methods.as_object().unwrap().iter().next().unwrap();
         let (target, allowed) = match path.as_str() {
-            "/v1/statements" => continue,
+            // The signature in the body is the credential.
+            "/v1/statements" | "/v1/later-head" | "/add-checkpoint" => continue,
             "/v1/servers/{name}" => ("/v1/servers/weather".into(), &ROLES[..]),
             "/v1/subjects/{digest}" => (format!("/v1/subjects/{}", digest.trim()), &ROLES[..]),
             "/v1/consistency" => (format!("{path}?from=1&to=2"), &ROLES[..]),
@@ -66,7 +67,7 @@ fn every_route_answers_each_role_as_described_and_a_stranger_only_if_public() {
             "/v1/console/links" => (path.clone(), &ROLES[..]),
             "/v1/principals/{name}" => ("/v1/principals/admin".into(), &ROLES[1..]),
             "/v1/ledger-keys" => (path.clone(), &ROLES[3..]),
-            "/v1/head" | "/v1/servers" | "/v1/entries" => (path.clone(), &ROLES[..]),
+            "/v1/head" | "/v1/notes" | "/v1/servers" | "/v1/entries" => (path.clone(), &ROLES[..]),
             "/healthz" | "/readyz" | "/checkpoint" | "/openapi.json" => (path.clone(), &ROLES[..]),
             new => panic!("say here who may use {new}"),
         };

@@ -17,13 +17,20 @@ pub fn origin(id: Digest) -> String {
     format!("consent-ledger/{}", id.hex())
 }
 
+/// The size in a head or a checkpoint, unchecked: which key must have signed it depends on that.
+pub fn claimed_size(note: &str) -> Option<u64> {
+    let text = note.strip_prefix(HEAD_VERSION).unwrap_or(note);
+    text.lines().nth(1)?.parse().ok()
+}
+
 /// A tree's size and root.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Checkpoint {
-    /// The number of entries.
-    pub size: u64,
     /// The tree's root.
     pub root: Digest,
+    /// The number of entries.
+    pub size: u64,
 }
 
 impl Checkpoint {
@@ -37,7 +44,7 @@ impl Checkpoint {
         Self::read(verifier.open(note)?, &verifier.name).map(|(checkpoint, _)| checkpoint)
     }
 
-    fn text(&self, origin: &str) -> String {
+    pub(super) fn text(&self, origin: &str) -> String {
         let root = BASE64_STANDARD.encode(self.root.0);
         format!("{origin}\n{}\n{root}\n", self.size)
     }

@@ -1,5 +1,6 @@
 //! The append-only log: entries, the Merkle tree over them, and what the ledger signs about it.
 
+mod cosign;
 mod entry;
 mod head;
 pub mod merkle;
@@ -7,7 +8,8 @@ pub mod note;
 pub mod tile;
 
 pub use self::{
+    cosign::{AddCheckpoint, CosignerKey},
     entry::{Entry, Record},
-    head::{Checkpoint, Head, origin},
+    head::{Checkpoint, Head, claimed_size, origin},
     merkle::{Proof, Tree},
 };

@@ -23,46 +23,103 @@ pub struct Verifier {
 
 /// Signs `text`, which ends in a newline, as `name`.
 pub fn sign(text: &str, name: &str, key: &SigningKey) -> String {
-    let signature = Signature::new(key, text.as_bytes());
-    let id = key_id(name, &PublicKey::of(key));
-    let line = BASE64_STANDARD.encode([&id[..], &signature.0].concat());
-    format!("{text}\n\u{2014} {name} {line}\n")
+    let named = NamedKey {
+        name,
+        algorithm: ED25519,
+        key: PublicKey::of(key),
+    };
+    format!(
+        "{text}\n{}",
+        named.line(&Signature::new(key, text.as_bytes()).0)
+    )
 }
 
-fn key_id(name: &str, key: &PublicKey) -> [u8; 4] {
-    let [a, b, c, d, ..] = Digest::of_parts(&[name.as_bytes(), &[b'\n', ED25519], &key.0]).0;
-    [a, b, c, d]
+/// What every kind of key in a note has in common.
+pub(super) struct NamedKey<'a> {
+    pub(super) name: &'a str,
+    pub(super) algorithm: u8,
+    pub(super) key: PublicKey,
+}
+
+impl<'a> NamedKey<'a> {
+    pub(super) fn parse(text: &'a str, algorithm: u8) -> Option<Self> {
+        let (name, rest) = text.split_once('+')?;
+        let bytes = BASE64_STANDARD.decode(rest.split_once('+')?.1).ok()?;
+        let named = Self {
+            name,
+            algorithm,
+            key: PublicKey(*bytes.last_chunk()?),
+        };
+        (named.to_string() == text).then_some(named)
+    }
+
+    fn id(&self) -> [u8; 4] {
+        let parts = [self.name.as_bytes(), &[b'\n', self.algorithm], &self.key.0];
+        let [a, b, c, d, ..] = Digest::of_parts(&parts).0;
+        [a, b, c, d]
+    }
+
+    pub(super) fn line(&self, signature: &[u8]) -> String {
+        let encoded = BASE64_STANDARD.encode([&self.id()[..], signature].concat());
+        format!("\u{2014} {} {encoded}\n", self.name)
+    }
+
+    /// This key's lines among `lines`, each with its signature, if they are all well formed.
+    pub(super) fn signatures<'l>(&self, lines: &'l str) -> Option<Vec<(&'l str, Vec<u8>)>> {
+        let (id, mut own) = (self.id(), Vec::new());
+        for (count, line) in lines.split_inclusive('\n').enumerate() {
+            (count < MAX_SIGNATURES).then_some(())?;
+            let (name, encoded) = line
+                .strip_prefix("\u{2014} ")?
+                .strip_suffix('\n')?
+                .split_once(' ')?;
+            let bytes = BASE64_STANDARD.decode(encoded).ok()?;
+            let signature = bytes.strip_prefix(&id).filter(|_| name == self.name);
+            own.extend(signature.map(|signature| (line, signature.to_vec())));
+        }
+        Some(own)
+    }
+}
+
+impl fmt::Display for NamedKey<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = BASE64_STANDARD.encode([&[self.algorithm][..], &self.key.0].concat());
+        write!(
+            f,
+            "{}+{:08x}+{key}",
+            self.name,
+            u32::from_be_bytes(self.id())
+        )
+    }
 }
 
 impl Verifier {
+    fn named(&self) -> NamedKey<'_> {
+        NamedKey {
+            name: &self.name,
+            algorithm: ED25519,
+            key: self.key,
+        }
+    }
+
     /// The text of `note`, if it is well formed and this key signed it. Other keys' lines are ignored.
     pub fn open<'a>(&self, note: &'a str) -> Option<&'a str> {
         if note.bytes().any(|byte| byte < b' ' && byte != b'\n') {
             return None;
         }
         let (text, lines) = note.split_at_checked(note.rfind("\n\n")? + 1)?;
-        let lines = lines.strip_prefix('\n')?.strip_suffix('\n')?.split('\n');
-        let id = key_id(&self.name, &self.key);
-        let mut signed = false;
-        for (count, line) in lines.enumerate() {
-            (count < MAX_SIGNATURES).then_some(())?;
-            let (name, encoded) = line.strip_prefix("\u{2014} ")?.split_once(' ')?;
-            let bytes = BASE64_STANDARD.decode(encoded).ok()?;
-            if let Some(signature) = bytes.strip_prefix(&id).filter(|_| name == self.name) {
-                let signature = Signature(signature.try_into().ok()?);
-                self.key.signed(text.as_bytes(), &signature).then_some(())?;
-                signed = true;
-            }
-        }
-        signed.then_some(text)
+        let own = self.named().signatures(lines.strip_prefix('\n')?)?;
+        let holds = |(_, bytes): &(&str, Vec<u8>)| {
+            let signature = bytes.as_slice().try_into().map(Signature);
+            signature.is_ok_and(|signature| self.key.signed(text.as_bytes(), &signature))
+        };
+        (!own.is_empty() && own.iter().all(holds)).then_some(text)
     }
 }
 
 impl fmt::Display for Verifier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let id = u32::from_be_bytes(key_id(&self.name, &self.key));
-        let key = BASE64_STANDARD.encode([&[ED25519][..], &self.key.0].concat());
-        write!(f, "{}+{id:08x}+{key}", self.name)
+        self.named().fmt(f)
     }
 }
 
@@ -70,15 +127,12 @@ impl FromStr for Verifier {
     type Err = Expected;
 
     fn from_str(text: &str) -> Result<Self, Expected> {
-        let read = || {
-            let (name, rest) = text.split_once('+')?;
-            let bytes = BASE64_STANDARD.decode(rest.split_once('+')?.1).ok()?;
-            let verifier = Self {
-                name: name.into(),
-                key: PublicKey(*bytes.last_chunk()?),
-            };
-            (verifier.to_string() == text).then_some(verifier)
-        };
-        read().ok_or(Expected("an Ed25519 verifier key: NAME+ID+KEY"))
+        let named = NamedKey::parse(text, ED25519);
+        let NamedKey { name, key, .. } =
+            named.ok_or(Expected("an Ed25519 verifier key: NAME+ID+KEY"))?;
+        Ok(Self {
+            name: name.into(),
+            key,
+        })
     }
 }

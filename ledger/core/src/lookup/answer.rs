@@ -38,6 +38,9 @@ pub struct Anchor {
     pub authority: Vec<Proven>,
     /// Proves that the head extends the client's.
     pub consistency: Proof,
+    /// The lines by which mirrors and witnesses cosign the head's checkpoint.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub cosignatures: String,
     /// The signed head.
     pub head: String,
     /// The inclusion proof of `last`.
@@ -153,6 +156,7 @@ impl View<'_> {
                 .tree
                 .prove_consistency(since.size, self.head.size)
                 .unwrap_or_default(),
+            cosignatures: String::new(),
             head: self.head.note.clone(),
             inclusion: self.inclusion(last.index),
             last,

@@ -41,6 +41,8 @@ pub struct Standing {
     principal: Principal,
     groups: BTreeSet<String>,
     purpose: Purpose,
+    /// The time of the head, or of the oldest cosignature that it needs.
+    dated: Time,
 }
 
 impl Trust {
@@ -61,7 +63,12 @@ impl Trust {
             .is_ok();
         ensure(enrolled, "it answered a key that it has not enrolled")?;
         let (server, revocation) = check_server(&held, map, &answer.server, name)?;
+        let (head, lines) = (held.head(), &answer.anchor.cosignatures);
+        let origin = authority.origin(head.size);
         let standing = Standing {
+            dated: authority
+                .policy()
+                .cosigned_at(lines, &origin, head.checkpoint(), head.time)?,
             approvals: tally(&server.votes, authority),
             groups: authority.groups(&caller.principal, member),
             principal: caller.principal.clone(),
@@ -214,7 +221,7 @@ impl Standing {
 
     /// When it becomes too old to decide by.
     pub fn valid_until(&self) -> Time {
-        let (signed, policy) = (self.held.head().time, self.policy());
+        let (signed, policy) = (self.dated, self.policy());
         match self.purpose {
             Purpose::Live => signed.plus(policy.head_age),
             Purpose::Offline => signed.plus(policy.head_age).plus(policy.offline_grace),
@@ -226,7 +233,10 @@ impl Standing {
     pub fn check_age(&self, now: Time) -> Result<(), Untrusted> {
         match (self.held.head().time, self.valid_until()) {
             (signed, _) if signed > now.plus(MAX_SKEW) => Err(Untrusted::Future(signed)),
-            (signed, until) if now > until => Err(Untrusted::Stale { signed, until }),
+            (_, until) if now > until => Err(Untrusted::Stale {
+                signed: self.dated,
+                until,
+            }),
             _ => Ok(()),
         }
     }

@@ -9,7 +9,7 @@ use crate::{
     Digest, Time, Violation,
     log::{Entry, Head, Proof, merkle},
     state::{self, Authority},
-    statement::Authentic,
+    statement::{Authentic, Uncosigned},
 };
 
 /// A pinned ledger, and the most that has been verified of it.
@@ -46,11 +46,13 @@ pub enum Untrusted {
         "the ledger's head was signed at {0}, which is in the future; check this machine's clock and the ledger's"
     )]
     Future(Time),
+    #[error(transparent)]
+    Uncosigned(#[from] Uncosigned),
     #[error("this is not the pinned ledger {0}")]
     OtherLedger(Digest),
     #[error("the ledger has forked: it signed two heads that cannot both be true, of {} and {} entries", .0[0].size, .0[1].size)]
     Fork(Box<[Head; 2]>),
-    #[error("the ledger has been rolled back: it signed a head of {} entries, and later one of {}", .0[0].size, .0[1].size)]
+    #[error("the ledger has been rolled back: it signed a head of {} entries, and later one of {}; if it was restored from a backup, its log now says how to recover", .0[0].size, .0[1].size)]
     Rollback(Box<[Head; 2]>),
     #[error("the ledger's answer is false: {0}")]
     False(&'static str),
@@ -63,8 +65,14 @@ impl Untrusted {
     pub fn is_misbehaviour(&self) -> bool {
         !matches!(
             self,
-            Self::Lagging { .. } | Self::Stale { .. } | Self::Future(_)
+            Self::Lagging { .. } | Self::Stale { .. } | Self::Future(_) | Self::Uncosigned(_)
         )
+    }
+
+    /// Whether `offered` has fewer entries than `held` and yet was signed later, as a head that
+    /// merely lags never is.
+    pub fn is_rollback(held: &Head, offered: &Head) -> bool {
+        offered.size < held.size && offered.time > held.time
     }
 
     /// The two signed heads that prove a fork or a rollback to anyone.
@@ -117,7 +125,7 @@ impl Trust {
         let known = held
             .map(|held| &held.head)
             .filter(|head| head.note == anchor.head);
-        let head = known.cloned().or_else(|| open(&authority, &anchor.head));
+        let head = known.cloned().or_else(|| authority.open_head(&anchor.head));
         let head = head.ok_or(Untrusted::False("the pinned ledger did not sign its head"))?;
         if let Some(held) = held {
             held.check_successor(&head, &anchor.consistency)?;
@@ -162,13 +170,6 @@ fn amend(authority: Authority, links: &[Proven]) -> Result<Arc<Authority>, Untru
     links.iter().try_fold(authority, amend).map(Arc::new)
 }
 
-/// Reads a head that the key in force at its size signed.
-fn open(authority: &Authority, note: &str) -> Option<Head> {
-    authority.verifiers().find_map(|verifier| {
-        Head::open(note, &verifier).filter(|head| authority.verifier(head.size) == verifier)
-    })
-}
-
 impl Held {
     /// The verified head.
     pub fn head(&self) -> &Head {
@@ -181,14 +182,14 @@ impl Held {
     }
 
     fn open(&self, note: &str) -> Option<Head> {
-        open(&self.authority, note)
+        self.authority.open_head(note)
     }
 
     fn check_successor(&self, offered: &Head, consistency: &Proof) -> Result<(), Untrusted> {
         let held = &self.head;
         if offered.size >= held.size {
             Self::check_agreement(held, offered, consistency)
-        } else if offered.time > held.time {
+        } else if Untrusted::is_rollback(held, offered) {
             Err(Untrusted::Rollback(Box::new([
                 held.clone(),
                 offered.clone(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Violation,
+    Resumption, Violation,
     authority::{Authority, Enrolment, History, NOW, Person, Proposal, Tenure},
     violation::require,
 };
@@ -31,6 +31,7 @@ impl Authority {
             people: BTreeMap::new(),
             cancelled_invites: BTreeMap::new(),
             proposals: Vec::new(),
+            resumptions: Vec::new(),
         };
         let admin = || genesis.admin.clone();
         let changes = [
@@ -92,6 +93,16 @@ impl Authority {
         })?;
         if is_quorate {
             self.enact(&proposal.changes, index)?;
+            for change in proposal.changes {
+                if let Change::Resume(kept) = change {
+                    let voters = proposal.voters.clone();
+                    self.resumptions.push(Resumption {
+                        index,
+                        kept,
+                        voters,
+                    });
+                }
+            }
         } else {
             // The first admin hears of an impossible change, not only the last.
             self.clone().enact(&proposal.changes, index)?;
@@ -198,6 +209,9 @@ impl Authority {
                 )?;
                 self.policies.later.push((index, policy.clone()));
             }
+            Change::Resume(kept) => require((1..=index).contains(&kept.size), || {
+                Violation::Impossible("the size is past the log's end")
+            })?,
             Change::LedgerKey(key) => {
                 self.require_fresh(key)?;
                 self.ledger_keys.later.push((index, *key));
@@ -246,6 +260,9 @@ impl Authority {
 }
 
 fn check_policy(policy: &Policy, version: u64) -> Result<(), Violation> {
+    if let Some(rule) = policy.broken_cosigner_rule() {
+        return Err(Violation::Impossible(rule));
+    }
     let rules = [
         (
             policy.quorums().chain([policy.admin_quorum]).all(|q| q > 0),

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// One reviewer's `approve` statement, and where it is in the log.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Vote {
     /// Its entry's index.
     pub index: u64,

@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Member, Violation, violation::require};
+use super::{Member, Resumption, Violation, violation::require};
 use crate::{
     Digest, Principal, Time,
     key::PublicKey,
-    log::{self, note::Verifier},
+    log::{self, Checkpoint, Head, note::Verifier},
     statement::{Approve, Authentic, Body, Change, Policy, Role},
     time::MAX_SKEW,
 };
@@ -28,6 +28,8 @@ pub struct Authority {
     pub(super) people: BTreeMap<Principal, Person>,
     pub(super) cancelled_invites: BTreeMap<PublicKey, u64>,
     pub(super) proposals: Vec<Proposal>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) resumptions: Vec<Resumption>,
 }
 
 /// Values that follow each other, each with the index of the entry that set it. There is always one.
@@ -188,9 +190,19 @@ impl Authority {
     /// The key that signs notes about the log at `size`.
     pub fn verifier(&self, size: u64) -> Verifier {
         Verifier {
-            name: log::origin(self.ledger),
+            name: self.origin(size),
             key: *self.ledger_keys.at(size).1,
         }
+    }
+
+    /// Reads a head that the key in force at its size signed.
+    pub fn open_head(&self, note: &str) -> Option<Head> {
+        Head::open(note, &self.verifier(log::claimed_size(note)?))
+    }
+
+    /// Reads a checkpoint that the key in force at its size signed.
+    pub fn open_checkpoint(&self, note: &str) -> Option<Checkpoint> {
+        Checkpoint::open(note, &self.verifier(log::claimed_size(note)?))
     }
 
     /// Every key that has signed notes, the latest first.

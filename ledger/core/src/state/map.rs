@@ -159,12 +159,16 @@ impl<V: Committed> Map<V> {
 
     /// Every value, in the order of the keys.
     pub(crate) fn values(&self) -> impl Iterator<Item = &V> {
+        self.entries().map(|(_, value)| value)
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&Digest, &V)> {
         let mut stack = vec![self];
         std::iter::from_fn(move || {
             loop {
                 match stack.pop()? {
                     Self::Empty => {}
-                    Self::Leaf(leaf) => return Some(&leaf.value),
+                    Self::Leaf(leaf) => return Some((&leaf.key, &leaf.value)),
                     Self::Branch(branch) => stack.extend([&branch.right, &branch.left]),
                 }
             }

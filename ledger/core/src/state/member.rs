@@ -50,7 +50,7 @@ impl Member {
 }
 
 /// An invite, and how often it has been used.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Invitation {
     /// Who signed it.
     pub sponsor: Sponsor,

@@ -11,6 +11,8 @@ mod map;
 mod member;
 mod past;
 mod recent;
+mod resumption;
+mod saved;
 mod server;
 mod violation;
 
@@ -24,6 +26,7 @@ pub use self::{
     member::{Invitation, Member, Sponsor},
     past::Past,
     recent::Recent,
+    resumption::Resumption,
     server::{Ended, Ending, OpenRequest, Server},
     violation::{Fault, Violation},
 };
@@ -46,7 +49,7 @@ pub struct State {
     last: Entry,
 }
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
 enum Leaf {
     Server(Server),
     Member(Member),
@@ -215,7 +218,7 @@ impl State {
                         Violation::Impossible("no invite has that key")
                     })?;
                 }
-                Change::Policy(_) | Change::LedgerKey(_) => {}
+                Change::Policy(_) | Change::LedgerKey(_) | Change::Resume(_) => {}
             }
         }
         Ok(())

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Policy, is_default};
-use crate::{Digest, Principal, Time, key::PublicKey};
+use crate::{Digest, Principal, Time, key::PublicKey, log::Checkpoint};
 
 /// The first statement, signed by the ledger's own key. Its digest is the ledger's id, so to pin
 /// the id is to pin the first admin.
@@ -96,6 +96,8 @@ pub enum Change {
     Policy(Policy),
     /// Replaces the key that signs heads and checkpoints.
     LedgerKey(PublicKey),
+    /// Gives up whatever the ledger once had beyond this tree, and goes on under a new origin.
+    Resume(Checkpoint),
 }
 
 /// What a principal may do beyond a member's lookups, requests and reports.

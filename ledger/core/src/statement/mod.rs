@@ -4,6 +4,7 @@
 //! that each statement has one spelling: see [`json::record`].
 
 mod authority;
+mod cosigners;
 mod policy;
 mod review;
 mod signed;
@@ -12,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-pub use self::{authority::*, policy::*, review::*, signed::*};
+pub use self::{authority::*, cosigners::*, policy::*, review::*, signed::*};
 use crate::{Digest, Principal, ServerName, Time, json};
 
 /// The version of the statement format.

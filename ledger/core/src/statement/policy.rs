@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use super::{Cosigners, is_default};
 use crate::ServerName;
 
 /// The rules that admins set. Durations are in seconds.
@@ -25,6 +25,9 @@ pub struct Policy {
     /// The longest life of an approval.
     #[serde(default, skip_serializing_if = "is_default")]
     pub max_lifetime: Option<u64>,
+    /// The mirrors that cosign heads, each after recomputing the state.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mirrors: Cosigners,
     /// How long past `head_age` a client may use its last answer while the ledger is away.
     pub offline_grace: u64,
     /// The issuer whose tokens the gateway, and the ledger for reads, accept.
@@ -41,6 +44,9 @@ pub struct Policy {
     pub report_only: bool,
     /// Whether a reviewer may approve their own request.
     pub requester_counts: bool,
+    /// The witnesses that cosign heads, each after checking that the log only grew.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub witnesses: Cosigners,
 }
 
 /// An OpenID Connect issuer, and how to read its tokens.
@@ -76,6 +82,7 @@ impl Default for Policy {
             head_age: 300,
             lock_age: 30 * 24 * 3600,
             max_lifetime: None,
+            mirrors: Cosigners::default(),
             offline_grace: 0,
             oidc: None,
             oldest_version: 1,
@@ -83,6 +90,7 @@ impl Default for Policy {
             quorum: 1,
             report_only: false,
             requester_counts: true,
+            witnesses: Cosigners::default(),
         }
     }
 }

@@ -139,6 +139,7 @@ pub(super) async fn consistency(
     query: Query<ConsistencyQuery>,
     app: Data<App>,
 ) -> Result {
+    app.node.reach(query.to).await;
     let proof = app.node.tree().prove_consistency(query.from, query.to);
     reply(&proof.ok_or_else(|| {
         Problem::not_found("`from` must be 1 or more, and `to` between that and the log's size")

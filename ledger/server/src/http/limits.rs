@@ -27,6 +27,14 @@ pub struct Limits {
     pub bytes: NonZeroU64,
 }
 
+impl Limits {
+    /// The least there can be, for a mirror, which takes no writes.
+    pub const NONE: Self = Self {
+        writes: NonZeroU64::MIN,
+        bytes: NonZeroU64::MIN,
+    };
+}
+
 /// For each member, when all that they have used of each allowance will have come back.
 pub(crate) struct Meter {
     limits: Limits,

@@ -41,7 +41,8 @@ pub(super) async fn server(
     query: Query<LookupQuery>,
     app: Data<App>,
 ) -> Result {
-    if query.wait > 0 {
+    // A client that holds a later head than the ledger must hear of that at once.
+    if query.wait > 0 && query.since <= app.node.snapshot.load().head.size {
         let mut decisions = app.node.decisions.subscribe();
         let news = decisions.wait_for(|()| {
             app.node
@@ -54,7 +55,9 @@ pub(super) async fn server(
         // The news may be that this reader has been removed.
         reader.check(&app.node.snapshot.load().state)?;
     }
+    let snapshot = app.node.servable(&name, query.since).await?;
     reply(&app.node.answer(
+        &snapshot,
         &name,
         &reader.principal,
         Since {
@@ -65,6 +68,7 @@ pub(super) async fn server(
 }
 
 pub(super) async fn head(_: Reader, since: Query<Since>, app: Data<App>) -> Result {
+    app.node.reach(since.size).await;
     reply(&app.node.anchor(&app.node.snapshot.load(), *since)?)
 }
 

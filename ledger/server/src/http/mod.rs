@@ -1,12 +1,14 @@
 //! The HTTP API.
 
 mod auth;
+mod body;
 mod condition;
 mod console;
 mod entries;
 mod limits;
 mod lookups;
 mod metrics;
+mod notes;
 mod openapi;
 mod principals;
 mod problem;
@@ -24,13 +26,15 @@ use actix_web::{
 use consent_core::json;
 use serde::Serialize;
 
+pub(crate) use self::metrics::Monitor;
 pub use self::metrics::Monitoring;
 use self::problem::{Problem, Result};
 pub use self::{limits::Limits, openapi::openapi};
-pub(crate) use self::{limits::Meter, metrics::Monitor};
-use crate::{node::Node, sequencer::Notary};
+use crate::node::Node;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(60);
+/// For each core. Every running guard holds one.
+const MAX_CONNECTIONS: usize = 250_000;
 /// Enough for any write in flight. Watchers are cut off, and ask again.
 const SHUTDOWN_SECONDS: u64 = 1;
 
@@ -50,12 +54,12 @@ pub struct Endpoint {
 /// What handlers share.
 pub(crate) struct App {
     pub(crate) node: Arc<Node>,
-    pub(crate) notary: Arc<Notary>,
+
     /// The audiences of valid tokens.
     pub(crate) origins: Vec<String>,
     pub(crate) monitor: Monitor,
     pub(crate) console: console::Console,
-    pub(crate) meter: Meter,
+    pub(crate) meter: limits::Meter,
 }
 
 fn routes() -> Vec<(&'static str, Route)> {
@@ -67,6 +71,9 @@ fn routes() -> Vec<(&'static str, Route)> {
         ("/checkpoint", web::get().to(public::checkpoint)),
         ("/openapi.json", web::get().to(public::description)),
         ("/v1/head", web::get().to(lookups::head)),
+        ("/v1/notes", web::get().to(notes::latest)),
+        ("/v1/later-head", web::post().to(notes::later_head)),
+        ("/add-checkpoint", web::post().to(notes::add_checkpoint)),
         ("/v1/servers", web::get().to(lookups::servers)),
         ("/v1/subjects/{digest}", web::get().to(lookups::subject)),
         ("/v1/principals/{name}", web::get().to(principals::profile)),
@@ -84,8 +91,20 @@ fn routes() -> Vec<(&'static str, Route)> {
     ]
 }
 
-pub(crate) fn serve(app: App, endpoint: Endpoint, ready: impl FnOnce()) -> io::Result<()> {
-    let app = Data::new(app);
+pub(crate) fn serve(
+    node: Arc<Node>,
+    monitor: Monitor,
+    endpoint: Endpoint,
+    ready: impl FnOnce(),
+) -> io::Result<()> {
+    allow_many_connections();
+    let app = Data::new(App {
+        node: node.clone(),
+        origins: endpoint.origins,
+        meter: limits::Meter::new(endpoint.limits),
+        monitor,
+        console: console::Console::default(),
+    });
     let worker = move || {
         let base = actix_web::App::new()
             .app_data(app.clone())
@@ -123,18 +142,41 @@ pub(crate) fn serve(app: App, endpoint: Endpoint, ready: impl FnOnce()) -> io::R
     actix_web::rt::System::new().block_on(async {
         let server = HttpServer::new(worker)
             .keep_alive(KEEP_ALIVE)
+            .max_connections(MAX_CONNECTIONS)
             .tcp_nodelay(true)
             .shutdown_timeout(SHUTDOWN_SECONDS);
         let server = match endpoint.tls {
             Some(tls) => server.listen_rustls_0_23(endpoint.listener, tls),
             None => server.listen(endpoint.listener),
         };
-        let running = actix_web::rt::spawn(server?.run());
+        let server = server?.run();
+        let handle = server.handle();
+        let running = actix_web::rt::spawn(server);
+        actix_web::rt::spawn(async move {
+            node.ended.notified().await;
+            handle.stop(true).await;
+        });
         // The server starts its workers and takes over the signals when it is first polled.
         actix_web::rt::task::yield_now().await;
         ready();
         running.await?
     })
+}
+
+/// Each running guard holds a connection, and the usual soft limit is about a thousand.
+fn allow_many_connections() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let limit = getrlimit(Resource::Nofile);
+        _ = setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: limit.maximum,
+                ..limit
+            },
+        );
+    }
 }
 
 async fn refuse(status: StatusCode, detail: &str) -> Result {

@@ -1,7 +1,7 @@
 //! The API's description, made from the types that the handlers use.
 
 use consent_core::{
-    api::{ConsoleLink, Filter, Page, Problem, ServerSummary, Submission},
+    api::{ConsoleLink, Filter, LaterHead, Notes, Page, Problem, ServerSummary, Submission},
     key::PublicKey,
     log::Proof,
     lookup::{Anchor, Answer, Exhibit, ProfileAnswer, Proven, Receipt, Since},
@@ -93,6 +93,26 @@ pub fn openapi() -> Value {
     )
     .json::<Proof>()
     .query::<ConsistencyQuery>();
+    api.get(
+        "/v1/notes",
+        "The latest head, its checkpoint, and the latest cosigned head.",
+    )
+    .json::<Notes>();
+    api.add(
+        "post",
+        "/v1/later-head",
+        "Shows the ledger a head of its own. If it lacks that head's entries, it stops signing.",
+    )
+    .json::<()>()
+    .body::<LaterHead>()
+    .public();
+    api.add(
+        "post",
+        "/add-checkpoint",
+        "On a mirror that has a key: cosigns a checkpoint, as c2sp.org/tlog-witness describes.",
+    )
+    .bytes("text/plain")
+    .public();
     api.get("/tile/{path}", "A C2SP tile or entry bundle.")
         .bytes("application/octet-stream");
     api.get("/checkpoint", "The C2SP checkpoint.")

@@ -25,6 +25,7 @@ pub(super) async fn profile(
             "looking up another principal needs a role; ask an admin",
         ));
     }
+    app.node.reach(since.size).await;
     let answer = blocking(&app, move |node| {
         let (snapshot, tree) = (node.snapshot.load_full(), node.tree());
         let (view, read) = (snapshot.view(&tree), |index| node.log.record(index));
@@ -45,6 +46,10 @@ pub(super) async fn spare_ledger_key(reader: Reader, app: Data<App>) -> Result {
     {
         return Err(Violation::MissingRole(reader.principal, Role::Admin).into());
     }
-    let notary = app.notary.clone();
-    reply(&blocking(&app, move |_| Ok(notary.keys.create()?)).await?)
+    let keys = app
+        .node
+        .keys
+        .clone()
+        .ok_or(crate::queue::Rejection::Mirror)?;
+    reply(&blocking(&app, move |_| Ok(keys.create()?)).await?)
 }

@@ -8,7 +8,7 @@ use actix_web::{
 };
 use consent_core::{Violation, api, state::Fault};
 
-use crate::sequencer::Rejection;
+use crate::queue::Rejection;
 
 /// Parsers quote their input, which a stranger can make long.
 const MAX_DETAIL: usize = 1000;
@@ -96,6 +96,10 @@ impl From<Rejection> for Problem {
             Rejection::Erased => Self::new(
                 StatusCode::GONE,
                 "the subject was erased, and only an approval can store it again",
+            ),
+            Rejection::Mirror => Self::new(
+                StatusCode::NOT_IMPLEMENTED,
+                "this is a mirror, which takes no writes; list a node of the ledger in your settings too",
             ),
             Rejection::Unavailable(why) => Self::new(StatusCode::SERVICE_UNAVAILABLE, why),
         }

@@ -6,29 +6,37 @@ use actix_web::{
     web::Data,
 };
 
+use consent_ledger::now;
+
 use super::{App, Problem, Result, openapi, reply};
+
+/// The seconds after which a node that signs no head, for whatever reason, is not ready.
+const MAX_HEAD_AGE: u64 = 30;
 
 pub(super) async fn health() -> HttpResponse {
     text("ok\n".into())
 }
 
+/// The cause stays in the log, as it can name the database or a path.
 pub(super) async fn ready(app: Data<App>) -> Result {
-    match app.node.halted.get() {
-        Some(_) => Err(Problem::new(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the ledger takes no writes; see its log",
-        )),
-        None => Ok(health().await),
+    if app.node.halted.get().is_some()
+        || now().since(app.node.snapshot.load().head.time) > MAX_HEAD_AGE
+    {
+        return Err(unavailable("this node is not ready; see its log"));
     }
+    Ok(health().await)
 }
 
-pub(super) async fn checkpoint(app: Data<App>) -> HttpResponse {
+pub(super) async fn checkpoint(app: Data<App>) -> Result {
     let snapshot = app.node.snapshot.load();
-    let sign = || {
-        app.notary
-            .checkpoint(snapshot.head.checkpoint(), snapshot.state.authority())
-    };
-    text(snapshot.parts.checkpoint.get_or_init(sign).clone())
+    let note = snapshot
+        .checkpoint()
+        .ok_or_else(|| unavailable("this mirror has not reached its ledger yet"))?;
+    Ok(text(note.into()))
+}
+
+fn unavailable(detail: &str) -> Problem {
+    Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
 }
 
 pub(super) async fn description() -> Result {

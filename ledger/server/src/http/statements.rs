@@ -14,16 +14,20 @@ use consent_core::{
 };
 use consent_ledger::now;
 use serde_json::value::RawValue;
+use tokio::sync::SemaphorePermit;
 
-use super::{App, Problem, Result, auth::Reader, blocking, reply};
-use crate::{node::Node, sequencer::Rejection};
+use super::{App, Problem, Result, auth::Reader, blocking, body, reply};
+use crate::{node::Node, queue::Rejection};
 
 /// The most that is read from someone who has not yet shown who they are.
 const MAX_ANONYMOUS: usize = 2 * statement::MAX_BYTES;
 const MAX_BODY: usize = subject::MAX_BYTES + statement::MAX_BYTES;
 
 pub(super) async fn append(request: HttpRequest, payload: Payload, app: Data<App>) -> Result {
-    let body = read_body(&request, payload).await?;
+    if app.node.mirror.is_some() {
+        return Err(Rejection::Mirror.into());
+    }
+    let (body, _room) = read_body(&request, payload).await?;
     let (statement, subject) = if body.len() > MAX_ANONYMOUS {
         blocking(&app, move |_| open(&body)).await
     } else {
@@ -99,7 +103,10 @@ fn check_cedar(node: &Node, statement: &Authentic) -> Result<()> {
     Ok(())
 }
 
-async fn read_body(request: &HttpRequest, payload: Payload) -> Result<Bytes> {
+async fn read_body(
+    request: &HttpRequest,
+    payload: Payload,
+) -> Result<(Bytes, Option<SemaphorePermit<'static>>)> {
     let length = request
         .headers()
         .get(CONTENT_LENGTH)
@@ -117,11 +124,13 @@ async fn read_body(request: &HttpRequest, payload: Payload) -> Result<Bytes> {
     if length.is_some_and(|length| length > limit) {
         return Err(too_large());
     }
-    payload
-        .to_bytes_limited(limit)
-        .await
-        .map_err(|_| too_large())?
-        .map_err(Problem::bad_request)
+    let limit = length.unwrap_or(limit);
+    let room = if limit > MAX_ANONYMOUS {
+        Some(body::reserve(limit).await?)
+    } else {
+        None
+    };
+    Ok((body::read(payload, limit, too_large).await?, room))
 }
 
 fn open(body: &[u8]) -> Result<(Authentic, Option<Box<RawValue>>)> {

@@ -11,8 +11,11 @@ use consent_core::{
 };
 use consent_ledger::{files, keyfile, now, random};
 
-use super::{AppendError, Folder, Writer};
-use crate::StoreError;
+use super::{
+    Folder, Frame,
+    scan::{HEADER, segment_path},
+};
+use crate::{StoreError, error::Result};
 
 /// The first admin of a new ledger.
 #[derive(Clone, Debug)]
@@ -24,13 +27,14 @@ pub struct Founder {
 }
 
 /// Creates the ledger if the folder has none and there is a `founder`, or finishes creating it.
-pub(super) fn ensure(folder: &Folder, founder: Option<Founder>) -> Result<(), StoreError> {
-    let (key, log) = (folder.key(), folder.log());
-    let (new_key, new_log) = (key.with_extension("new"), log.with_extension("new"));
-    if !log.exists() {
-        let founder = founder
-            .filter(|_| !key.exists())
-            .ok_or_else(|| StoreError::Missing(log.clone()))?;
+pub(super) fn ensure(folder: &Folder, founder: Option<Founder>) -> Result {
+    // A failure to look must never pass for an empty folder.
+    let exists = |path: &Path| path.try_exists().map_err(StoreError::file(path));
+    let (key, new_key) = (folder.key(), folder.key().with_extension("new"));
+    if !exists(&folder.log())? {
+        let (Some(founder), false) = (founder, exists(&key)?) else {
+            return Err(StoreError::Missing(folder.log()));
+        };
         let signer = keyfile::create(&new_key).map_err(StoreError::file(&new_key))?;
         let body = Body::Genesis(Genesis {
             admin: founder.principal.clone(),
@@ -38,40 +42,40 @@ pub(super) fn ensure(folder: &Folder, founder: Option<Founder>) -> Result<(), St
             policy: Policy::default(),
         });
         let statement = Statement::new(Digest::ZERO, founder.principal, body, now(), random());
-        let genesis = Authentic::check(statement.sign(&signer))?;
-        let state = State::found(&genesis)?;
-        // Up to this rename a crash leaves no ledger, and the next start begins again.
-        write_log(&new_log, &genesis, &state, &signer)
-            .and_then(|()| rename(&new_log, &log, folder))
-            .map_err(StoreError::file(&log))?;
+        start_log(
+            folder,
+            &Authentic::check(statement.sign(&signer))?,
+            Some(&signer),
+        )?;
     }
-    match (key.exists(), new_key.exists()) {
+    match (exists(&key)?, exists(&new_key)?) {
         (true, _) => Ok(()),
-        (false, true) => rename(&new_key, &key, folder).map_err(StoreError::file(key)),
+        (false, true) => fs::rename(&new_key, &key).map_err(StoreError::file(key)),
         (false, false) => Err(StoreError::Missing(key)),
     }
 }
 
-fn write_log(path: &Path, genesis: &Authentic, state: &State, key: &SigningKey) -> io::Result<()> {
-    if path.exists() {
-        fs::remove_dir_all(path)?;
-    }
-    let appended = Writer::create(path)?.append(&[(*state.last(), genesis.signed_bytes())]);
-    appended.map_err(|(AppendError::RolledBack(error) | AppendError::Unknown(error))| error)?;
-    let tree = Checkpoint {
-        size: 1,
-        root: state.last().hash(),
+/// Writes a log of one entry, with a head if there is a key to sign it.
+pub(super) fn start_log(folder: &Folder, genesis: &Authentic, key: Option<&SigningKey>) -> Result {
+    let entry = *State::found(genesis)?.last();
+    let (mut segment, new) = (HEADER.to_vec(), folder.log().with_extension("new"));
+    Frame::encode(&entry, genesis.signed_bytes(), &mut segment);
+    let write = || -> io::Result<()> {
+        if new.try_exists()? {
+            fs::remove_dir_all(&new)?;
+        }
+        files::replace_durably(&segment_path(&new, 0), &segment)?;
+        if let Some(key) = key {
+            let tree = Checkpoint {
+                size: 1,
+                root: entry.hash(),
+            };
+            let head = Head::sign(tree, now(), &log::origin(genesis.digest()), key);
+            files::replace_durably(&new.join("head"), head.note.as_bytes())?;
+        }
+        // Up to this rename a crash leaves no ledger, and the next start begins again.
+        fs::rename(&new, folder.log())?;
+        files::sync_dir(folder.root())
     };
-    let head = Head::sign(tree, now(), &log::origin(genesis.digest()), key);
-    files::replace_durably(&path.join("head"), head.note.as_bytes())
-}
-
-fn rename(from: &Path, to: &Path, folder: &Folder) -> io::Result<()> {
-    fs::rename(from, to)?;
-    folder
-        .root()
-        .ancestors()
-        .take(2)
-        .filter(|path| path.is_dir())
-        .try_for_each(files::sync_dir)
+    write().map_err(StoreError::file(folder.log()))
 }

@@ -2,13 +2,15 @@
 
 use std::{
     collections::BTreeMap,
-    fs, io,
+    io,
     sync::{Mutex, PoisonError},
 };
 
 use consent_core::{
-    Digest,
+    Digest, Time,
     key::{PublicKey, SigningKey},
+    log::{Checkpoint, Head, note::Verifier},
+    state::{Authority, NOW},
 };
 use consent_ledger::keyfile;
 
@@ -34,16 +36,6 @@ impl Keyring {
         self.folder.keys().join(Digest(key.0).hex())
     }
 
-    /// The public half of each key on disk.
-    pub(crate) fn list(&self) -> Vec<PublicKey> {
-        let files = fs::read_dir(self.folder.keys())
-            .into_iter()
-            .flatten()
-            .flatten();
-        let later = files.filter_map(|file| keyfile::public(&file.path()).ok());
-        later.chain([PublicKey::of(&self.founding)]).collect()
-    }
-
     /// The private half of `key`, which may have been put in the folder since the start.
     pub(crate) fn get(&self, key: &PublicKey) -> Option<SigningKey> {
         if *key == PublicKey::of(&self.founding) {
@@ -57,10 +49,13 @@ impl Keyring {
         later.get(key).cloned()
     }
 
-    /// [`Keyring::get`], for a key that is known to be here. Were it not, clients would refuse
-    /// what the founding key signs in its place.
-    pub(crate) fn signing(&self, key: &PublicKey) -> SigningKey {
-        self.get(key).unwrap_or_else(|| self.founding.clone())
+    /// The notary that `authority` names for the log as it now is.
+    pub(crate) fn notary(&self, authority: &Authority) -> Result<Notary, StoreError> {
+        let Verifier { name, key } = authority.verifier(NOW);
+        let key = self
+            .get(&key)
+            .ok_or_else(|| StoreError::Key(self.folder.key()))?;
+        Ok(Notary { origin: name, key })
     }
 
     /// Makes and stores a key, which signs nothing until the admins vote for it.
@@ -70,5 +65,22 @@ impl Keyring {
         keyfile::save(&self.path(&key), &private)?;
         consent_ledger::files::sync_dir(self.folder.root())?;
         Ok(key)
+    }
+}
+
+/// Signs notes with one key, under one origin.
+#[derive(Clone)]
+pub(crate) struct Notary {
+    origin: String,
+    key: SigningKey,
+}
+
+impl Notary {
+    pub(crate) fn head(&self, tree: Checkpoint, time: Time) -> Head {
+        Head::sign(tree, time, &self.origin, &self.key)
+    }
+
+    pub(crate) fn checkpoint(&self, tree: Checkpoint) -> String {
+        tree.sign(&self.origin, &self.key)
     }
 }

@@ -1,87 +1,83 @@
-//! The data folder.
+//! Where the log is kept.
 //!
-//! ```text
-//! key              the ledger's private key, which signs heads and can approve nothing
-//! keys/HEX         the keys made to follow it
-//! lock             held by the one process that owns the folder
-//! log/NNN.segment  the entries and their statements: the truth
-//! log/head         a recent signed head, below which no damage is tolerated
-//! subjects/HEX     captured content, by digest
-//! index/           query indexes, which can be deleted
-//! webhooks/NAME    the index from which a receiver has yet to be alerted
-//! set-aside/       bytes that a crash left after the last whole record
-//! ```
+//! Every node has a [`Folder`] with the whole log, and reads nothing else to answer. What differs is
+//! the truth that an append must reach: that folder itself, or a database that several nodes share.
 
+mod chain;
+mod embedded;
+mod folder;
 mod founding;
 mod keyring;
+mod later;
+mod postgres;
 mod recovery;
+mod saved;
 mod scan;
 mod segments;
 mod subjects;
+mod transfer;
 
-use std::path::{Path, PathBuf};
+use std::{ops::Range, time::Duration};
 
-pub use self::{
-    founding::Founder,
-    scan::{Frame, Scan},
-};
+use consent_core::{Digest, Time, log::Entry, statement::Authentic};
+
 pub(crate) use self::{
-    keyring::Keyring,
-    recovery::{Recovered, open},
-    segments::{AppendError, Reader, Writer},
+    chain::Chain,
+    embedded::Embedded,
+    folder::Role,
+    keyring::{Keyring, Notary},
+    later::Later,
+    postgres::Postgres,
+    saved::Saved,
+    segments::Reader,
     subjects::Subjects,
 };
+pub use self::{
+    folder::Folder,
+    founding::Founder,
+    postgres::Database,
+    scan::{Frame, Scan},
+    transfer::{move_to_database, move_to_folder, restore_database, restore_folder},
+};
+use crate::error::Result;
 
-/// The paths in a data folder.
-#[derive(Clone, Debug)]
-pub struct Folder(PathBuf);
+/// A statement, and the entry that the rules made of it.
+pub(crate) type Sequenced = (Entry, Authentic);
 
-impl Folder {
-    /// The data folder at `root`.
-    pub fn new(root: impl Into<PathBuf>) -> Self {
-        Self(root.into())
+/// The truth about the order of entries. Nodes take turns, each from `begin` to `commit`.
+pub(crate) trait Store: Send {
+    /// Waits for this node's turn, and brings `chain` up to the tip.
+    fn begin(&mut self, chain: &mut Chain) -> Result<Tip>;
+
+    /// Makes `batch` durable, writes it to `chain`, and ends the turn.
+    fn commit(&mut self, chain: &mut Chain, batch: &[Sequenced]) -> Result;
+
+    /// Keeps a sign that entries were lost, for every node and through restarts.
+    fn record(&mut self, later: &Later) -> Result;
+
+    /// How often to ask [`Store::has_news`], if others append too.
+    fn poll_interval(&self) -> Option<Duration> {
+        None
     }
 
-    /// Whether it holds a log.
-    pub fn has_log(&self) -> bool {
-        self.log().exists()
+    /// Whether a turn would find more than `chain` has.
+    fn has_news(&mut self, _: &Chain) -> bool {
+        false
     }
+}
 
-    /// The folder itself.
-    pub fn root(&self) -> &Path {
-        &self.0
-    }
+/// What a turn starts with.
+pub(crate) struct Tip {
+    /// The store's time. It is read within the turn, so a smaller head never has a later one.
+    pub(crate) time: Time,
+    pub(crate) later: Option<Later>,
+}
 
-    /// The ledger's private key.
-    pub fn key(&self) -> PathBuf {
-        self.0.join("key")
-    }
+/// Somewhere that a log can be copied from. Nothing that it gives is believed unchecked.
+pub(crate) trait Source {
+    /// Some or all of the records at `indexes`, from the first on.
+    fn frames(&mut self, indexes: Range<u64>) -> Result<Vec<Frame>>;
 
-    /// The folder of the private keys that follow the first.
-    pub fn keys(&self) -> PathBuf {
-        self.0.join("keys")
-    }
-
-    /// The folder of segments.
-    pub fn log(&self) -> PathBuf {
-        self.0.join("log")
-    }
-
-    /// The latest head that was saved.
-    pub fn head(&self) -> PathBuf {
-        self.log().join("head")
-    }
-
-    /// The subject that has `digest`.
-    pub fn subject(&self, digest: consent_core::Digest) -> PathBuf {
-        self.subjects().join(digest.hex())
-    }
-
-    pub(crate) fn subjects(&self) -> PathBuf {
-        self.0.join("subjects")
-    }
-
-    pub(crate) fn index(&self) -> PathBuf {
-        self.0.join("index")
-    }
+    /// A subject, unless it was erased.
+    fn subject(&mut self, digest: Digest) -> Result<Option<Vec<u8>>>;
 }

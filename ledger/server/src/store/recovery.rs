@@ -5,213 +5,262 @@
 
 use std::{
     collections::HashSet,
-    fs::{self, File, TryLockError},
-    io,
+    fs,
+    io::{self, Read as _, Seek as _, SeekFrom, Write as _},
+    ops::Range,
     path::{Path, PathBuf},
 };
 
 use consent_core::{
     Digest,
-    audit::{Finding, Flaw},
-    log::{Head, Tree, note::Verifier},
-    state::{NOW, Recent, State},
+    audit::{self, Finding, Flaw},
+    log::{self, Head, Tree},
+    state::{Recent, State},
     statement::{Authentic, Body},
 };
 use consent_ledger::{files, now};
 
-use super::{
-    Folder, Founder, Frame, Keyring, Reader, Scan, Subjects, Writer, founding, scan::HEADER,
-};
-use crate::StoreError;
+use super::{Folder, Frame, Reader, Role, Saved, Scan, Source, scan::HEADER, segments::Writer};
+use crate::{StoreError, error::Result};
 
-/// A ledger as it was stored, ready for more.
-pub(crate) struct Recovered {
-    pub(crate) keys: Keyring,
-    pub(crate) state: State,
-    pub(crate) recent: Recent,
-    pub(crate) tree: Tree,
-    pub(crate) reader: Reader,
-    pub(crate) writer: Writer,
-    pub(crate) subjects: Subjects,
-    pub(crate) lock: File,
+/// A folder's log, read and checked. Nothing in the folder has been changed.
+pub(super) struct Replayed {
+    pub(super) state: State,
+    pub(super) recent: Recent,
+    pub(super) tree: Tree,
+    pub(super) log: Reader,
+    pub(super) erased: HashSet<Digest>,
+    pub(super) head: Option<Head>,
+    /// How many entries the saved state spared.
+    pub(super) saved: u64,
+    folder: Folder,
+    /// The segment of the last good record, and the offset after it.
+    end: (PathBuf, u64),
+    /// The segments that may hold more.
+    rest: Vec<PathBuf>,
+    flaw: Option<Flaw>,
 }
 
-pub(crate) fn open(folder: &Folder, founder: Option<Founder>) -> Result<Recovered, StoreError> {
-    let lock = lock(folder)?;
-    founding::ensure(folder, founder)?;
-    let keys = Keyring::open(folder)?;
-    let note = files::read(&folder.head()).map_err(StoreError::file(folder.head()))?;
-    let note = String::from_utf8(note.ok_or_else(|| StoreError::Missing(folder.head()))?)
-        .unwrap_or_default();
-    let name = note.lines().nth(1).unwrap_or_default().to_owned();
-    let head = keys.list().into_iter().find_map(|key| {
-        Head::open(
-            &note,
-            &Verifier {
-                name: name.clone(),
-                key,
-            },
-        )
-    });
-    let head = head.ok_or_else(|| StoreError::Head(folder.head()))?;
-
-    let log = folder.log();
-    let mut scan = Scan::new(&log).map_err(StoreError::file(&log))?;
-    let mut replay = Replay::default();
-    let flaw = replay
-        .run(&mut scan, &head)
-        .map_err(StoreError::file(&log))?;
-    let Replay {
-        state,
-        recent,
-        tree,
-        reader,
-        erased,
-        end,
-    } = replay;
-    let damage = |index, flaw| StoreError::Damaged(Finding { index, flaw });
-    let (Some(state), Some(end), Some(root)) = (state, end, tree.root(head.size)) else {
-        return Err(damage(tree.size(), flaw.unwrap_or(Flaw::Missing)));
-    };
-    if root != head.root {
-        return Err(damage(head.size.saturating_sub(1), Flaw::Root));
-    } else if state.root() != state.last().state {
-        return Err(damage(state.last().index, Flaw::State));
-    } else if keys.get(&state.authority().verifier(NOW).key).is_none() {
-        return Err(StoreError::Key(folder.key()));
+impl Replayed {
+    pub(super) fn read(folder: &Folder) -> Result<Self> {
+        let role = folder.role()?;
+        let note = files::read(&folder.head()).map_err(StoreError::file(folder.head()))?;
+        let note = note.map(|bytes| String::from_utf8(bytes).unwrap_or_default());
+        let vouched = match note.as_deref().map(log::claimed_size) {
+            None if role == Role::Truth => return Err(StoreError::Missing(folder.head())),
+            Some(size) => size.ok_or_else(|| StoreError::Head(folder.head()))?,
+            None => 0,
+        };
+        // A mirror's further entries were under no head that it had accepted.
+        let limit = if role == Role::Mirror {
+            vouched.max(1)
+        } else {
+            u64::MAX
+        };
+        let attempt = |saved| Replay::new(vouched, saved).run(folder, note.as_deref(), limit);
+        match Saved::read(folder).filter(|saved| saved.state.size() <= vouched) {
+            Some(saved) => attempt(Some(saved)).or_else(|_| attempt(None)),
+            None => attempt(None),
+        }
     }
-    set_aside(folder, &scan, &end, flaw).map_err(StoreError::file(&log))?;
-    let writer = Writer::resume(&log, &end.0, reader.clone()).map_err(StoreError::file(&end.0))?;
-    let subjects = Subjects::open(folder, erased).map_err(StoreError::file(folder.subjects()))?;
-    Ok(Recovered {
-        keys,
-        state,
-        recent,
-        tree,
-        reader,
-        writer,
-        subjects,
-        lock,
-    })
-}
 
-fn lock(folder: &Folder) -> Result<File, StoreError> {
-    let path = folder.root().join("lock");
-    let file = files::create_dir(folder.root()).and_then(|()| files::options().open(&path));
-    let file = file.map_err(StoreError::file(folder.root()))?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(StoreError::InUse(folder.root().into())),
-        Err(TryLockError::Error(cause)) => Err(StoreError::File { path, cause }),
+    /// Leaves the log whole and durable, and ready for more. A crash here only repeats it.
+    pub(super) fn mend(&self) -> Result<Writer> {
+        let mend = || {
+            self.rest.iter().try_for_each(|path| self.set_aside(path))?;
+            // After a failed sync the kernel may show bytes that it will never write.
+            let vouched = self.head.as_ref().map_or(0, |head| head.size);
+            for (path, start) in self.log.places_from(vouched) {
+                let tail = read_from(&path, start)?;
+                let mut file = files::options().open(path)?;
+                file.seek(SeekFrom::Start(start))?;
+                file.write_all(&tail)?;
+                file.sync_data()?;
+            }
+            Writer::resume(
+                &self.folder.log(),
+                &self.end.0,
+                self.log.clone(),
+                self.folder.segment_bytes,
+            )
+        };
+        mend().map_err(StoreError::file(self.folder.log()))
+    }
+
+    /// Moves what a segment holds after the last good record out of the log.
+    fn set_aside(&self, path: &Path) -> io::Result<()> {
+        let keep = if path == self.end.0 { self.end.1 } else { 0 };
+        let tail = read_from(path, keep)?;
+        if !tail.is_empty() && tail != HEADER {
+            let name = path.file_stem().unwrap_or_default().display();
+            let copy = self
+                .folder
+                .root()
+                .join(format!("set-aside/{name}-{keep}-{}", now().millis()));
+            files::replace_durably(&copy, &tail)?;
+            files::sync_dir(self.folder.root())?;
+            let why = self
+                .flaw
+                .as_ref()
+                .map_or("no accepted head covers it".into(), Flaw::to_string);
+            tracing::warn!(
+                "the log ends in a bad record ({why}): {} bytes are set aside in {}",
+                tail.len(),
+                copy.display()
+            );
+        }
+        match keep {
+            0 => fs::remove_file(path),
+            _ if tail.is_empty() => Ok(()),
+            _ => files::options().open(path)?.set_len(keep),
+        }
     }
 }
 
-#[derive(Default)]
+fn read_from(path: &Path, start: u64) -> io::Result<Vec<u8>> {
+    let (mut file, mut bytes) = (fs::File::open(path)?, Vec::new());
+    file.seek(SeekFrom::Start(start))?;
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+impl Source for Replayed {
+    fn frames(&mut self, indexes: Range<u64>) -> Result<Vec<Frame>> {
+        let frames = indexes.map(|index| self.log.frame(index));
+        frames
+            .collect::<io::Result<_>>()
+            .map_err(StoreError::file(self.folder.log()))
+    }
+
+    fn subject(&mut self, digest: Digest) -> Result<Option<Vec<u8>>> {
+        let path = self.folder.subject(digest);
+        let bytes = files::read(&path).map_err(StoreError::file(path))?;
+        Ok(bytes.filter(|_| !self.erased.contains(&digest)))
+    }
+}
+
 struct Replay {
+    /// The head's root vouches for the records below this size. The rest are checked in full.
+    vouched: u64,
     state: Option<State>,
     recent: Recent,
     tree: Tree,
-    reader: Reader,
     erased: HashSet<Digest>,
-    /// The segment of the last good record, and the offset after it.
-    end: Option<(PathBuf, u64)>,
 }
 
 impl Replay {
-    /// Replays up to the end, or to the first bad record, whose flaw it returns.
-    fn run(&mut self, scan: &mut Scan, head: &Head) -> io::Result<Option<Flaw>> {
-        while let Some(frame) = scan.next() {
+    fn new(vouched: u64, saved: Option<Saved>) -> Self {
+        let (state, erased) = saved.map(|saved| (saved.state, saved.erased)).unzip();
+        Self {
+            vouched,
+            state,
+            erased: erased.unwrap_or_default(),
+            recent: Recent::default(),
+            tree: Tree::default(),
+        }
+    }
+
+    /// Replays up to `limit` records, the end, or the first bad record.
+    fn run(mut self, folder: &Folder, note: Option<&str>, limit: u64) -> Result<Replayed> {
+        let unreadable = |error| StoreError::file(folder.log())(error);
+        let saved = self.state.as_ref().map_or(0, State::size);
+        let mut scan = Scan::new(&folder.log()).map_err(unreadable)?;
+        let (log, mut end, mut flaw) = (Reader::default(), None::<(PathBuf, u64)>, None);
+        while self.tree.size() < limit
+            && let Some(frame) = scan.next()
+        {
             let index = self.tree.size();
-            let outcome = match frame {
-                Ok(frame) => self.step(frame, index < head.size),
+            flaw = match frame {
+                Ok(frame) => self.step(frame).err(),
                 Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-                    Err(Flaw::Unreadable(error.to_string()))
+                    Some(Flaw::Unreadable(error.to_string()))
                 }
-                Err(error) => return Err(error),
+                Err(error) => return Err(unreadable(error)),
             };
-            let (Ok(()), Some((path, offset))) = (&outcome, scan.place()) else {
-                return Ok(outcome.err());
+            let (None, Some((path, offset))) = (&flaw, scan.place()) else {
+                break;
             };
-            match &mut self.end {
+            match &mut end {
                 Some((last, end)) if last.as_os_str() == path.as_os_str() => *end = offset,
                 end => {
-                    self.reader.add_segment(index, path)?;
+                    log.add_segment(index, path).map_err(unreadable)?;
                     *end = Some((path.into(), offset));
                 }
             }
-            self.reader.add_frames([offset]);
+            log.add_frames([offset]);
         }
-        Ok(None)
+        let Self {
+            vouched,
+            state,
+            recent,
+            tree,
+            erased,
+        } = self;
+        let damage = |index, flaw| StoreError::Damaged(Finding { index, flaw });
+        let (Some(state), Some(end), Some(root)) = (state, end, tree.root(vouched)) else {
+            return Err(damage(tree.size(), flaw.unwrap_or(Flaw::Missing)));
+        };
+        let open = |note| {
+            state
+                .authority()
+                .open_head(note)
+                .ok_or_else(|| StoreError::Head(folder.head()))
+        };
+        let head = note.map(open).transpose()?;
+        if head.as_ref().is_some_and(|head| head.root != root) {
+            return Err(damage(vouched.saturating_sub(1), Flaw::Root));
+        } else if state.root() != state.last().state {
+            return Err(damage(state.last().index, Flaw::State));
+        }
+        let (folder, rest) = (folder.clone(), scan.remaining().cloned().collect());
+        Ok(Replayed {
+            state,
+            recent,
+            tree,
+            log,
+            erased,
+            head,
+            saved,
+            folder,
+            end,
+            rest,
+            flaw,
+        })
     }
 
-    /// The head's root vouches for the records that it covers. The rest are checked in full.
-    fn step(&mut self, Frame { entry, signed }: Frame, vouched: bool) -> Result<(), Flaw> {
-        let statement = if vouched {
-            Authentic::checked_before(signed)
-        } else {
-            Authentic::parse(&signed)
-        }?;
-        let previous = self.tree.level(0).last().copied().unwrap_or(Digest::ZERO);
-        if entry.index != self.tree.size() {
-            return Err(Flaw::Order(entry.index));
-        } else if entry.previous != previous {
-            return Err(Flaw::Chain);
-        } else if entry.statement != statement.digest() {
-            return Err(Flaw::Statement);
+    fn step(&mut self, Frame { entry, signed }: Frame) -> Result<(), Flaw> {
+        match self.state.as_ref().map(State::last) {
+            // The root will show whether these are the entries that the saved state came of.
+            Some(last) if self.tree.size() <= last.index => {
+                let is_known = self.recent.restore(&entry, &signed, last.time).is_some();
+                (is_known && (self.tree.size() < last.index || entry == *last))
+                    .then_some(())
+                    .ok_or(Flaw::State)?;
+            }
+            _ => self.fold(Frame { entry, signed })?,
         }
+        self.tree.push(entry.hash());
+        Ok(())
+    }
+
+    fn fold(&mut self, frame: Frame) -> Result<(), Flaw> {
+        let index = self.tree.size();
+        let (entry, statement) = if index < self.vouched {
+            (frame.entry, Authentic::checked_before(frame.signed)?)
+        } else {
+            frame.authenticate()?
+        };
+        let previous = self.tree.level(0).last().copied().unwrap_or(Digest::ZERO);
+        audit::check_place(&entry, &statement, index, previous)?;
         match &mut self.state {
             Some(state) => state.restore(entry, &statement, &mut self.recent)?,
             None => self.state = Some(State::found(&statement)?),
         }
-        self.tree.push(entry.hash());
-        match &statement.body {
-            Body::Erase(erase) => _ = self.erased.insert(erase.digest),
-            other => {
-                _ = other
-                    .stored_subject()
-                    .map(|digest| self.erased.remove(&digest))
-            }
+        if let Body::Erase(erase) = &statement.body {
+            self.erased.insert(erase.digest);
+        } else if let Some(digest) = statement.body.stored_subject() {
+            self.erased.remove(&digest);
         }
         Ok(())
     }
-}
-
-/// Moves all that follows the last good record out of the log. A crash here only repeats it.
-fn set_aside(
-    folder: &Folder,
-    scan: &Scan,
-    (last, end): &(PathBuf, u64),
-    flaw: Option<Flaw>,
-) -> io::Result<()> {
-    for path in scan.remaining() {
-        let keep = if path == last { *end } else { 0 };
-        let length = fs::metadata(path)?.len();
-        if length > keep.max(HEADER.len() as u64) || (keep == 0 && flaw.is_some()) {
-            let copy = copy_aside(folder, path, keep)?;
-            let why = flaw.as_ref().map(Flaw::to_string).unwrap_or_default();
-            tracing::warn!(
-                "the log ends in a bad record ({why}): {} bytes are set aside in {}",
-                length - keep,
-                copy.display()
-            );
-        }
-        if keep == 0 {
-            fs::remove_file(path)?;
-        } else if length > keep {
-            files::options().open(path)?.set_len(keep)?;
-        }
-    }
-    Ok(())
-}
-
-fn copy_aside(folder: &Folder, segment: &Path, from: u64) -> io::Result<PathBuf> {
-    let name = segment.file_stem().unwrap_or_default().display();
-    let copy = folder
-        .root()
-        .join(format!("set-aside/{name}-{from}-{}", now().millis()));
-    files::replace_durably(
-        &copy,
-        fs::read(segment)?.get(from as usize..).unwrap_or_default(),
-    )?;
-    Ok(copy)
 }

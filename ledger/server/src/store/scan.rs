@@ -10,7 +10,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use consent_core::{log::Entry, statement};
+use consent_core::{
+    audit::Flaw,
+    log::{Entry, Record},
+    statement::{self, Authentic},
+};
 
 pub(super) const HEADER: &[u8] = b"consent-segment/1\n";
 const PREFIX_LEN: usize = 8;
@@ -25,7 +29,25 @@ pub struct Frame {
     pub signed: Vec<u8>,
 }
 
+impl From<Record> for Frame {
+    fn from(Record { entry, signed }: Record) -> Self {
+        let signed = Box::<str>::from(signed).into_boxed_bytes().into();
+        Self { entry, signed }
+    }
+}
+
 impl Frame {
+    /// Checks the statement's signature.
+    pub fn authenticate(self) -> Result<(Entry, Authentic), Flaw> {
+        let statement = Authentic::parse(&self.signed)?;
+        // Reading forgives spelling, but what is stored must be the very bytes that were hashed.
+        if statement.signed_bytes() == self.signed {
+            Ok((self.entry, statement))
+        } else {
+            Err(Flaw::Statement)
+        }
+    }
+
     pub(super) fn encode(entry: &Entry, signed: &[u8], out: &mut Vec<u8>) {
         let entry = entry.bytes();
         out.extend(((entry.len() + signed.len()) as u32).to_be_bytes());

@@ -12,13 +12,12 @@ use consent_ledger::files;
 use serde_json::value::RawValue;
 
 use super::scan::{Frame, HEADER, segment_path};
-
-/// A segment takes no further batch once it has this many bytes.
-const SEGMENT_BYTES: u64 = 64 << 20;
+use crate::{StoreError, error::Result};
 
 #[derive(Debug)]
 struct Segment {
     first: u64,
+    path: PathBuf,
     file: Arc<File>,
     /// Where each frame ends.
     ends: Vec<u32>,
@@ -58,10 +57,37 @@ impl Reader {
         ))
     }
 
+    /// The first index of the last segment.
+    pub(crate) fn last_roll(&self) -> u64 {
+        let segments = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        segments.last().map_or(0, |segment| segment.first)
+    }
+
+    /// Makes the records from `index` on durable.
+    pub(crate) fn sync_from(&self, index: u64) -> io::Result<()> {
+        let sync = |(path, _)| files::options().open(path)?.sync_data();
+        self.places_from(index).into_iter().try_for_each(sync)
+    }
+
+    /// Each segment that has records from `index` on, and the offset of the first.
+    pub(super) fn places_from(&self, index: u64) -> Vec<(PathBuf, u64)> {
+        let segments = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let place = |segment: &Segment| {
+            let position = index.saturating_sub(segment.first) as usize;
+            let start = position
+                .checked_sub(1)
+                .and_then(|before| segment.ends.get(before));
+            let start = start.map_or(HEADER.len() as u64, |end| u64::from(*end));
+            (position < segment.ends.len()).then(|| (segment.path.clone(), start))
+        };
+        segments.iter().filter_map(place).collect()
+    }
+
     /// Notes that the segment at `path` holds the entries from `first` on.
     pub(super) fn add_segment(&self, first: u64, path: &Path) -> io::Result<()> {
         let segment = Segment {
             first,
+            path: path.into(),
             file: Arc::new(File::open(path)?),
             ends: Vec::new(),
         };
@@ -95,52 +121,79 @@ impl Frame {
     }
 }
 
-/// Why a batch is not stored.
-#[derive(Debug)]
-pub(crate) enum AppendError {
-    /// Nothing of it is left on disk, and a later batch may succeed.
-    RolledBack(io::Error),
-    /// What is on disk is unknown, so nothing more may be written until a restart has read it.
-    Unknown(io::Error),
+/// When a batch must be safe from a power cut.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Durability {
+    /// Before the append returns, as this log is the truth.
+    Now,
+    /// Before a head that covers it is saved, as this log is a copy.
+    Later,
 }
 
-/// Appends batches of records, each durable as a whole before it returns.
+/// Appends batches of records, each whole or not at all.
 #[derive(Debug)]
-pub(crate) struct Writer {
+pub(super) struct Writer {
     log: PathBuf,
     file: File,
     length: u64,
     reader: Reader,
     buffer: Vec<u8>,
-    segment_bytes: u64,
+    segment_bytes: u32,
+    /// Once what is on disk is unknown, nothing more is written until a restart has read it.
+    failure: Option<String>,
 }
 
 impl Writer {
-    /// Starts the log in the folder `log`.
-    pub(super) fn create(log: &Path) -> io::Result<Self> {
-        let reader = Reader::default();
-        Self::resume(log, &start_segment(log, 0, &reader)?, reader)
-    }
-
     /// Goes on at the end of the segment `last`, which `reader` knows.
-    pub(super) fn resume(log: &Path, last: &Path, reader: Reader) -> io::Result<Self> {
+    pub(super) fn resume(
+        log: &Path,
+        last: &Path,
+        reader: Reader,
+        segment_bytes: u32,
+    ) -> io::Result<Self> {
         let file = files::options().append(true).open(last)?;
-        // A killed process may have left records that were read back but never synced.
+        // A killed process may have left a length or a name that was never synced.
         file.sync_data()?;
-        files::sync_dir(log)?;
-        let length = file.metadata()?.len();
+        let folders = std::path::absolute(log)?;
+        let mut folders = folders.ancestors();
+        folders.by_ref().take(2).try_for_each(files::sync_dir)?;
+        // Those above may not be ours to read.
+        folders.for_each(|folder| _ = files::sync_dir(folder));
         Ok(Self {
             log: log.into(),
+            length: file.metadata()?.len(),
             file,
-            length,
             reader,
             buffer: Vec::new(),
-            segment_bytes: SEGMENT_BYTES,
+            segment_bytes,
+            failure: None,
         })
     }
 
-    pub(crate) fn append(&mut self, batch: &[(Entry, &[u8])]) -> Result<(), AppendError> {
-        if let Some((first, _)) = batch.first().filter(|_| self.length >= self.segment_bytes) {
+    pub(super) fn check(&self) -> Result {
+        self.failure
+            .clone()
+            .map_or(Ok(()), |why| Err(StoreError::DiskFailed(why)))
+    }
+
+    fn fail_on(&mut self, outcome: io::Result<()>) -> Result {
+        self.failure = self
+            .failure
+            .take()
+            .or(outcome.err().map(|error| error.to_string()));
+        self.check()
+    }
+
+    /// After a failed sync the kernel may have dropped the pages, so a retry would prove nothing.
+    pub(super) fn sync(&mut self) -> Result {
+        self.check()?;
+        self.fail_on(self.file.sync_data())
+    }
+
+    pub(super) fn append(&mut self, batch: &[(Entry, &[u8])], durability: Durability) -> Result {
+        self.check()?;
+        let is_full = self.length >= self.segment_bytes.into() && self.length > HEADER.len() as u64;
+        if let Some((first, _)) = batch.first().filter(|_| is_full) {
             self.roll(first.index)?;
         }
         self.buffer.clear();
@@ -150,39 +203,30 @@ impl Writer {
             ends.push(self.length + self.buffer.len() as u64);
         }
         if let Err(error) = self.file.write_all(&self.buffer) {
-            let undone = self
-                .file
-                .set_len(self.length)
-                .and_then(|()| self.file.sync_data());
-            return Err(
-                undone.map_or_else(AppendError::Unknown, |()| AppendError::RolledBack(error))
-            );
+            self.fail_on(self.file.set_len(self.length))?;
+            return self.sync().and(Err(StoreError::Unwritten(error)));
         }
-        // After a failed sync the kernel may have dropped the pages, so a retry would prove nothing.
-        self.file.sync_data().map_err(AppendError::Unknown)?;
+        if durability == Durability::Now {
+            self.sync()?;
+        }
         self.length += self.buffer.len() as u64;
         self.reader.add_frames(ends);
         Ok(())
     }
 
     /// A crash here leaves either no new segment or an empty one, and both are a whole log.
-    fn roll(&mut self, first: u64) -> Result<(), AppendError> {
-        let path =
-            start_segment(&self.log, first, &self.reader).map_err(AppendError::RolledBack)?;
-        self.file = files::options()
-            .append(true)
-            .open(path)
-            .map_err(AppendError::Unknown)?;
+    fn roll(&mut self, first: u64) -> Result {
+        self.sync()?;
+        let path = segment_path(&self.log, first);
+        let start = || {
+            files::replace_durably(&path, HEADER)?;
+            let file = files::options().append(true).open(&path)?;
+            self.reader.add_segment(first, &path).map(|()| file)
+        };
+        self.file = start().map_err(StoreError::Unwritten)?;
         self.length = HEADER.len() as u64;
         Ok(())
     }
-}
-
-fn start_segment(log: &Path, first: u64, reader: &Reader) -> io::Result<PathBuf> {
-    let path = segment_path(log, first);
-    files::replace_durably(&path, HEADER)?;
-    reader.add_segment(first, &path)?;
-    Ok(path)
 }
 
 #[cfg(test)]
@@ -195,8 +239,10 @@ mod tests {
     #[test]
     fn records_are_read_back_by_index_and_in_order_across_segments() {
         let folder = tempfile::tempdir().unwrap();
-        let mut writer = Writer::create(folder.path()).unwrap();
-        writer.segment_bytes = 400;
+        let (first, reader) = (segment_path(folder.path(), 0), Reader::default());
+        std::fs::write(&first, HEADER).unwrap();
+        reader.add_segment(0, &first).unwrap();
+        let mut writer = Writer::resume(folder.path(), &first, reader, 400).unwrap();
         let text = |index: u64| index.to_string().into_bytes();
         for first in (0..20).step_by(2) {
             let (previous, state, statement, time) =
@@ -209,10 +255,13 @@ mod tests {
                 time,
             };
             writer
-                .append(&[
-                    (entry(first), &text(first)),
-                    (entry(first + 1), &text(first + 1)),
-                ])
+                .append(
+                    &[
+                        (entry(first), &text(first)),
+                        (entry(first + 1), &text(first + 1)),
+                    ],
+                    Durability::Now,
+                )
                 .unwrap();
         }
         assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 5);

@@ -31,6 +31,8 @@ impl Subjects {
     pub(super) fn open(folder: &Folder, erased: HashSet<Digest>) -> io::Result<Self> {
         files::create_dir(&folder.subjects())?;
         files::sync_dir(folder.root())?;
+        // A killed process may have left a name that was never synced.
+        files::sync_dir(&folder.subjects())?;
         let known = Known {
             identities: HashMap::new(),
             erased: HashSet::new(),
@@ -52,6 +54,35 @@ impl Subjects {
 
     pub(crate) fn is_erased(&self, digest: Digest) -> bool {
         self.known().erased.contains(&digest)
+    }
+
+    pub(crate) fn erased(&self) -> HashSet<Digest> {
+        self.known().erased.clone()
+    }
+
+    /// Whether it has a file, which may be damaged.
+    pub(super) fn has(&self, digest: Digest) -> bool {
+        self.known_identity(digest).is_some()
+            || (!self.is_erased(digest) && self.folder.subject(digest).exists())
+    }
+
+    /// Stores a subject that an entry of another node's names, durably.
+    pub(super) fn store(&self, digest: Digest, bytes: &[u8]) -> io::Result<()> {
+        let _disk = self.disk.lock();
+        self.write(digest, bytes)?;
+        self.known().erased.remove(&digest);
+        Ok(())
+    }
+
+    /// A file that may not be durable is removed, or it would later pass for a stored one.
+    fn write(&self, digest: Digest, bytes: &[u8]) -> io::Result<()> {
+        let path = self.folder.subject(digest);
+        let existed = path.try_exists()?;
+        files::replace_durably(&path, bytes).inspect_err(|_| {
+            if !existed {
+                _ = fs::remove_file(&path);
+            }
+        })
     }
 
     pub(crate) fn read(&self, digest: Digest) -> io::Result<Option<Vec<u8>>> {
@@ -80,7 +111,7 @@ impl Subjects {
     pub(crate) fn put(&self, digest: Digest, subject: &Subject, bytes: &[u8]) -> io::Result<()> {
         let _disk = self.disk.lock();
         if self.read(digest)?.as_deref() != Some(bytes) {
-            files::replace_durably(&self.folder.subject(digest), bytes)?;
+            self.write(digest, bytes)?;
         }
         self.note(digest, subject);
         Ok(())

@@ -1,0 +1,181 @@
+//! A ledger that is restored from an old backup.
+
+use super::{Promises, Site, copy, is_ready, size_at};
+use crate::support::{Service, eventually};
+
+/// Stops `service`, backs its folder up, and starts it again.
+pub(super) fn back_up(site: &Site, service: Service) -> Service {
+    service.stop().exits(0);
+    copy(site.user.data(), site.path("backup"));
+    site.serve(&[])
+}
+
+/// Keeps the folder as `newer`, and starts the backup in its place.
+pub(super) fn roll_back(site: &Site, service: Service) -> Service {
+    service.stop().exits(0);
+    copy(site.user.data(), site.path("newer"));
+    copy(site.path("backup"), site.user.data());
+    site.serve(&[])
+}
+
+#[test]
+fn shown_a_later_head_it_stops_signing_until_the_entries_are_back() {
+    let (site, service) = Site::with_approval();
+    let (service, promises) = (back_up(&site, service), Promises::new(&site.user));
+    promises.request(&service.url);
+    site.revoke().exits(0);
+    let service = roll_back(&site, service);
+
+    site.check().exits(5).says("rolled back");
+    let assert_stopped = || {
+        assert!(!is_ready(&site.url()));
+        promises
+            .load(&site.url())
+            .unwrap()
+            .is_problem(503, "consent restore");
+        site.as_a_stranger(|| {
+            site.check()
+                .exits(1)
+                .says("stopped signing")
+                .says("consent resume")
+        });
+    };
+    assert_stopped();
+    service.stop().says("stopped signing");
+    let service = site.serve(&[]);
+    assert_stopped();
+    let restore = || {
+        site.user
+            .run(&["restore", "--from", &site.path("newer"), "--yes"])
+    };
+    restore().exits(1).says("is using");
+    drop(service);
+
+    restore().exits(0).says("has 4 entries");
+    let service = site.serve(&[]);
+    site.check().exits(4);
+    assert_eq!(promises.load(&service.url).unwrap().status, 200);
+    service.stop().exits(0);
+    promises.assert_kept(&site.user, site.user.data());
+}
+
+#[test]
+fn a_client_shows_its_head_before_it_writes() {
+    let (site, service) = Site::with_approval();
+    let service = back_up(&site, service);
+    site.revoke().exits(0);
+    let service = roll_back(&site, service);
+    let load = consent_core::statement::Load {
+        digest: Default::default(),
+        server: "weather".parse().unwrap(),
+    };
+    let error = site
+        .user
+        .client()
+        .submit(consent_core::statement::Body::Load(load), None)
+        .unwrap_err();
+    assert!(error.is_misbehaviour() && size_at(&service.url) == 2 && !is_ready(&service.url));
+}
+
+#[test]
+fn a_head_that_it_did_not_sign_or_that_it_has_stops_nothing() {
+    let ((site, service), (other, _other)) = (Site::with_approval(), Site::with_approval());
+    other.revoke().exits(0);
+    let head = |site: &Site| site.user.client().sync().unwrap().head().clone();
+    assert!(
+        site.user
+            .client()
+            .show(&head(&other))
+            .unwrap_err()
+            .to_string()
+            .contains("did not sign")
+    );
+    site.user.client().show(&head(&site)).unwrap();
+    assert!(is_ready(&service.url));
+}
+
+#[test]
+fn a_folder_that_took_writes_after_its_restore_is_not_merged() {
+    let (site, service) = Site::with_approval();
+    let service = back_up(&site, service);
+    site.revoke().exits(0);
+    let service = roll_back(&site, service);
+    Promises::new(&site.user).load(&service.url);
+    drop(service);
+    site.user
+        .run(&["restore", "--from", &site.path("newer"), "--yes"])
+        .exits(1)
+        .says("took writes");
+}
+
+/// Has `site`'s admin make another, and returns them.
+fn second_admin(site: &Site) -> Site {
+    let (invite, other) = (
+        site.user.run(&["invite", "second"]).exits(0).stdout,
+        Site::new(),
+    );
+    other.user.run(&["join", invite.trim(), "--yes"]).exits(0);
+    site.user
+        .run(&["role", "grant", "second", "admin", "--yes"])
+        .exits(0);
+    other
+}
+
+#[test]
+fn a_quorum_of_admins_gives_a_lost_tail_up_and_clients_follow() {
+    let (site, service) = Site::with_approval();
+    let second = second_admin(&site);
+    site.set_policy("admin_quorum = 2").exits(0);
+    let service = back_up(&site, service);
+    site.revoke().exits(0);
+    let lost = site.user.client().sync().unwrap().head().clone();
+    let service = roll_back(&site, service);
+    site.check().exits(5);
+
+    site.user
+        .run(&["resume", "--reason", "the disk burned"])
+        .exits(2)
+        .says("in force again");
+    site.user
+        .run(&["resume", "--reason", "the disk burned", "--yes"])
+        .exits(0)
+        .says("1 of the 2 votes");
+    assert!(!is_ready(&service.url));
+    second
+        .user
+        .run(&["resume", "--yes"])
+        .exits(0)
+        .says("is in force")
+        .says("/2+");
+    eventually("it is ready", || is_ready(&service.url));
+
+    site.check().exits(0);
+    site.user.client().show(&lost).unwrap();
+    assert!(
+        is_ready(&service.url),
+        "a head that was given up stops nothing"
+    );
+    site.revoke().exits(0);
+    drop(service);
+    let _service = site.serve(&[]);
+    site.check().exits(4);
+    site.user
+        .run(&["log"])
+        .exits(0)
+        .says("give up every entry after");
+    site.user.run(&["verify"]).exits(0);
+}
+
+#[test]
+fn an_admin_who_was_removed_in_the_lost_tail_cannot_lead_clients_away_from_it() {
+    let (site, service) = Site::with_approval();
+    let second = second_admin(&site);
+    let service = back_up(&site, service);
+    site.user
+        .run(&["role", "withdraw", "second", "admin", "--yes"])
+        .exits(0);
+    site.revoke().exits(0);
+    let _service = roll_back(&site, service);
+    second.user.run(&["resume", "--yes"]).exits(0);
+    site.check().exits(5);
+}

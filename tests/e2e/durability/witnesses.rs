@@ -1,0 +1,243 @@
+//! Cosigners that the policy requires: a mirror of ours, and a witness that is not ours.
+
+use std::{
+    fs,
+    net::TcpStream,
+    process::{Child, Command, Stdio},
+    thread,
+    time::Duration,
+};
+
+use consent_core::{
+    key::PublicKey,
+    log::{AddCheckpoint, CosignerKey, Head},
+    state::NOW,
+};
+use consent_ledger::{keyfile, now};
+use serde_json::Value;
+
+use super::{
+    Site, is_ready,
+    restores::{back_up, roll_back},
+    trust,
+};
+use crate::support::{Run, Service, address, eventually, http, outside};
+
+fn requiring(kind: &str, key: &CosignerKey, url: &str) -> String {
+    format!("{kind}.quorum = 1\n{kind}.members = [{{ key = \"{key}\", url = \"{url}\" }}]\n")
+}
+
+/// Starts a cosigning mirror at `address`, and returns the policy that requires it.
+pub(super) fn cosigning_mirror(site: &Site, address: &str) -> (Service, String) {
+    let mirror = Service::start(&mut site.mirror_command(address, &["--cosign-as", "mirror.test"]));
+    let key = keyfile::load(site.path("mirror/cosigner-key").as_ref()).unwrap();
+    let key = CosignerKey::new("mirror.test", PublicKey::of(&key)).unwrap();
+    let policy = requiring("mirrors", &key, &mirror.url);
+    (mirror, policy)
+}
+
+/// A thief with the ledger's key, who keeps giving the present answer under a fresh head.
+fn thief(site: &Site, keeps_cosignatures: bool) -> String {
+    let client = site.user.client();
+    client.lookup(&"weather".parse().unwrap()).unwrap();
+    let (held, token) = (client.sync().unwrap(), client.token(60));
+    let (tree, links) = (held.head().checkpoint(), held.authority().link_count());
+    let lookup = format!(
+        "{}/v1/servers/weather?since={}&links={links}",
+        site.url(),
+        tree.size
+    );
+    let answer = http::get(&lookup, Some(&token)).json();
+    let (key, origin) = (
+        keyfile::load(&site.user.data().join("key")).unwrap(),
+        held.authority().origin(NOW),
+    );
+    http::stand_in(move |target| {
+        let mut answer = target
+            .starts_with("/v1/servers/weather")
+            .then(|| answer.clone())?;
+        answer["anchor"]["head"] = Head::sign(tree, now(), &origin, &key).note.into();
+        if !keeps_cosignatures {
+            answer["anchor"]["cosignatures"] = Value::from("");
+        }
+        serde_json::to_vec(&answer).ok()
+    })
+}
+
+#[test]
+fn with_a_cosigning_mirror_a_stolen_ledger_key_cannot_hide_a_revocation() {
+    let (site, _service) = Site::with_approval();
+    site.check().exits(0);
+    // With no cosigner required, this thief would be believed.
+    site.check_at(&thief(&site, false)).exits(0);
+
+    let (mirror, policy) = cosigning_mirror(&site, &address());
+    site.set_policy(&format!("head_age = 5\n{policy}")).exits(0);
+    site.user.run(&["policy", "show"]).exits(0).says(&policy);
+    site.check().exits(0);
+    eventually("the mirror serves a cosigned head", || {
+        site.check_at(&mirror.url).code == Some(0)
+    });
+    let checkpoint = site.user.client().checkpoint().unwrap();
+    let thieves = [thief(&site, false), thief(&site, true)];
+
+    site.as_a_stranger(|| site.revoke().exits(0));
+    site.check_at(&thieves[0])
+        .exits(1)
+        .says("cosigned by 0 mirrors");
+    thread::sleep(Duration::from_millis(5100));
+    site.check_at(&thieves[1])
+        .exits(1)
+        .says("accepts it only until");
+    let request = AddCheckpoint {
+        old: 0,
+        proof: Default::default(),
+        checkpoint,
+    };
+    let again = http::post(
+        &format!("{}/add-checkpoint", mirror.url),
+        request.to_string().as_bytes(),
+    );
+    assert_eq!((again.status, &*again.body), (409, &b"4\n"[..]));
+    site.check().exits(4);
+    site.user.run(&["verify"]).exits(0);
+}
+
+#[test]
+fn while_its_cosigner_is_away_a_ledger_hides_no_revocation_and_its_policy_can_be_changed() {
+    let (site, service) = Site::with_approval();
+    let (mirror, policy) = cosigning_mirror(&site, &address());
+    site.set_policy(&policy.replace("quorum = 1", "quorum = 2"))
+        .exits(1)
+        .says("more than their number");
+    site.set_policy(&policy).exits(0);
+    site.check().exits(0);
+    drop(mirror);
+    site.check().exits(0);
+    site.revoke().exits(0);
+    site.as_a_stranger(|| site.check().exits(1).says("lacks the cosignatures"));
+    site.set_policy("mirrors = { quorum = 0, members = [] }")
+        .exits(0);
+    site.check().exits(4);
+    service.stop().says("mirror.test does not cosign");
+}
+
+struct Process(Child);
+
+impl Process {
+    fn start(command: &mut Command) -> Self {
+        Self(
+            command
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+        )
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+#[test]
+#[ignore = "needs litewitness"]
+fn litewitness_cosigns_and_stops_a_ledger_that_was_restored() {
+    let (site, service) = Site::with_approval();
+    let (socket, key, db, listen) = (
+        site.path("agent"),
+        site.path("witness-key"),
+        site.path("witness.db"),
+        address(),
+    );
+    let _agent = Process::start(site.user.program("ssh-agent").args(["-D", "-a", &socket]));
+    eventually("the agent listens", || fs::exists(&socket).unwrap());
+    let public = PublicKey::of(&keyfile::create(key.as_ref()).unwrap());
+    Run::of(
+        site.user
+            .program("ssh-add")
+            .arg(&key)
+            .env("SSH_AUTH_SOCK", &socket),
+    )
+    .exits(0);
+    let listed = Run::of(
+        site.user
+            .program("ssh-add")
+            .arg("-l")
+            .env("SSH_AUTH_SOCK", &socket),
+    )
+    .exits(0)
+    .stdout;
+    let tool = |name: &str| {
+        site.user
+            .program(outside::peer(&format!("torchwood/usr/bin/{name}")))
+    };
+    let tell_it_the_key = || {
+        let log = site.user.client().sync().unwrap().authority().verifier(NOW);
+        Run::of(tool("witnessctl").args(["add-log", "-db", &db, "-origin", &log.name])).exits(0);
+        Run::of(tool("witnessctl").args([
+            "add-key",
+            "-db",
+            &db,
+            "-origin",
+            &log.name,
+            "-key",
+            &log.to_string(),
+        ]))
+        .exits(0);
+    };
+    tell_it_the_key();
+    let flags = [
+        "-name",
+        "witness.test",
+        "-db",
+        &db,
+        "-ssh-agent",
+        &socket,
+        "-listen",
+        &listen,
+    ];
+    let _witness = Process::start(
+        tool("litewitness")
+            .args(flags)
+            .args(["-key", listed.split(' ').nth(1).unwrap()]),
+    );
+    eventually("the witness listens", || {
+        TcpStream::connect(&listen).is_ok()
+    });
+
+    let cosigner = CosignerKey::new("witness.test", public).unwrap();
+    site.set_policy(&requiring(
+        "witnesses",
+        &cosigner,
+        &format!("http://{listen}"),
+    ))
+    .exits(0);
+    site.check().exits(0);
+    let cosigned = site.user.client().notes().unwrap().cosigned.unwrap();
+    assert!(cosigned.cosignatures.starts_with("\u{2014} witness.test "));
+    let service = back_up(&site, service);
+    site.revoke().exits(0);
+    site.check().exits(4);
+
+    // No client has shown it anything.
+    let service = roll_back(&site, service);
+    assert!(!is_ready(&service.url));
+    site.user.run(&["resume", "--yes"]).exits(0);
+    tell_it_the_key();
+    eventually("it cosigns the new origin", || site.check().code == Some(0));
+    assert_eq!(
+        trust(&site.user)
+            .held
+            .unwrap()
+            .authority()
+            .resumptions()
+            .len(),
+        1
+    );
+    site.user.run(&["verify"]).exits(0);
+    service.stop().says("stopped signing");
+}

@@ -1,0 +1,84 @@
+//! Clients' config files, with the commands, env files and scripts that they name. Nothing is started.
+//!
+//! The first byte picks the file's name, and with it the client and the syntax.
+#![no_main]
+
+use std::{fs, path::PathBuf, sync::LazyLock};
+
+use consent_core::{
+    Digest,
+    subject::launch::{Choices, Salt, Sealer},
+};
+use consent_mcp::{
+    config,
+    launch::{Machine, Os},
+};
+use tempfile::TempDir;
+
+const NAMES: [&str; 10] = [
+    ".mcp.json",
+    ".vscode/mcp.json",
+    ".cursor/mcp.json",
+    ".gemini/settings.json",
+    ".zed/settings.json",
+    "opencode.jsonc",
+    ".codex/config.toml",
+    ".config/goose/config.yaml",
+    ".continue/config.yaml",
+    ".claude.json",
+];
+/// Each gets what follows the input's first NUL.
+const NAMED: [&str; 3] = [".env", "server.js", "server.py"];
+
+static ROOT: LazyLock<TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
+
+/// Stands in for Argon2id.
+struct Quick;
+
+impl Sealer for Quick {
+    fn seal(&self, salt: Salt, secret: &str) -> String {
+        Digest::of_parts(&[&salt.0, secret.as_bytes()]).hex()
+    }
+}
+
+fn write(name: &str, bytes: &[u8]) -> PathBuf {
+    let path = ROOT.path().join(name);
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(&path, bytes).unwrap();
+    path
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let Some((choice, bytes)) = bytes.split_first() else {
+        return;
+    };
+    let mut parts = bytes.splitn(2, |byte| *byte == 0);
+    let name = NAMES[usize::from(*choice) % NAMES.len()];
+    let path = write(name, parts.next().unwrap_or_default());
+    let named = parts.next().unwrap_or_default();
+    NAMED.iter().for_each(|name| _ = write(name, named));
+    let machine = Machine {
+        os: Os::Linux,
+        home: Some(ROOT.path().into()),
+        cwd: ROOT.path().into(),
+        env: [("TOKEN".into(), "a-secret-value".into())].into(),
+        system: ROOT.path().into(),
+        cache: None,
+        exe: None,
+    };
+    let entries = config::read(&path, &machine).entries;
+    for live in entries
+        .iter()
+        .filter_map(|entry| entry.launch.as_ref().ok())
+    {
+        let recorded = live.record(&Choices::default(), &Quick);
+        let mut differences = recorded.differences(&live.identity(), live, &Quick);
+        // A floating version matches nothing until a registry has been asked.
+        differences.retain(|path| path != "package.version");
+        assert!(
+            differences.is_empty(),
+            "a launch differs from its own record: {differences:?}"
+        );
+    }
+    fs::remove_file(path).unwrap();
+});
