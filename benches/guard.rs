@@ -13,7 +13,7 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{Figure, Goal, compare, medians, resident, sized, timed},
+    harness::{Figure, Goal, compare, medians, memory_of, resident, sized, state, timed},
     support::{BINARY, User, outside::peer},
 };
 
@@ -115,6 +115,9 @@ fn beside_vex(tools: usize) {
         ("limit", Figure::Megabytes(15.0)),
         Goal::AtMost(1.0),
     );
+    // The rest is the pages of the program's file, which all guards share.
+    let private = memory_of(ours.child.id(), "RssAnon:");
+    state(&format!("Of that, its own, {tools} tools"), private);
     drop(clients);
 
     let mut times = [const { Vec::new() }; 3];

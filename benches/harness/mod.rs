@@ -37,10 +37,15 @@ pub fn medians<const N: usize>(rounds: usize, mut works: [&mut dyn FnMut(); N]) 
 
 /// The resident memory of the process `id`.
 pub fn resident(id: u32) -> Figure {
+    memory_of(id, "VmRSS:")
+}
+
+/// One figure of memory in the status of the process `id`.
+pub fn memory_of(id: u32, field: &str) -> Figure {
     let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap();
     let line = status
         .lines()
-        .find_map(|line| line.strip_prefix("VmRSS:"))
+        .find_map(|line| line.strip_prefix(field))
         .unwrap();
     Figure::Megabytes(line.trim_end_matches("kB").trim().parse::<f64>().unwrap() * 1024.0 / 1e6)
 }
