@@ -99,11 +99,10 @@ impl Item {
             }
             _ => {}
         }
-        // serde_json refuses its reserved key unless that is escaped. No subject can hold it, so
-        // such an item matches nothing.
-        let escaped = || json::canonical(&value).replace("$serde_json::", r"\u0024serde_json::");
-        let text = RawValue::from_string(json::canonical(&value));
-        Self((text.or_else(|_| RawValue::from_string(escaped()))).expect("canonical JSON"))
+        // serde_json refuses an object that opens with its reserved key, however that is spelled.
+        let quoted = |_| serde_json::value::to_raw_value(&json::canonical(&value));
+        let text = RawValue::from_string(json::canonical(&value)).or_else(quoted);
+        Self(text.expect("canonical JSON"))
     }
 
     /// The canonical text.
