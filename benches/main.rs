@@ -21,10 +21,12 @@ mod nodes;
 mod review;
 mod scan;
 mod trail;
+mod team;
 
 const TOPICS: &[(&str, fn())] = &[
     // One line a topic.
     ("ledger", ledger::run),
+    ("team", team::run),
     ("guard", guard::run),
     ("gateway", gateway::run),
     ("trail", trail::run),

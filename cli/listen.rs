@@ -59,7 +59,7 @@ impl ListenArgs {
         let scheme = if tls.is_some() { "https" } else { "http" };
         let (url, port) = (format!("{scheme}://{address}"), address.port());
         let mut urls = self.public_url;
-        // Any other service on a client's own machine has these names too, and could replay a token.
+
         if urls.is_empty() || is_local {
             urls.push(url.clone());
             urls.extend(is_local.then(|| format!("{scheme}://localhost:{port}")));

@@ -14,6 +14,8 @@ mod recent;
 mod resumption;
 mod saved;
 mod server;
+#[cfg(test)]
+mod tests;
 mod violation;
 
 use std::sync::Arc;

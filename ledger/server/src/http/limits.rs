@@ -9,7 +9,7 @@ use std::{
 
 use consent_core::{
     Principal,
-    state::State,
+    state::{NOW, State},
     statement::{Authentic, Body, Role},
 };
 
@@ -62,11 +62,15 @@ impl Meter {
         if matches!(statement.body, Body::Join(_)) || roles.any(|role| role != Role::Auditor) {
             return Ok(());
         }
-        // Or anybody could spend a member's allowance by signing with their name.
-        if statement.ledger != state.authority().ledger() {
-            return Err(consent_core::Violation::OtherLedger.into());
+        // Or others could spend a member's allowance, with their name or their old statements.
+        if statement.ledger == state.authority().ledger() {
+            state.authenticate(who, statement.key())?;
         }
-        state.authenticate(who, statement.key())?;
+        state.authority().authorise(
+            statement,
+            NOW,
+            consent_ledger::now().max(state.last().time),
+        )?;
         let bytes = statement.signed_bytes().len() + subject_bytes;
         self.spend(who, bytes as u64, Instant::now())
     }
