@@ -9,7 +9,11 @@ use consent_core::{
 use serde_json::{Value, json};
 
 use super::{Hosted, approve, check, on_snapshot};
-use crate::support::{Run, User, eventually, tool, weather};
+use crate::support::{
+    Run, User, eventually,
+    session::{Era, Session},
+    tool, weather,
+};
 
 fn pending(user: &User) -> Vec<Value> {
     serde_json::from_value(user.run(&["pending", "--json"]).exits(0).json()).unwrap()
@@ -314,4 +318,40 @@ fn an_erased_subject_is_gone_everywhere_with_its_approval_and_history_still_veri
     let _service = admin.serve();
     approve(&admin, &[]).exits(0);
     admin.run(&["verify"]).exits(0);
+}
+
+#[test]
+fn a_members_guard_puts_a_drift_in_pending_which_two_reviewers_approve_without_the_server() {
+    let (admin, _service) = User::with_ledger();
+    let (bob, rita, rob) = (
+        admin.invite("bob"),
+        admin.reviewer("rita"),
+        admin.reviewer("rob"),
+    );
+    admin.approve_lab("weather", weather("Old."));
+    admin.set_policy("quorum = 2");
+    bob.lab("weather", weather("New."));
+    let guarded_tools = || {
+        let guard = ["guard", "weather", "--", "consent", "lab", "weather.lab"];
+        let mut session = Session::start(&mut bob.command(&guard), Era::Legacy);
+        session.open();
+        let tools = session.list("tools");
+        (session, tools)
+    };
+    let (session, tools) = guarded_tools();
+    assert!(tools.is_err());
+    eventually("the drift is reported", || {
+        pending(&rita)
+            .first()
+            .is_some_and(|item| item["digest"].is_string())
+    });
+    session.end();
+    rita.run(&["pending"]).says("drift from bob").says("New.");
+    follow(&rita, "")
+        .exits(0)
+        .says("cannot be captured here")
+        .says("1 of the 2");
+    follow(&rob, "").exits(0).says("New.").says("is approved");
+    assert!(pending(&rita).is_empty());
+    assert_eq!(guarded_tools().1.unwrap()[0]["description"], "New.");
 }
