@@ -112,6 +112,9 @@ fn slow_and_huge_requests_and_ten_thousand_watchers_do_not_starve_lookups() {
 #[ignore = "needs schemathesis"]
 fn schemathesis_gets_no_server_error_from_any_route() {
     let (site, service) = Site::with_approval();
+    // Or most of the time would go on watches.
+    site.user
+        .write("schemathesis.toml", r#"parameters = { "query.wait" = 1 }"#);
     let bearer = format!("Authorization: Bearer {}", site.user.client().token(3600));
     let mut command = site
         .user
