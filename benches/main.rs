@@ -20,8 +20,8 @@ mod ledger;
 mod nodes;
 mod review;
 mod scan;
-mod trail;
 mod team;
+mod trail;
 
 const TOPICS: &[(&str, fn())] = &[
     // One line a topic.

@@ -1,12 +1,12 @@
-//! How a running service is watched: its log lines, metrics and webhooks.
+//! How a running service is watched: its log lines, metrics, webhooks and console.
 
 use std::{
-    fs,
     io::{self, Write},
     path::{Path, PathBuf},
     sync::atomic::Ordering,
 };
 
+use consent_access::oauth::Client;
 use consent_core::text::{visible, visible_json};
 use consent_server::{Monitoring, Webhook};
 use tracing_subscriber::filter::LevelFilter;
@@ -25,6 +25,12 @@ pub struct Args {
     /// Let whoever bears the token in this file read /metrics, and nothing else
     #[arg(long, value_name = "FILE")]
     metrics_token_file: Option<PathBuf>,
+    /// Offer single sign-on to the console, as this client of the policy's OIDC issuer
+    #[arg(long, value_name = "ID")]
+    console_client_id: Option<String>,
+    /// That client's secret, unless it is a public client
+    #[arg(long, value_name = "FILE", requires = "console_client_id")]
+    console_client_secret_file: Option<PathBuf>,
     /// How to write log lines, which go to stderr
     #[arg(long, value_enum, default_value = "text")]
     log_format: LogFormat,
@@ -66,7 +72,18 @@ impl Args {
                 "the token must be one word of 16 or more ASCII characters; `openssl rand -hex 32` makes one",
             )),
         };
+        let secret = self
+            .console_client_secret_file
+            .as_deref()
+            .map(read)
+            .transpose()?;
+        let client = |client_id| Client {
+            client_id,
+            client_secret: secret.map(|secret| secret.trim().into()),
+            ..Client::default()
+        };
         Ok(Monitoring {
+            console_client: self.console_client_id.clone().map(client),
             webhooks: self
                 .webhooks
                 .as_deref()
@@ -79,8 +96,7 @@ impl Args {
 }
 
 fn read(path: &Path) -> Result<String> {
-    let bytes = fs::read(path).map_err(Failure::file(path))?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into())
+    consent_ledger::files::read_text(path).map_err(Failure::file(path))
 }
 
 /// Writes each event as one line with no hidden character, whatever its fields hold.

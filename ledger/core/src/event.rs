@@ -108,7 +108,14 @@ impl<'a> Event<'a> {
             Body::Deny(deny) => (format!("request {}", deny.request), &*deny.reason),
             Body::Revoke(revoke) => (String::new(), &*revoke.reason),
             Body::Drift(drift) => (listed(&drift.fields, 80), ""),
-            Body::Refusal(refusal) => (refusal.tool.clone().unwrap_or_default(), &*refusal.reason),
+            Body::Refusal(refusal) => {
+                let caller = refusal
+                    .caller
+                    .iter()
+                    .map(|caller| format!("called by {caller}"));
+                let what = Vec::from_iter(refusal.tool.iter().cloned().chain(caller));
+                (what.join(", "), &*refusal.reason)
+            }
             Body::Erase(erase) => (String::new(), &*erase.reason),
             Body::Join(_) | Body::Load(_) => (String::new(), ""),
         };

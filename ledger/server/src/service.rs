@@ -139,6 +139,7 @@ impl Service {
             roots,
         } = self;
         let (node, root) = (&node, writer.chain().folder.root().to_owned());
+        let console = http::Console::new(monitoring.console_client.clone());
         let monitor = http::Monitor::start(monitoring, node, &root, &endpoint.origins)
             .map_err(StoreError::Serving)?;
         thread::scope(|threads| {
@@ -158,7 +159,7 @@ impl Service {
                 threads.spawn(move || cosigning.run());
             }
 
-            let served = http::serve(node.clone(), monitor, endpoint, ready);
+            let served = http::serve(node.clone(), monitor, console, endpoint, ready);
             node.queue.stop();
             let written = writing.join();
             node.published.close();

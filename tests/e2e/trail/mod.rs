@@ -8,6 +8,7 @@ mod incident;
 mod monitoring;
 mod past;
 mod search;
+mod single_sign_on;
 
 use std::path::PathBuf;
 

@@ -29,13 +29,15 @@ use crate::{
 
 type Labels<T> = [(&'static str, T); 1];
 
-/// Who is told of the service's running.
+/// Who may watch the service, and how.
 #[derive(Default)]
 pub struct Monitoring {
     /// The receivers of alerts.
     pub webhooks: Vec<Webhook>,
     /// A bearer token that may read metrics, and nothing else.
     pub metrics_token: Option<String>,
+    /// What the policy's issuer knows the console as, for single sign-on.
+    pub console_client: Option<consent_access::oauth::Client>,
 }
 
 /// What the service knows of its own running.

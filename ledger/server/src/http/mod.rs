@@ -26,9 +26,9 @@ use actix_web::{
 use consent_core::json;
 use serde::Serialize;
 
-pub(crate) use self::metrics::Monitor;
 pub use self::metrics::Monitoring;
 use self::problem::{Problem, Result};
+pub(crate) use self::{console::Console, metrics::Monitor};
 pub use self::{limits::Limits, openapi::openapi};
 use crate::node::Node;
 
@@ -58,7 +58,7 @@ pub(crate) struct App {
     /// The audiences of valid tokens.
     pub(crate) origins: Vec<String>,
     pub(crate) monitor: Monitor,
-    pub(crate) console: console::Console,
+    pub(crate) console: Console,
     pub(crate) meter: limits::Meter,
 }
 
@@ -94,6 +94,7 @@ fn routes() -> Vec<(&'static str, Route)> {
 pub(crate) fn serve(
     node: Arc<Node>,
     monitor: Monitor,
+    console: Console,
     endpoint: Endpoint,
     ready: impl FnOnce(),
 ) -> io::Result<()> {
@@ -103,7 +104,7 @@ pub(crate) fn serve(
         origins: endpoint.origins,
         meter: limits::Meter::new(endpoint.limits),
         monitor,
-        console: console::Console::default(),
+        console,
     });
     let worker = move || {
         let base = actix_web::App::new()

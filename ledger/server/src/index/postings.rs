@@ -15,7 +15,10 @@ use std::{
 use consent_core::{Digest, Time};
 use sled::IVec;
 
-use super::terms::{Clause, Term};
+use super::{
+    pairs::Pairs,
+    terms::{Clause, Term},
+};
 
 /// Holds how much of the log is indexed, a checksum of its lists, and that log's root. Its name is
 /// the layout's version.
@@ -32,6 +35,7 @@ pub(super) struct Postings {
     size: AtomicU64,
     checksum: AtomicU64,
     activity: Mutex<Activity>,
+    pairs: Mutex<Pairs>,
 }
 
 pub(super) fn damage(what: &str) -> sled::Error {
@@ -68,11 +72,13 @@ impl Postings {
             .open()?;
         let saved = db.get(PROGRESS)?;
         let size = number(saved.as_ref().and_then(|saved| saved.first_chunk()));
+        let root = root(size).ok_or_else(|| damage("they are ahead of the log"))?;
         let postings = Self {
             db,
             size: size.into(),
             checksum: 0.into(),
             activity: Mutex::default(),
+            pairs: Mutex::default(),
         };
         for pair in postings.db.iter() {
             let (key, list) = pair?;
@@ -87,14 +93,16 @@ impl Postings {
                 _ => return Err(damage("they have another layout")),
             }
         }
-        let expected = root(size).map(|root| postings.progress(size, root));
-        if saved.is_some_and(|saved| Some(&*saved) != expected.as_deref()) {
+        if saved.is_some_and(|saved| saved != postings.progress(size, root)) {
             return Err(damage("they are damaged, or of another log"));
         }
+        postings.pairs().seal(size);
         Ok(postings)
     }
 
-    fn count(&self, term: Term, indexes: impl Iterator<Item = u64>) {
+    /// Brings what is kept in memory up to date.
+    fn count(&self, term: Term, indexes: impl Iterator<Item = u64> + Clone) {
+        self.pairs().note(term, indexes.clone());
         const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
         let seed = number(term.0.first_chunk()).wrapping_mul(ODD) ^ number(term.0.last_chunk());
         let (count, sum) = indexes.fold((0, 0u64), |(count, sum), index| {
@@ -121,6 +129,10 @@ impl Postings {
 
     pub(super) fn activity(&self) -> MutexGuard<'_, Activity> {
         self.activity.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn pairs(&self) -> MutexGuard<'_, Pairs> {
+        self.pairs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Files the next records up to `end`, which is in the same block, and where the log has `root`.
@@ -161,6 +173,7 @@ impl Postings {
             self.count(term, new.iter().map(|offset| index_at(block, offset)));
         }
         self.db.insert(PROGRESS, self.progress(end, root))?;
+        self.pairs().seal(end);
         self.size.store(end, Ordering::Release);
         Ok(())
     }
@@ -174,12 +187,22 @@ impl Postings {
         most: usize,
     ) -> sled::Result<Vec<u64>> {
         let mut blocks = range.start / BLOCK..range.end.div_ceil(BLOCK);
+        let pair = Pairs::wanted(clauses);
         'blocks: while !range.is_empty() && !blocks.is_empty() {
             let block = if reverse {
                 blocks.end - 1
             } else {
                 blocks.start
             };
+            let rest = if reverse {
+                blocks.start..block
+            } else {
+                block + 1..blocks.end
+            };
+            if pair.is_some_and(|pair| !self.pairs().may_have(block, pair)) {
+                blocks = rest;
+                continue;
+            }
             let mut met = Vec::with_capacity(clauses.len());
             for clause in clauses {
                 match self.seek(clause, &blocks, reverse)? {
@@ -200,11 +223,7 @@ impl Postings {
             if !found.is_empty() {
                 return Ok(found);
             }
-            blocks = if reverse {
-                blocks.start..block
-            } else {
-                block + 1..blocks.end
-            };
+            blocks = rest;
         }
         Ok(Vec::new())
     }
@@ -288,10 +307,13 @@ mod tests {
 
     const SIZE: u64 = 3 * BLOCK + 100;
     /// Term `n` is on every record whose index `STRIDES[n]` divides.
-    const STRIDES: [u64; 5] = [7, 11, 1009, 20_000, 40_001];
+    const STRIDES: [u64; 5] = [7, 23, 20_000, 1009, 40_001];
 
+    /// One is a server's and one a principal's, which meet in few blocks.
     fn term(n: usize) -> Term {
-        Term([n as u8; 12])
+        let mut term = [n as u8 + 1; 12];
+        term[0] = b"KSKPK"[n];
+        Term(term)
     }
 
     fn filled(path: &Path) -> Postings {
@@ -314,10 +336,14 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let postings = filled(folder.path());
         let mut random = fastrand::Rng::with_seed(8);
-        for _ in 0..60 {
+        for round in 0..60 {
             let mut picks = || Vec::from_iter((0..random.usize(1..3)).map(|_| random.usize(..5)));
-            let picked = [picks(), picks()];
-            let picked = &picked[..random.usize(1..3)];
+            let picked = if round % 4 == 0 {
+                [vec![1], vec![3]]
+            } else {
+                [picks(), picks()]
+            };
+            let picked = &picked[..if round % 4 == 1 { 1 } else { 2 }];
             let clauses: Vec<Clause> = picked
                 .iter()
                 .map(|any| any.iter().copied().map(term).collect())
@@ -354,7 +380,7 @@ mod tests {
             let (folder, copy) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
             let postings = filled(folder.path());
             if is_lost {
-                postings.db.remove(key(term(3), 1)).unwrap().unwrap();
+                postings.db.remove(key(term(2), 1)).unwrap().unwrap();
             }
             postings.db.flush().unwrap();
             // sled's threads keep the first folder locked for a while.

@@ -59,6 +59,12 @@ impl Term {
         Self(term)
     }
 
+    /// A short form, if this is a server's or a principal's term.
+    pub(super) fn fingerprint(self) -> Option<u32> {
+        let [field, .., a, b, c, d] = self.0;
+        matches!(field, b'S' | b'P').then_some(u32::from_be_bytes([a, b, c, d]))
+    }
+
     /// The hour and the kind, if this term is there to count them.
     pub(super) fn counted(self) -> Option<(Time, &'static str)> {
         let (hour, kind) = self.0.strip_prefix(&Self::ACTIVITY)?.split_first_chunk()?;

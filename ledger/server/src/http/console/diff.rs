@@ -147,7 +147,7 @@ fn item(value: &Value) -> Markup {
     let Some((description, mut rest)) = described else {
         return html! { pre { (prose(&spelled(value, false))) } };
     };
-    rest.remove("description");
+    rest.retain(|name, _| name != "description");
     html! {
         pre { (prose(description)) }
         @if !rest.is_empty() {

@@ -14,6 +14,7 @@ mod queue;
 mod review;
 mod server;
 mod session;
+mod single_sign_on;
 mod subject;
 
 use std::{fmt::Display, io, str::FromStr, sync::Arc};
@@ -25,8 +26,8 @@ use actix_web::{
 };
 use consent_core::{Digest, api::Filter, state::State, subject::Subject, text};
 
-use self::layout::Page;
 pub(super) use self::session::link;
+use self::{layout::Page, single_sign_on::SingleSignOn};
 use super::{App, Problem, Result, auth::Reader};
 use crate::{
     index::Found,
@@ -36,10 +37,21 @@ use crate::{
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 /// What the console keeps between requests.
-#[derive(Default)]
 pub(crate) struct Console {
     sessions: session::Sessions,
+    single_sign_on: Option<SingleSignOn>,
     grades: review::Grades,
+}
+
+impl Console {
+    /// `client` is what the policy's issuer knows the console as.
+    pub(crate) fn new(client: Option<consent_access::oauth::Client>) -> Self {
+        Self {
+            sessions: Default::default(),
+            single_sign_on: client.map(SingleSignOn::new),
+            grades: Default::default(),
+        }
+    }
 }
 
 pub(super) fn routes() -> Vec<(&'static str, Route)> {
@@ -59,6 +71,14 @@ pub(super) fn routes() -> Vec<(&'static str, Route)> {
         ("/console/entries/{key}/proof", handler(download_proof)),
         ("/console/subjects/{key}", page(subject::page)),
         ("/console/sign-in", web::get().to(session::sign_in)),
+        (
+            "/console/sign-in/start",
+            web::get().to(single_sign_on::start),
+        ),
+        (
+            "/console/sign-in/callback",
+            web::get().to(single_sign_on::finish),
+        ),
         ("/console/sign-out", web::post().to(session::sign_out)),
         (
             "/console/style.css",

@@ -7,15 +7,15 @@ use std::{
 };
 
 use actix_web::{
-    HttpRequest, HttpResponse,
+    HttpRequest, HttpResponse, HttpResponseBuilder,
     http::{StatusCode, header},
     web::{Data, Query},
 };
-use consent_core::{Digest, Time, api::ConsoleLink};
+use consent_core::{Digest, Time, api::ConsoleLink, statement::Oidc};
 use consent_ledger::{now, random};
 use serde::Deserialize;
 
-use super::{App, Reader, Result, html, layout, redirect};
+use super::{App, Reader, Result, html, layout, redirect, single_sign_on};
 use crate::http::reply;
 
 const LINK_SECONDS: u64 = 300;
@@ -30,38 +30,67 @@ pub(super) struct Sessions {
 }
 
 #[derive(Default)]
-struct Tickets(Mutex<HashMap<Digest, (Reader, Time)>>);
+struct Tickets(Mutex<HashMap<Digest, Ticket>>);
 
-impl Tickets {
-    fn all(&self) -> MutexGuard<'_, HashMap<Digest, (Reader, Time)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+#[derive(Clone)]
+struct Ticket {
+    reader: Reader,
+    expires: Time,
+    /// The policy's issuer at the time. Whoever it vouched for must not outlast it.
+    oidc: Option<Oidc>,
+}
 
-    fn issue(&self, reader: Reader, expires: Time) -> String {
-        let (secret, now, mut all) = (Digest(random()).hex(), now(), self.all());
-        all.retain(|_, (_, expires)| now < *expires);
-        let own = all
-            .iter()
-            .filter(|(_, (other, _))| other.principal == reader.principal);
-        let own: Vec<_> = own.map(|(key, (_, expires))| (*expires, *key)).collect();
-        if let Some((_, oldest)) = own.iter().min().filter(|_| own.len() >= MOST_EACH) {
-            all.remove(oldest);
-        }
-        all.insert(Digest::of(&secret), (reader, expires));
-        secret
-    }
-
-    fn get(&self, secret: &str) -> Option<Reader> {
-        in_date(self.all().get(&Digest::of(secret))?.clone())
-    }
-
-    fn take(&self, secret: &str) -> Option<Reader> {
-        in_date(self.all().remove(&Digest::of(secret))?)
+impl Ticket {
+    /// Its holder, with the rights that they have now.
+    fn reader(self, app: &App) -> Option<Reader> {
+        let state = &app.node.snapshot.load().state;
+        let holds = now() < self.expires && self.oidc == state.authority().policy().oidc;
+        self.reader.renewed(state).ok().filter(|_| holds)
     }
 }
 
-fn in_date((reader, expires): (Reader, Time)) -> Option<Reader> {
-    (now() < expires).then_some(reader)
+impl Tickets {
+    fn all(&self) -> MutexGuard<'_, HashMap<Digest, Ticket>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn issue(&self, reader: Reader, expires: Time, app: &App) -> String {
+        let oidc = app
+            .node
+            .snapshot
+            .load()
+            .state
+            .authority()
+            .policy()
+            .oidc
+            .clone();
+        let (secret, now, mut all) = (Digest(random()).hex(), now(), self.all());
+        all.retain(|_, ticket| now < ticket.expires);
+        let own = all
+            .iter()
+            .filter(|(_, other)| other.reader.principal == reader.principal);
+        let own: Vec<_> = own.map(|(key, ticket)| (ticket.expires, *key)).collect();
+        if let Some((_, oldest)) = own.iter().min().filter(|_| own.len() >= MOST_EACH) {
+            all.remove(oldest);
+        }
+        all.insert(
+            Digest::of(&secret),
+            Ticket {
+                reader,
+                expires,
+                oidc,
+            },
+        );
+        secret
+    }
+
+    fn get(&self, secret: &str) -> Option<Ticket> {
+        self.all().get(&Digest::of(secret)).cloned()
+    }
+
+    fn take(&self, secret: &str) -> Option<Ticket> {
+        self.all().remove(&Digest::of(secret))
+    }
 }
 
 /// One of the console's cookies, as the origin that a request came to allows it.
@@ -135,17 +164,12 @@ pub(super) fn origin<'a>(request: &HttpRequest, app: &'a App) -> &'a str {
 /// Who the request's session is of, with the rights that they have now.
 pub(super) fn reader(request: &HttpRequest, app: &App) -> Option<Reader> {
     let secret = Cookie::new("session", request, app).read(request)?;
-    app.console
-        .sessions
-        .open
-        .get(secret)?
-        .renewed(&app.node.snapshot.load().state)
-        .ok()
+    app.console.sessions.open.get(secret)?.reader(app)
 }
 
 pub(in crate::http) async fn link(reader: Reader, app: Data<App>) -> Result {
     let expires = now().plus(LINK_SECONDS);
-    let code = app.console.sessions.links.issue(reader, expires);
+    let code = app.console.sessions.links.issue(reader, expires, &app);
     reply(&ConsoleLink {
         path: format!("/console/sign-in?code={code}"),
         expires,
@@ -165,9 +189,9 @@ pub(super) async fn sign_in(
     match query
         .code
         .as_ref()
-        .map(|code| app.console.sessions.links.take(code))
+        .map(|code| app.console.sessions.links.take(code)?.reader(&app))
     {
-        Some(Some(reader)) => open(reader, &request, &app, "/console"),
+        Some(Some(reader)) => open(reader, &request, &app, "/console").finish(),
         Some(None) => welcome(
             &request,
             &app,
@@ -179,16 +203,21 @@ pub(super) async fn sign_in(
 }
 
 /// Starts a session, and goes on to the page `then`.
-pub(super) fn open(reader: Reader, request: &HttpRequest, app: &App, then: &str) -> HttpResponse {
+pub(super) fn open(
+    reader: Reader,
+    request: &HttpRequest,
+    app: &App,
+    then: &str,
+) -> HttpResponseBuilder {
     tracing::info!(principal = %reader.principal, "signed in to the console");
     let secret = app
         .console
         .sessions
         .open
-        .issue(reader, now().plus(SESSION_SECONDS));
-    redirect(then)
-        .append_header(Cookie::new("session", request, app).set(&secret, SESSION_SECONDS))
-        .finish()
+        .issue(reader, now().plus(SESSION_SECONDS), app);
+    let mut response = redirect(then);
+    response.append_header(Cookie::new("session", request, app).set(&secret, SESSION_SECONDS));
+    response
 }
 
 pub(super) async fn sign_out(request: HttpRequest, app: Data<App>) -> HttpResponse {
@@ -206,10 +235,11 @@ pub(super) async fn sign_out(request: HttpRequest, app: Data<App>) -> HttpRespon
 
 /// The page for someone who is not signed in.
 pub(super) fn welcome(
-    _: &HttpRequest,
-    _: &App,
+    request: &HttpRequest,
+    app: &App,
     status: StatusCode,
     trouble: Option<&str>,
 ) -> HttpResponse {
-    html(status, layout::welcome(trouble, None)).into()
+    let issuer = single_sign_on::link(request, app);
+    html(status, layout::welcome(trouble, issuer.as_deref())).into()
 }

@@ -1,0 +1,219 @@
+//! Signing in through the OpenID Connect issuer that the signed policy names.
+//!
+//! A sign-in in progress is kept in the visitor's own cookie. That ties the answer to the browser
+//! that asked, and a stranger can make the service remember nothing.
+
+use std::sync::{Mutex, PoisonError};
+
+use actix_web::{
+    HttpRequest, HttpResponse, ResponseError as _,
+    http::StatusCode,
+    web::{self, Data, Query},
+};
+use base64::{Engine as _, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
+use consent_access::oauth::{Attempt, Client, Provider};
+use consent_core::{Time, statement::Oidc};
+use consent_ledger::now;
+use serde::Deserialize;
+
+use super::{
+    App, Problem, Reader, Result, parts, redirect,
+    session::{self, Cookie},
+};
+use crate::http::auth::VERIFIER;
+
+const SCOPE: &str = "openid email profile";
+const ATTEMPT_SECONDS: u64 = 600;
+/// How long the issuer's metadata is kept, so that visitors cannot flood the issuer.
+const METADATA_SECONDS: u64 = 60;
+/// A cookie holds about 4,000 bytes.
+const LONGEST_PAGE: usize = 2000;
+
+/// The console, as a client of the issuer.
+pub(super) struct SingleSignOn {
+    client: Client,
+    provider: Mutex<Option<(Provider, Time)>>,
+}
+
+impl SingleSignOn {
+    pub(super) fn new(client: Client) -> Self {
+        Self {
+            client,
+            provider: Mutex::default(),
+        }
+    }
+
+    fn of(app: &App) -> Result<(&Self, Oidc)> {
+        let oidc = app
+            .node
+            .snapshot
+            .load()
+            .state
+            .authority()
+            .policy()
+            .oidc
+            .clone();
+        let unset = "single sign-on is not set up: it needs an issuer in the policy, and `serve --console-client-id`";
+        app.console
+            .single_sign_on
+            .as_ref()
+            .zip(oidc)
+            .ok_or_else(|| Problem::not_found(unset))
+    }
+
+    fn provider(&self, oidc: &Oidc) -> Result<Provider> {
+        let kept = || self.provider.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_fresh = |(provider, at): &(Provider, Time)| {
+            provider.issuer == oidc.issuer && now().since(*at) < METADATA_SECONDS
+        };
+        if let Some((provider, _)) = kept().clone().filter(is_fresh) {
+            return Ok(provider);
+        }
+        let provider = Provider::discover(&oidc.issuer)?;
+        Ok(kept().insert((provider, now())).0.clone())
+    }
+}
+
+impl From<consent_access::Error> for Problem {
+    fn from(error: consent_access::Error) -> Self {
+        match error {
+            consent_access::Error::Unreachable(why) => Self::new(StatusCode::BAD_GATEWAY, why),
+            consent_access::Error::Refused(why) => Self::unauthorized(why),
+        }
+    }
+}
+
+/// Where a sign-in starts that comes back to the page of `request`, if there is single sign-on.
+pub(super) fn link(request: &HttpRequest, app: &App) -> Option<String> {
+    let page = request
+        .uri()
+        .path_and_query()
+        .map_or("", |page| page.as_str());
+    SingleSignOn::of(app)
+        .ok()
+        .map(|_| parts::with_query("/console/sign-in/start", [("then", own_page(page))]))
+}
+
+/// `page` if it is one of the console's own, and else the overview.
+fn own_page(page: &str) -> &str {
+    let is_own = page.starts_with("/console/") && !page.starts_with("/console/sign-");
+    let is_plain = page.len() <= LONGEST_PAGE && page.bytes().all(|byte| byte.is_ascii_graphic());
+    if is_own && is_plain { page } else { "/console" }
+}
+
+async fn away<T: Send + 'static>(
+    app: &Data<App>,
+    work: impl FnOnce(&App) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let app = app.clone();
+    web::block(move || work(&app))
+        .await
+        .map_err(std::io::Error::other)?
+}
+
+fn apologise(request: &HttpRequest, app: &App, problem: &Problem) -> HttpResponse {
+    tracing::info!(error = problem.to_string(), "a single sign-on failed");
+    session::welcome(
+        request,
+        app,
+        problem.status_code(),
+        Some(&problem.to_string()),
+    )
+}
+
+#[derive(Deserialize)]
+pub(super) struct Start {
+    #[serde(default)]
+    then: String,
+}
+
+pub(super) async fn start(
+    request: HttpRequest,
+    query: Query<Start>,
+    app: Data<App>,
+) -> HttpResponse {
+    let attempt = Attempt::new(
+        &format!(
+            "{}/console/sign-in/callback",
+            session::origin(&request, &app)
+        ),
+        None,
+    );
+    let kept =
+        BASE64.encode(serde_json::to_vec(&(&attempt, own_page(&query.then))).unwrap_or_default());
+    let url = away(&app, move |app| {
+        let (sign_on, oidc) = SingleSignOn::of(app)?;
+        Ok(sign_on
+            .provider(&oidc)?
+            .sign_in_url(&sign_on.client, &attempt, SCOPE)?)
+    });
+    match url.await {
+        Ok(url) => redirect(&url)
+            .append_header(Cookie::new("attempt", &request, &app).set(&kept, ATTEMPT_SECONDS))
+            .finish(),
+        Err(problem) => apologise(&request, &app, &problem),
+    }
+}
+
+pub(super) async fn finish(request: HttpRequest, app: Data<App>) -> HttpResponse {
+    let (cookie, query) = (
+        Cookie::new("attempt", &request, &app),
+        request.query_string().to_owned(),
+    );
+    let kept = cookie.read(&request).and_then(|kept| {
+        serde_json::from_slice::<(Attempt, String)>(&BASE64.decode(kept).ok()?).ok()
+    });
+    let Some((attempt, then)) = kept.filter(|(attempt, _)| attempt.is_answered_by(&query)) else {
+        return apologise(
+            &request,
+            &app,
+            &Problem::unauthorized(
+                "this sign-in did not start in this browser, or took too long; try again",
+            ),
+        );
+    };
+    match away(&app, move |app| identify(app, &attempt, &query)).await {
+        Ok(reader) => session::open(reader, &request, &app, own_page(&then))
+            .append_header(cookie.set("", 0))
+            .finish(),
+        Err(problem) => apologise(&request, &app, &problem),
+    }
+}
+
+fn identify(app: &App, attempt: &Attempt, query: &str) -> Result<Reader> {
+    let (sign_on, oidc) = SingleSignOn::of(app)?;
+    let (client, provider) = (&sign_on.client, sign_on.provider(&oidc)?);
+    let token = provider.redeem(client, attempt, query)?.id_token;
+    let token = token.ok_or_else(|| Problem::unauthorized("the issuer sent no ID token"))?;
+    let identity = VERIFIER
+        .verify(&oidc, &token, |audience| audience == client.client_id)
+        .map_err(Problem::unauthorized)?;
+    let claim = |name| identity.claims.get(name).and_then(|claim| claim.as_str());
+    if claim("nonce") != Some(&attempt.state)
+        || claim("azp").is_some_and(|party| party != client.client_id)
+    {
+        return Err(Problem::unauthorized("the ID token is for another sign-in"));
+    }
+    Reader::vouched_for(&identity, &app.node.snapshot.load().state)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_sign_in_comes_back_only_to_a_page_of_the_console() {
+        assert_eq!(
+            super::own_page("/console/log?kind=drift"),
+            "/console/log?kind=drift"
+        );
+        for page in [
+            "//a.example",
+            "https://a.example/console/",
+            "/console.a.example",
+            "/console/\r\nx: y",
+            "/console/sign-in?code=1",
+            "",
+        ] {
+            assert_eq!(super::own_page(page), "/console");
+        }
+    }
+}
