@@ -303,13 +303,9 @@ impl Editor<'_> {
 
     /// What goes between `member` and a new one after it.
     fn separator(&self, member: &Member) -> Option<String> {
-        let before = self.text(0, member.at)?;
-        let (earlier, line) = before.rsplit_once('\n').unwrap_or(("", before));
-        let newline = if earlier.ends_with('\r') {
-            "\r\n"
-        } else {
-            "\n"
-        };
+        let start = self.source.line_around(member.at).start;
+        let line = self.text(start, member.at)?;
+        let newline = if self.text(0, start)?.ends_with("\r\n") { "\r\n" } else { "\n" };
         let is_inline = self
             .source
             .text
