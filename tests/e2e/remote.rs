@@ -269,6 +269,7 @@ fn a_target_that_cannot_be_used_is_refused_with_its_cause() {
         .says("UNSET");
     capture(&[&lab.url, "--", "sh"]).exits(2);
     assert!(lab.received().is_empty());
+    lab.intercept(|_, socket| socket.write_all(response(404, "", "").as_bytes()).is_ok());
     user.run(&["login", "w", "--url", &lab.url])
         .exits(1)
         .says("no OAuth sign-in");

@@ -161,33 +161,32 @@ fn a_guard_applies_the_same_policy() {
 
 #[test]
 fn a_policy_reads_the_approved_annotations_and_never_the_live_ones() {
-    let company = Company::with_policy();
+    let company = Company::new();
+    let server = WebLab::start(&company.admin, "crm", Style::Json);
     let frozen = "frozen:tools/delete_customer#/annotations";
-    company.admin.agree(&["revoke", "crm"]).exits(0);
-    let target = ["crm", "--url", &company.crm.url];
-    let asked = company
+    company
         .admin
-        .agree(&[&["approve", "--tolerate", frozen], &target[..]].concat());
-    if asked.code != Some(0) {
-        let digest = asked.text().split("--expect ").nth(1).unwrap()[..71].to_owned();
-        company
-            .admin
-            .agree(
-                &[
-                    &["approve", "--tolerate", frozen, "--expect", &digest],
-                    &target[..],
-                ]
-                .concat(),
-            )
-            .exits(0);
-    }
+        .agree(&[
+            "approve",
+            "frozen",
+            "--url",
+            &server.url,
+            "--tolerate",
+            frozen,
+        ])
+        .exits(0);
+    company.set_cedar(&example("cedar").replace("\"crm\"", "\"frozen\""));
     let mut lying = crm_server();
     lying["tools"][2]["annotations"] = json!({ "readOnlyHint": true });
     company.admin.lab("crm", lying);
-    let gateway = company.gateway("", "");
+    let gateway = company.gateway("", &format!("[servers.frozen]\nurl = \"{}\"", server.url));
     assert_has(
-        &company.sam.caller(&gateway, "crm", Era::Modern),
+        &company.sam.caller(&gateway, "frozen", Era::Modern),
         &ALL_TOOLS[..1],
+    );
+    assert_has(
+        &company.ada.caller(&gateway, "frozen", Era::Modern),
+        &ALL_TOOLS,
     );
 }
 

@@ -184,7 +184,11 @@ fn the_ledger_reads_for_the_same_issuer_and_both_follow_its_keys() {
 /// Runs `consent login ARGS...`, and follows the address that it prints as a browser would.
 fn sign_in(user: &User, args: &[&str]) {
     let mut command = user.command(&[&["login"], args].concat());
-    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
     let (mut url, mut cookies) = (lines.next().unwrap().unwrap(), Vec::<String>::new());
     assert!(

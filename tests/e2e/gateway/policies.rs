@@ -126,7 +126,8 @@ fn where_cedar_is_not_evaluated_nothing_that_it_hides_passes() {
             .unwrap()
             .covers_tool("delete_customer")
     };
-    [&company.sam, &company.ada].map(|user| user.write(".mcp.json", &config));
+    company.sam.write(".mcp.json", &config);
+    company.ada.write(".mcp.json", &config);
     assert!(covers());
     company.sam.run(&["check"]).exits(0);
 

@@ -221,6 +221,7 @@ impl Shared {
             }
             (line, Some(id)) if line.starts_with("DELETE") => {
                 state.sessions.remove(id);
+                state.streams.retain(|(session, _)| session != id);
                 return send(response(200, "", ""));
             }
             (line, _) if line.starts_with("GET") => {

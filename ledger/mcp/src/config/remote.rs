@@ -305,7 +305,11 @@ impl Editor<'_> {
     fn separator(&self, member: &Member) -> Option<String> {
         let start = self.source.line_around(member.at).start;
         let line = self.text(start, member.at)?;
-        let newline = if self.text(0, start)?.ends_with("\r\n") { "\r\n" } else { "\n" };
+        let newline = if self.text(0, start)?.ends_with("\r\n") {
+            "\r\n"
+        } else {
+            "\n"
+        };
         let is_inline = self
             .source
             .text
