@@ -27,7 +27,9 @@ pub fn read_policy(file: &Path, present: &Policy) -> Result<Policy> {
         .extension()
         .is_some_and(|extension| extension.eq_ignore_ascii_case("cedar"))
     {
-        policy.cedar = policy_file::cedar(&text);
+        // A failed export must not lift every restriction.
+        let empty = r#"it is empty; to remove the Cedar policies, set `cedar = ""` in a TOML file"#;
+        policy.cedar = Some(policy_file::cedar(&text).ok_or_else(|| Failure::file(file)(empty))?);
     } else {
         policy = policy_file::parse(&text, present).map_err(|error| {
             Failure::file(file)(format!(

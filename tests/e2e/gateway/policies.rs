@@ -87,6 +87,10 @@ fn a_policy_that_does_not_fit_the_schema_is_refused_by_the_command_and_by_the_se
         .exits(1)
         .says("line 2")
         .says("readOnly");
+    user.write("bad.cedar", "\n");
+    user.agree(&["policy", "set", "bad.cedar"])
+        .exits(1)
+        .says("it is empty");
     user.write("bad.toml", "[oidc]\nissuer = \"http://id.example.com\"");
     user.agree(&["policy", "set", "bad.toml"])
         .exits(1)
