@@ -53,6 +53,10 @@ pub fn parse(text: &str, present: &Policy) -> Result<Policy, toml::de::Error> {
             *field = value;
         }
     }
+    // A failed `policy show > FILE` leaves this, and "nothing to change" would hide it.
+    if text.trim().is_empty() {
+        return Err(de::Error::custom("the file is empty"));
+    }
     let (file, mut policy): (PolicyFile, _) = (toml::from_str(text)?, present.clone());
     let seconds = |given: Option<Seconds>| given.map(|seconds| seconds.0);
     set(&mut policy.quorum, file.quorum);

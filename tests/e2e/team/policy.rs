@@ -35,6 +35,7 @@ fn what_policy_show_prints_can_be_edited_and_set() {
 fn a_bad_policy_names_its_fault_and_changes_nothing() {
     let (admin, _service) = User::with_ledger();
     let faults = [
+        ("\n", "is empty"),
         ("quorum = ", "line 1"),
         ("\nqourum = 2", "unknown field `qourum`"),
         ("quorum = -1", "line 1"),
