@@ -11,6 +11,8 @@ mod format;
 mod history;
 mod install;
 mod listen;
+#[cfg(test)]
+mod manual_tests;
 mod monitoring;
 mod output;
 mod prompt;

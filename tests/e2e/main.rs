@@ -25,6 +25,7 @@ mod packages;
 mod real_servers;
 mod recipes;
 mod remote;
+mod releases;
 mod review;
 mod schemas;
 mod service;
