@@ -34,8 +34,10 @@ pub(super) fn of(base: &Path, file: &Path, top: &Path) -> Vec<PathBuf> {
     };
     let folder = file.parent().unwrap_or(file);
     let candidates = if is_python(file, &source) {
+        let joined = joined_imports(&source);
         source
             .lines()
+            .chain(joined.iter().map(String::as_str))
             .flat_map(|line| python(line, folder, top))
             .collect()
     } else {
@@ -66,6 +68,29 @@ pub(super) fn read(path: &Path) -> Option<String> {
 pub(super) fn is_python(file: &Path, source: &str) -> bool {
     let first = source.lines().next().unwrap_or_default();
     paths::extension(&text(file)) == "py" || first.starts_with("#!") && first.contains("python")
+}
+
+/// Each Python import as one line, though brackets or backslashes spread it over several.
+fn joined_imports(source: &str) -> Vec<String> {
+    let mut imports = Vec::new();
+    let (mut joined, mut is_bracketed) = (String::new(), false);
+    for line in source.lines() {
+        let code = line.split('#').next().unwrap_or_default().trim();
+        if code.starts_with("from ") {
+            // Prose in a docstring may have begun one that never ends.
+            joined.clear();
+            is_bracketed = false;
+        } else if joined.is_empty() && !code.starts_with("import ") {
+            continue;
+        }
+        joined.push_str(code.trim_end_matches('\\'));
+        joined.push(' ');
+        is_bracketed = (is_bracketed || code.contains('(')) && !code.contains(')');
+        if !is_bracketed && !code.ends_with('\\') {
+            imports.push(std::mem::take(&mut joined));
+        }
+    }
+    imports
 }
 
 /// The modules that a line of Python imports, with any leading dots.
@@ -119,8 +144,12 @@ fn python(line: &str, folder: &Path, top: &Path) -> Vec<PathBuf> {
 /// Each word that could be a path from the script's folder: a JavaScript import, a shell's `source`.
 fn by_path(source: &str, folder: &Path) -> Vec<PathBuf> {
     let mut candidates = Vec::new();
+    let mut is_continued = false;
     for line in source.lines() {
-        let imports = line.contains("require") || line.contains("import") || line.contains("from");
+        let loads = line.contains("require") || line.contains("import") || line.contains("from");
+        // A formatter moves a long path to the line after its `require(`.
+        let imports = loads || is_continued;
+        is_continued = loads && line.trim_end().ends_with('(');
         let is_edge = |c: char| c.is_whitespace() || "\"'`(){};,=".contains(c);
         for word in line.split(is_edge).filter(|word| word.len() < 256) {
             if imports && (word.starts_with("./") || word.starts_with("../")) {

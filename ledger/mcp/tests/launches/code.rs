@@ -31,6 +31,20 @@ fn assert_binds(world: &World, words: &[&str], bound: &[&str], free: &[&str]) {
     }
 }
 
+#[test]
+fn an_import_that_spans_lines_is_bound() {
+    let world = World::new();
+    let python = "from lib import (  # (all)\n    a,\n    b as c,\n)\nimport os, \\\n    d\n";
+    world.write("main.py", python);
+    world.write("main.js", "const e = require(\n  './e'\n);\n");
+    for path in ["lib/a.py", "lib/b.py", "lib/c.py", "d.py", "e.js"] {
+        world.write(path, "");
+    }
+    let bound = ["lib/a.py", "lib/b.py", "d.py"];
+    assert_binds(&world, &["python3", "main.py"], &bound, &["lib/c.py"]);
+    assert_binds(&world, &["node", "main.js"], &["e.js"], &["d.py"]);
+}
+
 fn monorepo() -> World {
     let world = World::new();
     let files = [
