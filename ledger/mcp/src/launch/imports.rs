@@ -141,7 +141,8 @@ fn python(line: &str, folder: &Path, top: &Path) -> Vec<PathBuf> {
     candidates
 }
 
-/// Each word that could be a path from the script's folder: a JavaScript import, a shell's `source`.
+/// Each word that could be a path from the script's folder: a JavaScript import, a shell's `source`,
+/// a wrapper's `python -m`.
 fn by_path(source: &str, folder: &Path) -> Vec<PathBuf> {
     let mut candidates = Vec::new();
     let mut is_continued = false;
@@ -150,6 +151,14 @@ fn by_path(source: &str, folder: &Path) -> Vec<PathBuf> {
         // A formatter moves a long path to the line after its `require(`.
         let imports = loads || is_continued;
         is_continued = loads && line.trim_end().ends_with('(');
+        let after_flag = line
+            .split_whitespace()
+            .skip_while(|word| *word != "-m")
+            .nth(1);
+        if let Some(module) = after_flag.filter(|_| line.contains("python")) {
+            let module = module.trim_matches(['"', '\'', ';']);
+            candidates.extend(python(&format!("import {module}.__main__"), folder, folder));
+        }
         let is_edge = |c: char| c.is_whitespace() || "\"'`(){};,=".contains(c);
         for word in line.split(is_edge).filter(|word| word.len() < 256) {
             if imports && (word.starts_with("./") || word.starts_with("../")) {

@@ -56,9 +56,20 @@ pub(super) fn propose(disk: &Disk) -> Vec<String> {
         .and_then(|script| script.parent())
         .unwrap_or(Path::new(""));
     let mut loaded = BTreeSet::new();
-    while let Some(file) = to_read.pop() {
-        if base.join(&file).is_file() && loaded.insert(file.clone()) && !is_lockfile(&file) {
-            to_read.extend(imports::of(base, &file, top));
+    let mut to_read = Vec::from_iter(to_read.into_iter().map(|file| (file, top.to_owned())));
+    while let Some((file, start)) = to_read.pop() {
+        if !base.join(&file).is_file() || !loaded.insert(file.clone()) || is_lockfile(&file) {
+            continue;
+        }
+        let is_python = imports::read(&base.join(&file))
+            .is_some_and(|source| imports::is_python(&file, &source));
+        for folder in BTreeSet::from([top, start.as_path()]) {
+            for next in imports::of(base, &file, folder) {
+                // A Python script that a wrapper starts finds its modules beside itself.
+                let beside = next.parent().filter(|_| !is_python);
+                let next_start = beside.unwrap_or(start.as_path()).to_owned();
+                to_read.push((next, next_start));
+            }
         }
     }
     let apart = loaded.difference(&covered).filter(|file| {

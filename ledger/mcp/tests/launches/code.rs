@@ -45,6 +45,21 @@ fn an_import_that_spans_lines_is_bound() {
     assert_binds(&world, &["node", "main.js"], &["e.js"], &["d.py"]);
 }
 
+#[test]
+fn a_wrapper_binds_the_python_that_it_starts_with_its_imports() {
+    let world = World::new();
+    world.write("script.sh", "exec python3 src/server.py\n");
+    world.write("module.sh", "exec python3 -m app\n");
+    world.write("src/server.py", "import helper\n");
+    world.write("app/__main__.py", "import shared\n");
+    world.write("src/helper.py", "");
+    world.write("shared.py", "");
+    let script = ["src/server.py", "src/helper.py"];
+    let module = ["app/__main__.py", "shared.py"];
+    assert_binds(&world, &["sh", "script.sh"], &script, &module);
+    assert_binds(&world, &["sh", "module.sh"], &module, &script);
+}
+
 fn monorepo() -> World {
     let world = World::new();
     let files = [
