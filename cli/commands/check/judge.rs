@@ -22,6 +22,7 @@ use crate::{
     exit::Result,
     filter,
     output::{command_line, note},
+    prompt::has_terminal,
     records::{Neighbours, Records},
     survey::{Prepared, held},
     target::{Local, Source, Target},
@@ -343,9 +344,13 @@ impl Checker<'_> {
                 ..self.changed(standing, nearest, prepared.presumed(launch, old), None)
             }
         });
+        let evidence = evidence.unwrap_or_default();
         Evidence {
             secrets,
-            ..evidence.unwrap_or_default()
+            // This digest presumes the old tools, which a new release seldom has. At a terminal
+            // `approve` shows the real ones and asks, so it needs none.
+            expect: evidence.expect.filter(|_| !has_terminal()),
+            ..evidence
         }
     }
 
