@@ -205,6 +205,28 @@ fn no_script_approves_a_change_blind() {
 }
 
 #[test]
+fn scripts_at_the_same_path_in_unrelated_projects_stay_two_servers() {
+    let (user, _service) = User::with_ledger();
+    for name in ["one", "two"] {
+        user.write(&format!("{name}/.mcp.json"), "{}");
+        user.write(
+            &format!("{name}/server.sh"),
+            format!("exec consent lab {name}.lab\n"),
+        );
+        user.write(&format!("{name}/{name}.lab"), weather(name));
+        let run = |command| {
+            user.shell(&format!(
+                "cd {name} && consent {command} {name} -- sh server.sh"
+            ))
+        };
+        run("check").exits(3).says("not approved");
+        run("approve --yes")
+            .exits(0)
+            .says(&format!("{name} is approved"));
+    }
+}
+
+#[test]
 fn an_empty_tool_list_needs_its_flag() {
     let (user, _service) = User::with_ledger();
     user.lab("empty", json!({ "tools": [] }));

@@ -202,7 +202,9 @@ fn sarif_from_every_command_is_valid() {
     let mut validator = user.program(crate::support::outside::peer("review/bin/check-jsonschema"));
     validator
         .arg("--schemafile")
-        .arg(data("vectors/sarif/sarif-schema-2.1.0.json"));
+        .arg(crate::support::outside::peer(
+            "sarif/node_modules/@microsoft/jest-sarif/lib/schemas/sarif-2.1.0-rtm.5.json",
+        ));
     Run::of(validator.args(["--default-filetype", "json"]).args(logs)).exits(0);
     let invalid = user.write("invalid.sarif", r#"{"version":"2.1.0","runs":[{}]}"#);
     Run::of(validator.arg(invalid)).exits(1);

@@ -42,6 +42,7 @@ fn the_schemas_are_those_of_the_types() {
         ("diff", schema_for!(Diff)),
         ("entry", schema_for!(Entry)),
         ("invitation", schema_for!(Invitation)),
+        ("lock", schema_for!(consent_core::lock::Lock)),
         ("page", schema_for!(Page)),
         ("problem", schema_for!(Problem)),
         ("proof", schema_for!(consent_core::lookup::Exhibit)),

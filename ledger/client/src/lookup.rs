@@ -11,6 +11,7 @@ use consent_core::{
     Digest, ServerName, json,
     lookup::{Answer, Purpose, Since, Standing, Trust, Untrusted},
     state::Ending,
+    subject::launch::Place,
     verdict::{Content, Reason, Seen, Verdict},
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -83,6 +84,8 @@ impl Ledger {
             return Ok(best);
         }
         let servers = self.servers(Some(identity))?;
+        // Unrelated projects share paths such as `server.py`, so other content there is another server.
+        let is_relative = identity.starts_with(Place::Project.mark());
         let mut fits = servers.iter().any(|server| server.name == *label);
         for server in servers.iter().filter(|server| server.name != *label) {
             let other = judged(&server.name)?;
@@ -91,6 +94,7 @@ impl Ledger {
             }
             match reason(&other.1) {
                 None => return Ok(other),
+                Some(Reason::Changed) if is_relative => {}
                 Some(_) if !fits => (best, fits) = (other, true),
                 Some(_) => {}
             }

@@ -33,20 +33,33 @@ pub(super) fn of(base: &Path, file: &Path, top: &Path) -> Vec<PathBuf> {
         return Vec::new();
     };
     let folder = file.parent().unwrap_or(file);
-    let candidates = if is_python(file, &source) {
-        let joined = joined_imports(&source);
+    let mut found = of_source(base, &source, is_python(file, &source), folder, top);
+    found.retain(|path| path != file);
+    found
+}
+
+/// The files that `source` loads, as if it were a script in `folder`.
+pub(super) fn of_source(
+    base: &Path,
+    source: &str,
+    is_python: bool,
+    folder: &Path,
+    top: &Path,
+) -> Vec<PathBuf> {
+    let candidates = if is_python {
+        let joined = joined_imports(source);
         source
             .lines()
             .chain(joined.iter().map(String::as_str))
             .flat_map(|line| python(line, folder, top))
             .collect()
     } else {
-        by_path(&source, folder)
+        by_path(source, folder)
     };
     let mut found: Vec<PathBuf> = candidates.iter().map(|path| paths::clean(path)).collect();
     found.sort();
     found.dedup();
-    found.retain(|path| path != file && base.join(path).is_file());
+    found.retain(|path| base.join(path).is_file());
     found
 }
 

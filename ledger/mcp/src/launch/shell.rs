@@ -8,6 +8,8 @@ use super::listed;
 pub(crate) use super::paths::tool_name;
 
 pub(super) const SHELLS: &str = "sh bash zsh dash ash ksh fish";
+/// Programs that run the command which follows their flags and numbers.
+pub(super) const LAUNCHERS: &str = "env nohup wsl nice ionice timeout time stdbuf setsid";
 const MAX_NESTING: usize = 4;
 
 /// One word of a command, and where it stands in the launch.
@@ -60,11 +62,15 @@ fn descend(words: &[Word], depth: usize, found: &mut Vec<Vec<Word>>) {
     let name = tool_name(&program.text);
     let inner = match &*name {
         _ if depth == MAX_NESTING => None,
-        "env" | "nohup" | "wsl" => args.get(
-            args.iter()
-                .take_while(|word| word.text.starts_with('-'))
-                .count()..,
-        ),
+        _ if listed(LAUNCHERS, &name) => {
+            let is_number = |text: &str| {
+                text.trim_end_matches(['s', 'm', 'h', 'd'])
+                    .parse::<f32>()
+                    .is_ok()
+            };
+            let is_own = |word: &&Word| word.text.starts_with('-') || is_number(&word.text);
+            args.get(args.iter().take_while(is_own).count()..)
+        }
         "cmd" => after(&|flag| flag == "/c" || flag == "/k"),
         "powershell" | "pwsh" => after(&|flag| flag == "-c" || flag == "-command"),
         _ if listed(SHELLS, &name) => {
@@ -186,7 +192,7 @@ impl<'a> Arguments<'a> {
 
 impl Word {
     /// What follows its first `length` bytes.
-    fn without(&self, length: usize) -> Self {
+    pub fn without(&self, length: usize) -> Self {
         let whole = self.within.clone().unwrap_or(0..self.text.len());
         Self {
             text: self.text.split_at(length).1.into(),

@@ -60,6 +60,25 @@ fn a_wrapper_binds_the_python_that_it_starts_with_its_imports() {
     assert_binds(&world, &["sh", "module.sh"], &module, &script);
 }
 
+#[test]
+fn code_is_bound_behind_joined_flags_inline_imports_and_launchers() {
+    let world = World::new();
+    for path in ["app.py", "other.py", "main.js", "server"] {
+        world.write(path, "");
+    }
+    let launches: [(&[&str], &str); 6] = [
+        (&["python3", "-mapp"], "app.py"),
+        (&["python3", "-um", "app"], "app.py"),
+        (&["python3", "-c", "import os; import app"], "app.py"),
+        (&["node", "-e", "require('./main')"], "main.js"),
+        (&["nice", "-n", "5", "python3", "server"], "server"),
+        (&["timeout", "1h", "python3", "server"], "server"),
+    ];
+    for (words, file) in launches {
+        assert_binds(&world, words, &[file], &["other.py"]);
+    }
+}
+
 fn monorepo() -> World {
     let world = World::new();
     let files = [

@@ -8,9 +8,13 @@ use std::{
 use consent_core::{Digest, subject::launch::redact};
 
 use super::{Binder, INTERPRETERS, PROJECT_RUNNERS, unreadable};
-use crate::launch::{LaunchError, disk, imports, listed, paths, roots, shell::SHELLS, text};
+use crate::launch::{
+    LaunchError, disk, imports, listed, paths, roots,
+    shell::{LAUNCHERS, SHELLS},
+    text,
+};
 
-const OTHER_TOOLS: &str = "npx bunx pnpx uvx pipx docker podman nerdctl cmd env nohup wsl";
+const OTHER_TOOLS: &str = "npx bunx pnpx uvx pipx docker podman nerdctl  cmd";
 
 impl Binder<'_> {
     /// Binds the program `command`, unless it is one of the system's tools. Returns whether it has
@@ -18,9 +22,15 @@ impl Binder<'_> {
     pub(super) fn program(&mut self, command: &str) -> Result<bool, LaunchError> {
         let is_tool = |path: &str| {
             let name = paths::tool_name(path);
-            [INTERPRETERS, PROJECT_RUNNERS, OTHER_TOOLS, SHELLS]
-                .iter()
-                .any(|list| listed(list, &name))
+            [
+                INTERPRETERS,
+                PROJECT_RUNNERS,
+                OTHER_TOOLS,
+                LAUNCHERS,
+                SHELLS,
+            ]
+            .iter()
+            .any(|list| listed(list, &name))
         };
         let name = if paths::is_bare(command) {
             command.into()

@@ -4,7 +4,7 @@ use consent_core::subject::launch::redact;
 
 use super::{Binder, INTERPRETERS, PROJECT_RUNNERS};
 use crate::launch::{
-    LaunchError, listed,
+    LaunchError, imports, listed,
     package::UV_VALUES,
     paths, roots,
     shell::{Arguments, SHELLS, Word},
@@ -12,6 +12,7 @@ use crate::launch::{
 
 const INTERPRETER_VALUES: &str = "-r --require --import --loader --experimental-loader -m -c -e \
     --eval -p --print -W -X -cp -classpath --config --env-file -o";
+const INLINE_FLAGS: &str = "-c -e --eval -p --print";
 const FOLDER_FLAGS: &str = "--directory --project --prefix --cwd --dir -C";
 
 impl Binder<'_> {
@@ -22,6 +23,11 @@ impl Binder<'_> {
             "uv" => listed(UV_VALUES, flag) || flag == "-m",
             _ if listed(SHELLS, name) => flag == "-o",
             _ => listed(INTERPRETER_VALUES, flag) || is_runner && listed(FOLDER_FLAGS, flag),
+        };
+        let args = if name.starts_with("py") {
+            &with_flags_apart(args)
+        } else {
+            args
         };
         let mut given = Arguments::read(args, takes_value);
         if let Some((_, rest)) = given
@@ -51,7 +57,11 @@ impl Binder<'_> {
             (Some(module), _) if name.starts_with("py") || name == "uv" => {
                 self.module(&module.text)?
             }
-            _ if given.values("-c -e --eval -p --print").next().is_some() && !is_runner => {}
+            _ if given.values(INLINE_FLAGS).next().is_some() && !is_runner => {
+                for code in given.values(INLINE_FLAGS) {
+                    self.inline(name, &code.text)?;
+                }
+            }
             (_, Some((inner, rest)))
                 if is_runner && listed(INTERPRETERS, &paths::tool_name(&inner.text)) =>
             {
@@ -86,4 +96,37 @@ impl Binder<'_> {
         }
         Ok(())
     }
+
+    /// The local files that code on the command line loads.
+    fn inline(&mut self, tool: &str, code: &str) -> Result<(), LaunchError> {
+        let top = self.at.clone();
+        let loaded = imports::of_source(
+            &self.site.folder,
+            &code.replace(';', "\n"),
+            tool.starts_with("py"),
+            &top,
+            &top,
+        );
+        loaded.into_iter().try_for_each(|file| self.script(file))
+    }
+}
+
+/// Python reads `-umapp` as `-u -m app`, and `-c` likewise.
+fn with_flags_apart(args: &[Word]) -> Vec<Word> {
+    let apart = |word: &Word| {
+        let letters = word
+            .text
+            .strip_prefix('-')?
+            .trim_start_matches(|c| "bBdEiIOPqsSuvx".contains(c));
+        let letter = letters.get(..1).filter(|letter| listed("m c", letter))?;
+        let flag = Word {
+            text: format!("-{letter}"),
+            ..word.clone()
+        };
+        let value = (letters.len() > 1).then(|| word.without(word.text.len() - letters.len() + 1));
+        Some(Vec::from_iter([flag].into_iter().chain(value)))
+    };
+    args.iter()
+        .flat_map(|word| apart(word).unwrap_or_else(|| vec![word.clone()]))
+        .collect()
 }
