@@ -10,6 +10,7 @@ use consent_core::{
     verdict::{Match, Reason},
 };
 use consent_ledger::Ledger;
+use consent_mcp::relay::templates_behind;
 use serde::Serialize;
 use serde_json::json;
 
@@ -151,7 +152,11 @@ fn explain(catalog: &Catalog, asker: &Asker, sieve: &Sieve, kind: Kind, key: &st
             subject.versions(kind, key).next(),
             Some(found.content.digest()),
         );
-        if approved.is_none() && !subject.is_live(kind) {
+        let templates = match kind {
+            Kind::Resources => templates_behind(subject, key),
+            _ => Vec::new(),
+        };
+        if approved.is_none() && !subject.is_live(kind) && templates.is_empty() {
             return None;
         }
         let is_out = kind == Kind::Tools && !scope.covers_tool(key);
@@ -164,6 +169,14 @@ fn explain(catalog: &Catalog, asker: &Asker, sieve: &Sieve, kind: Kind, key: &st
                 format!("{reason}: the approval is for {scope}"),
                 digest,
             ));
+        }
+        for template in templates {
+            let item = subject.versions(Kind::ResourceTemplates, template).next();
+            let answer = sieve.decide(Action::Call, Kind::ResourceTemplates, template, item);
+            if !answer.allows() {
+                let why = format!("through the template {template}: {answer}");
+                return Some(no(Reason::Denied, why, digest));
+            }
         }
         let [list, call] =
             [Action::List, Action::Call].map(|action| sieve.decide(action, kind, key, approved));

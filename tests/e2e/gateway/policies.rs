@@ -27,6 +27,10 @@ fn explain_says_whether_a_principal_can_use_a_tool_and_why() {
         .says("no policy permits it");
     explain("crm delete_customer --principal ada").exits(0);
     explain("crm prompts/churn_report --principal visitor --group admins").exits(0);
+    explain("crm resources/crm://customer/7 --principal ada").exits(0);
+    explain("crm resources/crm://customer/7 --principal sam")
+        .exits(4)
+        .says("through the template");
     explain("crm drop_tables").exits(3).says("not approved");
     explain("other").exits(3);
     let risky = explain("crm --principal ada --risk high").exits(0);

@@ -33,6 +33,7 @@ use self::{
 };
 pub use self::{
     drift::Report,
+    resources::templates_behind,
     ruling::{Decision, Drift, Judge, Permit, Ruling},
     tasks::OwnTasks,
 };

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use consent_core::{
     Digest,
-    subject::{Item, Kind},
+    subject::{Item, Kind, Subject},
 };
 use serde_json::Value;
 
@@ -43,8 +43,10 @@ impl<J: Judge> Relay<J> {
         } else if let Some(expect) = self.gate_skill_file(call, uri)? {
             expect
         } else if self.is_live(Kind::Resources) || self.links.get(uri).is_some() {
+            self.check_template(call, uri)?;
             unpinned
         } else {
+            self.check_template(call, uri)?;
             self.require_list(call, Kind::Resources)?;
             let is_usable = match self.is_usable(Kind::Resources, uri) {
                 Some(is_usable) => is_usable,
@@ -60,9 +62,27 @@ impl<J: Judge> Relay<J> {
         const KEY: &str = "resourceSubscriptions";
         let uris = call.params.object("notifications", &[KEY])?.get(KEY);
         let uris = wire::elements(uris.filter(|&uris| uris != "null").unwrap_or("[]"))?;
-        let mut uris = uris.into_iter().filter_map(wire::string);
-        let hidden = uris.find(|uri| !self.may_call(Kind::Resources, uri));
-        hidden.map_or(Ok(()), |uri| Err(self.unknown(call, Kind::Resources, &uri)))
+        for uri in uris.into_iter().filter_map(wire::string) {
+            if !self.may_call(Kind::Resources, &uri) {
+                return Err(self.unknown(call, Kind::Resources, &uri));
+            }
+            self.check_template(call, &uri)?;
+        }
+        Ok(())
+    }
+
+    /// Refuses a URI whose template the judge bars, whatever else would vouch for it.
+    fn check_template(&mut self, call: &Call, uri: &str) -> Result<(), Halt> {
+        let (kind, scrubbed) = (Kind::ResourceTemplates, self.secrets.text(uri).into_owned());
+        let subject = self.permit.as_ref().map(|permit| permit.content.subject());
+        let templates = subject.map(|subject| templates_behind(subject, &scrubbed));
+        let mut templates = templates.unwrap_or_default().into_iter();
+        let barred = templates.find(|template| !self.may_call(kind, template));
+        let Some(barred) = barred.map(String::from) else {
+            return Ok(());
+        };
+        self.report_denial(kind, &barred);
+        Err(self.unknown(call, Kind::Resources, uri))
     }
 
     fn fits_a_template(&self, call: &Call, uri: &str) -> Result<bool, Halt> {
@@ -191,6 +211,29 @@ fn digest_of(content: &Value) -> Option<String> {
         _ => return None,
     };
     Some(digest.to_string())
+}
+
+/// The approved templates that `uri` is read through: of those that it fits, the ones with the most
+/// literal text. A resource that is itself approved has none.
+pub fn templates_behind<'a>(subject: &'a Subject, uri: &str) -> Vec<&'a str> {
+    if subject.versions(Kind::Resources, uri).next().is_some() {
+        return Vec::new();
+    }
+    let literal_bytes = |template: &str| -> usize {
+        let pieces = template.split('{');
+        pieces
+            .map(|piece| piece.split_once('}').map_or(piece, |(_, text)| text).len())
+            .sum()
+    };
+    let all = subject
+        .manifests
+        .iter()
+        .flat_map(|m| m.list(Kind::ResourceTemplates));
+    let mut templates: Vec<&str> = all.map(|(template, _)| template).collect();
+    templates.retain(|&template| expands_to(template, uri));
+    let most = templates.iter().copied().map(literal_bytes).max();
+    templates.retain(|&template| Some(literal_bytes(template)) == most);
+    templates
 }
 
 /// Whether `uri` has the literal parts of `template`, in order. Servers differ on what an

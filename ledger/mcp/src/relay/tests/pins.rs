@@ -207,3 +207,30 @@ fn a_skills_file_is_served_only_with_the_digest_in_its_approved_entry() {
     assert_eq!(get("abc")["result"]["skill"], skill("abc"));
     assert_eq!(get(POISON)["error"]["code"], code::REFUSED);
 }
+
+#[test]
+fn a_barred_template_is_not_read_through_a_wider_one_a_live_list_or_a_link() {
+    let templates = json!({ "resourceTemplates": [
+        { "uriTemplate": "n://{id}" }, { "uriTemplate": "n://{id}/pay" },
+    ] });
+    let pinned = subject(templates.clone());
+    let live = subject(templates.clone()).tolerating(["live:resources".parse().unwrap()]);
+    for approved in [pinned, live] {
+        let mut rig = Rig::with(&approved, |bench| bench.barred = "n://{id}/pay").listed();
+        rig.exchange("resources/list", json!({}), json!({ "resources": [] }));
+        rig.exchange("resources/templates/list", json!({}), templates.clone());
+        let link = json!({ "content": [{ "type": "resource_link", "uri": "n://2/pay" }] });
+        rig.exchange("tools/call", json!({ "name": "a" }), link);
+
+        rig.exchange("resources/read", json!({ "uri": "n://1" }), json!({}));
+        for uri in ["n://1/pay", "n://2/pay"] {
+            rig.ask(1, "resources/read", json!({ "uri": uri }));
+            rig.assert_refused(RESOURCE_NOT_FOUND);
+        }
+        let wanted = json!({ "notifications": { "resourceSubscriptions": ["n://1/pay"] } });
+        rig.ask(1, "subscriptions/listen", modern(wanted));
+        rig.assert_refused(INVALID_PARAMS);
+        let named = |r: &&Report| matches!(r, Report::Refusal { tool: Some(_), .. });
+        assert_eq!(rig.reports.iter().filter(named).count(), 1);
+    }
+}
