@@ -14,9 +14,9 @@ use consent_core::{
 use super::{Decision, Drift, Judge, Output, Relay, Upstream};
 use crate::{protocol, wire};
 
-/// The most reports between two decisions on the server, so that one that keeps changing cannot
-/// fill the ledger.
-const MAX_REPORTS: usize = 64;
+/// The most drifts between two decisions on the server, so that one that keeps changing cannot
+/// fill the ledger. Other reports name only what is approved, which bounds them.
+const MAX_DRIFTS: usize = 64;
 const MAX_FIELDS: usize = 64;
 const MAX_FIELD_CHARS: usize = 120;
 
@@ -49,6 +49,7 @@ pub enum Report {
 #[derive(Default)]
 pub(super) struct Reporting {
     made: HashSet<Digest>,
+    drifts: usize,
     survey: Option<Survey>,
 }
 
@@ -66,6 +67,7 @@ struct Survey {
 impl Reporting {
     pub fn begin_epoch(&mut self) {
         self.made.clear();
+        self.drifts = 0;
     }
 
     pub fn is_surveying(&self) -> bool {
@@ -73,8 +75,7 @@ impl Reporting {
     }
 
     fn is_new(&mut self, parts: &[&str]) -> bool {
-        let report = Digest::of(parts.join("\0"));
-        self.made.len() < MAX_REPORTS && self.made.insert(report)
+        self.made.insert(Digest::of(parts.join("\0")))
     }
 }
 
@@ -150,9 +151,10 @@ impl<J: Judge> Relay<J> {
         let evidence: Vec<_> = evidence.collect();
         let texts = evidence.iter().map(|(.., item)| item.text());
         let parts: Vec<_> = fields.iter().map(String::as_str).chain(texts).collect();
-        if !self.reporting.is_new(&parts) {
+        if self.reporting.drifts >= MAX_DRIFTS || !self.reporting.is_new(&parts) {
             return;
         }
+        self.reporting.drifts += 1;
         let earlier = self.reporting.survey.take();
         if earlier.is_none() {
             self.out.push(Output::Report(Report::Drift {

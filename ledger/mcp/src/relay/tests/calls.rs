@@ -262,3 +262,24 @@ fn the_servers_exit_fails_what_is_pending_what_waits_and_what_comes_later() {
         .collect();
     assert_eq!(codes, [code::UPSTREAM; 3]);
 }
+
+#[test]
+fn many_refusals_are_all_reported_and_do_not_crowd_out_a_drift() {
+    let names: Vec<String> = (0..100).map(|n| format!("t{n}")).collect();
+    let tools: Value = names.iter().map(|name| tool(name)).collect();
+    let reviewed = subject(json!({ "tools": tools }));
+    let mut rig = Rig::with(&reviewed, |bench| bench.tools = ["t0".into()].into());
+    rig.list(tools);
+    for name in &names[1..] {
+        rig.call(name);
+        rig.assert_refused(INVALID_PARAMS);
+    }
+    let named = |r: &&Report| matches!(r, Report::Refusal { tool: Some(_), .. });
+    assert_eq!(rig.reports.iter().filter(named).count(), 99);
+    rig.list(json!([poisoned("t0")]));
+    assert!(
+        rig.reports
+            .iter()
+            .any(|r| matches!(r, Report::Drift { .. }))
+    );
+}
