@@ -61,7 +61,7 @@ pub fn run(
     }
     digests
         .iter()
-        .for_each(|digest| note!("{name} is approved as {digest}"));
+        .for_each(|digest| note!("this ends the approval of {name} as {digest}"));
     consent.confirm(&format!("Revoke {name}?"))?;
     let index = ledger
         .submit(
