@@ -166,8 +166,9 @@ impl ServerStatus {
             server.revocation,
             server.ended.first(),
         ) {
-            (Some(_), ..) => "requested",
+            // Any member can ask again, and that must not hide a revocation.
             (_, Some(_), _) => "revoked",
+            (Some(_), ..) => "requested",
             (.., Some(_)) => "denied",
             _ => "not approved",
         };

@@ -8,7 +8,7 @@ use super::{DAY, days_ago, source, subject};
 use crate::support::{
     User,
     archive::{Archive, body},
-    tool,
+    tool, weather,
 };
 
 #[test]
@@ -80,4 +80,18 @@ fn the_incident_page_answers_each_of_its_questions() {
             "{facts:?} in {text}"
         );
     }
+}
+
+#[test]
+fn a_revoked_server_still_reads_as_revoked_once_a_member_asks_for_it_again() {
+    let (admin, _service) = User::with_ledger();
+    let bob = admin.invite("bob");
+    admin.approve_lab("weather", weather("Old."));
+    admin.agree(&["revoke", "weather"]).exits(0);
+    bob.lab("weather", weather("New."));
+    bob.on_lab("weather", &["request", "--yes"]).exits(0);
+    admin
+        .run(&["status", "weather"])
+        .says("weather: revoked")
+        .says("from bob");
 }

@@ -55,8 +55,9 @@ impl Condition {
         .find(has);
         match (best, server.ended.last()) {
             (Some(condition), _) => condition,
-            _ if asked => Self::Requested,
+            // Any member can ask again, and that must not hide a revocation.
             _ if server.revocation.is_some() => Self::Revoked,
+            _ if asked => Self::Requested,
             (_, Some(ended)) if ended.how == Ending::Denied => Self::Denied,
             _ => Self::Unapproved,
         }
