@@ -101,7 +101,12 @@ impl<'a> Event<'a> {
                     .name
                     .as_ref()
                     .map_or_else(|| format!("{} members", invite.uses), Principal::to_string);
-                (format!("for {who}, until {}", invite.expires), "")
+                let groups = if invite.groups.is_empty() {
+                    String::new()
+                } else {
+                    format!(", in the groups {:?}", invite.groups)
+                };
+                (format!("for {who}{groups}, until {}", invite.expires), "")
             }
             Body::Approve(approve) => (format!("for {}", approve.scope), &*approve.reason),
             Body::Request(request) => (String::new(), &*request.reason),

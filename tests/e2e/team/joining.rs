@@ -211,3 +211,14 @@ fn keys_and_data_are_private_to_their_owner() {
         }
     }
 }
+
+#[test]
+fn the_log_names_the_groups_that_an_invite_gives() {
+    let (admin, _service) = User::with_ledger();
+    admin.ticket(&["bob", "--group", "production"]);
+    admin
+        .run(&["log", "--kind", "invite"])
+        .exits(0)
+        .says("for bob, in the groups")
+        .says("production");
+}
