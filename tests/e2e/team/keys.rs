@@ -124,7 +124,8 @@ fn the_last_admin_stays_and_no_change_puts_a_quorum_out_of_reach() {
         admin
             .agree(change)
             .exits(1)
-            .says("grant the role or lower the quorum first");
+            .says("grant the role or lower the quorum first")
+            .says("consent key add");
     }
     assert_eq!(admin.entries(), before);
 }

@@ -84,7 +84,7 @@ pub enum Violation {
     #[error("{0} has already voted for this change; another admin must")]
     AlreadyVoted(Principal),
     #[error(
-        "that would leave {have} with the {role} role and a key that can decide, and the quorum needs {need}; grant the role or lower the quorum first"
+        "that would leave {have} with the {role} role and a key that can decide, and the quorum needs {need}; grant the role or lower the quorum first, or to end a key, enrol its owner's next one with `consent key add`"
     )]
     QuorumOutOfReach { role: Role, have: usize, need: u32 },
     #[error("the change is not possible: {0}")]
