@@ -1,9 +1,11 @@
 //! Reading one live item, and deciding what the client gets in its place.
 
+use std::borrow::Cow;
+
 use consent_access::filter::Action;
 use consent_core::{
     json,
-    subject::{Item, Kind, Observation, matching::Fit},
+    subject::{Item, Kind, Observation, launch::Scrubber, matching::Fit},
 };
 use serde_json::Value;
 
@@ -34,6 +36,20 @@ impl<J: Judge> Relay<J> {
         let mut value = item.value();
         self.secrets.json(&mut value);
         Item::new(kind, value)
+    }
+
+    /// The server's JSON text `raw`, without the secrets if they are hidden from the client.
+    pub(super) fn scrubbed<'a>(&self, raw: &'a str) -> Result<Cow<'a, str>, String> {
+        if !self.hides_secrets || !self.secrets.finds(raw) {
+            return Ok(Cow::Borrowed(raw));
+        }
+        let live = parse(raw).map_err(|_| self.bad_reply("it is not strict JSON"))?;
+        let mut value = live.clone();
+        self.secrets.json(&mut value);
+        if value == live {
+            return Ok(Cow::Borrowed(raw));
+        }
+        Ok(Cow::Owned(value.to_string()))
     }
 
     /// Whether the present permit covers an item, frozen fields aside.
@@ -87,11 +103,16 @@ impl<J: Judge> Relay<J> {
     /// [`Relay::served`], or `raw` itself if the relay only reports.
     pub(super) fn passed<'a>(
         &'a self,
-        seen: &Observation,
+        seen: &'a Observation,
         kind: Kind,
         key: &'a str,
         raw: &'a str,
     ) -> Option<&'a str> {
+        // `seen` has the item as it was compared, with a mark where the server echoed a secret.
+        let scrubbed = (seen.manifest.get(kind, key))
+            .map(Item::text)
+            .filter(|text| self.hides_secrets && text.contains(Scrubber::MARK));
+        let raw = scrubbed.unwrap_or(raw);
         if !self.enforces() {
             return Some(raw);
         }

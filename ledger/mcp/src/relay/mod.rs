@@ -80,6 +80,7 @@ pub struct Relay<J> {
     judge: J,
     name: String,
     secrets: Scrubber,
+    hides_secrets: bool,
     now: Time,
     out: Vec<Output>,
     upstream: Upstream,
@@ -116,6 +117,7 @@ impl<J: Judge> Relay<J> {
             judge,
             name: name.into(),
             secrets,
+            hides_secrets: false,
             now,
             out: Vec::new(),
             upstream: Upstream::NotStarted,
@@ -159,6 +161,11 @@ impl<J: Judge> Relay<J> {
     /// Replaces the secrets to remove, as when an approval names more of them.
     pub fn set_secrets(&mut self, secrets: Scrubber) {
         self.secrets = secrets;
+    }
+
+    /// Keeps the secrets out of pinned items and errors too, for a client that does not own them.
+    pub fn hide_secrets(&mut self) {
+        self.hides_secrets = true;
     }
 
     /// Whether it has more to send to the server: a request that waits, or lists for a report.

@@ -83,7 +83,8 @@ impl<J: Judge> Relay<J> {
                 if let Some(pending) = self.listen_alone(id, pending, error) {
                     // Under a stop, even the text of an error stays with the server.
                     let refusal = self.refusal().filter(|_| pending.origin.is_some());
-                    self.fail(pending, refusal.as_deref().unwrap_or(error));
+                    let error = self.scrubbed(error).unwrap_or_else(Cow::Owned);
+                    self.fail(pending, refusal.as_deref().unwrap_or(&*error));
                 }
             }
         }
