@@ -91,9 +91,11 @@ impl Permit {
     /// What `first` and `others`, which all match the server, allow between them.
     fn of<'a>(first: &Match, others: impl Iterator<Item = &'a Match>) -> Self {
         let scope = first.approval.scope();
-        let (mut tools, mut grants) = (scope.tools.clone(), scope.grants.clone());
-        for scope in others.map(|found| found.approval.scope()) {
-            grants.extend(scope.grants.iter().cloned());
+        let mut tools = scope.tools.clone();
+        let mut granted = vec![(first.content.digest(), &scope.grants)];
+        for found in others {
+            let scope = found.approval.scope();
+            granted.push((found.content.digest(), &scope.grants));
             if tools.is_empty() || scope.tools.is_empty() {
                 tools.clear();
             } else {
@@ -104,10 +106,24 @@ impl Permit {
         Self {
             content,
             tools,
-            grants,
+            grants: shared_grants(&granted),
             filter: None,
         }
     }
+}
+
+/// The grants that each digest has from one of its approvals, as the server could be any of them.
+pub(super) fn shared_grants(granted: &[(Digest, &BTreeSet<String>)]) -> BTreeSet<String> {
+    let mut shared = BTreeSet::new();
+    for (_, grants) in granted {
+        shared.extend(grants.iter().cloned());
+    }
+    for (digest, _) in granted {
+        shared.retain(|grant: &String| {
+            (granted.iter()).any(|(own, grants)| own == digest && grants.contains(grant))
+        });
+    }
+    shared
 }
 
 impl Ruling {
