@@ -95,6 +95,21 @@ fn a_head_that_it_did_not_sign_or_that_it_has_stops_nothing() {
 }
 
 #[test]
+fn a_false_head_by_a_key_that_was_replaced_stops_nothing() {
+    let (site, service) = Site::with_approval();
+    let stolen = consent_ledger::keyfile::load(&site.user.data().join("key")).unwrap();
+    let held = site.user.client().sync().unwrap();
+    site.user.run(&["key", "rotate-ledger", "--yes"]).exits(0);
+    let mut tree = held.head().checkpoint();
+    tree.root = consent_core::Digest::ZERO;
+    let origin = held.authority().origin(tree.size);
+    let head = consent_core::log::Head::sign(tree, held.head().time, &origin, &stolen);
+    site.user.client().show(&head).unwrap();
+    assert!(is_ready(&service.url));
+    site.check().exits(0);
+}
+
+#[test]
 fn a_folder_that_took_writes_after_its_restore_is_not_merged() {
     let (site, service) = Site::with_approval();
     let service = back_up(&site, service);

@@ -8,6 +8,7 @@ use actix_web::{
 use consent_core::{
     api::{Cosigned, LaterHead, Notes},
     log::{AddCheckpoint, Checkpoint},
+    state::NOW,
 };
 
 use super::{App, Problem, Result, auth::Reader, body, reply};
@@ -89,8 +90,14 @@ async fn weigh(node: &Node, tree: Checkpoint, note: String) -> bool {
             && node.tree().root(tree.size) == Some(tree.root)
     };
     if !is_known() {
-        let origin = node.snapshot.load().state.authority().origin(tree.size);
-        node.refresh(Some(Later::signed(origin, tree, note))).await;
+        let tip = node.snapshot.load_full();
+        let authority = tip.state.authority();
+        let signer = authority.verifier(tree.size);
+        // A replaced key may be a thief's, who must not be able to stop the ledger or a mirror.
+        if signer == authority.verifier(NOW) {
+            let later = Later::signed(signer.name, tree, note);
+            node.refresh(Some(later)).await;
+        }
     }
     is_known()
 }
