@@ -121,7 +121,12 @@ impl Sequencer {
             .store
             .begin(&mut self.chain)
             .inspect_err(|error| self.warn_the_others(error))?;
+        // The turn that learnt of a loss may have failed before the store kept it.
+        let known = self.later.take();
         self.later = tip.later.filter(|later| later.contradicts(&self.chain));
+        if let Some(later) = known {
+            self.weigh(later);
+        }
         for job in jobs {
             match job {
                 Job::Append(statement, reply) => {

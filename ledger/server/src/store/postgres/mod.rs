@@ -248,6 +248,10 @@ impl Store for Postgres {
     }
 
     fn commit(&mut self, chain: &mut Chain, batch: &[Sequenced]) -> Result {
+        // A new connection would append without the turn's lock.
+        if self.connection.is_none() {
+            return Err(StoreError::Database("the connection was lost".into()));
+        }
         if std::mem::replace(&mut self.erasures, chain.erasures) != chain.erasures {
             self.stored.clear();
         }
