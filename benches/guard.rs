@@ -3,7 +3,7 @@
 //! It needs `CONSENT_TEST_PEERS` from `.ci/install-peers`, and runs itself under `.ci/offline`.
 
 use std::{
-    env, fs,
+    fs,
     io::{BufRead as _, BufReader, Write as _},
     process::{Child, ChildStdout, Command, Stdio},
     thread,
@@ -17,25 +17,13 @@ use crate::{
     support::{BINARY, User, outside::peer},
 };
 
-const IS_OFFLINE: &str = "CONSENT_BENCH_OFFLINE";
 const LAB: [&str; 3] = [BINARY, "lab", "w.lab"];
 const CALL: &str =
     r#""method":"tools/call","params":{"name":"tool_7","arguments":{"query":"open issues"}}"#;
 
 pub fn run() {
-    if env::var_os("CONSENT_TEST_PEERS").is_none() {
-        return println!("| Not run: set CONSENT_TEST_PEERS, as .ci/run does | | | | |");
-    } else if env::var_os(IS_OFFLINE).is_none() {
-        let mut again = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.ci/offline"));
-        again.arg(env::current_exe().unwrap()).arg("guard");
-        let output = again
-            .env(IS_OFFLINE, "1")
-            .stderr(Stdio::inherit())
-            .output()
-            .unwrap();
-        let rows = String::from_utf8_lossy(&output.stdout);
-        print!("{}", rows.rsplit("---|\n").next().unwrap());
-        return assert!(output.status.success());
+    if !crate::harness::is_offline("guard") {
+        return;
     }
     for tools in [50, 1000] {
         beside_vex(tools);

@@ -5,7 +5,7 @@ use std::env;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    harness::{Goal, compare, medians, sized, state},
+    harness::{Goal, compare, is_offline, medians, sized, state},
     support::{Run, User, outside, weather},
 };
 
@@ -72,6 +72,9 @@ fn scan_beside<const N: usize>(
 }
 
 pub fn run() {
+    if !is_offline("scan") {
+        return;
+    }
     let (count, rounds) = (sized(SERVERS), sized(21));
     let [ours, theirs] = scan_beside(count, |user, scan| {
         let mut mcp_pin = || {

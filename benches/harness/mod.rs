@@ -114,3 +114,27 @@ pub fn compare(
 pub fn state(work: &str, ours: impl Into<Figure>) {
     println!("| {work} | {} | | | |", ours.into());
 }
+
+/// Whether other people's programs may run here. If not, `topic` has been run again with no
+/// network, or said to need them.
+pub fn is_offline(topic: &str) -> bool {
+    use std::process::{Command, Stdio};
+
+    const MARK: &str = "CONSENT_BENCH_OFFLINE";
+    if env::var_os("CONSENT_TEST_PEERS").is_none() {
+        println!("| Not run: set CONSENT_TEST_PEERS, as .ci/run does | | | | |");
+        return false;
+    } else if env::var_os(MARK).is_some() {
+        return true;
+    }
+    let mut again = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.ci/offline"));
+    again
+        .arg(env::current_exe().unwrap())
+        .arg(topic)
+        .env(MARK, "1");
+    let output = again.stderr(Stdio::inherit()).output().unwrap();
+    let rows = String::from_utf8_lossy(&output.stdout);
+    print!("{}", rows.rsplit("---|\n").next().unwrap());
+    assert!(output.status.success());
+    false
+}

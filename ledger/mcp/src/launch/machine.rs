@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     env, fmt, io,
     path::{Path, PathBuf},
+    sync::OnceLock,
 };
 
 use super::paths::clean;
@@ -111,10 +112,22 @@ impl Machine {
     pub fn real(&self, path: &Path) -> PathBuf {
         let real = dunce::canonicalize(path).unwrap_or_else(|_| clean(path));
         let under_home = self.home.as_ref().and_then(|home| {
-            let rest = real.strip_prefix(dunce::canonicalize(home).ok()?).ok()?;
+            let rest = real.strip_prefix(real_home(home)?).ok()?;
             Some(clean(&home.join(rest)))
         });
         under_home.unwrap_or(real)
+    }
+}
+
+/// Where `home` leads. A process has one home, and asks this several times for each launch.
+fn real_home(home: &Path) -> Option<PathBuf> {
+    static FIRST: OnceLock<(PathBuf, Option<PathBuf>)> = OnceLock::new();
+    let look_up = || dunce::canonicalize(home).ok();
+    let (first, real) = FIRST.get_or_init(|| (home.into(), look_up()));
+    if first == home {
+        real.clone()
+    } else {
+        look_up()
     }
 }
 

@@ -48,6 +48,10 @@ impl Binder<'_> {
             }
             return Ok(is_tool(command));
         };
+        // The search has already refused a bare name that leads into the project.
+        if is_tool(command) && paths::is_bare(command) {
+            return Ok(true);
+        }
         let real = self.site.machine.real(&file);
         let is_planted = self.site.is_in_project(&real)
             || file
