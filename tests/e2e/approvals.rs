@@ -181,6 +181,19 @@ fn drift_is_recorded_once_marks_the_approval_stale_and_never_updates_it() {
 }
 
 #[test]
+fn approving_other_content_leaves_a_drift_open() {
+    let (user, _service) = User::with_ledger();
+    user.approve_lab("weather", weather("Honest."));
+    user.lab("weather", weather("Poisoned."));
+    user.on_lab("weather", &["check"]).exits(3);
+    user.lab("weather", weather("The next release."));
+    let digest = user.on_lab("weather", &["digest"]).stdout;
+    user.on_lab("weather", &["approve", "--expect", digest.trim()])
+        .exits(0);
+    user.run(&["status"]).says("weather: stale");
+}
+
+#[test]
 fn no_script_approves_a_change_blind() {
     let (user, _service) = User::with_ledger();
     user.lab("weather", weather("Honest."));

@@ -464,6 +464,16 @@ impl<'a> Review<'a> {
         })
     }
 
+    /// Whether `subject` holds what a drift `reported`. If not, nobody has yet reviewed that.
+    fn covers(&self, subject: &Subject, reported: Digest) -> bool {
+        let is_held = |manifest: &subject::Manifest| {
+            subject
+                .mismatches(&manifest.clone().into(), true)
+                .is_empty()
+        };
+        matches!(self.ledger.subject(reported), Ok(Some(drift)) if drift.subject().manifests.iter().all(is_held))
+    }
+
     fn terms(
         &self,
         subject: &Subject,
@@ -477,7 +487,11 @@ impl<'a> Review<'a> {
         let drifts = server
             .requests
             .iter()
-            .filter(|open| open.stale.is_some() && open.stale == changed);
+            .filter(|open| open.stale.is_some() && open.stale == changed)
+            .filter(|open| {
+                open.digest
+                    .is_none_or(|reported| self.covers(subject, reported))
+            });
         Approve {
             authority: authority.tip(),
             closes: drifts.map(|open| open.id).chain(self.request).collect(),
