@@ -159,7 +159,7 @@ fn calls(user: &User, gateway: &Service, upstream: &str) {
     let mut nginx = command
         .stdout(Stdio::null())
         .spawn()
-        .expect("this benchmark needs nginx");
+        .unwrap_or_else(|error| panic!("this benchmark needs nginx: {error}"));
     eventually("nginx listens", || TcpStream::connect(address).is_ok());
 
     let params = json!({ "name": "tool_1", "arguments": { "city": "Lisbon" } });

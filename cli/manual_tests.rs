@@ -37,12 +37,12 @@ fn each_command_that_is_shown_is_one_that_the_program_takes() {
             let words = shlex::split(line).unwrap().into_iter();
             let parsed =
                 Cli::try_parse_from(words.take_while(|word| !matches!(&**word, ">" | "|" | "&&")));
-            assert!(
-                parsed.is_ok(),
-                "{}: {line}\n{}",
-                path.display(),
-                parsed.err().unwrap()
-            );
+            // Some arguments are files, which are read as they are parsed.
+            let error = parsed
+                .err()
+                .map(|error| error.to_string())
+                .filter(|error| !error.contains("os error 2"));
+            assert_eq!(error, None, "{}: {line}", path.display());
             shown += 1;
         }
     }

@@ -113,14 +113,14 @@ fn a_changed_launch_with_changed_tools_names_the_digest_to_expect() {
     user.lab("second", weather("Weather, and more."));
     let changed = ["check", "first", "--", "consent", "lab", "second.lab"];
     let refusal = user.run(&changed).exits(3);
-    let again = "run this again with --expect ";
+    let again = "run this again with --yes --expect ";
     let text = user
         .shell(refusal.next_command())
         .exits(3)
         .says(again)
         .text();
     let digest = text.split(again).nth(1).unwrap().trim();
-    user.run(&[&["approve", "--expect", digest], &changed[1..]].concat())
+    user.run(&[&["approve", "--yes", "--expect", digest], &changed[1..]].concat())
         .exits(0);
     user.run(&changed).exits(0);
 }

@@ -101,7 +101,7 @@ fn servers_in_several_clients_are_scanned_approved_and_wrapped_with_no_file_edit
     let read = || files.map(|file| fs::read_to_string(user.project().join(file)).unwrap());
     let before = read();
     let all =
-        |state: &str| ["notes", "maps", "my notes", "maps"].map(|label| format!("{label} {state}"));
+        |state: &str| ["notes", "my notes", "maps", "maps"].map(|label| format!("{label} {state}"));
 
     assert_eq!(verdicts(&user), all("unknown false"));
     user.run(&["scan"])

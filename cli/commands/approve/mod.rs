@@ -414,7 +414,8 @@ impl<'a> Review<'a> {
             return Err(Failure::new(
                 Exit::NeedsReview,
                 format!(
-                    "{name} has the digest {digest}, not the one expected; nothing was approved. To accept what is shown above, run this again with --expect {digest}"
+                    "{name} has the digest {digest}, not the one expected; nothing was approved. To accept what is shown above, run this again with {}--expect {digest}",
+                    if has_terminal() { "" } else { "--yes " }
                 ),
             ));
         } else if let Some(same) = same.filter(|_| !options.replace && terms.closes.is_empty()) {

@@ -84,8 +84,7 @@ impl Ledger {
             return Ok(best);
         }
         let servers = self.servers(Some(identity))?;
-        // Unrelated projects share paths such as `server.py`, so other content there is another server.
-        let is_relative = identity.starts_with(Place::Project.mark());
+
         let mut fits = servers.iter().any(|server| server.name == *label);
         for server in servers.iter().filter(|server| server.name != *label) {
             let other = judged(&server.name)?;
@@ -94,7 +93,7 @@ impl Ledger {
             }
             match reason(&other.1) {
                 None => return Ok(other),
-                Some(Reason::Changed) if is_relative => {}
+                Some(Reason::Changed) if is_within_project(identity) => {}
                 Some(_) if !fits => (best, fits) = (other, true),
                 Some(_) => {}
             }
@@ -253,6 +252,12 @@ impl Ledger {
         let present = self.trust().ok()?.held?;
         (standing.held().authority().tip() == present.authority().tip()).then_some(standing)
     }
+}
+
+/// Unrelated projects share paths such as `server.py`, so other content there is another server.
+fn is_within_project(identity: &str) -> bool {
+    let is_relative = !identity.starts_with(['/', '<']) && !identity.contains(':');
+    identity.starts_with(Place::Project.mark()) || is_relative && identity.contains(['.', '/'])
 }
 
 fn path(name: &ServerName, since: Since, more: &str) -> String {

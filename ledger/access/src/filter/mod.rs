@@ -3,7 +3,8 @@
 #[cfg_attr(not(feature = "cedar"), path = "without_cedar.rs")]
 mod cedar;
 mod sieve;
-#[cfg(all(test, feature = "cedar"))]
+#[cfg(test)]
+#[cfg(feature = "cedar")]
 mod tests;
 
 use std::{collections::BTreeSet, fmt, str::FromStr};

@@ -70,7 +70,6 @@ impl Statement {
 /// The kinds of statement.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-#[expect(clippy::large_enum_variant, reason = "approvals are the common case")]
 pub enum Body {
     /// Founds the ledger.
     Genesis(Genesis),

@@ -41,10 +41,11 @@ const PLAIN_IDLE: Duration = Duration::from_secs(4);
 const TLS_IDLE: Duration = Duration::from_secs(50);
 
 type Sender = SendRequest<Full<Bytes>>;
+type Idle = (Sender, Instant);
 type Failure = Box<dyn Error + Send + Sync>;
 
 thread_local! {
-    static IDLE: RefCell<HashMap<Arc<str>, Vec<(Sender, Instant)>>> = RefCell::default();
+    static IDLE: RefCell<HashMap<Arc<str>, Vec<Idle>>> = RefCell::default();
 }
 
 static TLS: LazyLock<TlsConnector> =
