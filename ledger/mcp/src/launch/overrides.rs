@@ -15,7 +15,6 @@ use super::{
 const NPM_PROJECT_KEYS: &str = "node-options script-shell shell call package cache prefix \
     userconfig globalconfig git proxy https-proxy ca cafile strict-ssl tag onload-script";
 const INDEX_KEYS: &str = "index-url extra-index-url find-links url";
-const PUBLIC_HOSTS: [&str; 3] = ["registry.npmjs.org", "registry.yarnpkg.com", "pypi.org"];
 
 /// A copy of a package on this disk, which its runner would prefer.
 pub(super) struct Copy {
@@ -93,13 +92,6 @@ pub(super) fn settings(request: &Request, site: &Site<'_>) -> Vec<String> {
             }
         }
     }
-    let is_public = |value: &str| {
-        let host = value
-            .strip_prefix("https://")
-            .and_then(|rest| rest.split('/').next());
-        host.is_some_and(|host| PUBLIC_HOSTS.contains(&host))
-    };
-    found.retain(|(key, value)| !is_public(value) || key.ends_with(":registry"));
     let mut settings: Vec<String> = found
         .iter()
         .map(|(key, value)| format!("{key}={}", redact(value)))
