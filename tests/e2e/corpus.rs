@@ -201,7 +201,7 @@ fn sarif_from_every_command_is_valid() {
     });
     let mut validator = user.program(crate::support::outside::peer("review/bin/check-jsonschema"));
     validator
-        .arg("--schemafile")
+        .args(["--regex-variant", "nonunicode", "--schemafile"])
         .arg(crate::support::outside::peer(
             "sarif/node_modules/@microsoft/jest-sarif/lib/schemas/sarif-2.1.0-rtm.5.json",
         ));

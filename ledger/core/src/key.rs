@@ -1,6 +1,6 @@
 //! Ed25519 keys, and the SSH signature format (`PROTOCOL.sshsig`) in which statements are signed.
 
-use std::{fmt, str::FromStr};
+use std::{cell::Cell, fmt, str::FromStr};
 
 use base64::{Engine as _, display::Base64Display, prelude::BASE64_STANDARD};
 pub use ed25519_dalek::SigningKey;
@@ -39,8 +39,15 @@ impl PublicKey {
     /// Whether `signature` is this key's over `message`, by the strict rules.
     pub fn signed(&self, message: &[u8], signature: &Signature) -> bool {
         let signature = ed25519_dalek::Signature::from_bytes(&signature.0);
-        VerifyingKey::from_bytes(&self.0)
-            .is_ok_and(|key| key.verify_strict(message, &signature).is_ok())
+        (self.point()).is_some_and(|key| key.verify_strict(message, &signature).is_ok())
+    }
+
+    /// Decompressing a key is a tenth of a check, and one key often signs many in a row.
+    fn point(&self) -> Option<VerifyingKey> {
+        thread_local!(static LAST: Cell<Option<VerifyingKey>> = const { Cell::new(None) });
+        let last = LAST.get().filter(|key| *key.as_bytes() == self.0);
+        LAST.set(last.or_else(|| VerifyingKey::from_bytes(&self.0).ok()));
+        LAST.get()
     }
 
     /// Whether this is no point of the curve, or one for which anybody can sign.

@@ -6,6 +6,7 @@ use std::{
 };
 
 use consent_core::subject::launch::LiveLaunch;
+use rayon::prelude::*;
 
 use super::{
     CLIENTS, Entry, Guard, Inventory, Level, Location, Problem, Usage,
@@ -140,55 +141,58 @@ impl Inventory {
                 rivals.entry(&written.label).or_default().push(index);
             }
         }
-        for (index, (location, source, written)) in listed.iter().enumerate() {
-            let rivals = rivals.get(&*written.label).map_or(&[][..], Vec::as_slice);
-            let mut written = written.clone();
-            let lower = rivals
-                .iter()
-                .filter(|rival| **rival > index && location.client.merges && !written.is_repeated);
-            for (.., lower) in lower
-                .filter_map(|rival| listed.get(*rival))
-                .collect::<Vec<_>>()
-            {
-                written.node.merge_over(&lower.node);
-            }
-            let winner = rivals.first().and_then(|first| listed.get(*first));
-            let is_shadowed = winner.is_some_and(|(theirs, _, winner)| {
-                // Profiles, editions and Continue's blocks of one level all load, side by side.
-                here.is_some()
-                    && (theirs.level != location.level
-                        || winner.project != written.project
-                        || location.client.merges && theirs.path != location.path)
+        // Each entry's files are looked at, which takes most of the time.
+        let entries =
+            (listed.par_iter().enumerate()).map(|(index, (location, source, written))| {
+                let rivals = rivals.get(&*written.label).map_or(&[][..], Vec::as_slice);
+                let mut written = written.clone();
+                let lower = rivals.iter().filter(|rival| {
+                    **rival > index && location.client.merges && !written.is_repeated
+                });
+                for (.., lower) in lower
+                    .filter_map(|rival| listed.get(*rival))
+                    .collect::<Vec<_>>()
+                {
+                    written.node.merge_over(&lower.node);
+                }
+                let winner = rivals.first().and_then(|first| listed.get(*first));
+                let is_shadowed = winner.is_some_and(|(theirs, _, winner)| {
+                    // Profiles, editions and Continue's blocks of one level all load, side by side.
+                    here.is_some()
+                        && (theirs.level != location.level
+                            || winner.project != written.project
+                            || location.client.merges && theirs.path != location.path)
+                });
+                let folder = written.project.as_ref().unwrap_or(&location.folder);
+                let usage = if written.project.as_ref().is_some_and(is_elsewhere) {
+                    Usage::Elsewhere
+                } else if is_shadowed {
+                    Usage::Shadowed
+                } else if extras::is_off(location, &written, &roots, folder) {
+                    Usage::Disabled
+                } else {
+                    Usage::Active
+                };
+                let mut guard = None;
+                let launch = launch_of(location, &written, machine, &mut guard).map(|mut live| {
+                    live.auto_approve.extend(extras::auto_approved(
+                        location.client,
+                        &written.label,
+                        &roots,
+                    ));
+                    live
+                });
+                Entry {
+                    location: (*location).clone(),
+                    line: source.line(written.at),
+                    uncovered: entry::uncovered(&written.node, location.client),
+                    launch: launch.map_err(|fault| source.problem(fault)),
+                    label: written.label,
+                    usage,
+                    guard,
+                }
             });
-            let folder = written.project.as_ref().unwrap_or(&location.folder);
-            let usage = if written.project.as_ref().is_some_and(is_elsewhere) {
-                Usage::Elsewhere
-            } else if is_shadowed {
-                Usage::Shadowed
-            } else if extras::is_off(location, &written, &roots, folder) {
-                Usage::Disabled
-            } else {
-                Usage::Active
-            };
-            let mut guard = None;
-            let launch = launch_of(location, &written, machine, &mut guard).map(|mut live| {
-                live.auto_approve.extend(extras::auto_approved(
-                    location.client,
-                    &written.label,
-                    &roots,
-                ));
-                live
-            });
-            self.entries.push(Entry {
-                location: (*location).clone(),
-                line: source.line(written.at),
-                uncovered: entry::uncovered(&written.node, location.client),
-                launch: launch.map_err(|fault| source.problem(fault)),
-                label: written.label,
-                usage,
-                guard,
-            });
-        }
+        self.entries.par_extend(entries);
     }
 }
 
