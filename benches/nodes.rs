@@ -24,11 +24,14 @@ pub fn run() {
 
     let (user, service) = User::with_ledger();
     let fleet = Fleet::approve(user.client(), sized(10_000));
+    let has_avx512 = std::fs::read_to_string("/proc/cpuinfo")
+        .unwrap()
+        .contains("avx512ifma");
     compare(
         "Appends of approvals, 64 writers",
         appends(&fleet, &[&service]),
         baseline,
-        Goal::AtLeast(4.0),
+        Goal::AtLeast(if has_avx512 { 6.0 } else { 4.0 }),
     );
     let size = fleet.client.sync().unwrap().head().size as usize;
     let time = timed(|| {

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use clap::Parser as _;
+use clap::{Parser as _, error::ErrorKind};
 
 use crate::Cli;
 
@@ -37,12 +37,19 @@ fn each_command_that_is_shown_is_one_that_the_program_takes() {
             let words = shlex::split(line).unwrap().into_iter();
             let parsed =
                 Cli::try_parse_from(words.take_while(|word| !matches!(&**word, ">" | "|" | "&&")));
-            // Some arguments are files, which are read as they are parsed.
+            // A placeholder is no valid value, and nor is a file that is read as it is parsed.
+            let stands_for_more = ["...", " ID", ".pub"]
+                .iter()
+                .any(|mark| line.contains(mark));
             let error = parsed
                 .err()
-                .map(|error| error.to_string())
-                .filter(|error| !error.contains("os error 2"));
-            assert_eq!(error, None, "{}: {line}", path.display());
+                .filter(|error| !stands_for_more || error.kind() != ErrorKind::ValueValidation);
+            assert_eq!(
+                error.map(|error| error.to_string()),
+                None,
+                "{}: {line}",
+                path.display()
+            );
             shown += 1;
         }
     }
