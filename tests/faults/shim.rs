@@ -1,13 +1,15 @@
 //! Preloaded into the service, this stands between it and the C library's file system calls.
 //!
 //! - `FAULT_DIR`: only calls on paths under it count, and none on its query indexes.
-//! - `FAULT_AT`, `FAULT_HOW`: that call, counting from 1, is `lost`, is `done` but reported failed,
-//!   or is a `kill`. Its name goes to the journal.
+//! - `FAULT_THREAD`, `FAULT_AT`, `FAULT_HOW`: that call of the threads with that name, counting from
+//!   1, is `lost`, is `done` but reported failed, or is a `kill`. The journal gets the call's name,
+//!   and that of each thread that makes a call.
 //! - `FAULT_JOURNAL`: gets a line for each change that succeeds, and for each answer that is sent.
 //! - `FAULT_CLOCK`: a file that holds the seconds to add to the time of day.
 
 use std::{
     cell::Cell,
+    collections::BTreeMap,
     env,
     ffi::{CStr, c_char, c_int, c_long, c_void},
     fs,
@@ -29,8 +31,9 @@ const SIGKILL: c_int = 9;
 const SEEK_CUR: c_int = 1;
 const O_CREAT: c_int = 0o100;
 
-/// Held through each call, so that the journal's order is the real one.
-static CALLS: Mutex<u64> = Mutex::new(0);
+/// Counted by thread, as threads take turns differently on each run. It is held through each call,
+/// so that the journal's order is the real one.
+static CALLS: Mutex<BTreeMap<String, u64>> = Mutex::new(BTreeMap::new());
 thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
 
 /// Runs `work`, unless this thread is already within the shim.
@@ -84,8 +87,17 @@ fn intercept(
     change: impl Fn(isize) -> Option<String>,
 ) -> isize {
     let mut calls = CALLS.lock().unwrap();
-    *calls += 1;
-    let is_due = env::var("FAULT_AT") == Ok(calls.to_string());
+    let is_due = env::var("FAULT_THREAD").is_ok_and(|wanted| {
+        let thread = fs::read_to_string("/proc/thread-self/comm").unwrap();
+        let count = calls
+            .entry(thread.trim().into())
+            .or_insert_with_key(|thread| {
+                journal(format!("thread {thread}"));
+                0
+            });
+        *count += 1;
+        thread.trim() == wanted && env::var("FAULT_AT") == Ok(count.to_string())
+    });
     let how = env::var("FAULT_HOW").ok().filter(|_| is_due);
     if how.is_some() {
         journal(format!("fault {name} {path}"));

@@ -146,12 +146,12 @@ impl Service {
             // Dropping a sender stops the thread that has its receiver.
             let (keep_indexing, indexing) = mpsc::channel();
             let (keep_saving, saving) = mpsc::channel();
-            let writing = threads.spawn(|| {
+            let saver = spawn(threads, "keeper", move || keeper.run(node, &saving))?;
+            spawn(threads, "index", move || node.index.follow(node, &indexing))?;
+            let writing = spawn(threads, "writer", || {
                 let _end = EndOnDrop(node);
                 writer.run(jobs)
-            });
-            let saver = threads.spawn(move || keeper.run(node, &saving));
-            threads.spawn(move || node.index.follow(node, &indexing));
+            })?;
             if node.mirror.is_none() {
                 // A cosigner may know that this log was restored, so it is heard before any write.
                 let mut cosigning = Cosigning::new(node.clone(), roots);
@@ -172,4 +172,16 @@ impl Service {
                 .and(saver.join().map_err(panicked)?)
         })
     }
+}
+
+/// The name shows in profiles, and is how the fault tests tell threads apart.
+fn spawn<'scope, T: Send + 'scope>(
+    threads: &'scope thread::Scope<'scope, '_>,
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> Result<thread::ScopedJoinHandle<'scope, T>> {
+    let builder = thread::Builder::new().name(name.into());
+    builder
+        .spawn_scoped(threads, work)
+        .map_err(StoreError::Serving)
 }

@@ -11,27 +11,37 @@ use crate::support::{Service, files_under};
 /// Every batch starts a segment, and so the state is saved too.
 const ALWAYS_ROLL: [&str; 2] = ["--segment-bytes", "1"];
 
-/// Runs `scenario` with a fault at its first call, then at its second, until it makes no more.
-/// Returns the names of the calls.
+/// For each thread, runs `scenario` with a fault at its first call, then at its second, until it
+/// makes no more. Returns the names of the calls.
 fn sweep(site: &Site, how: &str, scenario: impl Fn(&mut Command)) -> BTreeSet<String> {
     let (journal, mut names) = (site.path("journal"), BTreeSet::new());
-    for at in 1.. {
-        fs::write(&journal, "").unwrap();
-        let mut command = with_shim(site.command(&ALWAYS_ROLL));
-        command
-            .env("FAULT_DIR", site.user.data())
-            .env("FAULT_JOURNAL", &journal);
-        println!("{how} at call {at}");
-        scenario(
-            command
-                .env("FAULT_AT", at.to_string())
-                .env("FAULT_HOW", how),
-        );
-        let lines = fs::read_to_string(&journal).unwrap();
-        let Some(fault) = lines.lines().find_map(|line| line.strip_prefix("fault ")) else {
-            break;
-        };
-        names.insert(fault.split(' ').next().unwrap().to_owned());
+    let (mut threads, mut swept) = (BTreeSet::from(["consent".to_owned()]), BTreeSet::new());
+    while let Some(thread) = threads.difference(&swept).next().cloned() {
+        for at in 1.. {
+            fs::write(&journal, "").unwrap();
+            let mut command = with_shim(site.command(&ALWAYS_ROLL));
+            println!("{how} at call {at} of {thread}");
+            scenario(
+                command
+                    .env("FAULT_DIR", site.user.data())
+                    .env("FAULT_JOURNAL", &journal)
+                    .env("FAULT_THREAD", &thread)
+                    .env("FAULT_AT", at.to_string())
+                    .env("FAULT_HOW", how),
+            );
+            let lines = fs::read_to_string(&journal).unwrap();
+            let after = |word| {
+                lines
+                    .lines()
+                    .filter_map(move |line| line.strip_prefix(word))
+            };
+            threads.extend(after("thread ").map(String::from));
+            let Some(fault) = after("fault ").next() else {
+                break;
+            };
+            names.insert(fault.split(' ').next().unwrap().to_owned());
+        }
+        swept.insert(thread);
     }
     names
 }
