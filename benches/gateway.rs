@@ -28,7 +28,7 @@ const CONNECTIONS: usize = 64;
 static CALLS: AtomicUsize = AtomicUsize::new(0);
 
 pub fn run() {
-    consent_mcp::process::allow_many_files();
+    consent_platform::allow_many_files();
     let (small, large) = (upstream(20), upstream(sized(1000)));
     let [(user, _ledger, gateway), (open_user, _open_ledger, open)] =
         [true, false].map(|is_filtered| {

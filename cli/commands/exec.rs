@@ -1,6 +1,6 @@
 //! `consent exec`.
 
-use std::{io, path::PathBuf, process::Command};
+use std::{path::PathBuf, process::Command};
 
 use super::check;
 use crate::{
@@ -54,7 +54,7 @@ pub fn run(args: &Args) -> Result {
         note!("{client} was not started");
         return Ok(exit);
     }
-    let error = become_client(Command::new(client).args(client_args));
+    let error = consent_platform::become_program(Command::new(client).args(client_args));
     Err(Failure::incomplete(format!(
         "cannot start {client}: {error}"
     )))
@@ -77,18 +77,4 @@ fn named_configs(args: &[String]) -> Result<Vec<PathBuf>> {
         files.extend(file.map(PathBuf::from));
     }
     Ok(files)
-}
-
-/// Returns only if the client could not be started.
-#[cfg(unix)]
-fn become_client(client: &mut Command) -> io::Error {
-    std::os::unix::process::CommandExt::exec(client)
-}
-
-#[cfg(not(unix))]
-fn become_client(client: &mut Command) -> io::Error {
-    client.status().map_or_else(
-        |error| error,
-        |status| std::process::exit(status.code().unwrap_or(1)),
-    )
 }

@@ -6,21 +6,14 @@ use std::{
     path::Path,
 };
 
-const MAX_TEXT: u64 = 4 << 20;
+pub use consent_platform::{create_dir, read_at, sync_dir};
+use consent_platform::{private_options, put_in_place};
 
-/// Creates a folder and its parents.
-pub fn create_dir(path: &Path) -> io::Result<()> {
-    let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path)
-}
+const MAX_TEXT: u64 = 4 << 20;
 
 /// Options that read, write and create.
 pub fn options() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let mut options = private_options();
     options.read(true).write(true).create(true);
     options
 }
@@ -65,37 +58,8 @@ fn stage(path: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
     Ok(staged)
 }
 
-/// On Unix this goes through the C library, where the fault tests can see it.
-fn put_in_place(mut staged: tempfile::NamedTempFile, path: &Path) -> io::Result<()> {
-    if cfg!(unix) {
-        fs::rename(staged.path(), path).map(|()| staged.disable_cleanup(true))
-    } else {
-        Ok(staged.persist(path).map(drop)?)
-    }
-}
-
 fn folder_of(path: &Path) -> &Path {
     path.parent()
         .filter(|parent| !parent.as_os_str().is_empty())
         .unwrap_or(Path::new("."))
-}
-
-/// Makes a folder's names durable. Windows cannot open a folder for that.
-pub fn sync_dir(path: &Path) -> io::Result<()> {
-    if cfg!(unix) {
-        File::open(path)?.sync_all()
-    } else {
-        Ok(())
-    }
-}
-
-/// Fills `buffer` from `offset`, without moving a position that other readers share.
-pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-    #[cfg(unix)]
-    return std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset);
-    #[cfg(windows)]
-    match std::os::windows::fs::FileExt::seek_read(file, buffer, offset)? {
-        count if count == buffer.len() => Ok(()),
-        _ => Err(io::ErrorKind::UnexpectedEof.into()),
-    }
 }

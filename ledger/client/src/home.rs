@@ -6,6 +6,7 @@ use std::{
 };
 
 use consent_core::{Digest, Principal};
+use consent_platform::SYSTEM_FOLDER;
 use etcetera::BaseStrategy as _;
 use serde::{Deserialize, Serialize};
 
@@ -13,11 +14,6 @@ use crate::{Error, Result, files, tls::Roots};
 
 const SETTINGS_FILE: &str = "settings.toml";
 const CA_FILE: &str = "ca.pem";
-const SYSTEM_FOLDER: &str = if cfg!(windows) {
-    r"C:\ProgramData\consent"
-} else {
-    "/etc/consent"
-};
 
 /// One user's folders.
 #[derive(Clone, Debug)]

@@ -81,7 +81,7 @@ pub fn run(
     machine: Machine,
     ready: impl FnOnce(&str),
 ) -> Result<(), Error> {
-    consent_mcp::process::allow_many_files();
+    consent_platform::allow_many_files();
     let tls = config
         .tls()?
         .map(|(cert, key)| tls::server_config(cert, key))
@@ -158,7 +158,7 @@ pub fn run(
             Some(tls) => server.listen_rustls_0_23(listener, tls)?,
             None => server.listen(listener)?,
         };
-        let (server, signal) = (server.run(), signal()?);
+        let (server, signal) = (server.run(), consent_platform::stop_signal()?);
         let handle = server.handle();
         let running = rt::spawn(server);
         rt::task::yield_now().await;
@@ -194,24 +194,6 @@ impl Gateway {
         };
         _ = rt::time::timeout(LAST_WORDS, all).await;
     }
-}
-
-#[cfg(unix)]
-fn signal() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    Ok(std::future::poll_fn(move |context| {
-        match terminate.poll_recv(context) {
-            std::task::Poll::Pending => interrupt.poll_recv(context).map(drop),
-            ready => ready.map(drop),
-        }
-    }))
-}
-
-#[cfg(not(unix))]
-fn signal() -> io::Result<impl Future<Output = ()>> {
-    Ok(async { _ = tokio::signal::ctrl_c().await })
 }
 
 /// Locks `mutex`, even if a thread has panicked under it.

@@ -1,9 +1,6 @@
 //! The two requests that signing needs of an SSH agent.
 
-use std::{
-    env,
-    io::{self, Read as _, Write as _},
-};
+use std::io::{self, Read as _, Write as _};
 
 use consent_core::key::{PublicKey, Signature};
 
@@ -39,13 +36,7 @@ fn sized(bytes: &[u8]) -> Vec<u8> {
 
 /// There is no timeout, as the agent may be waiting for its user to confirm.
 fn exchange(request: &[u8]) -> io::Result<Vec<u8>> {
-    let address = env::var_os("SSH_AUTH_SOCK");
-    #[cfg(unix)]
-    let mut agent =
-        std::os::unix::net::UnixStream::connect(address.ok_or(io::ErrorKind::NotFound)?)?;
-    #[cfg(windows)]
-    let mut agent = (std::fs::File::options().read(true).write(true))
-        .open(address.unwrap_or(r"\\.\pipe\openssh-ssh-agent".into()))?;
+    let mut agent = consent_platform::ssh_agent()?;
     agent.write_all(&sized(request))?;
     let (mut length, mut reply) = ([0; 4], Vec::new());
     agent.read_exact(&mut length)?;

@@ -417,7 +417,7 @@ impl Plan {
         }
         let mut temporary = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
         temporary.write_all(&self.after)?;
-        crate::launch::copy_access(&meta, temporary.as_file())?;
+        consent_platform::copy_access(&meta, temporary.as_file())?;
         temporary.as_file().sync_all()?;
         if fs::read(&path)? != self.before {
             return Err(io::Error::other(

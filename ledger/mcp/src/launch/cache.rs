@@ -17,8 +17,6 @@ use consent_core::{
 };
 use sha2::{Digest as _, Sha256};
 
-use super::platform::{self, Stamp, nanoseconds};
-
 /// A file that changed this recently could change again within one tick of the disk's clock.
 const SETTLING: Duration = Duration::from_secs(2);
 
@@ -93,7 +91,7 @@ impl Index {
         if !meta.is_file() {
             return Err(io::Error::other("it is not a file"));
         }
-        let stamp = platform::stamp(&meta);
+        let stamp = stamp(&meta);
         let digest = match self.kept.get(name) {
             Some((kept, digest)) if *kept == stamp => *digest,
             _ => hash(path)?,
@@ -123,9 +121,24 @@ fn hash(path: &Path) -> io::Result<Digest> {
 /// Writes `file` whole or not at all, where only this user can read it.
 fn keep(file: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = file.parent().unwrap_or(file);
-    platform::private_folders().create(folder)?;
+    consent_platform::create_dir(folder)?;
     let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
     temporary.write_all(bytes)?;
     temporary.persist(file)?;
     Ok(())
+}
+
+/// What changes whenever a file's content does: its size, two times, and its inode.
+type Stamp = [u64; 4];
+
+fn stamp(meta: &fs::Metadata) -> Stamp {
+    let modified = meta.modified().map_or(u64::MAX, nanoseconds);
+    // With no time that a writer cannot set, the file never counts as settled, and is always read.
+    let (changed, inode) = consent_platform::change_mark(meta).unwrap_or((u64::MAX, 0));
+    [meta.len(), modified, changed, inode]
+}
+
+fn nanoseconds(time: SystemTime) -> u64 {
+    let since = time.duration_since(SystemTime::UNIX_EPOCH);
+    (since.unwrap_or_default().as_nanos().try_into()).unwrap_or(u64::MAX)
 }

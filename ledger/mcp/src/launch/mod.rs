@@ -11,7 +11,6 @@ mod machine;
 mod overrides;
 mod package;
 mod paths;
-mod platform;
 mod resolve;
 mod roots;
 pub(crate) mod shell;
@@ -27,7 +26,7 @@ pub use self::{
     resolve::resolve,
     start::{Pin, Start},
 };
-pub(crate) use self::{paths::text, platform::copy_access, start::Site};
+pub(crate) use self::{paths::text, start::Site};
 
 /// Why a launch cannot be read, resolved or started. No variant holds a secret.
 #[derive(Debug, thiserror::Error)]

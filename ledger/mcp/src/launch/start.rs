@@ -12,7 +12,7 @@ use consent_core::{
     text::visible,
 };
 
-use super::{LaunchError, Machine, Os, listed, package, paths, platform, shell, text};
+use super::{LaunchError, Machine, Os, listed, package, paths, shell, text};
 
 /// What every server inherits: who and where the user is, and whom this machine trusts for TLS.
 const BASE: &str = "HOME LOGNAME PATH SHELL TERM USER LANG LC_ALL LC_CTYPE TZ TMPDIR \
@@ -203,7 +203,7 @@ impl<'a> Site<'a> {
     fn program_at(&self, path: PathBuf) -> Option<PathBuf> {
         let is_program = |path: &PathBuf| {
             path.metadata()
-                .is_ok_and(|meta| platform::is_program(&meta))
+                .is_ok_and(|meta| consent_platform::is_program(&meta))
         };
         if self.machine.os != Os::Windows {
             return Some(path).filter(is_program);

@@ -1,9 +1,6 @@
 //! Running a server so that neither it nor anything that it starts outlives its user.
 
 mod stderr;
-#[cfg_attr(unix, path = "unix.rs")]
-#[cfg_attr(not(unix), path = "windows.rs")]
-mod tree;
 
 use std::{
     io,
@@ -12,10 +9,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use self::{
-    stderr::Stderr,
-    tree::{allow_many_files, input_has_ended},
-};
+use consent_platform::Tree;
+
+pub use self::stderr::Stderr;
 
 /// How long a process has between being asked to end and being killed.
 const TERMINATION: Duration = Duration::from_secs(1);
@@ -24,7 +20,7 @@ const TERMINATION: Duration = Duration::from_secs(1);
 /// this process.
 pub struct Process {
     child: Child,
-    tree: tree::Tree,
+    tree: Tree,
 }
 
 /// A server's standard streams.
@@ -42,7 +38,7 @@ impl Process {
     pub fn spawn(mut command: Command) -> io::Result<(Self, Pipes)> {
         command.stdin(Stdio::piped());
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let (tree, mut child) = tree::Tree::spawn(&mut command)?;
+        let (tree, mut child) = Tree::spawn(&mut command)?;
         let streams = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let process = Self { child, tree };
         let (Some(input), Some(output), Some(errors)) = streams else {

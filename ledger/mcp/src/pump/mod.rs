@@ -19,7 +19,7 @@ use consent_core::{Time, subject::launch::Scrubber};
 
 use self::outbox::Outbox;
 use crate::{
-    process::{self, Process, Stderr},
+    process::{Process, Stderr},
     relay::{Judge, Output, Relay, Report},
     remote::Remote,
     wire::{Lines, MAX_MESSAGE_BYTES},
@@ -130,7 +130,7 @@ impl<J: Judge + Send + 'static> Pump<J> {
                 Ok(Event::Ended(Side::Client)) => break,
                 Ok(Event::Ended(Side::Server)) => output_has_ended = true,
                 // The reader cannot see the end while it waits for a server that is stuck.
-                Err(_) if process::input_has_ended() => break,
+                Err(_) if consent_platform::input_has_ended() => break,
                 Err(_) => self.update(Relay::tick),
             }
             let Some((process, log)) = &mut server else {

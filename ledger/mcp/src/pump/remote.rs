@@ -9,7 +9,6 @@ use std::{
 
 use super::{Ending, Event, Events, GRACE, LAST_MESSAGES, Pump, Side, TICK, WINDOW_BYTES};
 use crate::{
-    process,
     relay::{Judge, Relay},
     remote::{self, Endpoint, Fault, Listener, OnExpiry, Remote, Source},
     wire::Line,
@@ -45,7 +44,7 @@ impl<J: Judge + Send + 'static> Pump<J> {
                 Ok(Event::Start) => {}
                 Ok(Event::Ended(Side::Server)) => break Ending::ServerLeft(None),
                 Ok(Event::Ended(Side::Client)) => break Ending::ClientLeft,
-                Err(_) if process::input_has_ended() => break Ending::ClientLeft,
+                Err(_) if consent_platform::input_has_ended() => break Ending::ClientLeft,
                 Err(_) => self.update(Relay::tick),
             }
         };

@@ -98,7 +98,7 @@ pub(crate) fn serve(
     endpoint: Endpoint,
     ready: impl FnOnce(),
 ) -> io::Result<()> {
-    allow_many_connections();
+    consent_platform::allow_many_files();
     let app = Data::new(App {
         node: node.clone(),
         origins: endpoint.origins,
@@ -162,22 +162,6 @@ pub(crate) fn serve(
         ready();
         running.await?
     })
-}
-
-/// Each running guard holds a connection, and the usual soft limit is about a thousand.
-fn allow_many_connections() {
-    #[cfg(unix)]
-    {
-        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-        let limit = getrlimit(Resource::Nofile);
-        _ = setrlimit(
-            Resource::Nofile,
-            Rlimit {
-                current: limit.maximum,
-                ..limit
-            },
-        );
-    }
 }
 
 async fn refuse(status: StatusCode, detail: &str) -> Result {

@@ -10,8 +10,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-
 /// The keeper's input ends when we close it or die, however we die. Each line that it reads names
 /// the other groups to end with its own.
 const KEEPER: &str = "trap '' HUP INT TERM
@@ -21,14 +19,16 @@ kill -s TERM -- 0 $others; kill -s CONT -- 0 $others; sleep 1; kill -s KILL -- $
 /// Too short a time for process ids to come full circle.
 const YOUTH: Duration = Duration::from_secs(1);
 
-pub(super) struct Tree {
+/// A process and its descendants.
+pub struct Tree {
     born: Instant,
     keeper: Option<Child>,
     others: BTreeSet<u32>,
 }
 
 impl Tree {
-    pub(super) fn spawn(command: &mut Command) -> io::Result<(Self, Child)> {
+    /// Starts `command` as the root of a tree.
+    pub fn spawn(command: &mut Command) -> io::Result<(Self, Child)> {
         let mut keeper = Command::new("/bin/sh");
         keeper.args(["-c", KEEPER]).env_clear().current_dir("/");
         keeper.stdin(Stdio::piped()).process_group(0);
@@ -42,7 +42,8 @@ impl Tree {
         Ok((tree, command.spawn()?))
     }
 
-    pub(super) fn track(&mut self) {
+    /// Looks for descendants that have left the group.
+    pub fn track(&mut self) {
         let Some(keeper) = &mut self.keeper else {
             return;
         };
@@ -72,7 +73,8 @@ impl Tree {
         self.others = groups;
     }
 
-    pub(super) fn end(&mut self) {
+    /// Ends every process of the tree.
+    pub fn end(&mut self) {
         self.track();
         if let Some(mut keeper) = self.keeper.take() {
             drop(keeper.stdin.take());
@@ -117,27 +119,4 @@ fn processes(first: u32) -> Vec<Entry> {
     };
     let folders = fs::read_dir("/proc").into_iter().flatten().flatten();
     folders.filter_map(entry).collect()
-}
-
-/// Whether the other end of our standard input is closed, even if some of it is still unread.
-pub fn input_has_ended() -> bool {
-    // Node gives its children sockets, and ends their input by closing one direction.
-    #[cfg(target_os = "linux")]
-    let ended = PollFlags::HUP | PollFlags::RDHUP;
-    #[cfg(not(target_os = "linux"))]
-    let ended = PollFlags::HUP;
-    let input = io::stdin();
-    let mut watched = [PollFd::new(&input, ended)];
-    poll(&mut watched, Some(&Timespec::default())).is_ok()
-        && watched.iter().any(|fd| fd.revents().intersects(ended))
-}
-
-/// Raises the limit on open files, whose usual 1,024 is too few for a gateway's streams.
-pub fn allow_many_files() {
-    use rustix::process::{Resource, getrlimit, setrlimit};
-    const ENOUGH: u64 = 65_536;
-    let mut limit = getrlimit(Resource::Nofile);
-    let wanted = limit.maximum.map_or(ENOUGH, |most| most.min(ENOUGH));
-    limit.current = limit.current.map(|current| current.max(wanted));
-    _ = setrlimit(Resource::Nofile, limit);
 }

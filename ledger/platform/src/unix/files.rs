@@ -1,0 +1,62 @@
+//! Files and folders on Unix.
+
+use std::{
+    fs::{self, DirBuilder, File, Metadata, OpenOptions},
+    io,
+    os::unix::fs::{
+        DirBuilderExt as _, FileExt as _, MetadataExt as _, OpenOptionsExt as _, fchown,
+    },
+    path::Path,
+};
+
+use tempfile::NamedTempFile;
+
+/// Where the settings for every user are.
+pub const SYSTEM_FOLDER: &str = "/etc/consent";
+
+/// Creates a folder and its parents, for their owner alone.
+pub fn create_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().mode(0o700).recursive(true).create(path)
+}
+
+/// Options under which a new file is its owner's alone.
+pub fn private_options() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.mode(0o600);
+    options
+}
+
+/// Replaces `path` in one step. Unlike `persist`, this goes through the C library, where the fault
+/// tests can see it.
+pub fn put_in_place(mut staged: NamedTempFile, path: &Path) -> io::Result<()> {
+    fs::rename(staged.path(), path).map(|()| staged.disable_cleanup(true))
+}
+
+/// Makes a folder's names durable.
+pub fn sync_dir(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+/// Fills `buffer` from `offset`, whatever other readers of `file` do meanwhile.
+pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    file.read_exact_at(buffer, offset)
+}
+
+/// What changes with a file and no writer can set: its time of change in nanoseconds, and its inode.
+pub fn change_mark(meta: &Metadata) -> Option<(u64, u64)> {
+    let seconds = meta.ctime().saturating_mul(1_000_000_000);
+    let changed = seconds.saturating_add(meta.ctime_nsec()).unsigned_abs();
+    Some((changed, meta.ino()))
+}
+
+/// Whether this is a file that may be run.
+pub fn is_program(meta: &Metadata) -> bool {
+    meta.is_file() && meta.mode() & 0o111 != 0
+}
+
+/// Gives `file` the owner and permissions in `meta`.
+pub fn copy_access(meta: &Metadata, file: &File) -> io::Result<()> {
+    // Only root can give a file away, and anyone else already owns what they may replace.
+    _ = fchown(file, Some(meta.uid()), Some(meta.gid()));
+    file.set_permissions(meta.permissions())
+}

@@ -1,0 +1,56 @@
+//! Files and folders on Windows, where a user's own folders are private by inheritance.
+
+use std::{
+    fs::{self, File, Metadata, OpenOptions},
+    io,
+    os::windows::fs::FileExt as _,
+    path::Path,
+};
+
+use tempfile::NamedTempFile;
+
+/// Where the settings for every user are.
+pub const SYSTEM_FOLDER: &str = r"C:\ProgramData\consent";
+
+/// Creates a folder and its parents.
+pub fn create_dir(path: &Path) -> io::Result<()> {
+    fs::create_dir_all(path)
+}
+
+/// Options under which a new file is as private as its folder.
+pub fn private_options() -> OpenOptions {
+    OpenOptions::new()
+}
+
+/// Replaces `path` in one step.
+pub fn put_in_place(staged: NamedTempFile, path: &Path) -> io::Result<()> {
+    Ok(staged.persist(path).map(drop)?)
+}
+
+/// Does nothing, as a folder cannot be opened to sync it.
+pub fn sync_dir(_: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+/// Fills `buffer` from `offset`, whatever other readers of `file` do meanwhile.
+pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    match file.seek_read(buffer, offset)? {
+        count if count == buffer.len() => Ok(()),
+        _ => Err(io::ErrorKind::UnexpectedEof.into()),
+    }
+}
+
+/// None, as a writer can set each time that is reported.
+pub fn change_mark(_: &Metadata) -> Option<(u64, u64)> {
+    None
+}
+
+/// Whether this is a file that may be run.
+pub fn is_program(meta: &Metadata) -> bool {
+    meta.is_file()
+}
+
+/// Gives `file` the permissions in `meta`.
+pub fn copy_access(meta: &Metadata, file: &File) -> io::Result<()> {
+    file.set_permissions(meta.permissions())
+}
