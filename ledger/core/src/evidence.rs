@@ -64,7 +64,7 @@ impl Evidence {
         );
         let before = audit
             .tree()
-            .level(0)
+            .leaves()
             .get(entry.index.checked_sub(1)? as usize)?;
         if !is_signed {
             None

@@ -59,25 +59,46 @@ fn split(leaves: &Range<u64>) -> u64 {
     leaves.start + (1 << (leaves.end - leaves.start - 1).ilog2())
 }
 
-/// The hash of every complete subtree, so that it can prove for its present size or any before.
+/// The height of the lowest subtrees whose hashes are kept. Those below would take nearly half of a
+/// tree's memory, and take a few hashes to work out again.
+const LOWEST_KEPT: u32 = 4;
+
+/// The hashes of the complete subtrees, so that it can prove for its present size or any before.
 #[derive(Clone, Debug, Default)]
 pub struct Tree {
+    leaves: Vec<Digest>,
+    /// From `LOWEST_KEPT` up.
     levels: Vec<Vec<Digest>>,
 }
 
 impl Tree {
     /// The number of leaves.
     pub fn size(&self) -> u64 {
-        self.level(0).len() as u64
+        self.leaves.len() as u64
     }
 
-    /// The hashes of the complete subtrees of `height`, from the left.
-    pub fn level(&self, height: u32) -> &[Digest] {
-        self.levels.get(height as usize).map_or(&[], Vec::as_slice)
+    /// The leaves' hashes.
+    pub fn leaves(&self) -> &[Digest] {
+        &self.leaves
+    }
+
+    /// The hashes that are kept of the complete subtrees of `height`, from the left.
+    pub(super) fn level(&self, height: u32) -> &[Digest] {
+        match height.checked_sub(LOWEST_KEPT) {
+            Some(level) => self.levels.get(level as usize).map_or(&[], Vec::as_slice),
+            None if height == 0 => &self.leaves,
+            None => &[],
+        }
     }
 
     /// Adds a leaf's hash.
-    pub fn push(&mut self, mut hash: Digest) {
+    pub fn push(&mut self, leaf: Digest) {
+        self.leaves.push(leaf);
+        let (size, width) = (self.size(), 1 << LOWEST_KEPT);
+        let completed = size.is_multiple_of(width).then(|| size - width..size);
+        let Some(mut hash) = completed.and_then(|leaves| self.join(leaves)) else {
+            return;
+        };
         for level in &mut self.levels {
             level.push(hash);
             match level.last_chunk() {
@@ -107,10 +128,15 @@ impl Tree {
 
     fn hash(&self, leaves: Range<u64>) -> Option<Digest> {
         let count = leaves.end - leaves.start;
-        if count.is_power_of_two() {
+        if count == 1 || (count.is_power_of_two() && count.ilog2() >= LOWEST_KEPT) {
             let position = usize::try_from(leaves.start / count).ok()?;
             return self.level(count.ilog2()).get(position).copied();
         }
+        self.join(leaves)
+    }
+
+    /// The hash of a run of two or more leaves, from those of its two parts.
+    fn join(&self, leaves: Range<u64>) -> Option<Digest> {
         let middle = split(&leaves);
         Some(node_hash(
             &self.hash(leaves.start..middle)?,
@@ -206,7 +232,7 @@ pub fn check_consistency(proof: &Proof, old: (u64, Digest), new: (u64, Digest)) 
 mod tests {
     use super::*;
 
-    const SIZE: u64 = 34;
+    const SIZE: u64 = 50;
 
     fn leaf(index: u64) -> Digest {
         leaf_hash(&index.to_be_bytes())

@@ -250,7 +250,7 @@ impl Replay {
         } else {
             frame.authenticate()?
         };
-        let previous = self.tree.level(0).last().copied().unwrap_or(Digest::ZERO);
+        let previous = self.tree.leaves().last().copied().unwrap_or(Digest::ZERO);
         audit::check_place(&entry, &statement, index, previous)?;
         match &mut self.state {
             Some(state) => state.restore(entry, &statement, &mut self.recent)?,

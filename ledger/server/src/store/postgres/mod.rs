@@ -146,7 +146,7 @@ impl Postgres {
 fn ends_in(ledger: &Ledger, tree: &Tree) -> bool {
     let last = ledger.size.checked_sub(1);
     last.is_none_or(|last| {
-        tree.level(0)
+        tree.leaves()
             .get(last as usize)
             .is_some_and(|hash| hash.0[..] == ledger.tip)
     })
