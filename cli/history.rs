@@ -1,6 +1,5 @@
 //! Walking the log, a page at a time.
 
-pub use consent_core::event::Event;
 use consent_core::{
     api::{Filter, Page},
     log::{Entry, Record},

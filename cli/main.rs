@@ -1,23 +1,20 @@
 //! The `consent` command.
 
 mod audit;
-mod batch;
 mod commands;
-mod database;
 mod duration;
 mod exit;
 mod filter;
 mod format;
 mod history;
-mod install;
-mod listen;
+mod input;
 #[cfg(test)]
 mod manual_tests;
-mod monitoring;
 mod output;
 mod prompt;
 mod records;
 mod remote;
+mod service;
 mod survey;
 mod target;
 mod team;

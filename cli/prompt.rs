@@ -36,6 +36,19 @@ impl Consent {
     }
 }
 
+/// The flags of a command that signs a statement.
+#[derive(Clone, Default, clap::Args)]
+pub struct SignArgs {
+    /// Why, for the record
+    #[arg(long, default_value = "", hide_default_value = true)]
+    pub reason: String,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
 pub fn has_terminal() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }

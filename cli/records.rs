@@ -1,23 +1,22 @@
 //! Where a check finds approvals: in the ledger, or in a lockfile.
 
-use std::{env, fs::File, io::Read as _, path::Path, sync::Arc};
+use std::{env, path::Path, sync::Arc};
 
 use consent_core::{
     Digest, ServerName,
+    diff::Context,
     lock::{self, Lock, LockError, Verified},
     lookup::Standing,
     subject::Subject,
-    verdict::{Content, Seen, Verdict},
+    verdict::{Content, Match, Seen, Verdict},
 };
 use consent_ledger::{Error, Home, Ledger, now};
 
 use crate::{
     duration,
     exit::{Exit, Failure, Result},
+    input,
 };
-
-/// The most other servers that a review is compared with, as each costs a download once.
-const MOST_NEIGHBOURS: usize = 200;
 
 pub enum Records {
     Ledger(Ledger),
@@ -33,9 +32,11 @@ impl Neighbours {
     pub fn in_ledger(ledger: &Ledger) -> Self {
         let servers = ledger.servers(None).unwrap_or_default().into_iter();
         let approved = servers.filter_map(|server| Some((*server.approved.first()?, server.name)));
-        let fetched = approved.take(MOST_NEIGHBOURS).map_while(|(digest, name)| {
-            Some(ledger.subject(digest).ok()?.map(|content| (name, content)))
-        });
+        let fetched = approved
+            .take(Context::MOST_OTHERS)
+            .map_while(|(digest, name)| {
+                Some(ledger.subject(digest).ok()?.map(|content| (name, content)))
+            });
         Self(fetched.flatten().collect())
     }
 
@@ -47,17 +48,19 @@ impl Neighbours {
     }
 }
 
+/// The approvals of `standing`, in force or not and newest first, each with its subject.
+pub fn approved_contents(ledger: &Ledger, standing: &Standing) -> Result<Vec<Match>> {
+    let mut all = Vec::new();
+    for approval in standing.approvals() {
+        let (content, approval) = (ledger.subject(approval.digest())?, approval.clone());
+        all.extend(content.map(|content| Match { approval, content }));
+    }
+    Ok(all)
+}
+
 /// Reads a lockfile, and verifies nothing.
 pub fn read_lock(path: &Path) -> Result<Lock> {
-    let mut bytes = Vec::new();
-    let most = lock::MAX_BYTES as u64;
-    let read = File::open(path).and_then(|file| file.take(most + 1).read_to_end(&mut bytes));
-    if read.map_err(Failure::file(path))? > lock::MAX_BYTES {
-        return Err(Failure::file(path)(
-            "over the limit of 256 MiB for a lockfile",
-        ));
-    }
-    Lock::parse(&encoding_rs::UTF_8.decode(&bytes).0).map_err(Failure::file(path))
+    Lock::parse(&input::text(path, "a lockfile", lock::MAX_BYTES)?).map_err(Failure::file(path))
 }
 
 /// The id that a lockfile must lead back to. The file's own word for it counts for nothing.

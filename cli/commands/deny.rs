@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::{
     exit::{Exit, Failure, Result},
     output::{self, command_line, note, out},
-    prompt::Consent,
+    prompt::SignArgs,
     team::{
         self,
         waiting::{Id, Waiting},
@@ -15,17 +15,12 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(mut_arg("reason", |arg| arg.help("Why; the requester sees it in `status`")))]
 pub struct Args {
     /// The request, from `consent pending`
     id: Id,
-    /// Why; the requester sees it in `status`
-    #[arg(long, default_value = "", hide_default_value = true)]
-    reason: String,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
     #[command(flatten)]
-    consent: Consent,
+    sign: SignArgs,
 }
 
 pub fn run(args: Args) -> Result {
@@ -48,17 +43,17 @@ pub fn run(args: Args) -> Result {
             "that is a reviewer's vote, not a request; to end it:\n  {revoke}"
         )));
     };
-    args.consent.confirm(&format!(
+    args.sign.consent.confirm(&format!(
         "Deny {}'s request for {server}?",
         request.principal
     ))?;
     let deny = Deny {
-        reason: args.reason,
+        reason: args.sign.reason,
         request: request.id,
         server: server.clone(),
     };
     let index = ledger.submit(Body::Deny(deny), None)?.entry.index;
-    if args.json {
+    if args.sign.json {
         output::json(
             &json!({ "server": server, "id": request.id, "digest": request.digest, "index": index }),
         );

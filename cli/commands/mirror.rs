@@ -7,8 +7,8 @@ use consent_server::{Cosigner, Endpoint, Limits, Service, store::Folder};
 
 use crate::{
     exit::{Exit, Failure, Result},
-    listen::ListenArgs,
     output::{note, out},
+    service::listen::ListenArgs,
 };
 
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub struct Args {
     #[command(flatten)]
     network: ListenArgs,
     #[command(flatten)]
-    monitoring: crate::monitoring::Args,
+    monitoring: crate::service::monitoring::Args,
 }
 
 pub fn run(args: Args) -> Result {

@@ -21,7 +21,6 @@ mod log;
 mod login;
 mod manual;
 mod mirror;
-mod past;
 mod pending;
 mod policy;
 mod proof;

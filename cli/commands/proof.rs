@@ -1,13 +1,10 @@
 //! Proof files: `consent show --proof` writes one, and `consent verify --proof` checks it offline.
 
-use std::{
-    fs::{self, File},
-    io::Read as _,
-    path::Path,
-};
+use std::{fs, path::Path};
 
 use consent_core::{
     Digest,
+    event::Event,
     lookup::{Exhibit, Shown, Untrusted},
     subject,
     text::{self, visible},
@@ -17,12 +14,12 @@ use serde_json::json;
 
 use crate::{
     exit::{Exit, Failure, Result},
-    history::Event,
+    input,
     output::{self, note, out},
 };
 
 /// Room for the largest subject after an editor has indented it.
-const MAX_BYTES: u64 = 4 * subject::MAX_BYTES as u64;
+const MAX_BYTES: usize = 4 * subject::MAX_BYTES;
 
 pub fn write(ledger: &Ledger, index: u64, path: Option<&Path>) -> Result {
     let exhibit = ledger.exhibit(index)?;
@@ -90,17 +87,10 @@ pub fn verify(path: &Path, ledger: Digest, json: bool) -> Result {
 }
 
 fn open(path: &Path, ledger: Digest) -> Result<Shown> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(Failure::file(path))?;
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err(Failure::file(path)("a proof is never over 256 MiB"));
-    }
-    let exhibit: Exhibit =
-        serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|error| {
-            Failure::file(path)(format!("not a proof from `consent show --proof`: {error}"))
-        })?;
+    let text = input::text(path, "a proof", MAX_BYTES)?;
+    let exhibit: Exhibit = serde_json::from_str(&text).map_err(|error| {
+        Failure::file(path)(format!("not a proof from `consent show --proof`: {error}"))
+    })?;
     exhibit.verify(ledger).map_err(|untrusted| {
         let why = match untrusted {
             Untrusted::False(why) => why.into(),

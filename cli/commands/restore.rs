@@ -6,10 +6,10 @@ use consent_ledger::Home;
 use consent_server::store::{self, Folder};
 
 use crate::{
-    database::DatabaseArgs,
     exit::{Exit, Failure, Result},
     output::{note, out},
     prompt::Consent,
+    service::database::DatabaseArgs,
 };
 
 #[derive(clap::Args)]

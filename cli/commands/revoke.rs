@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::{
     exit::{Exit, Failure, Result},
     output::{self, command_line, note, out},
-    prompt::Consent,
+    prompt::SignArgs,
 };
 
 #[derive(clap::Args)]
@@ -22,23 +22,19 @@ pub struct Args {
     /// Only the approvals of this content
     #[arg(long)]
     digest: Option<Digest>,
-    /// Why, for the record
-    #[arg(long, default_value = "", hide_default_value = true)]
-    reason: String,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
     #[command(flatten)]
-    consent: Consent,
+    sign: SignArgs,
 }
 
 pub fn run(
     Args {
         name,
         digest,
-        reason,
-        json,
-        consent,
+        sign: SignArgs {
+            reason,
+            json,
+            consent,
+        },
     }: Args,
 ) -> Result {
     let ledger = Ledger::from_env()?;

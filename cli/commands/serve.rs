@@ -12,8 +12,8 @@ use consent_server::{
 use super::join;
 use crate::{
     exit::{Exit, Failure, Result},
-    listen::ListenArgs,
     output::{note, out},
+    service::listen::ListenArgs,
     team::{self, ticket::Ticket},
 };
 
@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     #[command(flatten)]
-    database: crate::database::DatabaseArgs,
+    database: crate::service::database::DatabaseArgs,
     /// For tests: start a new segment after this many bytes
     #[arg(long, hide = true, default_value_t = u32::MAX)]
     segment_bytes: u32,
@@ -50,7 +50,7 @@ pub struct Args {
     #[arg(long, value_name = "MIB", default_value = "128")]
     member_quota: NonZeroU64,
     #[command(flatten)]
-    monitoring: crate::monitoring::Args,
+    monitoring: crate::service::monitoring::Args,
     #[command(flatten)]
     network: ListenArgs,
 }
@@ -59,7 +59,7 @@ const MIB: NonZeroU64 = NonZeroU64::new(1 << 20).unwrap();
 
 pub fn run(args: Args) -> Result {
     if args.install {
-        return crate::install::this_command(args.consent);
+        return crate::service::install::this_command(args.consent);
     }
     let monitoring = args.monitoring.start()?;
     let home = Home::from_env()?;

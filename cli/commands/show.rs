@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use consent_core::{Digest, ServerName, api::Filter, statement::Body, text::visible};
+use consent_core::{Digest, ServerName, api::Filter, event::Event, statement::Body, text::visible};
 use consent_ledger::Ledger;
 
 use crate::{
     exit::{Exit, Failure, Result},
-    history::{self, Event},
+    history,
     output::{self, out},
 };
 

@@ -1,5 +1,7 @@
 //! `consent status`.
 
+mod past;
+
 use std::collections::BTreeSet;
 
 use consent_core::{
@@ -67,7 +69,7 @@ struct ApprovalStatus {
 
 pub fn run(args: &Args) -> Result {
     if let Some(at) = args.at {
-        return super::past::run(args.name.as_ref(), at, args.json);
+        return past::run(args.name.as_ref(), at, args.json);
     }
     let ledger = Ledger::from_env()?;
     let spool = Spool::new(&ledger);

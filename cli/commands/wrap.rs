@@ -13,9 +13,9 @@ use serde_json::json;
 use super::scan::verdicts;
 use crate::{
     exit::{Exit, Failure, Result},
-    install,
     output::{self, command_line, note, out},
     prompt::Consent,
+    service::install,
     target::{Local, is_named, name_of},
 };
 

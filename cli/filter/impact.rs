@@ -20,7 +20,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{Catalog, items, label};
-use crate::exit::Result;
+use crate::{exit::Result, history};
 
 /// How many names a line shows.
 const SHOWN: usize = 12;
@@ -116,18 +116,12 @@ fn people(
 ) -> Result<Vec<Person>> {
     let mut names = BTreeSet::from_iter(authority.people().keys().cloned());
     names.extend(principals.iter().filter_map(|name| name.parse().ok()));
-    let mut joins = api::Filter {
+    let joins = api::Filter {
         kind: Some("join".into()),
-        from: Some(0),
         ..api::Filter::default()
     };
-    while joins.from.is_some() {
-        let page = ledger.entries(&joins)?;
-        let statements = page.records.into_iter().filter_map(|record| {
-            Authentic::check(serde_json::from_str(record.signed.get()).ok()?).ok()
-        });
-        names.extend(statements.map(|statement| statement.principal.clone()));
-        joins.from = page.next;
+    for record in history::records(ledger, joins) {
+        names.extend(Authentic::check(record?.1).map(|join| join.principal.clone()));
     }
     names.retain(|name| !authority.has_removed(name));
     let known = |principal: Principal| {

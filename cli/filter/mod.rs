@@ -16,6 +16,7 @@ use consent_ledger::{Ledger, files, now};
 
 use crate::{
     exit::{Failure, Result},
+    records::approved_contents,
     team::policy_file,
 };
 
@@ -63,15 +64,9 @@ struct Catalog {
 
 impl Catalog {
     fn of(ledger: &Ledger, standing: Arc<Standing>) -> Result<Self> {
-        let mut approvals = Vec::new();
-        for approval in standing.approvals() {
-            let content = ledger.subject(approval.digest())?;
-            let approval = approval.clone();
-            approvals.extend(content.map(|content| Match { approval, content }));
-        }
         Ok(Self {
+            approvals: approved_contents(ledger, &standing)?,
             standing,
-            approvals,
         })
     }
 

@@ -22,21 +22,11 @@ use serde_json::json;
 use crate::{
     exit::{Exit, Failure, Result},
     output::{self, note, out},
-    prompt::Consent,
+    prompt::SignArgs,
 };
 
 /// The flags of every command that changes keys, roles, groups or the policy.
-#[derive(Clone, Default, clap::Args)]
-pub struct AmendArgs {
-    /// Why, for the record
-    #[arg(long, default_value = "", hide_default_value = true)]
-    reason: String,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-    #[command(flatten)]
-    pub consent: Consent,
-}
+pub type AmendArgs = SignArgs;
 
 impl AmendArgs {
     /// Shows `changes` to `authority`, and signs this admin's vote for them.

@@ -6,11 +6,10 @@ use consent_core::{
         Launch, Manifest, Subject,
         launch::{Part, Parts, Places},
     },
-    verdict::Reason,
 };
-use consent_ledger::now;
 use consent_mcp::launch::CommandLine;
 
+use super::review::may_start;
 use crate::{
     exit::{Failure, Result},
     survey::{Prepared, held},
@@ -27,12 +26,7 @@ pub fn recapture(approved: &Subject, standing: &Standing, local: &Local) -> Resu
         .approvals()
         .iter()
         .filter(|it| it.digest() == digest);
-    if !own.any(|it| {
-        matches!(
-            standing.obstacle(it, None, now()),
-            None | Some(Reason::OutOfScope)
-        )
-    }) {
+    if !own.any(|it| may_start(standing, it)) {
         return Err(Failure::incomplete(
             "its approval has ended, so it is not started",
         ));

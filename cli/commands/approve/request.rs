@@ -9,16 +9,16 @@ use consent_core::{
 use consent_ledger::{Ledger, now};
 use serde_json::json;
 
-use super::{Options, Review};
+use super::{Options, batch, review::Review};
 use crate::{
-    batch,
     exit::{Failure, Result},
     output::{self, note, out},
-    prompt::Consent,
+    prompt::SignArgs,
     target::{Local, TargetArgs},
 };
 
 #[derive(clap::Args)]
+#[command(mut_arg("reason", |arg| arg.help("Why you need it, for the reviewers")))]
 pub struct Args {
     /// A variable, header or flag whose value is each user's own credential
     #[arg(long, value_name = "NAME")]
@@ -26,14 +26,8 @@ pub struct Args {
     /// Ask that a difference between runs be accepted, such as `subset:tools`
     #[arg(long, value_name = "TOLERANCE")]
     tolerate: Vec<Tolerance>,
-    /// Why you need it, for the reviewers
-    #[arg(long, default_value = "", hide_default_value = true)]
-    reason: String,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
     #[command(flatten)]
-    consent: Consent,
+    sign: SignArgs,
     #[command(flatten)]
     target: TargetArgs,
 }
@@ -43,7 +37,7 @@ pub fn run(args: Args) -> Result {
     let options = Options {
         secret: args.secret,
         tolerate: args.tolerate,
-        consent: args.consent,
+        sign: args.sign,
         ..Options::default()
     };
     let gathered = args.target.gather(&local)?;
@@ -71,12 +65,13 @@ pub fn run(args: Args) -> Result {
         };
         output::diff_aside(&Diff::nearest(review.reviewed(), &subject, &context));
         options
+            .sign
             .consent
             .confirm(&format!("Send this to the reviewers of {server}?"))?;
         let request = Request {
             digest,
             identity: subject.identity.clone(),
-            reason: args.reason.clone(),
+            reason: options.sign.reason.clone(),
             server: server.clone(),
         };
         let index = ledger
@@ -91,13 +86,13 @@ pub fn run(args: Args) -> Result {
             Failure::incomplete("the request was decided at once; see `consent status`")
         })?;
         outcomes.push(json!({ "server": server, "digest": digest, "id": id, "index": index }));
-        if !args.json {
+        if !options.sign.json {
             out!("{server} is requested as {digest} (entry {index})\n  id  {id}");
             note!("`consent status` will show the outcome");
         }
         Ok(())
     })?;
-    if args.json {
+    if options.sign.json {
         output::json_each(&outcomes);
     }
     Ok(exit)

@@ -3,7 +3,7 @@
 use consent_core::{ServerName, subject::Subject};
 use consent_ledger::Ledger;
 
-use super::{Options, Outcome, Review, recapture::recapture};
+use super::{Options, outcome::Outcome, recapture::recapture, review::Review};
 use crate::{
     exit::{Exit, Failure, Result},
     output::{command_line, note},
@@ -59,7 +59,8 @@ pub fn approve(
         options.tolerate.contains(tolerance) || known.any(|all| all.contains(tolerance))
     };
     let unaccepted = subject.tolerances.iter().find(|it| !is_accepted(it));
-    if let Some(tolerance) = unaccepted.filter(|_| options.consent.yes && options.expect.is_empty())
+    if let Some(tolerance) =
+        unaccepted.filter(|_| options.sign.consent.yes && options.expect.is_empty())
     {
         let flag = command_line(["--tolerate", &tolerance.to_string()]);
         let message = format!("the request asks for a tolerance; to accept it, add {flag}");

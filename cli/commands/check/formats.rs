@@ -4,7 +4,7 @@ use std::path::Path;
 
 use consent_core::diff::{self, Context, Diff, Level, Rule, render};
 
-use super::{Finding, Report};
+use super::report::{Finding, Report};
 use crate::{
     exit::{Exit, Failure, Result},
     format::{FormatArgs, located},

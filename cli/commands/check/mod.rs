@@ -1,24 +1,23 @@
 //! `consent check`.
 
+mod evidence;
 mod formats;
 mod judge;
-mod strangers;
+mod refusal;
+mod report;
 
 use std::{
     borrow::Cow,
-    cell::OnceCell,
     path::{Path, PathBuf},
 };
 
-use consent_core::{
-    Digest, ServerName, diff::Diff, statement::Scope, text::visible, verdict::Reason,
-};
+use consent_core::Digest;
 use consent_ledger::Ledger;
 use serde::Serialize;
 
-use self::judge::Checker;
+use self::{judge::Checker, report::Report};
 use crate::{
-    exit::{Exit, Failure, Result},
+    exit::{Exit, Result},
     format::{Format, FormatArgs},
     output::{self, note, out},
     records::Records,
@@ -45,14 +44,6 @@ pub struct Args {
     target: TargetArgs,
 }
 
-/// The outcome for one server.
-#[derive(Serialize)]
-struct Report {
-    server: ServerName,
-    #[serde(flatten)]
-    finding: Finding,
-}
-
 /// A report, and the file that its server is in.
 #[derive(Serialize)]
 struct Located<'a> {
@@ -60,32 +51,6 @@ struct Located<'a> {
     report: &'a Report,
     #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<Cow<'a, str>>,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "verdict", rename_all = "snake_case")]
-enum Finding {
-    Approved {
-        digest: Digest,
-        scope: Scope,
-        /// The checks that were made.
-        checked: String,
-    },
-    Refused {
-        reason: Reason,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        detail: Option<String>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        diff: Option<Box<Diff>>,
-        /// The command to run next.
-        next: String,
-    },
-    /// It could not be checked, which is neither of the others.
-    Error {
-        error: String,
-        #[serde(skip)]
-        exit: Exit,
-    },
 }
 
 pub fn run(mut args: Args) -> Result {
@@ -168,105 +133,4 @@ pub fn refusals(
         .map(|(report, ..)| report.exit())
         .max()
         .unwrap_or(Exit::Success))
-}
-
-impl<'a> Checker<'a> {
-    fn new(
-        records: &'a Records,
-        local: &'a Local,
-        environment: Option<&'a str>,
-        may_start: bool,
-    ) -> Self {
-        Self {
-            records,
-            neighbours: OnceCell::new(),
-            may_start,
-            local,
-            environment,
-        }
-    }
-
-    /// The report on each fault and target in turn, with its file and that file's client.
-    fn each<'g>(
-        &self,
-        gathered: &'g Gathered,
-    ) -> impl Iterator<Item = (Report, Option<&'g Path>, Option<&'g str>)> {
-        let failed = |server: &ServerName, failure: Failure| Report {
-            server: server.clone(),
-            finding: Finding::Error {
-                error: failure.message,
-                exit: failure.exit,
-            },
-        };
-        let faults = (gathered.faults.iter()).map(move |(name, problem)| {
-            (
-                failed(name, Failure::incomplete(problem)),
-                Some(&*problem.file),
-                None,
-            )
-        });
-        faults.chain(gathered.targets.iter().map(move |target| {
-            let own = target
-                .guard()
-                .and_then(|guard| guard.environment.as_deref());
-            let report = match own.filter(|_| self.environment.is_none()) {
-                Some(own) => {
-                    Checker::new(self.records, self.local, Some(own), self.may_start).check(target)
-                }
-                None => self.check(target),
-            };
-            let report = report.unwrap_or_else(|failure| failed(&target.label, failure));
-            (
-                report,
-                target.file.as_deref(),
-                target.entry.as_ref().map(|entry| entry.client),
-            )
-        }))
-    }
-}
-
-impl Report {
-    fn exit(&self) -> Exit {
-        match self.finding {
-            Finding::Approved { .. } => Exit::Success,
-            Finding::Refused { reason, .. } => reason.into(),
-            Finding::Error { exit, .. } => exit,
-        }
-    }
-
-    fn print(&self) {
-        let server = &self.server;
-        match &self.finding {
-            Finding::Approved {
-                digest,
-                scope,
-                checked,
-            } => {
-                out!(
-                    "{server} is approved\n  digest   {digest}\n  scope    {}\n  checked  {checked}",
-                    visible(&scope.to_string())
-                );
-            }
-            Finding::Refused {
-                reason,
-                detail,
-                diff,
-                next,
-            } => {
-                let detail = detail
-                    .as_ref()
-                    .map(|detail| format!(" ({})", visible(detail)));
-                out!(
-                    "{server} is refused: {reason}{}",
-                    detail.unwrap_or_default()
-                );
-                if let Some(diff) = diff {
-                    out!("");
-                    output::diff(diff);
-                }
-                out!("\nNext:\n  {next}");
-            }
-            Finding::Error { error, .. } => note!("error: could not check {server}: {error}"),
-        }
-    }
 }

@@ -4,12 +4,12 @@ use std::{fmt::Write as _, mem};
 
 use consent_core::{
     Digest,
+    event::Event,
     text::{self, visible, visible_json},
 };
 use serde::Serialize;
 
 use super::ocsf;
-use crate::history::Event;
 
 const CSV_HEADER: &str = "index,time,kind,principal,server,digest,detail,id,hash\r\n";
 

@@ -12,7 +12,8 @@ use std::{
 };
 
 use consent_core::{
-    Digest, Principal, ServerName, Time, api::Filter, lookup::Untrusted, statement::Body,
+    Digest, Principal, ServerName, Time, api::Filter, event::Event, lookup::Untrusted,
+    statement::Body,
 };
 use consent_ledger::{Error, Ledger};
 
@@ -23,7 +24,7 @@ use self::{
 use crate::{
     duration,
     exit::{Exit, Failure, Result},
-    history::{self, Event},
+    history,
     output::note,
 };
 

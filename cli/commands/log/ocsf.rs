@@ -3,10 +3,8 @@
 //! What a guard reports is a Detection Finding. All else is Entity Management: of a server, a
 //! subject, a principal or the ledger.
 
-use consent_core::{Digest, statement::Body};
+use consent_core::{Digest, event::Event, statement::Body};
 use serde_json::{Value, json};
-
-use crate::history::Event;
 
 const VERSION: &str = "1.8.0";
 

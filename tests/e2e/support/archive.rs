@@ -7,12 +7,12 @@ use std::{
 };
 
 use consent_core::{
-    Digest, Time, json,
+    Digest, Principal, Time, json,
     key::{PublicKey, SigningKey},
     log::{self, Entry, Head, Tree},
     state::{Recent, State},
     statement::{
-        Amendment, Approve, Authentic, Body, Change, Genesis, Invite, Join, Policy, Scope,
+        Amendment, Approve, Authentic, Body, Change, Genesis, Invite, Join, Policy, Role, Scope,
         Statement,
     },
     subject::{PROFILE, Subject},
@@ -140,6 +140,18 @@ impl Archive {
         let key = keyfile::create(&Home::at(user.consent_home()).key_path()).unwrap();
         self.homes.insert(name.into(), user);
         PublicKey::of(self.signers.entry(name.into()).or_insert(key))
+    }
+
+    /// Enrols `name`, with a home, as a reviewer.
+    pub fn add_reviewer(&mut self, name: &str) {
+        let (key, principal) = (self.house(name), name.parse::<Principal>().unwrap());
+        let enrol = Change::AddKey {
+            device: false,
+            key,
+            principal: principal.clone(),
+        };
+        let role = Role::Reviewer;
+        self.amend(vec![enrol, Change::Grant { principal, role }]);
     }
 
     /// The user of that home, pinned to this ledger at `url`.

@@ -3,7 +3,7 @@
 use std::{env, fs};
 
 use consent_core::{
-    statement::{Body, Change, Role},
+    statement::Body,
     subject::{Kind, Subject, manifest::Item},
 };
 use serde_json::json;
@@ -72,17 +72,7 @@ fn poisoned(subject: &Subject) -> Subject {
 }
 
 fn a_month(archive: &mut Archive) {
-    let (key, principal) = (archive.house("security"), "security".parse().unwrap());
-    let enrol =
-        serde_json::from_value(json!({ "add_key": { "key": key, "principal": "security" } }))
-            .unwrap();
-    archive.amend(vec![
-        enrol,
-        Change::Grant {
-            principal,
-            role: Role::Reviewer,
-        },
-    ]);
+    archive.add_reviewer("security");
     let team = Vec::from_iter((1..=24).map(|number| format!("dev-{number:02}")));
     archive.enrol(&team, &["engineering"]);
     let names = "git filesystem fetch github memory time context7 playwright notion atlassian sequential-thinking everything";

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 
 use consent_core::{
     Digest, Time,
-    statement::{Body, Change, Role},
+    statement::Body,
     subject::{Observation, Subject},
 };
 use consent_ledger::now;
@@ -73,17 +73,7 @@ impl Story {
     fn with(more: impl FnOnce(&mut Archive)) -> Self {
         let (admin, start) = (User::new(), days_ago(10));
         let mut archive = Archive::found(&admin, start);
-        let (key, principal) = (archive.house("rita"), "rita".parse().unwrap());
-        let enrol =
-            serde_json::from_value(json!({ "add_key": { "key": key, "principal": "rita" } }))
-                .unwrap();
-        archive.amend(vec![
-            enrol,
-            Change::Grant {
-                principal,
-                role: Role::Reviewer,
-            },
-        ]);
+        archive.add_reviewer("rita");
         archive.house("mel");
         archive.enrol(&["mel", "otto"], &["research"]);
 

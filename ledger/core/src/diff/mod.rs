@@ -45,6 +45,11 @@ pub struct Context<'a> {
     pub others: &'a [(&'a str, &'a Subject)],
 }
 
+impl Context<'_> {
+    /// The most other servers that a review is compared with, as each must be fetched and indexed.
+    pub const MOST_OTHERS: usize = 200;
+}
+
 /// What a check saw of a server, which is less than a whole subject.
 #[derive(Clone, Copy, Debug)]
 pub struct Seen<'a> {
@@ -294,7 +299,7 @@ impl Diff {
 }
 
 /// Whichever of `olds` leaves the least of `seen` to review.
-pub fn nearest_to<'a>(
+fn nearest_to<'a>(
     olds: impl IntoIterator<Item = &'a Subject>,
     seen: &Seen<'_>,
 ) -> Option<&'a Subject> {

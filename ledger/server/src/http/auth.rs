@@ -66,15 +66,7 @@ impl Reader {
             reader => return reader,
         };
         let (app, text) = (app_of(request)?, bearer(request)?);
-        let oidc = app
-            .node
-            .snapshot
-            .load()
-            .state
-            .authority()
-            .policy()
-            .oidc
-            .clone();
+        let oidc = app.oidc();
         let oidc = oidc.filter(|_| oidc::has_issuer(text)).ok_or(refusal)?;
         let audiences = Vec::from_iter(app.origins.iter().chain(&oidc.audience).cloned());
         let is_ours = move |audience: &str| {

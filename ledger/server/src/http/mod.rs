@@ -23,7 +23,7 @@ use actix_web::{
     http::{StatusCode, header::ContentType},
     web::{self, Data},
 };
-use consent_core::json;
+use consent_core::{json, statement::Oidc};
 use serde::Serialize;
 
 pub use self::metrics::Monitoring;
@@ -54,12 +54,19 @@ pub struct Endpoint {
 /// What handlers share.
 pub(crate) struct App {
     pub(crate) node: Arc<Node>,
-
     /// The audiences of valid tokens.
     pub(crate) origins: Vec<String>,
     pub(crate) monitor: Monitor,
     pub(crate) console: Console,
     pub(crate) meter: limits::Meter,
+}
+
+impl App {
+    /// The issuer that the policy names now.
+    fn oidc(&self) -> Option<Oidc> {
+        let state = &self.node.snapshot.load().state;
+        state.authority().policy().oidc.clone()
+    }
 }
 
 fn routes() -> Vec<(&'static str, Route)> {

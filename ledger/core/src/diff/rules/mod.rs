@@ -9,6 +9,7 @@ macro_rules! pattern {
     }};
 }
 
+mod anchor;
 mod hidden;
 pub(super) mod launch;
 pub(super) mod names;

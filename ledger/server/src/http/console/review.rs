@@ -14,8 +14,6 @@ use consent_core::{
 
 use super::{Result, Visit};
 
-/// The most other servers whose tools a review is compared with.
-const MOST_NEIGHBOURS: usize = 200;
 const MOST_GRADES: usize = 4096;
 
 /// The open requests that the reader may see: a member sees only their own.
@@ -77,7 +75,7 @@ impl<'a> Reviewer<'a> {
             .state()
             .servers()
             .filter_map(latest)
-            .take(MOST_NEIGHBOURS)
+            .take(Context::MOST_OTHERS)
             .collect();
         let parts = neighbours
             .iter()

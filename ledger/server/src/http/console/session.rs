@@ -55,15 +55,7 @@ impl Tickets {
     }
 
     fn issue(&self, reader: Reader, expires: Time, app: &App) -> String {
-        let oidc = app
-            .node
-            .snapshot
-            .load()
-            .state
-            .authority()
-            .policy()
-            .oidc
-            .clone();
+        let oidc = app.oidc();
         let (secret, now, mut all) = (Digest(random()).hex(), now(), self.all());
         all.retain(|_, ticket| now < ticket.expires);
         let own = all

@@ -44,15 +44,7 @@ impl SingleSignOn {
     }
 
     fn of(app: &App) -> Result<(&Self, Oidc)> {
-        let oidc = app
-            .node
-            .snapshot
-            .load()
-            .state
-            .authority()
-            .policy()
-            .oidc
-            .clone();
+        let oidc = app.oidc();
         let unset = "single sign-on is not set up: it needs an issuer in the policy, and `serve --console-client-id`";
         app.console
             .single_sign_on

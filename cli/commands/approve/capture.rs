@@ -1,0 +1,136 @@
+//! Capturing a server for a review. A launch that is not approved runs only if the user agrees.
+
+use consent_core::{
+    ServerName,
+    subject::{
+        Launch, Subject,
+        launch::{Choices, LiveLaunch},
+    },
+    text::visible,
+};
+
+use super::review::{Review, may_start};
+use crate::{
+    exit::Result,
+    output::{self, note},
+    prompt::has_terminal,
+    survey::{Prepared, Survey, held},
+    target::{Local, Source, Target},
+};
+
+impl Review<'_> {
+    /// Captures the target, with the tolerances that are accepted for it.
+    pub fn subject(&self, target: &Target, local: &Local) -> Result<Subject> {
+        let (Survey { subject, proposed }, inherited) = match &target.source {
+            Source::Snapshot(_) => (target.survey(local, &Choices::default())?, None),
+            Source::Launch(live) => self.capture(live, target, local)?,
+        };
+        let mut accepted = self.options.tolerate.clone();
+        accepted.extend(
+            inherited
+                .into_iter()
+                .flat_map(|subject| subject.tolerances.iter().cloned()),
+        );
+        for tolerance in proposed {
+            let varies = format!("{} varies from run to run", target.label);
+            if accepted.contains(&tolerance) {
+                continue;
+            } else if self
+                .options
+                .sign
+                .consent
+                .offer(&format!("{varies}. Tolerate {tolerance}?"))?
+            {
+                accepted.push(tolerance);
+            } else {
+                note!(
+                    "{varies}; to allow that, add {}",
+                    output::command_line(["--tolerate", &tolerance.to_string()])
+                );
+            }
+        }
+        Ok(subject.tolerating(accepted))
+    }
+
+    /// Shows the launch, and starts it only if it is approved or the user agrees. Also returns the
+    /// approved subject of the same server that it follows.
+    fn capture(
+        &self,
+        live: &LiveLaunch,
+        target: &Target,
+        local: &Local,
+    ) -> Result<(Survey, Option<&Subject>)> {
+        let mut choices = Choices {
+            secrets: self.options.secret.clone(),
+        };
+        let identity = live.identity();
+        let subjects = self.earlier.iter().map(|found| found.content.subject());
+        let distance = |old: &Subject, live: &LiveLaunch| {
+            (old.launch.as_ref()).map(|l| l.differences(&old.identity, live, &local.sealer).len())
+        };
+        let mut live = held(live);
+        let followed = subjects
+            .filter(|old| old.identity == identity && old.launch.is_some())
+            .min_by_key(|old| distance(old, &live));
+
+        let is_approved = |live: &LiveLaunch| {
+            let mut in_force =
+                (self.earlier.iter()).filter(|found| may_start(&self.standing, &found.approval));
+            in_force.any(|found| distance(found.content.subject(), live) == Some(0))
+        };
+        // Resolving a version contacts a registry, which only an approved launch may do unasked.
+        let was_approved = is_approved(&live);
+        if was_approved && !self.keeps_version {
+            live = target.resolved(&live, local)?;
+        }
+        if !is_approved(&live) {
+            for slot in live.literal_credentials() {
+                let question = format!(
+                    "{slot} holds a credential. Let each user have their own, rather than approve this value only?"
+                );
+                if self.options.expect.is_empty() && self.options.sign.consent.offer(&question)? {
+                    choices.secrets.push(slot);
+                }
+            }
+            let prepared = Prepared {
+                live: &live,
+                target,
+                local,
+            };
+            let launch = prepared.record(followed, &choices);
+            show_launch(&target.label, &launch);
+            let is_expected =
+                followed.is_some_and(|old| self.expects(prepared.presumed(launch, old).digest()));
+            if has_terminal() || !is_expected {
+                self.require_expectation()?;
+                self.options
+                    .sign
+                    .consent
+                    .confirm("Run it to read its tools?")?;
+            }
+        }
+        if !was_approved {
+            live = target.resolved(&live, local)?;
+        }
+        let prepared = Prepared {
+            live: &live,
+            target,
+            local,
+        };
+        Ok((
+            prepared.capture(prepared.record(followed, &choices))?,
+            followed,
+        ))
+    }
+}
+
+fn show_launch(label: &ServerName, launch: &Launch) {
+    note!("{label} starts like this:");
+    let show = |slot: &str, value: &str| note!("  {:<12} {}", visible(slot), visible(value));
+    for (slot, value) in launch.values() {
+        show(&slot.to_string(), &value.to_string());
+    }
+    for setting in launch.package.iter().flat_map(|package| &package.overrides) {
+        show("override", setting);
+    }
+}

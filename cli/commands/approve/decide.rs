@@ -1,0 +1,165 @@
+//! Showing a subject, and signing exactly what was shown.
+
+use consent_core::{
+    Digest,
+    diff::{Context, Diff},
+    state::Approval,
+    statement::{Approve, Body, Scope},
+    subject::{self, Subject},
+};
+
+use super::{
+    outcome::Outcome,
+    review::{Review, is_begun},
+};
+use crate::{
+    exit::{Exit, Failure, Result},
+    output::{self, note},
+    prompt::has_terminal,
+    records::Neighbours,
+    survey::tool_count,
+    team,
+};
+
+impl Review<'_> {
+    /// Shows `subject`, and signs exactly that if the user agrees.
+    pub fn decide(&self, subject: &Subject) -> Result<Outcome> {
+        let (options, name, digest) = (self.options, self.standing.name(), subject.digest());
+        if tool_count(subject) == 0 && !subject.manifests.is_empty() && !options.allow_empty {
+            let message = format!(
+                "{name} lists no tools, as some servers do without their credentials; if that is right, pass --allow-empty"
+            );
+            return Err(Failure::incomplete(message));
+        }
+
+        let neighbours = Neighbours::in_ledger(self.ledger);
+        let mut diff = Diff::nearest(
+            self.reviewed(),
+            subject,
+            &Context {
+                server: name.as_str(),
+                scope: None,
+                others: &neighbours.list(),
+            },
+        );
+        let approvals = || self.standing.approvals().iter();
+        let nearest = approvals().find(|old| old.is_quorate() && Some(old.digest()) == diff.old);
+        let begun = self
+            .begun
+            .as_ref()
+            .or(approvals().find(|old| old.digest() == digest && is_begun(old)));
+        let followed = begun.or(nearest).or(approvals().next());
+        let scope = options
+            .scope
+            .resolve(subject, followed, self.standing.policy())?;
+        let terms = self.terms(subject, digest, scope, nearest);
+        let is_mine = |approval: &&Approval| approval.reviewers.contains(self.standing.principal());
+        let same = self
+            .standing
+            .approvals()
+            .iter()
+            .filter(is_mine)
+            .find(|old| agrees(old, &terms));
+        if !options.expect.is_empty() && !self.expects(digest) {
+            output::diff_aside(&diff);
+            return Err(Failure::new(
+                Exit::NeedsReview,
+                format!(
+                    "{name} has the digest {digest}, not the one expected; nothing was approved. To accept what is shown above, run this again with {}--expect {digest}",
+                    if has_terminal() { "" } else { "--yes " }
+                ),
+            ));
+        } else if let Some(same) = same.filter(|_| !options.replace && terms.closes.is_empty()) {
+            return Ok(Outcome::of(same));
+        }
+
+        diff.scope = Some(terms.scope.to_string());
+        output::diff_aside(&diff);
+        for ended in self
+            .standing
+            .server()
+            .ended
+            .iter()
+            .filter(|ended| ended.digest == digest)
+        {
+            note!(
+                "warning: this very content was refused at entry {0}; see `consent show {0}`",
+                ended.index
+            );
+        }
+        if let Some(begun) = begun.filter(|begun| !agrees(begun, &terms)) {
+            note!(
+                "warning: {} signed {} for {}, and votes that differ do not add up",
+                team::list(&begun.reviewers),
+                begun.digest(),
+                begun.scope()
+            );
+        }
+        if nearest.is_none_or(|old| old.digest() != digest) {
+            self.require_expectation()?;
+        }
+        if has_terminal() || !self.expects(digest) {
+            options.sign.consent.confirm(&format!("Approve {name}?"))?;
+        }
+        self.ledger
+            .submit(Body::Approve(terms.clone()), Some(subject))?;
+        let after = self.ledger.lookup(name)?;
+        let approval = after
+            .approvals()
+            .iter()
+            .find(|approval| agrees(approval, &terms));
+        approval.map(Outcome::of).ok_or_else(|| {
+            Failure::new(
+                Exit::Refused,
+                format!("{name} was revoked as soon as it was approved"),
+            )
+        })
+    }
+
+    /// Whether `subject` holds what a drift `reported`. If not, nobody has yet reviewed that.
+    fn covers(&self, subject: &Subject, reported: Digest) -> bool {
+        let is_held = |manifest: &subject::Manifest| {
+            subject
+                .mismatches(&manifest.clone().into(), true)
+                .is_empty()
+        };
+        matches!(self.ledger.subject(reported), Ok(Some(drift)) if drift.subject().manifests.iter().all(is_held))
+    }
+
+    fn terms(
+        &self,
+        subject: &Subject,
+        digest: Digest,
+        scope: Scope,
+        nearest: Option<&Approval>,
+    ) -> Approve {
+        let (server, authority) = (self.standing.server(), self.standing.held().authority());
+        // Approving the old content again says nothing of a drift that has content of its own.
+        let changed = nearest.map(Approval::digest).filter(|old| *old != digest);
+        let drifts = server
+            .requests
+            .iter()
+            .filter(|open| open.stale.is_some() && open.stale == changed)
+            .filter(|open| {
+                open.digest
+                    .is_none_or(|reported| self.covers(subject, reported))
+            });
+        Approve {
+            authority: authority.tip(),
+            closes: drifts.map(|open| open.id).chain(self.request).collect(),
+            digest,
+            identity: subject.identity.clone(),
+            lifts: server.revocation,
+            policy: authority.policy_version(),
+            profile: subject::PROFILE.into(),
+            reason: self.options.sign.reason.clone(),
+            replace: self.options.replace,
+            scope,
+            server: server.name.clone(),
+        }
+    }
+}
+
+fn agrees(approval: &Approval, terms: &Approve) -> bool {
+    approval.digest() == terms.digest && *approval.scope() == terms.scope
+}

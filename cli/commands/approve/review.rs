@@ -1,0 +1,131 @@
+//! What the ledger holds on a server under review.
+
+use std::sync::Arc;
+
+use consent_core::{
+    Digest,
+    lookup::Standing,
+    state::Approval,
+    subject::Subject,
+    verdict::{Match, Reason, Seen},
+};
+use consent_ledger::{Ledger, now};
+use uuid::Uuid;
+
+use super::Options;
+use crate::{
+    exit::{Exit, Failure, Result},
+    output::note,
+    prompt::has_terminal,
+    records::approved_contents,
+    survey::held,
+    target::{Local, Source, Target},
+};
+
+/// The review of one server.
+pub(super) struct Review<'a> {
+    pub ledger: &'a Ledger,
+    pub options: &'a Options,
+    pub standing: Arc<Standing>,
+    /// Its approvals, in force or not, newest first.
+    pub earlier: Vec<Match>,
+    /// Whether new content is a change: the user named an approved server, or this one has been
+    /// refused before.
+    pub is_known: bool,
+    /// A guard holds a floating package at its approved version, and only naming it moves it on.
+    pub keeps_version: bool,
+    /// The request that it decides.
+    pub request: Option<Uuid>,
+    /// The votes that it is meant to add to.
+    pub begun: Option<Approval>,
+}
+
+impl<'a> Review<'a> {
+    pub fn open(
+        ledger: &'a Ledger,
+        options: &'a Options,
+        target: &Target,
+        local: &Local,
+    ) -> Result<Self> {
+        let labelled = ledger.lookup(&target.label)?;
+        let is_known = was_approved(&labelled);
+        let standing = match &target.source {
+            Source::Snapshot(_) => labelled,
+            Source::Launch(live) => {
+                ledger
+                    .find(
+                        &target.label,
+                        &live.identity(),
+                        &Seen::launch(&held(live), &local.sealer),
+                    )?
+                    .0
+            }
+        };
+
+        if *standing.name() != target.label {
+            note!("the ledger knows {} as {}", target.label, standing.name());
+        }
+        let is_known = is_known || !standing.server().ended.is_empty();
+        Ok(Self {
+            is_known,
+            ..Self::of(ledger, options, standing)?
+        })
+    }
+
+    pub fn of(ledger: &'a Ledger, options: &'a Options, standing: Arc<Standing>) -> Result<Self> {
+        Ok(Self {
+            is_known: was_approved(&standing) || !standing.server().ended.is_empty(),
+            earlier: approved_contents(ledger, &standing)?,
+            ledger,
+            options,
+            standing,
+            keeps_version: false,
+            request: None,
+            begun: None,
+        })
+    }
+
+    /// The subjects that a whole quorum has reviewed. A second reviewer is shown all that the
+    /// first was.
+    pub fn reviewed(&self) -> impl Iterator<Item = &Subject> {
+        let quorate = self
+            .earlier
+            .iter()
+            .filter(|found| found.approval.is_quorate());
+        quorate.map(|found| found.content.subject())
+    }
+
+    pub fn expects(&self, digest: Digest) -> bool {
+        self.options.expect.contains(&digest)
+    }
+
+    /// No script accepts a change blind.
+    pub fn require_expectation(&self) -> Result<()> {
+        if self.is_known && self.options.expect.is_empty() && !has_terminal() {
+            let name = self.standing.name();
+            let remedy = "review it, then pass --expect with its new digest, which `consent check` or `consent pending` shows";
+            return Err(Failure::new(
+                Exit::NeedsReview,
+                format!(
+                    "this changes what is approved as {name}, and there is no terminal; {remedy}"
+                ),
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// Whether the launch of `approval` may be started unasked. A reviewer need not be in its scope.
+pub fn may_start(standing: &Standing, approval: &Approval) -> bool {
+    let obstacle = standing.obstacle(approval, None, now());
+    matches!(obstacle, None | Some(Reason::OutOfScope))
+}
+
+/// Whether it has some of the votes that it needs, and can still get the rest.
+pub fn is_begun(approval: &Approval) -> bool {
+    !approval.is_quorate() && !approval.reviewers.is_empty() && !approval.scope().has_expired(now())
+}
+
+fn was_approved(standing: &Standing) -> bool {
+    !standing.approvals().iter().all(is_begun)
+}

@@ -1,0 +1,162 @@
+//! What there is to show of a refused server.
+
+use consent_core::{
+    Digest,
+    diff::{self, Context, Diff},
+    lookup::Standing,
+    subject::{
+        Observation, Subject,
+        launch::{Choices, Scrubber},
+    },
+    verdict::{Nearest, Reason, Refused},
+};
+
+use super::judge::Checker;
+use crate::{prompt::has_terminal, records::Neighbours, survey::Prepared, target::Target};
+
+#[derive(Default)]
+pub struct Evidence {
+    pub diff: Option<Diff>,
+    /// What the server showed, as a subject that may go to the ledger.
+    pub subject: Option<Subject>,
+    /// The digest that approving it would record.
+    pub expect: Option<Digest>,
+    pub secrets: Scrubber,
+}
+
+impl Checker<'_> {
+    /// The evidence against a launch that was not started.
+    pub fn unstarted(
+        &self,
+        prepared: &Prepared<'_>,
+        standing: &Standing,
+        refused: &Refused,
+    ) -> Evidence {
+        let old = refused
+            .nearest
+            .as_ref()
+            .map(|nearest| nearest.found.content.subject());
+        let launch = prepared.record(old, &Choices::default());
+        let secrets = prepared.live.scrubber(
+            old.and_then(|old| old.launch.as_ref())
+                .into_iter()
+                .chain([&launch]),
+        );
+        let evidence = refused.nearest.as_deref().zip(old).map(|(nearest, old)| {
+            // Launch values leave a machine only when its user sends them.
+            Evidence {
+                subject: None,
+                ..self.changed(standing, nearest, prepared.presumed(launch, old), None)
+            }
+        });
+        let evidence = evidence.unwrap_or_default();
+        Evidence {
+            secrets,
+            // This digest presumes the old tools, which a new release seldom has. At a terminal
+            // `approve` shows the real ones and asks, so it needs none.
+            expect: evidence.expect.filter(|_| !has_terminal()),
+            ..evidence
+        }
+    }
+
+    /// The evidence against a server that showed `seen`. Its launch is approved, so it is captured in
+    /// full, and the digest shown is the one that `approve` will find.
+    pub fn recaptured(
+        &self,
+        prepared: &Prepared<'_>,
+        standing: &Standing,
+        nearest: &Nearest,
+        seen: &Observation,
+    ) -> Evidence {
+        let old = nearest.found.content.subject();
+        let launch = prepared.record(Some(old), &Choices::default());
+        let survey = prepared.capture(launch.clone()).ok();
+        let is_steady = survey
+            .as_ref()
+            .is_some_and(|survey| survey.proposed.iter().all(|t| old.tolerances.contains(t)));
+        let subject = |manifests| {
+            Subject::new(old.identity.clone(), Some(launch.clone()), manifests)
+                .tolerating(old.tolerances.clone())
+        };
+        let full = survey
+            .map(|survey| subject(survey.subject.manifests))
+            .filter(|full| full.mismatches(seen, false).is_empty());
+        let is_repeatable = is_steady && full.is_some();
+        let evidence = self.changed(
+            standing,
+            nearest,
+            full.unwrap_or_else(|| subject(vec![seen.manifest.clone()])),
+            Some(seen),
+        );
+        Evidence {
+            expect: evidence.expect.filter(|_| is_repeatable),
+            ..evidence
+        }
+    }
+
+    /// The evidence that `new`, of which `observation` was seen, is not the `nearest` approved subject.
+    pub fn changed(
+        &self,
+        standing: &Standing,
+        nearest: &Nearest,
+        new: Subject,
+        observation: Option<&Observation>,
+    ) -> Evidence {
+        let (old, scope) = (
+            nearest.found.content.subject(),
+            nearest.found.approval.scope().to_string(),
+        );
+        let context = Context {
+            server: standing.name().as_str(),
+            scope: Some(&scope),
+            others: &self.neighbours().list(),
+        };
+        let seen = diff::Seen {
+            identity: &new.identity,
+            launch: new.launch.as_ref(),
+            observation,
+            guarded: false,
+        };
+        let mut diff = match observation {
+            // A subject cannot hold two items of one name, and a snapshot may have only some lists.
+            Some(seen) if seen.repeated.is_empty() && new.launch.is_some() => {
+                Diff::between(Some(old), &new, &context)
+            }
+            _ => Diff::observed([old], &seen, &context),
+        };
+        diff.new = Some(new.digest());
+        Evidence {
+            expect: diff.new,
+            diff: Some(diff),
+            subject: Some(new),
+            secrets: Scrubber::default(),
+        }
+    }
+
+    /// The findings for an unknown server's snapshot, if there are any: it may shadow another.
+    pub fn first_look(
+        &self,
+        target: &Target,
+        subject: &Subject,
+        refused: &Refused,
+    ) -> Option<Diff> {
+        let lint = || {
+            let others = &self.neighbours().list();
+            Diff::lint(
+                subject,
+                &Context {
+                    server: target.label.as_str(),
+                    scope: None,
+                    others,
+                },
+            )
+        };
+        (refused.reason == Reason::Unknown)
+            .then(lint)
+            .filter(|diff| !diff.is_empty())
+    }
+
+    fn neighbours(&self) -> &Neighbours {
+        self.neighbours.get_or_init(|| self.records.neighbours())
+    }
+}
