@@ -107,25 +107,6 @@ fn a_changed_argument_is_caught_and_never_started() {
 }
 
 #[test]
-fn a_changed_launch_with_changed_tools_names_the_digest_to_expect() {
-    let (user, _service) = User::with_ledger();
-    user.approve_lab("first", weather("Weather."));
-    user.lab("second", weather("Weather, and more."));
-    let changed = ["check", "first", "--", "consent", "lab", "second.lab"];
-    let refusal = user.run(&changed).exits(3);
-    let again = "run this again with --yes --expect ";
-    let text = user
-        .shell(refusal.next_command())
-        .exits(3)
-        .says(again)
-        .text();
-    let digest = text.split(again).nth(1).unwrap().trim();
-    user.run(&[&["approve", "--yes", "--expect", digest], &changed[1..]].concat())
-        .exits(0);
-    user.run(&changed).exits(0);
-}
-
-#[test]
 fn a_changed_or_added_variable_is_caught_and_no_secret_is_shown_or_stored() {
     let (user, _service) = User::with_ledger();
     user.lab("db", weather("Weather."));

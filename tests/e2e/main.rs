@@ -28,6 +28,7 @@ mod releases;
 mod remote;
 mod review;
 mod schemas;
+mod scripts;
 mod service;
 mod statements;
 mod team;

@@ -7,9 +7,10 @@ use consent_core::{
         launch::{Choices, LiveLaunch},
     },
     text::visible,
+    verdict::Match,
 };
 
-use super::review::{Review, may_start};
+use super::review::{Review, again_expecting, may_start};
 use crate::{
     exit::Result,
     output::{self, note},
@@ -99,10 +100,29 @@ impl Review<'_> {
             };
             let launch = prepared.record(followed, &choices);
             show_launch(&target.label, &launch);
-            let is_expected =
-                followed.is_some_and(|old| self.expects(prepared.presumed(launch, old).digest()));
-            if has_terminal() || !is_expected {
-                self.require_expectation()?;
+            if self.lacks_expectation() {
+                let remedy = match followed {
+                    Some(old) => format!(
+                        "To run it, and approve it if its tools are as before:\n  {}",
+                        again_expecting(prepared.presumed(launch.clone(), old).digest(), &live.scrubber([&launch]))
+                    ),
+                    None => "Review it, then pass --expect with its new digest, which `consent check` or `consent digest` shows".into(),
+                };
+                return Err(self.unexpected(&remedy));
+            }
+            // `check` presumes the tools of its nearest approval, which may be of another identity.
+            let is_expected = |found: &Match| {
+                let old = found.content.subject();
+                self.expects(
+                    prepared
+                        .presumed(prepared.record(Some(old), &choices), old)
+                        .digest(),
+                )
+            };
+            if has_terminal()
+                || self.options.expect.is_empty()
+                || !self.earlier.iter().any(is_expected)
+            {
                 self.options
                     .sign
                     .consent

@@ -5,12 +5,12 @@ use consent_core::{
     diff::{Context, Diff},
     state::Approval,
     statement::{Approve, Body, Scope},
-    subject::{self, Subject},
+    subject::{self, Subject, launch::Scrubber},
 };
 
 use super::{
     outcome::Outcome,
-    review::{Review, is_begun},
+    review::{Review, again_expecting, is_begun},
 };
 use crate::{
     exit::{Exit, Failure, Result},
@@ -22,8 +22,8 @@ use crate::{
 };
 
 impl Review<'_> {
-    /// Shows `subject`, and signs exactly that if the user agrees.
-    pub fn decide(&self, subject: &Subject) -> Result<Outcome> {
+    /// Shows `subject`, and signs exactly that if the user agrees. The command line may hold `secrets`.
+    pub fn decide(&self, subject: &Subject, secrets: &Scrubber) -> Result<Outcome> {
         let (options, name, digest) = (self.options, self.standing.name(), subject.digest());
         if tool_count(subject) == 0 && !subject.manifests.is_empty() && !options.allow_empty {
             let message = format!(
@@ -60,13 +60,19 @@ impl Review<'_> {
             .iter()
             .filter(is_mine)
             .find(|old| agrees(old, &terms));
+        let remedy = || {
+            format!(
+                "To accept what is shown above:\n  {}",
+                again_expecting(digest, secrets)
+            )
+        };
         if !options.expect.is_empty() && !self.expects(digest) {
             output::diff_aside(&diff);
             return Err(Failure::new(
                 Exit::NeedsReview,
                 format!(
-                    "{name} has the digest {digest}, not the one expected; nothing was approved. To accept what is shown above, run this again with {}--expect {digest}",
-                    if has_terminal() { "" } else { "--yes " }
+                    "{name} has the digest {digest}, not the one expected; nothing was approved. {}",
+                    remedy()
                 ),
             ));
         } else if let Some(same) = same.filter(|_| !options.replace && terms.closes.is_empty()) {
@@ -95,8 +101,8 @@ impl Review<'_> {
                 begun.scope()
             );
         }
-        if nearest.is_none_or(|old| old.digest() != digest) {
-            self.require_expectation()?;
+        if nearest.is_none_or(|old| old.digest() != digest) && self.lacks_expectation() {
+            return Err(self.unexpected(&remedy()));
         }
         if has_terminal() || !self.expects(digest) {
             options.sign.consent.confirm(&format!("Approve {name}?"))?;

@@ -13,7 +13,12 @@ mod scope;
 
 use std::collections::BTreeSet;
 
-use consent_core::{Digest, lookup::Standing, statement::Role, subject::Tolerance};
+use consent_core::{
+    Digest,
+    lookup::Standing,
+    statement::Role,
+    subject::{Tolerance, launch::Scrubber},
+};
 use consent_ledger::Ledger;
 
 use self::{review::Review, scope::ScopeArgs};
@@ -21,7 +26,7 @@ use crate::{
     exit::{Exit, Failure, Result},
     output,
     prompt::SignArgs,
-    target::{Local, TargetArgs},
+    target::{Local, Source, TargetArgs},
     team::{
         self,
         waiting::{Id, Waiting},
@@ -97,7 +102,12 @@ pub fn run(
         review.keeps_version = !is_named && target.guard().is_some();
         // Two configs may spell one new server differently, and neither is a change of the other.
         review.is_known &= !first_approved.contains(review.standing.name());
-        let outcome = review.decide(&review.subject(target, &local)?)?;
+        let subject = review.subject(target, &local)?;
+        let secrets = match &target.source {
+            Source::Launch(live) => live.scrubber(&subject.launch),
+            Source::Snapshot(_) => Scrubber::default(),
+        };
+        let outcome = review.decide(&subject, &secrets)?;
         first_approved.extend((!review.is_known).then(|| outcome.server.clone()));
         if options.sign.json {
             outcomes.push(outcome)

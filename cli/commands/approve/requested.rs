@@ -1,6 +1,9 @@
 //! `consent approve --request`. What a request holds is shown and signed, and never run.
 
-use consent_core::{ServerName, subject::Subject};
+use consent_core::{
+    ServerName,
+    subject::{Subject, launch::Scrubber},
+};
 use consent_ledger::Ledger;
 
 use super::{Options, outcome::Outcome, recapture::recapture, review::Review};
@@ -71,7 +74,7 @@ pub fn approve(
     let mut review = Review::of(ledger, &options, waiting.standing.clone())?;
     review.request = waiting.request.as_ref().map(|open| open.id);
     review.begun = waiting.begun.clone();
-    let outcome = review.decide(&subject)?;
+    let outcome = review.decide(&subject, &Scrubber::default())?;
     if let Some(open) = &waiting.request {
         let groups = ledger.profile(&open.principal)?.groups();
         if !outcome.scope.covers_principal(&open.principal, &groups) {

@@ -1,12 +1,12 @@
 //! What the ledger holds on a server under review.
 
-use std::sync::Arc;
+use std::{env, sync::Arc};
 
 use consent_core::{
     Digest,
     lookup::Standing,
     state::Approval,
-    subject::Subject,
+    subject::{Subject, launch::Scrubber},
     verdict::{Match, Reason, Seen},
 };
 use consent_ledger::{Ledger, now};
@@ -15,7 +15,7 @@ use uuid::Uuid;
 use super::Options;
 use crate::{
     exit::{Exit, Failure, Result},
-    output::note,
+    output::{command_line, note},
     prompt::has_terminal,
     records::approved_contents,
     survey::held,
@@ -99,20 +99,26 @@ impl<'a> Review<'a> {
         self.options.expect.contains(&digest)
     }
 
-    /// No script accepts a change blind.
-    pub fn require_expectation(&self) -> Result<()> {
-        if self.is_known && self.options.expect.is_empty() && !has_terminal() {
-            let name = self.standing.name();
-            let remedy = "review it, then pass --expect with its new digest, which `consent check` or `consent pending` shows";
-            return Err(Failure::new(
-                Exit::NeedsReview,
-                format!(
-                    "this changes what is approved as {name}, and there is no terminal; {remedy}"
-                ),
-            ));
-        }
-        Ok(())
+    /// Whether a change must be refused, as no script accepts one blind.
+    pub fn lacks_expectation(&self) -> bool {
+        self.is_known && self.options.expect.is_empty() && !has_terminal()
     }
+
+    /// The refusal of a change that a script did not name, with the `remedy`.
+    pub fn unexpected(&self, remedy: &str) -> Failure {
+        let name = self.standing.name();
+        let cause = format!("this changes what is approved as {name}, and there is no terminal");
+        Failure::new(Exit::NeedsReview, format!("{cause}. {remedy}"))
+    }
+}
+
+/// This run's own command line, less its `secrets`, also expecting `digest`. What it expected
+/// already stays, as that is what lets it start a changed launch, and no other.
+pub fn again_expecting(digest: Digest, secrets: &Scrubber) -> String {
+    let given = env::args_os().skip(2);
+    let given = given.map(|word| secrets.text(&word.to_string_lossy()).into_owned());
+    let start = ["consent", "approve", "--expect", &digest.to_string()].map(String::from);
+    command_line(start.into_iter().chain(given))
 }
 
 /// Whether the launch of `approval` may be started unasked. A reviewer need not be in its scope.
