@@ -51,7 +51,8 @@ pub fn verify(path: &Path, ledger: Digest, json: bool) -> Result {
         }
         shown => shown?,
     };
-    let (event, head) = (Event::new(&entry, statement.signed()), held.head());
+    let event = Event::new(&entry, statement.signed()).under(held.authority());
+    let head = held.head();
     let is_stolen = !held
         .authority()
         .still_counts(event.principal, statement.key(), entry.index);

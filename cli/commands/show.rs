@@ -48,7 +48,7 @@ pub fn run(
     }
     let held = ledger.sync()?;
     let (entry, statement) = ledger.entry(index, &held)?;
-    let event = Event::new(&entry, statement.signed());
+    let event = Event::new(&entry, statement.signed()).under(held.authority());
     if *json {
         output::json(&event);
         return Ok(Exit::Success);

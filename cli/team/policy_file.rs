@@ -207,15 +207,7 @@ struct Seconds(u64);
 
 impl fmt::Display for Seconds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let units = [(24 * 3600, 'd'), (3600, 'h'), (60, 'm')];
-        match units
-            .into_iter()
-            .find(|(size, _)| self.0.is_multiple_of(*size))
-        {
-            _ if self.0 == 0 => f.write_str("\"none\""),
-            Some((size, unit)) => write!(f, "\"{}{unit}\"", self.0 / size),
-            None => write!(f, "\"{}s\"", self.0),
-        }
+        write!(f, "\"{}\"", consent_core::time::exact(self.0))
     }
 }
 

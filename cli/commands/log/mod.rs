@@ -174,9 +174,17 @@ impl Listing {
     fn catch_up(&mut self) -> std::result::Result<(), Stop> {
         for page in history::walk(&self.ledger, self.filter.clone()) {
             let (page, mut text) = (page?, self.printer.start());
+            let mut held = None;
             for record in &page.records {
                 let (entry, signed) = history::read(record)?;
-                self.printer.add(&Event::new(&entry, &signed), &mut text);
+                let mut event = Event::new(&entry, &signed);
+                // The entries of a ledger whose head fails are still worth reading.
+                if matches!(signed.statement.body, Body::Authority(_))
+                    && let Ok(held) = held.get_or_insert_with(|| self.ledger.sync())
+                {
+                    event = event.under(held.authority());
+                }
+                self.printer.add(&event, &mut text);
             }
             write(&text)?;
             let next = page.next.or(self.filter.before).unwrap_or(page.size);

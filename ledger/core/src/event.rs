@@ -6,7 +6,8 @@ use uuid::Uuid;
 use crate::{
     Digest, Principal, ServerName, Time,
     log::Entry,
-    statement::{Body, Change, Signed},
+    state::Authority,
+    statement::{Body, Change, Policy, Signed},
     text::{listed, visible},
 };
 
@@ -31,6 +32,9 @@ pub struct Event<'a> {
     pub entry: &'a Entry,
     /// The signed statement.
     pub signed: &'a Signed,
+    /// The policy that governed it, if that is known.
+    #[serde(skip)]
+    policy: Option<&'a Policy>,
 }
 
 impl<'a> Event<'a> {
@@ -47,7 +51,15 @@ impl<'a> Event<'a> {
             id: statement.id,
             entry,
             signed,
+            policy: None,
         }
+    }
+
+    /// With an `authority` that reaches this entry, a new policy is told by what it changes.
+    #[must_use]
+    pub fn under(self, authority: &'a Authority) -> Self {
+        let policy = Some(authority.policy_at(self.index).1);
+        Self { policy, ..self }
     }
 
     /// What its principal did, as words that its server's name can follow.
@@ -92,10 +104,7 @@ impl<'a> Event<'a> {
     pub fn detail(&self) -> String {
         let (what, reason) = match &self.signed.statement.body {
             Body::Genesis(_) => (format!("id {}", self.entry.statement), ""),
-            Body::Authority(amendment) => (
-                Vec::from_iter(amendment.changes.iter().map(describe)).join("; "),
-                &*amendment.reason,
-            ),
+            Body::Authority(amendment) => (self.changes(&amendment.changes), &*amendment.reason),
             Body::Invite(invite) => {
                 let who = invite
                     .name
@@ -125,6 +134,16 @@ impl<'a> Event<'a> {
             Body::Join(_) | Body::Load(_) => (String::new(), ""),
         };
         Vec::from_iter([&*what, reason].into_iter().filter(|part| !part.is_empty())).join(": ")
+    }
+
+    fn changes(&self, changes: &[Change]) -> String {
+        let each = changes.iter().map(|change| match (change, self.policy) {
+            (Change::Policy(new), Some(old)) if new != old => {
+                format!("change the policy's {}", new.changes_from(old).join(", "))
+            }
+            _ => describe(change),
+        });
+        Vec::from_iter(each).join("; ")
     }
 }
 

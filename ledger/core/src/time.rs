@@ -118,6 +118,18 @@ pub fn length(text: &str) -> Result<Duration, Expected> {
     length.ok_or(Expected("a length of time, such as 90s, 15m, 12h or 30d"))
 }
 
+/// `seconds` in the largest unit that divides it, such as `90s` or `30d`, and `none` for zero.
+pub fn exact(seconds: u64) -> String {
+    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
+    let unit = units
+        .into_iter()
+        .find(|(size, _)| seconds.is_multiple_of(*size));
+    match unit.unwrap_or((1, 's')) {
+        _ if seconds == 0 => "none".into(),
+        (size, unit) => format!("{}{unit}", seconds / size),
+    }
+}
+
 /// `seconds` in the largest unit of which there are two or more.
 pub fn rough(seconds: u64) -> String {
     let units = [(86_400, "days"), (3600, "hours"), (60, "minutes")];

@@ -8,6 +8,7 @@ use std::{
     thread,
 };
 
+use consent_core::statement::{Change, Policy};
 use serde_json::{Value, json};
 
 use super::{HOSTILE, Story, assert_nothing_hidden, source};
@@ -184,6 +185,40 @@ fn requests_drift_revocations_and_changes_of_authority_are_each_one_alert_of_pla
         revocation["data"]["url"],
         format!("{}/console/entries/13", story.service.url)
     );
+}
+
+#[test]
+fn each_change_of_policy_is_told_against_the_policy_before_it() {
+    let receiver = Receiver::new(Some(200));
+    let story = Story::with(|archive| {
+        let strict = Policy {
+            quorum: 2,
+            max_lifetime: Some(90 * 86_400),
+            ..Policy::default()
+        };
+        let lax = Policy {
+            quorum: 1,
+            report_only: true,
+            ..strict.clone()
+        };
+        archive.amend(vec![Change::Policy(strict)]);
+        archive.amend(vec![Change::Policy(lax)]);
+    });
+    let story = replayed(story, &receiver);
+    let alerts = receiver.delivered(11);
+    let changes = [
+        "change the policy's quorum from 1 to 2, max_lifetime from none to 90d",
+        "change the policy's quorum from 2 to 1, report_only from false to true",
+    ];
+    for (alert, change) in alerts[9..].iter().map(Attempt::json).zip(changes) {
+        assert_eq!(
+            alert["text"],
+            format!("admin signed a change of authority ({change})")
+        );
+        let index = alert["data"]["record"]["index"].to_string();
+        story.admin.run(&["show", &index]).says(change);
+        story.admin.run(&["log"]).says(change);
+    }
 }
 
 #[test]

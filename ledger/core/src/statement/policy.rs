@@ -1,12 +1,15 @@
 //! The ledger's signed policy.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Cosigners, is_default};
-use crate::ServerName;
+use crate::{ServerName, time::exact};
 
 /// The rules that admins set. Durations are in seconds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -103,6 +106,82 @@ impl Policy {
     pub fn quorum_for(&self, server: &ServerName) -> u32 {
         let own = self.overrides.iter().filter(|o| o.server == *server);
         own.map(|o| o.quorum).max().unwrap_or(self.quorum)
+    }
+
+    /// Each setting that differs from `old`, in words. The short ones come first, so that a reader
+    /// who gets only the start misses the fewest.
+    pub fn changes_from(&self, old: &Self) -> Vec<String> {
+        let (before, after) = (old.settings(), self.settings());
+        let names = BTreeSet::from_iter(before.keys().chain(after.keys()));
+        let change = |name: &String| {
+            let [old, new] =
+                [&before, &after].map(|side| side.get(name).map_or("none", |value| value));
+            (old != new).then(|| format!("{name} from {old} to {new}"))
+        };
+        let mut changes = Vec::from_iter(names.into_iter().filter_map(change));
+        changes.extend(match (&old.cedar, &self.cedar) {
+            (old, new) if old == new => None,
+            (None, _) => Some("cedar added".into()),
+            (_, None) => Some("cedar removed".into()),
+            _ => Some("cedar edited".into()),
+        });
+        changes.sort_by_key(String::len);
+        changes
+    }
+
+    /// Its values but the Cedar text, by their names in a policy's file.
+    fn settings(&self) -> BTreeMap<String, String> {
+        let Self {
+            admin_quorum,
+            cedar: _,
+            head_age,
+            lock_age,
+            max_lifetime,
+            mirrors,
+            offline_grace,
+            oidc,
+            oldest_version,
+            overrides,
+            quorum,
+            report_only,
+            requester_counts,
+            witnesses,
+        } = self;
+        let mut all = BTreeMap::new();
+        let mut set = |name: &str, value: &dyn Display| all.insert(name.into(), value.to_string());
+        set("admin_quorum", admin_quorum);
+        set("head_age", &exact(*head_age));
+        set("lock_age", &exact(*lock_age));
+        set("max_lifetime", &exact(max_lifetime.unwrap_or(0)));
+        set("offline_grace", &exact(*offline_grace));
+        set("oldest_version", oldest_version);
+        set("quorum", quorum);
+        set("report_only", report_only);
+        set("requester_counts", requester_counts);
+        for Override { quorum, server } in overrides {
+            set(&format!("overrides.{server}"), quorum);
+        }
+        for (kind, Cosigners { members, quorum }) in
+            [("mirrors", mirrors), ("witnesses", witnesses)]
+        {
+            set(&format!("{kind}.quorum"), quorum);
+            for member in members {
+                set(&format!("{kind}.members.{}", member.key), &member.url);
+            }
+        }
+        if let Some(Oidc {
+            audience,
+            groups_claim,
+            issuer,
+            principal_claim,
+        }) = oidc
+        {
+            set("oidc.audience", &audience.as_deref().unwrap_or("none"));
+            set("oidc.groups_claim", groups_claim);
+            set("oidc.issuer", issuer);
+            set("oidc.principal_claim", principal_claim);
+        }
+        all
     }
 
     /// Every reviewer quorum that it sets.

@@ -1,8 +1,8 @@
 //! An alert's body: a Standard Webhooks payload that is also a Slack message.
 
 use consent_core::{
-    Digest,
     event::Event,
+    state::Authority,
     text::{clip, visible_json},
 };
 use serde_json::json;
@@ -10,8 +10,9 @@ use serde_json::json;
 /// Escaping can make text five times as long, and Slack takes 3,000 characters in a block.
 const MAX_SENTENCE: usize = 590;
 
-/// The body of the alert for `event`, in the ledger `ledger` at `origin`.
-pub(super) fn body(event: &Event<'_>, ledger: Digest, origin: &str) -> String {
+/// The body of the alert for `event`, in the ledger of `authority` at `origin`.
+pub(super) fn body(event: Event<'_>, authority: &Authority, origin: &str) -> String {
+    let (event, ledger) = (event.under(authority), authority.ledger());
     // Only these three can start a mention or a link. The rest of Slack's markup is switched off.
     let text = clip(&event.sentence(), MAX_SENTENCE)
         .replace('&', "&amp;")

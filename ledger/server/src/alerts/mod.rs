@@ -125,11 +125,12 @@ impl Courier {
             ..Filter::default()
         };
         let found = node.index.find(node, &filter, None)?;
-        let ledger = node.snapshot.load().state.authority().ledger();
+
         for (entry, signed) in &found.records {
             let event = Event::new(entry, signed);
             if !is_old_news(node, &event)? {
-                self.deliver(&event, &message::body(&event, ledger, origin));
+                let body = message::body(event, node.snapshot.load().state.authority(), origin);
+                self.deliver(&event, &body);
                 *next = entry.index + 1;
                 // A crash before this sends the alert again, under the same id.
                 if let Err(error) = self.save(*next) {

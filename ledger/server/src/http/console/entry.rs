@@ -24,7 +24,7 @@ pub(super) fn show(visit: &Visit, index: u64) -> Result<Page> {
         .reader
         .record(visit.node(), index, visit.snapshot.head.size)?;
     let (event, body) = (Event::new(&record.entry, &signed), &signed.statement.body);
-    let detail = event.detail();
+    let detail = event.under(visit.state().authority()).detail();
     let said = parts::facts([
         ("Recorded", Some(html! { (parts::time(event.time)) " UTC" })),
         ("Server", event.server.map(parts::server)),

@@ -75,7 +75,7 @@ fn results(visit: &Visit, filter: Filter) -> Result<Markup> {
             parts::kind(event.kind),
             parts::principal(visit, event.principal),
             event.server.map(parts::server).unwrap_or_default(),
-            detail(&event),
+            detail(visit, event),
         ]
     });
     let options = visit
@@ -99,8 +99,8 @@ fn results(visit: &Visit, filter: Filter) -> Result<Markup> {
     })
 }
 
-fn detail(event: &Event<'_>) -> Markup {
-    let detail = event.detail();
+fn detail(visit: &Visit, event: Event<'_>) -> Markup {
+    let detail = event.under(visit.state().authority()).detail();
     html! {
         @if let Some(digest) = event.digest { (parts::subject(digest)) " " }
         @if !detail.is_empty() { span.faint { (text(&clip(&detail, MOST_DETAIL))) } }
@@ -138,7 +138,7 @@ pub(super) fn timeline(visit: &Visit, found: &Found) -> Markup {
                 div {
                     (parts::principal(visit, event.principal)) " " (event.verb())
                     @if let Some(name) = event.server { " " (parts::server(name)) }
-                    p { (detail(&event)) }
+                    p { (detail(visit, event)) }
                 }
                 span.when { (parts::time(event.time)) " " (parts::entry(event.index)) }
             }
