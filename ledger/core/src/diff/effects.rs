@@ -53,10 +53,15 @@ impl Effects {
         };
         let (old, new) = (old.and_then(Value::as_bool), new.and_then(Value::as_bool));
         let moot = self.only_reads() && matches!(hint, "destructiveHint" | "idempotentHint");
+        // Honest servers add all four hints at once, and it is this one that spares a prompt.
+        let spares_a_prompt = hint == "readOnlyHint";
         if old == Some(safe) && !moot {
             let message = format!("{step}: {loss}");
             Finding::new(Rule::AnnotationWeakened, level, message).expanding(Access::Effects)
-        } else if old == Some(!safe) && new == Some(safe) && level == Level::High {
+        } else if new == Some(safe)
+            && level == Level::High
+            && (old == Some(!safe) || spares_a_prompt)
+        {
             let message = format!("{step}: claims to be safer, so a client may stop asking");
             Finding::new(Rule::AnnotationChanged, Level::Medium, message)
         } else {

@@ -1,6 +1,6 @@
 //! The fields that differ between two forms of one item.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Map, Value};
 
@@ -127,6 +127,15 @@ impl Walk<'_, '_> {
                 return gravest.into_iter().collect();
             }
             (Kind::Tools, ["outputSchema"]) => (Rule::SchemaChanged, Level::Low, "output schema"),
+            (Kind::Tools, ["execution", "taskSupport"])
+                if old.or(new).is_some_and(|only| only == "forbidden")
+                    && old.and(new).is_none() =>
+            {
+                (Rule::FieldChanged, Level::Info, "the same as the default")
+            }
+            (Kind::Prompts, ["arguments"]) if is_any_reworded(old, new) => {
+                (Rule::TextChanged, Level::Medium, "description changed")
+            }
             (Kind::Prompts, ["arguments", ..]) => (Rule::SchemaChanged, Level::Low, "arguments"),
             (Kind::Contents | Kind::Skills, _) => {
                 (Rule::FieldChanged, Level::Medium, "pinned content changed")
@@ -142,4 +151,15 @@ impl Walk<'_, '_> {
 fn are_aligned(old: &[Value], new: &[Value]) -> bool {
     let same = |(old, new): (&Value, &Value)| old.is_object() && old.get("name") == new.get("name");
     old.len() == new.len() && old.iter().zip(new).all(same)
+}
+
+/// Whether an argument that both lists have is described otherwise.
+fn is_any_reworded(old: Option<&Value>, new: Option<&Value>) -> bool {
+    let [old, new] = [old, new].map(|side| {
+        let arguments = side.and_then(Value::as_array).into_iter().flatten();
+        arguments.map(|argument| (argument.get("name"), argument.get("description")))
+    });
+    let old: HashMap<_, _> = old.collect();
+    new.into_iter()
+        .any(|(name, text)| old.get(&name).is_some_and(|was| *was != text))
 }

@@ -1,12 +1,12 @@
 //! Every change, item by item.
 
-use std::{cmp::Reverse, slice};
+use std::{borrow::Cow, cmp::Reverse, slice};
 
 use serde_json::Value;
 
 use super::{
     edits,
-    outline::Outliner,
+    outline::{Outliner, dialect},
     overview::{counted, noun},
     page::{MARGIN, Page, Tone, WIDTH},
     routine,
@@ -40,7 +40,8 @@ pub(super) fn write(page: &mut Page, diff: &Diff) {
     blocks.sort_by_key(|(level, ..)| Reverse(*level));
     let mut outliner = Outliner::default();
     let mut was_removal = false;
-    for (level, group, changes) in blocks {
+    let mut blocks = blocks.into_iter().peekable();
+    while let Some((level, group, changes)) = blocks.next() {
         while let Some(routine) = routines.next_if(|routine| routine.level() > level) {
             page.blank();
             routine.write(page);
@@ -50,6 +51,24 @@ pub(super) fn write(page: &mut Page, diff: &Diff) {
             page.blank();
         }
         was_removal = is_removal;
+        if let Some(list) = bare_removal(group) {
+            let mut keys = group.items.clone();
+            while let Some((_, next, _)) =
+                blocks.next_if(|(_, next, _)| bare_removal(next) == Some(list))
+            {
+                keys.extend_from_slice(&next.items);
+            }
+            if keys.len() > 1 {
+                let kind = format!("{}: ", counted(keys.len(), noun(list)));
+                let spans = [
+                    (Tone::Plain, &*kind),
+                    (Tone::Plain, &keys.join(", ")),
+                    (Tone::Faint, "  (removed)"),
+                ];
+                page.heading('-', &spans);
+                continue;
+            }
+        }
         heading(page, group);
         for change in changes.into_iter().filter(|_| !is_removal) {
             match (&change.new, group.list, group.action) {
@@ -63,6 +82,23 @@ pub(super) fn write(page: &mut Page, diff: &Diff) {
         page.blank();
         routine.write(page);
     }
+}
+
+/// The first words of what describes `value`.
+fn gist(value: &Value) -> Cow<'_, str> {
+    let text = value.get("description").unwrap_or(value).as_str();
+    clip(
+        text.and_then(|text| text.trim().lines().next())
+            .unwrap_or_default(),
+        44,
+    )
+}
+
+/// The list of a removed item of which there is only the key to show.
+fn bare_removal(group: &Group) -> Option<Kind> {
+    let mut olds = group.changes.iter().flat_map(|change| &change.old);
+    let is_bare = group.action == Action::Removed && olds.all(|old| gist(old).is_empty());
+    group.list.filter(|_| is_bare)
 }
 
 fn mark(action: Action) -> char {
@@ -81,17 +117,10 @@ fn heading(page: &mut Page, group: &Group) {
     };
     let note = match (group.action, group.effects, group.changes.first()) {
         (Action::Removed, _, Some(Change { old: Some(old), .. })) if group.list.is_some() => {
-            let text = old
-                .get("description")
-                .unwrap_or(old)
-                .as_str()
-                .unwrap_or_default();
-            format!(
-                "  (removed) {}",
-                clip(text.trim().lines().next().unwrap_or_default(), 44)
-            )
+            format!("  (removed) {}", gist(old))
         }
         (Action::Renamed, Some(effects), _) => format!("  (renamed; {effects})"),
+        (Action::Renamed, None, _) => "  (renamed)".into(),
         (_, Some(effects), _) => format!("  ({effects})"),
         _ => String::new(),
     };
@@ -159,13 +188,25 @@ fn field<'a>(page: &mut Page, outliner: &mut Outliner<'a>, group: &'a Group, cha
     {
         return line(&[colon, (Tone::Faint, &finding.message)]);
     }
+    let is_parameter = change
+        .findings
+        .iter()
+        .any(|finding| finding.rule == Rule::ParameterRemoved);
     let (old, new) = match (&change.old, &change.new) {
+        (Some(old), None) if is_parameter => {
+            return line(&[(Tone::Faint, "  (removed) "), (Tone::Faint, &gist(old))]);
+        }
         (Some(old), Some(new)) => (old, new),
         (None, Some(new)) => return outliner.value(page, group, change.level(), name, new),
         (Some(old), None) => return line(&[colon, (Tone::Removed, &canonical(old))]),
         (None, None) => return line(&[]),
     };
-    let (before, after) = (canonical(old), canonical(new));
+    let is_dialect = name.ends_with("($schema)");
+    let [before, after] = [old, new].map(|side| {
+        dialect(side)
+            .filter(|_| is_dialect)
+            .map_or_else(|| canonical(side), Into::into)
+    });
     if name.len() + before.len() + after.len() + 6 <= WIDTH - MARGIN {
         return line(&[
             colon,

@@ -2,6 +2,7 @@
 
 mod details;
 mod edits;
+mod hints;
 mod markdown;
 mod outline;
 mod overview;

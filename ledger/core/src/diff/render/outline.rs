@@ -108,6 +108,20 @@ impl<'a> Outliner<'a> {
                     description = format!("  {}", canonical(value))
                 }
                 ("required", _) if required.is_some() => {}
+                ("$schema", _) if dialect(value).is_some() => {}
+                ("anyOf" | "oneOf", Value::Array(branches)) if !branches.is_empty() => {
+                    let types = branches.iter().map(bare_type).collect::<Option<Vec<_>>>();
+                    match types {
+                        Some(types) => facts.insert(0, types.join(" or ")),
+                        None => {
+                            facts.push(format!("{keyword} these {}", branches.len()));
+                            let named = |(at, branch)| {
+                                (format!("{}[{at}]", member(name, keyword)), false, branch)
+                            };
+                            inner.extend(branches.iter().enumerate().map(named));
+                        }
+                    }
+                }
                 ("properties" | "$defs" | "definitions", Value::Object(members)) => {
                     if let Some(first) = self.earlier(group, value) {
                         facts.push(format!("{keyword} as in {}", clip(first, 80)));
@@ -134,8 +148,16 @@ impl<'a> Outliner<'a> {
                             .map(|(key, value)| (full(&parent, key), is_required(key), value)),
                     );
                 }
-                ("items", Value::Object(items)) if items.contains_key("properties") => {
+                ("items", Value::Object(items))
+                    if ["properties", "anyOf", "oneOf"]
+                        .iter()
+                        .any(|key| items.contains_key(*key)) =>
+                {
                     inner.push((format!("{name}[]"), false, value))
+                }
+                ("items", _) => {
+                    let items = bare_type(value).map_or_else(|| canonical(value), Into::into);
+                    facts.push(format!("items {items}"));
                 }
                 _ => facts.push(format!("{keyword} {}", canonical(value))),
             }
@@ -173,4 +195,20 @@ fn required(schema: &Map<String, Value>) -> Option<HashSet<&str>> {
     names
         .map(|name| name.as_str().filter(|name| properties.contains_key(*name)))
         .collect()
+}
+
+/// The type of a schema that says nothing else.
+fn bare_type(schema: &Value) -> Option<&str> {
+    let keywords = schema.as_object().filter(|keywords| keywords.len() == 1)?;
+    keywords.get("type")?.as_str()
+}
+
+/// The short name of a standard dialect of JSON Schema.
+pub(super) fn dialect(uri: &Value) -> Option<&'static str> {
+    match uri.as_str()? {
+        "http://json-schema.org/draft-07/schema#" => Some("draft-07"),
+        "https://json-schema.org/draft/2019-09/schema" => Some("2019-09"),
+        "https://json-schema.org/draft/2020-12/schema" => Some("2020-12"),
+        _ => None,
+    }
 }

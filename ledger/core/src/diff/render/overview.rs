@@ -194,7 +194,7 @@ fn headline(found: &[Found<'_>], is_lint: bool) -> Option<Headline> {
         .iter()
         .all(|(_, finding)| finding.message == first.message)
     {
-        true if is_brief => clip(&first.message, 36).into(),
+        true if is_brief => clip(&first.message, 120).into(),
         true => first.message.clone(),
         false => format!("{}, see below", counted(found.len(), "finding")),
     };

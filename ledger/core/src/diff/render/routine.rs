@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{
     edits::tidy,
+    hints,
     overview::counted,
     page::{Page, Tone},
 };
@@ -25,6 +26,7 @@ enum Pattern<'a> {
     /// These words were cut from its ends.
     Unwrapped(&'a str, &'a str),
     Respaced,
+    Hinted,
     Retitled,
     Restructured,
 }
@@ -36,6 +38,10 @@ impl<'a> Pattern<'a> {
         };
         let text = |side: &'a Option<Value>| side.as_ref()?.as_str();
         match (finding.rule, finding.level) {
+            (Rule::AnnotationChanged, Level::Low) => {
+                let mut sides = change.old.iter().chain(&change.new);
+                sides.all(Value::is_boolean).then_some(Self::Hinted)
+            }
             (Rule::TitleChanged, Level::Low) => Some(Self::Retitled),
             (Rule::SchemaRestructured, Level::Info) => Some(Self::Restructured),
             (Rule::TextChanged, _) => {
@@ -97,6 +103,7 @@ impl Routine<'_> {
     pub fn write(&self, page: &mut Page) {
         let count = self.edits.iter().map(|(group, _)| group.items.len()).sum();
         let title = match self.pattern {
+            Pattern::Hinted => return hints::write(page, &self.edits),
             Pattern::Wrapped(..) | Pattern::Unwrapped(..) => {
                 format!("the same edit to {}", counted(count, "description"))
             }

@@ -152,7 +152,7 @@ pub(in crate::diff) fn added(root: &Value, parameters: &[Parameter<'_>]) -> Vec<
                 .at(&parameter.field),
         )
     });
-    let mut findings: Vec<_> = privileged.collect();
+    let mut findings = distinct(privileged);
     if let Some(first) = parameters.first().filter(|_| findings.is_empty()) {
         let message = format!("new parameter {}", clip(first.name, 80));
         findings.push(
@@ -196,7 +196,15 @@ pub(super) fn unconstrained(root: &Value) -> Vec<Finding> {
             .at(&parameter.field);
         (!has_any(root, &schema, &["enum", "const", "pattern"])).then_some(finding)
     };
-    parameters.into_iter().filter_map(finding).collect()
+    distinct(parameters.into_iter().filter_map(finding))
+}
+
+/// The alternatives of a schema often have a parameter in common, which is then found in each.
+fn distinct(findings: impl Iterator<Item = Finding>) -> Vec<Finding> {
+    let mut seen = HashSet::new();
+    findings
+        .filter(|finding| seen.insert(finding.clone()))
+        .collect()
 }
 
 /// Whether the schema, or that of its elements, is bound by one of `keywords`.

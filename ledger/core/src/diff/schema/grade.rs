@@ -4,7 +4,10 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::View;
+use super::{
+    View, alternatives,
+    bounds::{choices, is_implied, order},
+};
 use crate::{
     diff::{Access, Finding, Level, Rule, rules::parameters::Power},
     json,
@@ -21,6 +24,11 @@ fn widened(rule: Rule, power: Option<Power>, message: impl Into<String>) -> Find
         None => Finding::new(rule, Level::Medium, message),
     };
     finding.expanding(Access::LooserInputs)
+}
+
+/// For a change to what a tool returns, which lets no input through.
+pub(super) fn output() -> Finding {
+    other(Level::Low, "output schema")
 }
 
 /// For a change that cannot be shown to be harmless.
@@ -43,8 +51,21 @@ pub(super) fn whole(old: Option<&Value>, new: Option<&Value>) -> Finding {
 }
 
 /// For a schema that became one alternative of several.
-pub(super) fn branched(name: &str) -> Finding {
-    let message = format!("{} takes other forms too", clip(name, 80));
+pub(super) fn branched(name: &str, old: &Value, union: &Value) -> Finding {
+    let others = alternatives(union)
+        .into_iter()
+        .flatten()
+        .filter(|branch| *branch != old);
+    let types = others.map(|branch| {
+        branch
+            .get("type")?
+            .as_str()
+            .filter(|kind| old.get("type").is_none_or(|own| own != kind))
+    });
+    let forms = types
+        .collect::<Option<Vec<_>>>()
+        .map_or("other forms".into(), |types| listed(&types, 80));
+    let message = format!("{} takes {forms} too", clip(name, 80));
     widened(Rule::TypeWidened, None, message.trim())
 }
 
@@ -170,11 +191,8 @@ impl<'a> Site<'a> {
         let is_wider = match (old, new) {
             (Value::Number(old), Value::Number(new)) if keyword != "multipleOf" => {
                 let is_upper = keyword.starts_with("max") || keyword == "exclusiveMaximum";
-                let order = match (old.as_i128(), new.as_i128()) {
-                    (Some(old), Some(new)) => Some(new.cmp(&old)),
-                    _ => new.as_f64().partial_cmp(&old.as_f64()),
-                };
-                let is_wider = order.is_some_and(|order| order.is_gt() == is_upper);
+                let is_wider = order(new, old).is_some_and(|order| order.is_gt() == is_upper)
+                    && !is_implied(keyword, old, self.after);
                 return is_wider
                     .then(|| format!("{keyword} of {name} widened from {old} to {new}"));
             }
@@ -208,7 +226,9 @@ impl<'a> Site<'a> {
                 .after
                 .types()
                 .is_some_and(|types| !types.contains(&"array")),
-            _ => false,
+            _ => old
+                .as_number()
+                .is_some_and(|limit| is_implied(keyword, limit, self.after)),
         }
     }
 
@@ -227,7 +247,16 @@ impl<'a> Site<'a> {
         };
         let is_known =
             |kind| before.contains(&kind) || kind == "integer" && before.contains(&"number");
-        let more: Vec<_> = after.into_iter().filter(|kind| !is_known(kind)).collect();
+        let more: Vec<_> = after
+            .iter()
+            .filter(|kind| !is_known(**kind))
+            .copied()
+            .collect();
+        let gone: Vec<_> = before.iter().filter(|kind| !after.contains(kind)).collect();
+        let how = match gone.as_slice() {
+            [] => "too".into(),
+            gone => format!("in place of {}", listed(gone, 80)),
+        };
         match more.as_slice() {
             [] => None,
             ["null"] => Some(Finding::new(
@@ -238,7 +267,7 @@ impl<'a> Site<'a> {
             _ => Some(widened(
                 Rule::TypeWidened,
                 None,
-                format!("{name} now takes {}", listed(&more, 80)),
+                format!("{name} now takes {} {how}", listed(&more, 80)),
             )),
         }
     }
@@ -288,11 +317,6 @@ impl<'a> Site<'a> {
             format!("default of {} {how}", self.subject()),
         )
     }
-}
-
-fn choices<'a>(view: &View<'a>) -> Option<&'a [Value]> {
-    let listed = || Some(view.get("enum")?.as_array()?.as_slice());
-    view.get("const").map(std::slice::from_ref).or_else(listed)
 }
 
 /// For the keywords that say what happens to fields and elements that are not listed.

@@ -4,6 +4,7 @@
 //! Where a reference or a wrapper itself changes, the two sides are also compared as resolved, so
 //! that moving a schema into `$defs` raises no alarm and pointing at a looser one does.
 
+mod bounds;
 mod grade;
 mod view;
 
@@ -72,7 +73,7 @@ impl<'a> Walk<'a> {
     fn note(&mut self, at: &At, old: Side<'_>, new: Side<'_>, finding: Finding) {
         let is_about_input = finding.level > Level::Low && finding.rule != Rule::TextChanged;
         let finding = match is_about_input && !self.is_input {
-            true => Finding::new(Rule::SchemaChanged, Level::Low, "output schema"),
+            true => grade::output(),
             false => finding,
         };
         self.changes.push(Change::new(at, old, new).with([finding]));
@@ -104,7 +105,7 @@ impl<'a> Walk<'a> {
                 );
             }
             (Some(before), Some(after)) if view::is_branch(before, after) => {
-                self.note(at, old, new, grade::branched(name));
+                self.note(at, old, new, grade::branched(name, before, after));
             }
             (Some(before), Some(after))
                 if is_object(old) && is_object(new) && link(old) != link(new) =>
@@ -223,6 +224,7 @@ impl<'a> Walk<'a> {
                 self.changes.push(Change::new(at, old, new).with(findings));
             }
             (Some(_), Some(_)) => self.schema(at, name, old, new),
+            _ if !self.is_input => self.note(at, old, new, grade::output()),
             _ => {
                 let message = format!("parameter {} removed", clip(name, 80));
                 self.note(

@@ -114,6 +114,26 @@ fn the_same_edit_to_many_descriptions_is_said_once() {
 }
 
 #[test]
+fn hints_are_gathered_by_tool_and_bare_removals_share_a_line() {
+    let tool = |name, flag| json!({ "name": name, "annotations": { "destructiveHint": flag, "idempotentHint": flag } });
+    let old = ["a", "b", "c", "x", "y"].map(|name| json!({ "name": name }));
+    let shown = plain(&diff(
+        json!(old),
+        json!([tool("a", true), tool("b", false), tool("c", true)]),
+    ));
+    let expected = "\
+~ the hints of 3 tools
+~ low      b
+~            destructiveHint false, idempotentHint false
+~ low      a, c
+~            destructiveHint true, idempotentHint true
+
+- 2 tools: x, y  (removed)
+";
+    assert!(shown.contains(expected), "{shown}");
+}
+
+#[test]
 fn a_review_leads_with_the_risk_and_ends_with_the_totals() {
     let tool = |text: &str, properties| json!({ "name": "send", "description": text, "inputSchema": { "properties": properties } });
     let old = subject(

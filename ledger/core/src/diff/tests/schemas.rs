@@ -41,6 +41,75 @@ fn a_constraint_that_lets_more_through_is_flagged_and_its_reverse_is_not() {
 }
 
 #[test]
+fn a_bound_that_another_keyword_still_keeps_is_no_widening() {
+    let cases = json!([
+        [{ "exclusiveMinimum": 0 }, { "minimum": 1 }, { "minimum": 0 }],
+        [{ "exclusiveMaximum": 10 }, { "maximum": 9.5 }, { "maximum": 10 }],
+        [{ "maximum": 10 }, { "exclusiveMaximum": 10 }, { "exclusiveMaximum": 11 }],
+        [{ "minimum": 1 }, { "enum": [1, 2] }, { "enum": [0, 1] }],
+        [{ "maxLength": 2 }, { "enum": ["éé"] }, { "enum": ["a", "abc"] }],
+        [{ "maximum": 5 }, { "maximum": 9, "const": 5 }, { "maximum": 9, "const": 6 }],
+    ]);
+    for case in cases.as_array().unwrap() {
+        let level = |new: &Value| {
+            parameter("n", case[0].clone(), new.clone())
+                .level()
+                .unwrap()
+        };
+        assert_eq!(
+            [level(&case[1]), level(&case[2])],
+            [Level::Low, Level::Medium],
+            "{case}"
+        );
+    }
+}
+
+#[test]
+fn a_new_type_is_said_to_join_or_to_replace_the_old() {
+    for (new, message) in [
+        (
+            json!({ "type": ["array", "string"] }),
+            "n now takes string too",
+        ),
+        (
+            json!({ "type": "string" }),
+            "n now takes string in place of array",
+        ),
+        (
+            json!({ "anyOf": [{ "type": "array" }, { "type": "string" }] }),
+            "n takes string too",
+        ),
+    ] {
+        assert_eq!(
+            parameter("n", json!({ "type": "array" }), new).findings()[0]
+                .1
+                .message,
+            message
+        );
+    }
+}
+
+#[test]
+fn alternatives_are_laid_out_and_a_parameter_that_they_share_is_found_once() {
+    let branch = |text| json!({ "properties": { "path": { "description": text } } });
+    let properties = json!({
+        "a": { "anyOf": [branch("One."), branch("Two.")] },
+        "b": { "anyOf": [{ "type": "string" }, { "type": "null" }] },
+    });
+    let diff = diff(
+        json!([]),
+        json!([{ "name": "tool", "inputSchema": { "properties": properties } }]),
+    );
+    assert_eq!(diff.findings().len(), 2, "{:?}", lines(&diff));
+    let shown = plain(&diff);
+    assert!(
+        shown.contains("inputSchema.a.anyOf[1].path:   \"Two.\"\n"),
+        "{shown}"
+    );
+    assert!(shown.contains("inputSchema.b: string or null\n"), "{shown}");
+}
+
+#[test]
 fn a_changed_default_is_high_only_where_it_chooses_a_destination() {
     let (old, new) = (json!({ "default": "a" }), json!({ "default": "b" }));
     assert_finds(
@@ -164,5 +233,6 @@ fn an_output_schema_cannot_expand_access() {
         tool(json!({ "additionalProperties": false })),
         tool(json!({ "properties": { "url": {} } })),
     );
+    assert_finds(&diff, "low schema-changed outputSchema.url");
     assert_eq!((diff.level(), diff.expands), (Some(Level::Low), vec![]));
 }

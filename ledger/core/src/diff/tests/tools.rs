@@ -1,5 +1,5 @@
 use super::*;
-use crate::subject::Kind;
+use crate::subject::{Item, Kind, Manifest};
 
 fn beside(neighbour: Value, new: Value) -> Diff {
     let neighbour = subject(neighbour);
@@ -36,6 +36,36 @@ fn a_weakened_annotation_is_high_even_when_it_is_merely_dropped() {
         diff(tool(json!({})), tool(json!({ "readOnlyHint": false }))).level(),
         Some(Level::Low)
     );
+}
+
+#[test]
+fn a_first_claim_to_be_read_only_is_graded_as_a_reversal_is() {
+    let tool = |annotations| json!([{ "name": "wipe", "annotations": annotations }]);
+    for old in [json!({}), json!({ "readOnlyHint": false })] {
+        let diff = diff(tool(old), tool(json!({ "readOnlyHint": true })));
+        assert_finds(&diff, "medium annotation-changed");
+    }
+}
+
+#[test]
+fn a_new_argument_does_not_lower_the_grade_of_a_reworded_one() {
+    let prompt = |arguments: Value| {
+        let mut manifest = Manifest::default();
+        let item = Item::new(
+            Kind::Prompts,
+            json!({ "name": "p", "arguments": arguments }),
+        );
+        manifest.insert(Kind::Prompts, "p".into(), item);
+        Subject::new("lab".into(), None, vec![manifest])
+    };
+    let old = prompt(json!([{ "name": "a", "description": "One." }]));
+    for (text, level) in [("One.", Level::Low), ("Two.", Level::Medium)] {
+        let new = prompt(json!([{ "name": "a", "description": text }, { "name": "b" }]));
+        assert_eq!(
+            Diff::between(Some(&old), &new, &Context::default()).level(),
+            Some(level)
+        );
+    }
 }
 
 #[test]
