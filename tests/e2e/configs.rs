@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use serde_json::{Value, json};
 
-use crate::support::{BINARY, Run, User, files_under, weather};
+use crate::support::{BINARY, Run, User, files_under, http, weather};
 
 /// An entry that starts the lab server `name`.
 pub fn lab_entry(user: &User, name: &str) -> Value {
@@ -135,6 +135,33 @@ fn servers_in_several_clients_are_scanned_approved_and_wrapped_with_no_file_edit
     user.run(&["check"]).exits(0);
     user.run(&["unwrap", "--yes"]).exits(0);
     assert_eq!(read(), before);
+}
+
+#[test]
+fn more_servers_than_one_request_takes_each_get_their_own_verdict() {
+    let (user, service) = User::with_ledger();
+    user.write("z.sh", "exec consent lab a.lab");
+    let mut servers =
+        json!({ "a": lab_entry(&user, "a"), "z": { "command": "sh", "args": ["z.sh"] } });
+    mcp_json(&user, servers.clone());
+    user.run(&["approve", "--yes"]).exits(0);
+    user.run(&["revoke", "z", "--yes"]).exits(0);
+    for number in 0..250 {
+        servers[format!("m{number}")] = json!({ "url": format!("https://h.example/{number}") });
+    }
+    mcp_json(&user, servers);
+    let mut known = verdicts(&user);
+    known.retain(|row| !row.ends_with("unknown false"));
+    assert_eq!(known, ["a approved false", "z revoked false"]);
+
+    let (url, token) = (
+        format!("{}/v1/lookups", service.url),
+        user.client().token(60),
+    );
+    let names = json!({ "names": vec!["a"; 101] }).to_string();
+    http::try_request(&url, Some(&token), Some(names.as_bytes()))
+        .unwrap()
+        .is_problem(400, "at most 100 names");
 }
 
 #[test]

@@ -65,6 +65,30 @@ fn a_forged_approval_is_refused_however_it_is_signed() {
 }
 
 #[test]
+fn answers_to_several_lookups_are_refused_if_one_is_left_out_or_they_change_places() {
+    let (user, liar) = trusted();
+    let (client, names) = (user.client(), ["weather", "other"]);
+    let [first, second] = names.map(|name| liar.book().answer(name, 0, 0));
+    let verify = |parts: &[&Value]| {
+        let servers = Value::from_iter(parts.iter().map(|answer| answer["server"].clone()));
+        let answers = serde_json::json!({ "anchor": first["anchor"], "member": first["member"], "servers": servers });
+        let answers = serde_json::from_str(&consent_core::json::canonical(&answers)).unwrap();
+        let names = names.map(|name| name.parse().unwrap());
+        consent_core::lookup::Trust::pin(liar.book().id).verify_each(
+            &answers,
+            &names,
+            client.caller(),
+            now(),
+        )
+    };
+    let standings = verify(&[&first, &second]).unwrap();
+    assert!(standings.iter().map(|one| one.approvals().len()).eq([1, 0]));
+    for parts in [&[&first][..], &[&second, &first], &[&first, &first]] {
+        assert!(verify(parts).unwrap_err().is_misbehaviour());
+    }
+}
+
+#[test]
 fn the_ledger_cannot_make_itself_a_reviewer() {
     let (user, liar) = trusted();
     let accomplice = Signer::new("accomplice");

@@ -29,6 +29,7 @@ pub mod tls;
 
 mod error;
 mod failover;
+mod find;
 mod home;
 mod http;
 mod ledger;
@@ -52,6 +53,7 @@ pub use consent_core::{
 
 pub use self::{
     error::{Error, Result},
+    find::Finder,
     home::{Home, Settings},
     http::{ledger_url, origin},
     ledger::{Ledger, now, random},

@@ -8,13 +8,13 @@ use std::{
 };
 
 use consent_core::{
-    Digest, ServerName, json,
-    lookup::{Answer, Purpose, Since, Standing, Trust, Untrusted},
+    Digest, ServerName, Time, json,
+    lookup::{Answer, Names, Purpose, Since, Standing, Trust, Untrusted},
     state::Ending,
-    subject::launch::Place,
-    verdict::{Content, Reason, Seen, Verdict},
+    verdict::{Content, Seen, Verdict},
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
 
 use crate::{Error, Home, Ledger, Result, files, http::decode, ledger::query, now};
 
@@ -58,47 +58,6 @@ impl Ledger {
     /// The verdict on what is `seen` of the server `name`, by a fresh answer from the ledger.
     pub fn check(&self, name: &ServerName, seen: &Seen<'_>) -> Result<Verdict> {
         self.judge(&*self.lookup(name)?, seen)
-    }
-
-    /// The verdict on a server that a config calls `label`, with the standing that it rests on.
-    ///
-    /// A label is only a first guess at the ledger's name for a server. Unless that name approves
-    /// it or a reviewer has decided against it, the names that have its `identity` are tried too.
-    pub fn find(
-        &self,
-        label: &ServerName,
-        identity: &str,
-        seen: &Seen<'_>,
-    ) -> Result<(Arc<Standing>, Verdict)> {
-        let judged = |name| {
-            self.lookup(name)
-                .and_then(|s| Ok((self.judge(&s, seen)?, s)))
-                .map(|(v, s)| (s, v))
-        };
-        let reason = |verdict: &Verdict| match verdict {
-            Verdict::Approved(_) => None,
-            Verdict::Refused(refused) => Some(refused.reason),
-        };
-        let mut best = judged(label)?;
-        if !reason(&best.1).is_some_and(Reason::needs_review) {
-            return Ok(best);
-        }
-        let servers = self.servers(Some(identity))?;
-
-        let mut fits = servers.iter().any(|server| server.name == *label);
-        for server in servers.iter().filter(|server| server.name != *label) {
-            let other = judged(&server.name)?;
-            if !other.0.stands_in_for(label) {
-                continue;
-            }
-            match reason(&other.1) {
-                None => return Ok(other),
-                Some(Reason::Changed) if is_within_project(identity) => {}
-                Some(_) if !fits => (best, fits) = (other, true),
-                Some(_) => {}
-            }
-        }
-        Ok(best)
     }
 
     /// [`Ledger::check`] for any async runtime. Its network and disk work runs on a thread pool.
@@ -172,16 +131,61 @@ impl Ledger {
         })
     }
 
-    /// A node that is cut off from its store answers with an ever older head, so the others are tried.
+    /// The verified standings of up to [`Names::MAX`] servers, by one request. There is no grace.
+    pub(crate) fn lookup_each(&self, names: &[ServerName]) -> Result<Vec<Standing>> {
+        let mut body = Vec::new();
+        json::plain(
+            &Names {
+                names: names.into(),
+            },
+            &mut body,
+        );
+        let ask = || {
+            self.with_trust(|trust| {
+                let path = format!("/v1/lookups?{}", query(trust.since()));
+                let answers = decode(&self.0.http.post(&path, &body)?)?;
+                let standings = trust.verify_each(&answers, names, self.caller(), now())?;
+                if let Some(first) = standings.first() {
+                    self.keep(trust, first.held())?;
+                }
+                for (server, standing) in answers.servers.iter().zip(&standings) {
+                    let (anchor, member) = (&answers.anchor, &answers.member);
+                    self.heed(
+                        trust,
+                        &Answer {
+                            anchor,
+                            member,
+                            server,
+                        },
+                        standing,
+                    )?;
+                }
+                Ok(standings)
+            })
+        };
+        self.freshest(ask()?, ask, |all| all.first().map_or(now(), signed_at))
+    }
+
     fn ask(&self, name: &ServerName, watch: &str, wait: Duration) -> Result<Arc<Standing>> {
-        let time = |standing: &Standing| standing.held().head().time;
-        let mut best = self.ask_one(name, watch, wait)?;
+        let again = || self.ask_one(name, "", Duration::ZERO);
+        self.freshest(self.ask_one(name, watch, wait)?, again, |one| {
+            signed_at(one)
+        })
+    }
+
+    /// A node that is cut off from its store answers with an ever older head, so the others are tried.
+    fn freshest<T>(
+        &self,
+        mut best: T,
+        again: impl Fn() -> Result<T>,
+        time: impl Fn(&T) -> Time,
+    ) -> Result<T> {
         for _ in 1..self.0.http.len() {
             if now().since(time(&best)) <= USUAL_AGE {
                 break;
             }
             self.0.http.move_on();
-            match self.ask_one(name, "", Duration::ZERO) {
+            match again() {
                 Ok(other) if time(&other) >= time(&best) => best = other,
                 Err(error) if error.is_misbehaviour() => return Err(error),
                 _ => {}
@@ -207,15 +211,7 @@ impl Ledger {
             let standing =
                 Arc::new(trust.verify(&answer, name, self.caller(), Purpose::Live, now())?);
             self.keep(trust, standing.held())?;
-            self.save(trust, &answer, &standing)?;
-            for erased in standing
-                .server()
-                .ended
-                .iter()
-                .filter(|e| e.how == Ending::Erased)
-            {
-                self.0.subjects.forget(erased.digest);
-            }
+            self.heed(trust, &answer, &standing)?;
             let mut memory = answers.memory();
             if memory.len() >= MAX_REMEMBERED {
                 memory.clear();
@@ -232,8 +228,13 @@ impl Ledger {
         })
     }
 
-    /// A failure is an error, or an older answer could outlive a revocation that was seen.
-    fn save(&self, trust: &Trust, answer: &Answer, standing: &Standing) -> Result<()> {
+    /// Forgets what was erased, and saves the answer for an offline grace. A failure to save is an
+    /// error, or an older answer could outlive a revocation that was seen.
+    fn heed(&self, trust: &Trust, answer: &impl Serialize, standing: &Standing) -> Result<()> {
+        let ended = standing.server().ended.iter();
+        for erased in ended.filter(|ended| ended.how == Ending::Erased) {
+            self.0.subjects.forget(erased.digest);
+        }
         if standing.policy().offline_grace == 0 {
             return Ok(());
         }
@@ -254,10 +255,8 @@ impl Ledger {
     }
 }
 
-/// Unrelated projects share paths such as `server.py`, so other content there is another server.
-fn is_within_project(identity: &str) -> bool {
-    let is_relative = !identity.starts_with(['/', '<']) && !identity.contains(':');
-    identity.starts_with(Place::Project.mark()) || is_relative && identity.contains(['.', '/'])
+fn signed_at(standing: &Standing) -> Time {
+    standing.held().head().time
 }
 
 fn path(name: &ServerName, since: Since, more: &str) -> String {

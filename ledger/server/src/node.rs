@@ -12,7 +12,7 @@ use arc_swap::{ArcSwap, ArcSwapOption};
 use consent_core::{
     Principal, ServerName,
     log::{Head, Tree},
-    lookup::{Anchor, Answer, Since, View},
+    lookup::{Anchor, Answer, Answers, Since, View},
     state::State,
 };
 use serde::Serialize;
@@ -220,11 +220,11 @@ impl Node {
         }
     }
 
-    /// What to answer a lookup of `name` from, for a client that has seen `since` entries. A head
+    /// What to answer a lookup of `names` from, for a client that has seen `since` entries. A head
     /// from before a decision that this node knows of is never given out.
     pub(crate) async fn servable(
         &self,
-        name: &ServerName,
+        names: &[ServerName],
         since: u64,
     ) -> Result<Arc<Snapshot>, Rejection> {
         self.reach(since).await;
@@ -233,7 +233,8 @@ impl Node {
         let fitting = |least: u64| {
             self.served.load_full().filter(|served| {
                 let size = served.head.size;
-                size >= tip.head.size || (size >= least && !tip.state.changed_since(name, size))
+                let is_news = |name| tip.state.changed_since(name, size);
+                size >= tip.head.size || (size >= least && !names.iter().any(is_news))
             })
         };
         if let Some(served) = fitting(since) {
@@ -282,17 +283,35 @@ impl Node {
         caller: &Principal,
         since: Since,
     ) -> io::Result<Answer<Json, Json, Json>> {
-        let read = |index| self.log.record(index);
         Ok(Answer {
             anchor: self.anchor(snapshot, since)?,
-            member: snapshot
-                .parts
-                .members
-                .get(caller, || snapshot.view(&self.tree()).member(caller, read))?,
-            server: snapshot
-                .parts
-                .servers
-                .get(name, || snapshot.view(&self.tree()).server(name, read))?,
+            member: self.member(snapshot, caller)?,
+            server: self.server(snapshot, name)?,
         })
+    }
+
+    pub(crate) fn answers(
+        &self,
+        snapshot: &Snapshot,
+        names: &[ServerName],
+        caller: &Principal,
+        since: Since,
+    ) -> io::Result<Answers<Json, Json, Json>> {
+        let servers = names.iter().map(|name| self.server(snapshot, name));
+        Ok(Answers {
+            anchor: self.anchor(snapshot, since)?,
+            member: self.member(snapshot, caller)?,
+            servers: servers.collect::<io::Result<_>>()?,
+        })
+    }
+
+    fn member(&self, snapshot: &Snapshot, name: &Principal) -> io::Result<Json> {
+        let read = |index| self.log.record(index);
+        (snapshot.parts.members).get(name, || snapshot.view(&self.tree()).member(name, read))
+    }
+
+    fn server(&self, snapshot: &Snapshot, name: &ServerName) -> io::Result<Json> {
+        let read = |index| self.log.record(index);
+        (snapshot.parts.servers).get(name, || snapshot.view(&self.tree()).server(name, read))
     }
 }

@@ -64,7 +64,7 @@ fn every_route_answers_each_role_as_described_and_a_stranger_only_if_public() {
             "/v1/entries/{index}" => (format!("/v1/entries/{private}"), &ROLES[1..]),
             "/v1/entries/{index}/proof" => (format!("/v1/entries/{private}/proof"), &ROLES[1..]),
             "/metrics" => (path.clone(), &ROLES[1..]),
-            "/v1/console/links" => (path.clone(), &ROLES[..]),
+            "/v1/console/links" | "/v1/lookups" => (path.clone(), &ROLES[..]),
             "/v1/principals/{name}" => ("/v1/principals/admin".into(), &ROLES[1..]),
             "/v1/ledger-keys" => (path.clone(), &ROLES[3..]),
             "/v1/head" | "/v1/notes" | "/v1/servers" | "/v1/entries" => (path.clone(), &ROLES[..]),

@@ -89,6 +89,12 @@ fn a_server_can_have_a_quorum_of_its_own_which_no_second_name_evades() {
     let as_label = |label| admin.run(&["check", label, "--", "consent", "lab", "alias.lab"]);
     as_label("anything").exits(0);
     as_label("prod").exits(3);
+    let entry = serde_json::json!({ "command": "consent", "args": ["lab", "alias.lab"] });
+    crate::configs::mcp_json(
+        &admin,
+        serde_json::json!({ "anything": entry, "prod": entry }),
+    );
+    admin.run(&["scan"]).says("2 servers in 1 file: 1 approved");
 }
 
 #[test]

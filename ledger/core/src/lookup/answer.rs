@@ -88,6 +88,32 @@ pub struct Answer<A = Anchor, M = MemberProof, S = ServerProof> {
     pub server: S,
 }
 
+/// The servers to look up at once.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Names {
+    /// Their names, of which there may be 100.
+    pub names: Vec<ServerName>,
+}
+
+impl Names {
+    /// The most names in one request.
+    pub const MAX: usize = 100;
+}
+
+/// The answers to several lookups, under one head.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Answers")]
+pub struct Answers<A = Anchor, M = MemberProof, S = ServerProof> {
+    /// The head and the authority.
+    pub anchor: A,
+    /// The caller.
+    pub member: M,
+    /// The servers, in the order asked.
+    pub servers: Vec<S>,
+}
+
 /// Proof that a statement is in the log, given only once it is durable.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -9,7 +9,9 @@ mod standing;
 mod trust;
 
 pub use self::{
-    answer::{Anchor, Answer, MemberProof, Proven, Receipt, ServerProof, Since, View},
+    answer::{
+        Anchor, Answer, Answers, MemberProof, Names, Proven, Receipt, ServerProof, Since, View,
+    },
     exhibit::{Exhibit, Shown},
     profile::{Profile, ProfileAnswer},
     standing::{Caller, Purpose, Standing},

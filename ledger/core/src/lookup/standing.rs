@@ -2,12 +2,14 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Answer, Held, MemberProof, ServerProof, Trust, Untrusted, trust::ensure};
+use super::{
+    Anchor, Answer, Answers, Held, MemberProof, ServerProof, Trust, Untrusted, trust::ensure,
+};
 use crate::{
     Digest, Principal, ServerName, Time, json,
     key::PublicKey,
     state::{Approval, Invitation, MapProof, Member, Server, Vote, member_key, server_key, tally},
-    statement::{Authentic, Body, Policy},
+    statement::{Authentic, Body, Policy, Uncosigned},
     time::MAX_SKEW,
 };
 
@@ -55,27 +57,82 @@ impl Trust {
         purpose: Purpose,
         now: Time,
     ) -> Result<Standing, Untrusted> {
-        let held = self.advance(&answer.anchor)?;
-        let (authority, map) = (held.authority(), answer.anchor.map);
-        let member = check_member(&held, map, &answer.member, &caller.principal)?;
+        self.frame(&answer.anchor, &answer.member, caller, purpose)?
+            .standing(&answer.server, name, now)
+    }
+
+    /// Verifies `answers` as those that have just come for the lookup of `names` by `caller`.
+    pub fn verify_each(
+        &self,
+        answers: &Answers,
+        names: &[ServerName],
+        caller: &Caller,
+        now: Time,
+    ) -> Result<Vec<Standing>, Untrusted> {
+        let frame = self.frame(&answers.anchor, &answers.member, caller, Purpose::Live)?;
+        ensure(
+            answers.servers.len() == names.len(),
+            "it is not about the servers that were asked for",
+        )?;
+        (answers.servers.iter().zip(names))
+            .map(|(part, name)| frame.standing(part, name, now))
+            .collect()
+    }
+
+    fn frame<'a>(
+        &self,
+        anchor: &Anchor,
+        member: &MemberProof,
+        caller: &'a Caller,
+        purpose: Purpose,
+    ) -> Result<Frame<'a>, Untrusted> {
+        let held = self.advance(anchor)?;
+        let (authority, head) = (held.authority(), held.head());
+        let member = check_member(&held, anchor.map, member, &caller.principal)?;
         let enrolled = authority
             .authenticate(&caller.principal, &caller.key, member)
             .is_ok();
         ensure(enrolled, "it answered a key that it has not enrolled")?;
-        let (server, revocation) = check_server(&held, map, &answer.server, name)?;
-        let (head, lines) = (held.head(), &answer.anchor.cosignatures);
-        let origin = authority.origin(head.size);
-        let standing = Standing {
-            dated: authority
-                .policy()
-                .cosigned_at(lines, &origin, head.checkpoint(), head.time)?,
-            approvals: tally(&server.votes, authority),
+        let (lines, origin) = (&anchor.cosignatures, authority.origin(head.size));
+        Ok(Frame {
+            dated: (authority.policy()).cosigned_at(lines, &origin, head.checkpoint(), head.time),
             groups: authority.groups(&caller.principal, member),
-            principal: caller.principal.clone(),
+            principal: &caller.principal,
+            map: anchor.map,
             held,
+            purpose,
+        })
+    }
+}
+
+/// The verified parts of an answer that are the same for every server.
+struct Frame<'a> {
+    held: Held,
+    map: Digest,
+    principal: &'a Principal,
+    groups: BTreeSet<String>,
+    purpose: Purpose,
+    /// A lack of cosignatures is told last, as a false proof is the better report.
+    dated: Result<Time, Uncosigned>,
+}
+
+impl Frame<'_> {
+    fn standing(
+        &self,
+        part: &ServerProof,
+        name: &ServerName,
+        now: Time,
+    ) -> Result<Standing, Untrusted> {
+        let (server, revocation) = check_server(&self.held, self.map, part, name)?;
+        let standing = Standing {
+            dated: self.dated.clone()?,
+            approvals: tally(&server.votes, self.held.authority()),
+            groups: self.groups.clone(),
+            principal: self.principal.clone(),
+            held: self.held.clone(),
+            purpose: self.purpose,
             server,
             revocation,
-            purpose,
         };
         standing.check_age(now)?;
         Ok(standing)

@@ -1,26 +1,28 @@
 //! The present state: heads, servers and subjects.
 
-use std::time::Duration;
+use std::{slice, time::Duration};
 
 use actix_web::{
     HttpResponse,
     http::header::ContentType,
     rt::time::timeout,
-    web::{Data, Path, Query},
+    web::{Data, Path, Payload, Query},
 };
 use consent_core::{
     Digest, ServerName,
     api::ServerSummary,
-    lookup::Since,
+    lookup::{Names, Since},
     state::{Authority, Server, tally},
 };
 use consent_ledger::now;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{App, Problem, Result, auth::Reader, blocking, reply};
+use super::{App, Problem, Result, auth::Reader, blocking, body, reply};
 
 const MAX_WAIT: Duration = Duration::from_secs(30);
+/// Room for the most names, each of the greatest length and fully escaped.
+const MAX_NAMES_BYTES: usize = 128 << 10;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -55,7 +57,10 @@ pub(super) async fn server(
         // The news may be that this reader has been removed.
         reader.check(&app.node.snapshot.load().state)?;
     }
-    let snapshot = app.node.servable(&name, query.since).await?;
+    let snapshot = app
+        .node
+        .servable(slice::from_ref(&name), query.since)
+        .await?;
     reply(&app.node.answer(
         &snapshot,
         &name,
@@ -65,6 +70,25 @@ pub(super) async fn server(
             links: query.links,
         },
     )?)
+}
+
+pub(super) async fn several(
+    reader: Reader,
+    Query(since): Query<Since>,
+    payload: Payload,
+    app: Data<App>,
+) -> Result {
+    let too_many = || Problem::bad_request(format!("ask for at most {} names at once", Names::MAX));
+    let bytes = body::read(payload, MAX_NAMES_BYTES, too_many).await?;
+    let Names { names } = serde_json::from_slice(&bytes).map_err(Problem::bad_request)?;
+    if names.len() > Names::MAX {
+        return Err(too_many());
+    }
+    let snapshot = app.node.servable(&names, since.size).await?;
+    reply(
+        &app.node
+            .answers(&snapshot, &names, &reader.principal, since)?,
+    )
 }
 
 pub(super) async fn head(_: Reader, since: Query<Since>, app: Data<App>) -> Result {

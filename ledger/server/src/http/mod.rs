@@ -81,6 +81,7 @@ fn routes() -> Vec<(&'static str, Route)> {
         ("/v1/notes", web::get().to(notes::latest)),
         ("/v1/later-head", web::post().to(notes::later_head)),
         ("/add-checkpoint", web::post().to(notes::add_checkpoint)),
+        ("/v1/lookups", web::post().to(lookups::several)),
         ("/v1/servers", web::get().to(lookups::servers)),
         ("/v1/subjects/{digest}", web::get().to(lookups::subject)),
         ("/v1/principals/{name}", web::get().to(principals::profile)),

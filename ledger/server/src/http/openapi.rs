@@ -4,7 +4,7 @@ use consent_core::{
     api::{ConsoleLink, Filter, LaterHead, Notes, Page, Problem, ServerSummary, Submission},
     key::PublicKey,
     log::Proof,
-    lookup::{Anchor, Answer, Exhibit, ProfileAnswer, Proven, Receipt, Since},
+    lookup::{Anchor, Answer, Answers, Exhibit, Names, ProfileAnswer, Proven, Receipt, Since},
     subject::Subject,
 };
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
@@ -36,6 +36,14 @@ pub fn openapi() -> Value {
     )
     .json::<Answer>()
     .query::<LookupQuery>();
+    api.add(
+        "post",
+        "/v1/lookups",
+        "Looks several servers up, under one head.",
+    )
+    .json::<Answers>()
+    .body::<Names>()
+    .query::<Since>();
     api.get("/v1/servers", "Sums up the servers, without proofs.")
         .json::<Vec<ServerSummary>>()
         .query::<ServersQuery>();
