@@ -22,7 +22,7 @@ use consent_core::subject::launch::{Launch, LiveLaunch, LiveValue, Places, View}
 
 pub use self::{
     cache::CachedSealer,
-    machine::{Machine, Os},
+    machine::{Machine, Memo, Os},
     resolve::resolve,
     start::{Pin, Start},
 };

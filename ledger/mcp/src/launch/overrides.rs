@@ -150,13 +150,17 @@ pub(super) fn local_copy(request: &Request, site: &Site<'_>) -> Option<Copy> {
             })
         });
         let bin = up.join("node_modules/.bin").join(&request.spec.text);
-        let version = manifest(&installed).and_then(|manifest| field(&manifest, "version"));
+        let has_modules = has(&up.join("node_modules"));
+        let version = has_modules
+            .then(|| field(&manifest(&installed)?, "version"))
+            .flatten();
         let is_another_release = request.version.is_some() && request.version != version;
         match own {
             Some(own) => Some(Copy {
                 path: up,
                 version: field(&own, "version"),
             }),
+            None if !has_modules => None,
             None if has(&installed) && !is_another_release => Some(Copy {
                 path: installed,
                 version,

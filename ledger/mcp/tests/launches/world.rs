@@ -11,7 +11,7 @@ use consent_core::{
 };
 use consent_mcp::{
     config::{self, Inventory},
-    launch::{CommandLine, Machine, Os},
+    launch::{CommandLine, Machine, Memo, Os},
 };
 use tempfile::TempDir;
 
@@ -59,6 +59,7 @@ impl World {
             system: root.clone(),
             cache: Some(root.join("cache")),
             exe: Some(root.join("bin/consent")),
+            memo: Memo::default(),
         };
         let world = Self {
             machine,
