@@ -65,6 +65,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         system: ROOT.path().into(),
         cache: None,
         exe: None,
+        memo: Default::default(),
     };
     let entries = config::read(&path, &machine).entries;
     for live in entries

@@ -125,7 +125,7 @@ impl Frame<'_> {
     ) -> Result<Standing, Untrusted> {
         let (server, revocation) = check_server(&self.held, self.map, part, name)?;
         let standing = Standing {
-            dated: self.dated.clone()?,
+            dated: self.dated?,
             approvals: tally(&server.votes, self.held.authority()),
             groups: self.groups.clone(),
             principal: self.principal.clone(),
