@@ -7,6 +7,7 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
+use consent_ledger::Home;
 use serde_json::json;
 
 use crate::{
@@ -36,6 +37,13 @@ impl Drop for Service {
 
 pub fn run() -> Result {
     let folder = tempfile::tempdir()?;
+    let home = Home::at(folder.path());
+    if home.pinned()?.is_some() {
+        return Err(Failure::incomplete(format!(
+            "the settings in {} pin this machine to one ledger, and the demo needs its own; run it on another",
+            home.system.display()
+        )));
+    }
     let stage = Stage {
         program: env::current_exe()?,
         folder: folder.path().into(),
@@ -112,6 +120,7 @@ impl Stage {
         command.current_dir(&self.folder).stdin(Stdio::null());
         command
             .env("CONSENT_HOME", self.folder.join("home"))
+            .env_remove("CONSENT_DATABASE_URL")
             .env_remove("CONSENT_LEDGER");
         command
     }

@@ -23,6 +23,7 @@ use crate::{
     records::read_lock,
     survey::held,
     target::{Local, Source, Target, TargetArgs},
+    team,
 };
 
 #[derive(clap::Args)]
@@ -56,7 +57,15 @@ pub fn run(mut args: Args) -> Result {
     args.target.project_only = true;
     let (ledger, local, path) = (Ledger::from_env()?, Local::new()?, &args.output);
     let id = ledger.settings().ledger;
-    let existing = read_lock(path).ok();
+    let existing = match read_lock(path) {
+        Err(failure) if args.target.name.is_some() && path.exists() => {
+            return Err(Failure::incomplete(format!(
+                "{}\nadding to it would drop its other servers; delete it, or run `consent lock` with no name",
+                failure.message
+            )));
+        }
+        existing => existing.ok(),
+    };
     let mut reasons: BTreeMap<ServerName, Option<Reason>> = BTreeMap::new();
     // Naming a server adds it to the file. With none named, the configs say what it holds.
     if args.target.name.is_some() {
@@ -91,7 +100,7 @@ pub fn run(mut args: Args) -> Result {
             "signed": signed, "until": until, "servers": servers,
         }));
     } else {
-        let names = Vec::from_iter(reasons.keys().map(ServerName::as_str)).join(", ");
+        let names = team::list(reasons.keys());
         let state = if kept.is_some() {
             "is up to date"
         } else {

@@ -452,7 +452,9 @@ fn a_record_holds_who_approved_what_under_which_rules() {
 #[test]
 fn the_demo_plays_through_and_leaves_the_users_home_alone() {
     let user = User::new();
-    user.run(&["demo"])
+    // Nor does it touch the database that this user's own ledger is in.
+    let mut demo = user.command(&["demo"]);
+    Run::of(demo.env("CONSENT_DATABASE_URL", "not a URL"))
         .exits(0)
         .says("id_rsa")
         .says("fails verification at entry 3");

@@ -192,3 +192,13 @@ fn a_lockfile_never_satisfies_a_guard() {
     guarded.says("\"error\"").never_says("Forecasts.");
     assert_eq!(user.starts("weather"), starts);
 }
+
+#[test]
+fn adding_to_a_damaged_lockfile_drops_none_of_its_servers() {
+    let (user, _service) = locked();
+    user.approve_lab("other", weather("Other."));
+    let conflicted = format!("<<<<<<< HEAD\n{}", lockfile(&user));
+    user.write("consent.lock", &conflicted);
+    user.on_lab("other", &["lock"]).exits(1).says("would drop");
+    assert_eq!(lockfile(&user), conflicted);
+}
