@@ -12,8 +12,9 @@ use crate::{
     duration,
     exit::{Exit, Failure, Result},
     output::{self, note, out},
+    prompt::SignArgs,
     team::{
-        self, AmendArgs,
+        self,
         ticket::{Secret, Seed, Ticket},
     },
 };
@@ -39,7 +40,7 @@ pub struct Args {
     #[arg(long, value_name = "INDEX")]
     cancel: Option<u64>,
     #[command(flatten)]
-    amend: AmendArgs,
+    amend: SignArgs,
 }
 
 pub fn run(args: Args) -> Result {

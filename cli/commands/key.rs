@@ -10,15 +10,15 @@ use consent_core::{
     state::NOW,
     statement::{Body, Change, Role},
 };
-use consent_ledger::{Home, Ledger, keyfile};
+use consent_ledger::{Home, Ledger, Signer, keyfile};
 
 use super::whoami;
 use crate::{
     exit::{Exit, Failure, Result},
     history,
     output::{command_line, note, out},
-    prompt::Consent,
-    team::{self, AmendArgs},
+    prompt::{Consent, SignArgs},
+    team,
 };
 
 #[derive(clap::Subcommand)]
@@ -36,7 +36,7 @@ pub enum Command {
         /// Its private file, or its .pub for ssh-agent
         file: PathBuf,
         #[command(flatten)]
-        _consent: Consent,
+        consent: Consent,
     },
     /// Enrol a key for a principal
     Add {
@@ -72,7 +72,7 @@ pub enum Command {
         #[arg(long, conflicts_with_all = ["key", "json"])]
         prepare: bool,
         #[command(flatten)]
-        amend: AmendArgs,
+        amend: SignArgs,
     },
 }
 
@@ -84,7 +84,7 @@ pub struct KeyArgs {
     #[arg(value_parser = team::public_key)]
     key: PublicKey,
     #[command(flatten)]
-    amend: AmendArgs,
+    amend: SignArgs,
 }
 
 pub fn run(command: Command) -> Result {
@@ -97,7 +97,7 @@ pub fn run(command: Command) -> Result {
     };
     match command {
         Command::List { name, json } => whoami::show(name, json),
-        Command::Use { file, .. } => use_for_decisions(&file),
+        Command::Use { file, consent } => use_for_decisions(&file, consent),
         Command::Add { key, device } => key.change(|key, principal| Change::AddKey {
             device,
             key,
@@ -118,6 +118,8 @@ pub fn run(command: Command) -> Result {
             let key = key.map_or_else(|| ledger.spare_ledger_key(), Ok)?;
             if prepare {
                 out!("{key}");
+                let vote = command_line(["consent", "key", "rotate-ledger", &key.to_string()]);
+                note!("copy the service's `keys` folder to each other node, then run:\n  {vote}");
                 return Ok(Exit::Success);
             }
             amend.vote(
@@ -133,8 +135,14 @@ impl KeyArgs {
     fn change(self, change: impl FnOnce(PublicKey, Principal) -> Change) -> Result {
         let ledger = Ledger::from_env()?;
         let profile = team::principal(&ledger, &self.name)?;
+        let has_joined = profile.member.as_ref().is_some_and(|it| it.key == self.key);
         let change = change(self.key, self.name);
-
+        if has_joined && matches!(change, Change::AddKey { device: false, .. }) {
+            return Err(Failure::usage(
+                "any program on that machine can use the key that joined, so it is not enrolled for decisions; \
+                 pass --device, or name a key that has a passphrase",
+            ));
+        }
         self.amend
             .vote(&ledger, profile.held.authority(), vec![change])
     }
@@ -176,37 +184,41 @@ pub fn adopt(home: &Home, file: &Path) -> Result<()> {
     Ok(home.save_signing_key(file)?)
 }
 
-fn use_for_decisions(file: &Path) -> Result {
+/// An admin who needs nobody's vote makes the changes that this takes. Others are told what to ask for.
+fn use_for_decisions(file: &Path, consent: Consent) -> Result {
     let key = keyfile::public(file).map_err(Failure::file(file))?;
     let ledger = Ledger::from_env()?;
     let profile = ledger.profile(&ledger.settings().principal)?;
+    let (name, authority) = (&profile.name, profile.held.authority());
+    let changes = team::handover(&profile, key, Some(ledger.caller().key));
+    let acts_alone =
+        authority.holds(name, Role::Admin, NOW) && authority.policy().admin_quorum == 1;
+    if !acts_alone && !changes.is_empty() {
+        adopt(ledger.home(), file)?;
+        out!("for your decisions to need {key}, an admin runs:");
+        for change in changes {
+            let (verb, key) = match change {
+                Change::LimitKey { key, .. } => ("limit", key),
+                _ => ("add", key),
+            };
+            let words = ["consent", "key", verb, name.as_str(), &key.to_string()];
+            out!("  {}", command_line(words));
+        }
+        return Ok(Exit::Success);
+    }
+    if !changes.is_empty() {
+        // Handing over to a key that cannot sign would lock its owner out.
+        let signer = Signer::open(file)?;
+        if team::deciding_keys(&profile).contains(&key) {
+            ledger.act_with(signer)?;
+        }
+        let amend = SignArgs {
+            consent,
+            ..SignArgs::default()
+        };
+        amend.vote(&ledger, authority, changes)?;
+    }
     adopt(ledger.home(), file)?;
     out!("your decisions are now signed with {key}");
-    let keys = profile.keys();
-    let decides = |wanted| {
-        keys.iter()
-            .any(|(key, it)| *key == wanted && it.decides(NOW))
-    };
-    let command = |verb, key: PublicKey| {
-        command_line([
-            "consent",
-            "key",
-            verb,
-            profile.name.as_str(),
-            &key.to_string(),
-        ])
-    };
-    let own = ledger.caller().key;
-    if !decides(key) {
-        out!(
-            "It is not enrolled yet. An admin runs:\n  {}",
-            command("add", key)
-        );
-    } else if own != key && decides(own) {
-        out!(
-            "This machine's own key can still decide. An admin runs:\n  {}",
-            command("limit", own)
-        );
-    }
     Ok(Exit::Success)
 }

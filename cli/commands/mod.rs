@@ -11,6 +11,7 @@ mod erase;
 mod exec;
 mod export;
 mod gateway;
+mod group;
 mod guard;
 mod invite;
 mod join;
@@ -24,6 +25,7 @@ mod mirror;
 mod pending;
 mod policy;
 mod proof;
+mod remove;
 mod restore;
 mod resume;
 mod revoke;
@@ -105,12 +107,12 @@ pub enum Command {
     Role(role::Command),
     /// Change a principal's groups
     #[command(subcommand)]
-    Group(role::GroupCommand),
+    Group(group::Command),
     /// Add, end and choose keys
     #[command(subcommand)]
     Key(key::Command),
     /// End a principal's roles and keys for good. What they have approved stands
-    Remove(role::RemoveArgs),
+    Remove(remove::Args),
     /// Show and change the signed policy
     #[command(subcommand)]
     Policy(policy::Command),
@@ -129,7 +131,7 @@ pub enum Command {
     /// Move a ledger between its data folder and PostgreSQL
     Move(restore::MoveArgs),
     /// Vote to give up entries that are lost for good, so that a restored ledger can go on
-    Resume(crate::team::AmendArgs),
+    Resume(crate::prompt::SignArgs),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder
@@ -171,9 +173,9 @@ impl Command {
             Self::Join(args) => join::run(args),
             Self::Whoami(args) => whoami::run(&args),
             Self::Role(command) => role::run(command),
-            Self::Group(command) => role::group(command),
+            Self::Group(command) => group::run(command),
             Self::Key(command) => key::run(command),
-            Self::Remove(args) => role::remove(args),
+            Self::Remove(args) => remove::run(args),
             Self::Policy(command) => policy::run(command),
             Self::Vote(args) => vote::run(args),
             Self::Token(args) => token::run(&args),

@@ -1,6 +1,6 @@
 //! `consent policy`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use consent_access::filter::SCHEMA;
 use consent_core::statement::Change;
@@ -11,7 +11,8 @@ use crate::{
     exit::{Exit, Result},
     filter::{self, explain, impact},
     output::{self, note, out},
-    team::{AmendArgs, policy_file},
+    prompt::SignArgs,
+    team::policy_file,
 };
 
 #[derive(clap::Subcommand)]
@@ -25,9 +26,10 @@ pub enum Command {
     /// Sign the next version of the policy. A key that is left out keeps its value, and a
     /// FILE.cedar sets only the Cedar policies
     Set {
+        /// TOML as `show` prints it, or Cedar policies
         file: PathBuf,
         #[command(flatten)]
-        amend: AmendArgs,
+        amend: SignArgs,
     },
     /// Say whether a principal can use a tool and why, or who would gain or lose what
     Explain(Box<explain::Args>),
@@ -36,42 +38,53 @@ pub enum Command {
 }
 
 pub fn run(command: Command) -> Result {
-    if let Command::Schema = command {
-        out!("{}", SCHEMA.trim_end());
-        return Ok(Exit::Success);
+    match command {
+        Command::Show { json } => show(json),
+        Command::Set { file, amend } => set(&file, &amend),
+        Command::Explain(args) => {
+            let ledger = Ledger::from_env()?;
+            ledger.sync()?;
+            explain::run(&args, &ledger)
+        }
+        Command::Schema => {
+            out!("{}", SCHEMA.trim_end());
+            Ok(Exit::Success)
+        }
     }
+}
+
+fn show(json: bool) -> Result {
+    let held = Ledger::from_env()?.sync()?;
+    let (version, policy) = (held.authority().policy_version(), held.authority().policy());
+    if json {
+        output::json(&json!({ "version": version, "policy": policy }));
+    } else {
+        out!("# Version {version}.\n\n{}", policy_file::render(policy));
+    }
+    Ok(Exit::Success)
+}
+
+fn set(file: &Path, amend: &SignArgs) -> Result {
     let ledger = Ledger::from_env()?;
     let held = ledger.sync()?;
     let (version, present) = (held.authority().policy_version(), held.authority().policy());
-    match command {
-        Command::Explain(args) => return explain::run(&args, &ledger),
-        Command::Schema => {}
-        Command::Show { json: true } => {
-            output::json(&json!({ "version": version, "policy": present }))
-        }
-        Command::Show { .. } => out!("# Version {version}.\n\n{}", policy_file::render(present)),
-        Command::Set { file, amend } => {
-            let policy = filter::read_policy(&file, present)?;
-            if policy.cedar != present.cedar {
-                note!(
-                    "{}",
-                    impact::render(&impact::between(&ledger, held.authority(), &policy)?)
-                );
-            }
-            if policy.oldest_version > present.oldest_version {
-                note!(
-                    "warning: every approval made before version {} will need a new review",
-                    policy.oldest_version
-                );
-            }
-            if policy != *present {
-                return amend.vote(&ledger, held.authority(), vec![Change::Policy(policy)]);
-            } else if amend.json {
-                output::json(&json!({ "changes": [], "version": version }));
-            } else {
-                out!("version {version} says this already; a key that is left out keeps its value");
-            }
-        }
+    let policy = filter::read_policy(file, present)?;
+    if policy.cedar != present.cedar {
+        let impact = impact::between(&ledger, held.authority(), &policy)?;
+        note!("{}", impact::render(&impact));
+    }
+    if policy.oldest_version > present.oldest_version {
+        note!(
+            "warning: every approval made before version {} will need a new review",
+            policy.oldest_version
+        );
+    }
+    if policy != *present {
+        return amend.vote(&ledger, held.authority(), vec![Change::Policy(policy)]);
+    } else if amend.json {
+        output::json(&json!({ "changes": [], "version": version }));
+    } else {
+        out!("version {version} says this already; a key that is left out keeps its value");
     }
     Ok(Exit::Success)
 }

@@ -3,9 +3,9 @@
 use consent_core::statement::Change;
 use consent_ledger::{Home, Ledger, now};
 
-use crate::{exit::Result, output::note, team::AmendArgs};
+use crate::{exit::Result, output::note, prompt::SignArgs};
 
-pub fn run(args: &AmendArgs) -> Result {
+pub fn run(args: &SignArgs) -> Result {
     // This machine may hold a head that is lost, so the ledger is verified afresh from its genesis.
     let (own, scratch) = (Ledger::from_env()?, tempfile::tempdir()?);
     let home = Home {

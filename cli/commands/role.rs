@@ -1,4 +1,4 @@
-//! `consent role`, `consent group` and `consent remove`.
+//! `consent role`.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,6 @@ use consent_core::{
     Principal,
     key::PublicKey,
     lookup::Profile,
-    state::NOW,
     statement::{Change, Role},
 };
 use consent_ledger::Ledger;
@@ -15,19 +14,14 @@ use consent_ledger::Ledger;
 use crate::{
     exit::{Exit, Failure, Result},
     output::{self, note, out},
-    team::{self, AmendArgs},
+    prompt::SignArgs,
+    team,
 };
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Give a principal a role
-    Grant {
-        #[command(flatten)]
-        tenure: Tenure,
-        /// Enrol this OpenSSH key for their decisions: a .pub file, or its text
-        #[arg(long, value_parser = team::public_key)]
-        key: Option<PublicKey>,
-    },
+    Grant(GrantArgs),
     /// Take a role away. What they have approved stands
     #[command(alias = "withdraw")]
     Revoke(Tenure),
@@ -40,12 +34,26 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
+pub struct GrantArgs {
+    #[command(flatten)]
+    tenure: Tenure,
+    /// The OpenSSH key for their decisions, which a new admin or reviewer needs: a .pub file, or its text
+    #[arg(long, value_parser = team::public_key)]
+    key: Option<PublicKey>,
+    /// Let the key that joined decide, though any program on that machine can use it
+    #[arg(long, conflicts_with = "key")]
+    insecure_machine_key: bool,
+}
+
+#[derive(clap::Args)]
 pub struct Tenure {
+    /// The principal
     name: Principal,
+    /// The role
     #[arg(value_parser = role())]
     role: Role,
     #[command(flatten)]
-    amend: AmendArgs,
+    amend: SignArgs,
 }
 
 fn role() -> impl TypedValueParser<Value = Role> {
@@ -56,22 +64,7 @@ fn role() -> impl TypedValueParser<Value = Role> {
 pub fn run(command: Command) -> Result {
     let ledger = Ledger::from_env()?;
     match command {
-        Command::Grant {
-            tenure: Tenure { name, role, amend },
-            key,
-        } => {
-            let profile = team::principal(&ledger, &name)?;
-            let key = deciding_key(&profile, role, key)?.map(|key| Change::AddKey {
-                device: false,
-                key,
-                principal: name.clone(),
-            });
-            let changes = key.into_iter().chain([Change::Grant {
-                principal: name,
-                role,
-            }]);
-            amend.vote(&ledger, profile.held.authority(), changes.collect())
-        }
+        Command::Grant(args) => grant(&ledger, args),
         Command::Revoke(Tenure { name, role, amend }) => {
             let change = Change::Withdraw {
                 principal: name,
@@ -83,36 +76,50 @@ pub fn run(command: Command) -> Result {
     }
 }
 
-/// The key that must be enrolled for `role` to be of any use.
-fn deciding_key(
-    profile: &Profile,
-    role: Role,
-    given: Option<PublicKey>,
-) -> Result<Option<PublicKey>> {
-    let (name, keys) = (&profile.name, profile.keys());
-    let mut deciding = keys.iter().filter(|(_, enrolment)| enrolment.decides(NOW));
-    if deciding.any(|(key, _)| given.is_none_or(|given| given == *key)) {
-        return Ok(None);
-    } else if given.is_some() || role == Role::Auditor {
-        return Ok(given);
+fn grant(ledger: &Ledger, args: GrantArgs) -> Result {
+    let Tenure { name, role, amend } = args.tenure;
+    let profile = team::principal(ledger, &name)?;
+    let mut changes = match (role, args.key) {
+        _ if args.insecure_machine_key => machine_key(&profile)?,
+        (Role::Auditor, None) => Vec::new(),
+        (_, given) => protected_key(&profile, given)?,
+    };
+    let must_choose_key = !changes.is_empty() && !args.insecure_machine_key;
+    changes.push(Change::Grant {
+        principal: name.clone(),
+        role,
+    });
+    let exit = amend.vote(ledger, profile.held.authority(), changes)?;
+    if must_choose_key {
+        note!("on their own machine, {name} names the private key with `consent key use FILE`");
     }
-    let listed = profile.held.authority().people().get(name);
-    let joined = profile
-        .member
-        .as_ref()
-        .map(|member| member.key)
-        .filter(|key| {
-            profile.has_key(key) && listed.is_none_or(|person| !person.keys.contains_key(key))
-        });
-    let joined = joined.ok_or_else(|| {
+    Ok(exit)
+}
+
+/// The changes after which the principal decides with `given` or a key like it, and not with the
+/// key that joined.
+fn protected_key(profile: &Profile, given: Option<PublicKey>) -> Result<Vec<Change>> {
+    let (name, deciding) = (&profile.name, team::deciding_keys(profile));
+    let joined = profile.member.as_ref().map(|member| member.key);
+    let key = given.or_else(|| deciding.iter().copied().find(|key| Some(*key) != joined));
+    let Some(key) = key.filter(|key| Some(*key) != joined) else {
+        return Err(Failure::usage(format!(
+            "{name} needs a key for decisions, as any program on their machine can use the one that joined; \
+             have them make one with `ssh-keygen -t ed25519`, and name it with --key FILE.pub"
+        )));
+    };
+    Ok(team::handover(profile, key, joined))
+}
+
+fn machine_key(profile: &Profile) -> Result<Vec<Change>> {
+    let joined = profile.member.as_ref().map(|member| member.key);
+    let joined = joined.filter(|key| profile.has_key(key)).ok_or_else(|| {
         Failure::usage(format!(
-            "{name} has no key that can decide; name one with --key FILE.pub"
+            "{} has no key that joined; name one with --key FILE.pub",
+            profile.name
         ))
     })?;
-    note!(
-        "warning: {name} will decide with the key that joined, which any program on that machine can use; --key FILE.pub enrols a protected one instead"
-    );
-    Ok(Some(joined))
+    Ok(team::handover(profile, joined, None))
 }
 
 fn list(ledger: &Ledger, json: bool) -> Result {
@@ -131,62 +138,4 @@ fn list(ledger: &Ledger, json: bool) -> Result {
             .for_each(|(role, names)| out!("{role:<9} {}", team::list(names)));
     }
     Ok(Exit::Success)
-}
-
-#[derive(clap::Subcommand)]
-pub enum GroupCommand {
-    /// Put a principal in groups
-    Add(Membership),
-    /// Take a principal out of groups
-    Remove(Membership),
-}
-
-#[derive(clap::Args)]
-pub struct Membership {
-    name: Principal,
-    #[arg(required = true, value_name = "GROUP", value_parser = team::group_name)]
-    groups: Vec<String>,
-    #[command(flatten)]
-    amend: AmendArgs,
-}
-
-pub fn group(command: GroupCommand) -> Result {
-    let (GroupCommand::Add(args) | GroupCommand::Remove(args)) = &command;
-    let (ledger, name) = (Ledger::from_env()?, &args.name);
-    let profile = team::principal(&ledger, name)?;
-    let mut groups = profile.groups();
-    for group in &args.groups {
-        let (changed, otherwise) = match command {
-            GroupCommand::Add(_) => (groups.insert(group.clone()), "already"),
-            GroupCommand::Remove(_) => (groups.remove(group), "not"),
-        };
-        if !changed {
-            return Err(Failure::incomplete(format!(
-                "{name} is {otherwise} in {group}, so nothing was changed; their groups are: {}",
-                team::list(profile.groups())
-            )));
-        }
-    }
-    let change = Change::Groups {
-        groups,
-        principal: name.clone(),
-    };
-    args.amend
-        .vote(&ledger, profile.held.authority(), vec![change])
-}
-
-#[derive(clap::Args)]
-pub struct RemoveArgs {
-    name: Principal,
-    #[command(flatten)]
-    amend: AmendArgs,
-}
-
-pub fn remove(RemoveArgs { name, amend }: RemoveArgs) -> Result {
-    let ledger = Ledger::from_env()?;
-    amend.vote(
-        &ledger,
-        ledger.sync()?.authority(),
-        vec![Change::Remove(name)],
-    )
 }

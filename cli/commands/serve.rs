@@ -83,13 +83,15 @@ pub fn run(args: Args) -> Result {
     };
     let service = service?.trusting(home.roots()?);
     let state = service.state();
-    let did = if is_new { "created" } else { "opened" };
-    note!(
-        "{did} the ledger {} in {}, at {} entries",
-        state.authority().ledger(),
-        folder.root().display(),
-        state.size()
-    );
+    let (id, path) = (state.authority().ledger(), folder.root().display());
+    if is_new {
+        note!("created the ledger {id} in {path}");
+    } else {
+        note!(
+            "opened the ledger {id} in {path}, at {} entries",
+            state.size()
+        );
+    }
 
     match &args.admin_key {
         Some(key) => tell_admin(state, key, &listening.public_url),

@@ -6,7 +6,8 @@ use consent_ledger::{Ledger, now};
 use crate::{
     exit::{Exit, Failure, Result},
     output::{self, note, out},
-    team::{self, AmendArgs},
+    prompt::SignArgs,
+    team,
 };
 
 #[derive(clap::Args)]
@@ -14,7 +15,7 @@ pub struct Args {
     /// The entry that proposed the change [default: list the proposals]
     proposal: Option<u64>,
     #[command(flatten)]
-    amend: AmendArgs,
+    amend: SignArgs,
 }
 
 pub fn run(Args { proposal, amend }: Args) -> Result {

@@ -1,6 +1,5 @@
 //! What the team's commands share: changing the authority, and naming keys.
 
-pub mod outlook;
 pub mod policy_file;
 pub mod ticket;
 pub mod waiting;
@@ -25,10 +24,7 @@ use crate::{
     prompt::SignArgs,
 };
 
-/// The flags of every command that changes keys, roles, groups or the policy.
-pub type AmendArgs = SignArgs;
-
-impl AmendArgs {
+impl SignArgs {
     /// Shows `changes` to `authority`, and signs this admin's vote for them.
     pub fn vote(&self, ledger: &Ledger, authority: &Authority, changes: Vec<Change>) -> Result {
         require_role(ledger, authority, Role::Admin)?;
@@ -114,6 +110,27 @@ pub fn known(profile: Profile) -> Result<Profile> {
         )));
     }
     Ok(profile)
+}
+
+pub fn deciding_keys(profile: &Profile) -> Vec<PublicKey> {
+    let keys = profile.keys().into_iter();
+    Vec::from_iter(keys.filter_map(|(key, enrolment)| enrolment.decides(NOW).then_some(key)))
+}
+
+/// What must yet change for a principal to decide with `new`, and not with `old`.
+pub fn handover(profile: &Profile, new: PublicKey, old: Option<PublicKey>) -> Vec<Change> {
+    let deciding = deciding_keys(profile);
+    let add = (!deciding.contains(&new)).then(|| Change::AddKey {
+        device: false,
+        key: new,
+        principal: profile.name.clone(),
+    });
+    let old = old.filter(|old| *old != new && deciding.contains(old));
+    let limit = old.map(|key| Change::LimitKey {
+        key,
+        principal: profile.name.clone(),
+    });
+    add.into_iter().chain(limit).collect()
 }
 
 /// Reads a key given as `ssh-ed25519 AAAA...`, or as a file.

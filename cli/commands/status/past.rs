@@ -17,6 +17,7 @@ use crate::{
     exit::{Exit, Failure, Result},
     history,
     output::{self, out},
+    team,
 };
 
 #[derive(Serialize)]
@@ -163,7 +164,7 @@ impl Report {
                 index,
             } in &server.approvals
             {
-                let reviewers = Vec::from_iter(reviewers.iter().map(Principal::as_str)).join(", ");
+                let reviewers = team::list(reviewers);
                 out!(
                     "  {digest}\n    {}",
                     visible(&format!("{identity}, for {scope}"))

@@ -131,7 +131,14 @@ fn second_admin(site: &Site) -> Site {
     );
     other.user.run(&["join", invite.trim(), "--yes"]).exits(0);
     site.user
-        .run(&["role", "grant", "second", "admin", "--yes"])
+        .run(&[
+            "role",
+            "grant",
+            "second",
+            "admin",
+            "--insecure-machine-key",
+            "--yes",
+        ])
         .exits(0);
     other
 }

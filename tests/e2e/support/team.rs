@@ -25,7 +25,8 @@ impl User {
     /// A new member who has `role`, and decides with the key that joined.
     pub fn appoint(&self, name: &str, role: &str) -> Self {
         let user = self.invite(name);
-        self.agree(&["role", "grant", name, role]).exits(0);
+        self.agree(&["role", "grant", name, role, "--insecure-machine-key"])
+            .exits(0);
         user
     }
 

@@ -38,20 +38,63 @@ fn a_machines_key_stops_deciding_once_a_protected_one_takes_over() {
     let (admin, _service) = User::with_ledger();
     approve(&admin, &[]).exits(0);
     admin.ssh_key("id");
-    for step in ["key add", "key limit"] {
-        let adopted = admin
-            .run(&["key", "use", "id"])
-            .exits(0)
-            .says("no passphrase");
-        let next = adopted.says(step).next_command().to_owned();
-        // The new key signs nothing until it is enrolled.
-        admin.shell(&format!("{next} --yes")).exits(0);
-    }
+    // A key that cannot sign takes nothing over.
+    let lost = admin.ssh_key("lost");
+    fs::remove_file(admin.project().join("lost")).unwrap();
+    admin.agree(&["key", "use", &lost]).exits(1);
+    admin.run(&["whoami"]).never_says("(reads)");
+    admin
+        .agree(&["key", "use", "id"])
+        .exits(0)
+        .says("no passphrase");
     let me = admin.run(&["whoami"]);
     me.says(&format!("{} (reads)", machine_key(&admin)))
         .says("(decides)");
     check(&admin).exits(0);
     admin.agree(&["revoke", "weather"]).exits(0);
+}
+
+#[test]
+fn a_role_never_lets_the_key_that_joined_decide_unless_that_is_asked_for() {
+    let (admin, _service) = User::with_ledger();
+    let rita = admin.invite("rita");
+    let (joined, before) = (machine_key(&rita), admin.entries());
+    let grant = |more: &[&str]| admin.agree(&[&["role", "grant", "rita"], more].concat());
+    grant(&["reviewer"]).exits(2).says("--key FILE.pub");
+    grant(&["admin", "--key", &joined]).exits(2);
+    admin
+        .agree(&["key", "add", "rita", &joined])
+        .exits(2)
+        .says("--device");
+    assert_eq!(admin.entries(), before);
+    rita.run(&["status"]).says("consent request NAME");
+
+    grant(&["reviewer", "--insecure-machine-key"]).exits(0);
+    approve(&rita, &[]).exits(0);
+    grant(&["admin"]).exits(2);
+    let public = rita.ssh_key("id");
+    grant(&["admin", "--key", &public])
+        .exits(0)
+        .says("consent key use");
+    rita.agree(&["revoke", "weather"])
+        .exits(1)
+        .says("can only read");
+    rita.run(&["key", "use", "id"]).exits(0);
+    rita.agree(&["revoke", "weather"]).exits(0);
+}
+
+#[test]
+fn a_reviewer_who_takes_a_protected_key_is_told_all_that_an_admin_must_run() {
+    let (admin, _service) = User::with_ledger();
+    let rita = admin.reviewer("rita");
+    rita.ssh_key("id");
+    let said = rita.run(&["key", "use", "id"]).exits(0).stdout;
+    for command in said.lines().skip(1) {
+        admin.shell(&format!("{command} --yes")).exits(0);
+    }
+    rita.run(&["whoami"])
+        .says(&format!("{} (reads)", machine_key(&rita)));
+    approve(&rita, &[]).exits(0);
 }
 
 #[test]
@@ -76,7 +119,7 @@ fn a_retired_keys_approvals_stand_and_a_stolen_keys_fall_from_the_index_on() {
     other().exits(3);
     check(&admin).exits(0);
     admin
-        .agree(&["key", "add", "rita", &key])
+        .agree(&["key", "add", "rita", &key, "--device"])
         .exits(1)
         .says("enrolled before");
     admin.run(&["verify"]).exits(0);
@@ -134,7 +177,9 @@ fn the_last_admin_stays_and_no_change_puts_a_quorum_out_of_reach() {
 fn an_admin_can_leave_once_there_is_another() {
     let (admin, _service) = User::with_ledger();
     let zoe = admin.appoint("zoe", "admin");
-    admin.agree(&["role", "grant", "zoe", "reviewer"]).exits(0);
+    admin
+        .agree(&["role", "grant", "zoe", "reviewer", "--insecure-machine-key"])
+        .exits(0);
     admin
         .agree(&["remove", "admin"])
         .exits(0)

@@ -60,7 +60,7 @@ fn a_change_waits_for_a_quorum_of_admins() {
     let (admin, _service) = User::with_ledger();
     let (zoe, bob) = (admin.appoint("zoe", "admin"), admin.invite("bob"));
     admin.set_policy("admin_quorum = 2");
-    let grant = ["role", "grant", "bob", "reviewer"];
+    let grant = ["role", "grant", "bob", "reviewer", "--insecure-machine-key"];
     let proposed = admin.agree(&grant).exits(0).says("1 of the 2");
     admin.agree(&grant).exits(1).says("already voted");
     approve(&bob, &[]).exits(1).says("lacks the reviewer role");

@@ -106,10 +106,9 @@ fn a_team_takes_a_server_from_its_request_to_its_expiry_over_tls() {
 
     request(&bob, weather("Gets the forecast."));
     let vote = |user: &User, more: &str| follow(user, more).exits(0);
-    vote(&rita, "--expires 8s");
+    vote(&rita, "--expires 15s");
     vote(&rob, "").says("is approved");
-    bob.run(&["status"])
-        .says("Expires soon:\n  weather in 1 min");
+    bob.run(&["status"]).says("Expires soon:\n  weather in ");
     eventually("the approval expires", || {
         thread::sleep(Duration::from_millis(300));
         check().text().contains("past the end")

@@ -7,6 +7,7 @@
 mod amendment;
 mod approval;
 mod authority;
+mod condition;
 mod map;
 mod member;
 mod past;
@@ -24,6 +25,7 @@ pub(crate) use self::recent::time_of;
 pub use self::{
     approval::{Approval, Vote, tally},
     authority::{Authority, Enrolment, NOW, Person, Proposal, Tenure},
+    condition::Condition,
     map::MapProof,
     member::{Invitation, Member, Sponsor},
     past::Past,

@@ -8,7 +8,7 @@ use actix_web::{
     http::{StatusCode, header::AUTHORIZATION},
     web::Data,
 };
-use consent_core::{Digest, Time, statement::Body};
+use consent_core::{Digest, Time, state::Condition, statement::Body};
 use consent_ledger::now;
 use prometheus_client::{
     encoding::text::encode,
@@ -21,7 +21,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::{App, Problem, Result, auth::Reader, blocking, condition::Condition};
+use super::{App, Problem, Result, auth::Reader, blocking};
 use crate::{
     alerts::{self, Courier, Webhook},
     node::Node,
@@ -182,7 +182,7 @@ fn register_ledger(node: &Node, registry: &mut Registry) {
     let (state, head) = (&snapshot.state, &snapshot.head);
     let conditions = state
         .servers()
-        .map(|server| (Condition::of(server, state.authority()).name(), 1));
+        .map(|server| (Condition::of(server, state.authority(), now()).name(), 1));
     let none = Condition::ALL.map(|condition| (condition.name(), 0));
     registry.register(
         "servers",

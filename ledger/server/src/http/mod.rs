@@ -2,7 +2,6 @@
 
 mod auth;
 mod body;
-mod condition;
 mod console;
 mod entries;
 mod limits;

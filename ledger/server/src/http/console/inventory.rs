@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use consent_core::{
     Digest,
     api::Filter,
-    state::{Server, tally},
+    state::{Condition, Server, tally},
     statement::Scope,
 };
+use consent_ledger::now;
 use maud::{Markup, html};
 
 use super::{
@@ -15,7 +16,6 @@ use super::{
     layout::{Page, Section},
     parts::{self, text},
 };
-use crate::http::condition::Condition;
 
 /// How many versions, and how many of those who load it, a row names.
 const NAMED: usize = 3;
@@ -53,7 +53,12 @@ pub(super) fn page(visit: &Visit) -> Result<Page> {
     };
     let servers = visit.state().servers().filter(is_found).filter(is_seen);
     let mut all: Vec<_> = servers
-        .map(|server| (Condition::of(server, visit.state().authority()), server))
+        .map(|server| {
+            (
+                Condition::of(server, visit.state().authority(), now()),
+                server,
+            )
+        })
         .collect();
     all.retain(|(condition, _)| {
         wanted
@@ -83,7 +88,7 @@ pub(super) fn page(visit: &Visit) -> Result<Page> {
 
 fn row(visit: &Visit, condition: Condition, server: &Server) -> Result<[Markup; 6]> {
     let mut approvals = tally(&server.votes, visit.state().authority());
-    approvals.retain(|approval| Condition::of_approval(approval, server).is_in_force());
+    approvals.retain(|approval| Condition::of_approval(approval, server, now()).is_in_force());
     let filter = Filter {
         server: Some(server.name.clone()),
         kind: Some("load".into()),

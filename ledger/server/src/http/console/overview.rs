@@ -3,7 +3,7 @@
 use consent_core::{
     api::Filter,
     event::describe,
-    state::{Approval, Server, tally},
+    state::{Approval, Condition, Server, tally},
     text::listed,
 };
 use consent_ledger::now;
@@ -16,7 +16,6 @@ use super::{
     parts::{self, badge, number, text},
     queue, review,
 };
-use crate::http::condition::Condition;
 
 /// The most rows of each sort under "Needs attention".
 const MOST: usize = 5;
@@ -27,7 +26,7 @@ pub(super) fn page(visit: &Visit) -> Result<Page> {
     let servers: Vec<_> = visit
         .state()
         .servers()
-        .map(|server| (Condition::of(server, authority), server))
+        .map(|server| (Condition::of(server, authority, now()), server))
         .collect();
     let count = |wanted: fn(Condition) -> bool| {
         servers
@@ -55,7 +54,7 @@ pub(super) fn page(visit: &Visit) -> Result<Page> {
             "info",
         ),
         (
-            "Expiring in 7 days",
+            "Expiring soon",
             count(|c| c == Condition::Expiring),
             "/console/servers?condition=expiring",
             "warn",
@@ -92,7 +91,7 @@ fn attention(visit: &Visit, servers: &[(Condition, &Server)]) -> Result<Markup> 
     for (overall, server) in servers {
         let approvals = tally(&server.votes, authority)
             .into_iter()
-            .map(|approval| (Condition::of_approval(&approval, server), approval));
+            .map(|approval| (Condition::of_approval(&approval, server, now()), approval));
         // An old version's end is no news while a newer one is approved.
         lapsing.extend(
             approvals

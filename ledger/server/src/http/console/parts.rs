@@ -3,7 +3,7 @@
 use consent_core::{
     Digest, Principal, ServerName, Time,
     diff::Level,
-    state::Authority,
+    state::{Authority, Condition},
     text::{command_line, is_hidden, visible},
     time::rough,
 };
@@ -12,7 +12,6 @@ use maud::{Markup, Render, html};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{Result, Visit};
-use crate::http::condition::Condition;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 const PAGE: usize = 50;

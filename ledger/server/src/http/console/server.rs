@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use consent_core::{
     Digest, ServerName,
     api::Filter,
-    state::{Server, tally},
+    state::{Condition, Server, tally},
     time::rough,
 };
 use consent_ledger::now;
@@ -18,7 +18,6 @@ use super::{
     parts::{self, text},
     queue, review,
 };
-use crate::http::condition::Condition;
 
 /// How many of the latest loads are summed up.
 const LOADS: usize = 40;
@@ -41,7 +40,7 @@ pub(super) fn page(visit: &Visit) -> Result<Page> {
         return Ok(Page::new(Section::Servers, name, timeline)
             .badge(parts::condition(Condition::Unapproved)));
     };
-    let condition = Condition::of(server, visit.state().authority());
+    let condition = Condition::of(server, visit.state().authority(), now());
     let requests = review::in_order(review::waiting_on(visit, server));
     let body = html! {
         @if let Some(index) = server.revocation.filter(|_| !condition.is_in_force()) { (blocked(visit, server, index)?) }
@@ -68,7 +67,7 @@ fn blocked(visit: &Visit, server: &Server, index: u64) -> Result<Markup> {
     let deadline = revoked.plus(policy.head_age).plus(policy.offline_grace);
     let is_alias = |other: &&Server| {
         !other.identities.is_disjoint(&server.identities)
-            && Condition::of(other, authority).is_in_force()
+            && Condition::of(other, authority, now()).is_in_force()
     };
     let aliases: Vec<_> = visit.state().servers().filter(is_alias).collect();
     let is_sure = aliases.is_empty() && !authority.policy().report_only;
@@ -101,7 +100,7 @@ fn approvals(visit: &Visit, server: &Server) -> Result<Markup> {
         });
         rows.push([
             html! { (inventory::version(visit, approval.digest())?) @if let Some(link) = compare { small { a href=(link) { "What changed" } } } },
-            parts::condition(Condition::of_approval(approval, server)),
+            parts::condition(Condition::of_approval(approval, server, now())),
             html! { (parts::principals(visit, &approval.reviewers)) small { (approval.reviewers.len()) " of " (approval.quorum) " needed" } },
             text(&inventory::reach(approval.scope())),
             inventory::end(approval.scope()),

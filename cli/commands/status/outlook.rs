@@ -3,16 +3,17 @@
 use consent_core::{
     Digest, Principal, ServerName, Time,
     lookup::Standing,
-    state::{Approval, Ended},
+    state::{Approval, Condition, Ended},
     statement::Body,
     text::visible,
+    time::rough,
 };
 use consent_ledger::{Ledger, now};
 use serde::Serialize;
 
 use crate::{exit::Result, output::out};
 
-const SOON: u64 = 14 * 24 * 3600;
+const SOON: u64 = Condition::NOTICE_DAYS * 24 * 3600;
 /// How many of a server's endings are explained.
 const MAX_ENDINGS: usize = 3;
 
@@ -112,11 +113,7 @@ impl Expiring {
             expires,
         } in all
         {
-            let left = match expires.since(now()) {
-                seconds @ 172_800.. => format!("{} days", seconds / 86_400),
-                seconds @ 7200.. => format!("{} hours", seconds / 3600),
-                seconds => format!("{} min", seconds.div_ceil(60)),
-            };
+            let left = rough(expires.since(now()));
             out!("  {server} in {left}, at {expires} ({digest})");
         }
     }

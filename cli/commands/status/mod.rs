@@ -1,22 +1,27 @@
 //! `consent status`.
 
+mod outlook;
 mod past;
 
 use std::collections::BTreeSet;
 
 use consent_core::{
-    Digest, Principal, ServerName, Time, lookup::Standing, state::OpenRequest, statement::Scope,
+    Digest, Principal, ServerName, Time,
+    lookup::Standing,
+    state::{Condition, NOW, OpenRequest},
+    statement::{Role, Scope},
     text::visible,
 };
 use consent_ledger::{Ledger, now};
 use consent_mcp::guard::Spool;
 use serde::Serialize;
 
+use self::outlook::{Ending, Expiring};
 use super::guard::{Advice, Notice};
 use crate::{
     exit::{Exit, Result},
     output::{self, out},
-    team::outlook::{Ending, Expiring},
+    team,
 };
 
 #[derive(clap::Args)]
@@ -111,17 +116,25 @@ pub fn run(args: &Args) -> Result {
     if args.json {
         output::json(&status)
     } else {
-        status.print()
+        status.print(
+            held.authority()
+                .holds(&settings.principal, Role::Reviewer, NOW),
+        )
     }
     Ok(Exit::Success)
 }
 
 impl Status {
-    fn print(&self) {
+    fn print(&self, is_reviewer: bool) {
         out!("ledger  {} at {}", self.ledger, self.url);
         out!(
-            "        {} entries, policy version {}; you are {}",
+            "        {} {}, policy version {}; you are {}",
             self.entries,
+            if self.entries == 1 {
+                "entry"
+            } else {
+                "entries"
+            },
             self.policy_version,
             self.principal
         );
@@ -131,7 +144,8 @@ impl Status {
             );
         }
         if self.servers.is_empty() {
-            out!("\nNo server is approved yet. Start with:\n  consent approve NAME -- COMMAND...");
+            let verb = if is_reviewer { "approve" } else { "request" };
+            out!("\nNo server is approved yet. Start with:\n  consent {verb} NAME -- COMMAND...");
         }
         self.servers.iter().for_each(ServerStatus::print);
         Expiring::print(&self.expiring);
@@ -149,12 +163,7 @@ impl ServerStatus {
             .map(|approval| ApprovalStatus {
                 digest: approval.digest(),
                 identity: approval.latest.terms.identity.clone(),
-                state: match approval {
-                    _ if approval.scope().has_expired(now()) => "expired",
-                    _ if !approval.is_quorate() => "short of quorum",
-                    _ if server.is_stale(approval.digest()) => "stale",
-                    _ => "approved",
-                },
+                state: word(Condition::of_approval(approval, server, now())),
                 scope: approval.scope().clone(),
                 reviewers: approval.reviewers.clone(),
                 quorum: approval.quorum,
@@ -162,25 +171,9 @@ impl ServerStatus {
                 index: approval.latest.index,
             })
             .collect();
-        let has = |state: &&str| approvals.iter().any(|approval| approval.state == *state);
-        let without = match (
-            server.requests.first(),
-            server.revocation,
-            server.ended.first(),
-        ) {
-            // Any member can ask again, and that must not hide a revocation.
-            (_, Some(_), _) => "revoked",
-            (Some(_), ..) => "requested",
-            (.., Some(_)) => "denied",
-            _ => "not approved",
-        };
-        let state = ["stale", "approved", "short of quorum", "expired"]
-            .into_iter()
-            .find(has)
-            .unwrap_or(without);
         Self {
             name: server.name.clone(),
-            state,
+            state: word(Condition::of(server, standing.held().authority(), now())),
             approvals,
             requests: server.requests.clone(),
             ended,
@@ -199,8 +192,7 @@ impl ServerStatus {
                 index,
                 ..
             } = approval;
-            let reviewers =
-                Vec::from_iter(approval.reviewers.iter().map(Principal::as_str)).join(", ");
+            let reviewers = team::list(&approval.reviewers);
             out!("  {state:<9} {digest}");
             out!(
                 "            {}, for {}",
@@ -228,5 +220,13 @@ impl ServerStatus {
             out!("  {kind:<9} {content}\n            from {principal}, entry {index}, id {id}");
         }
         self.ended.iter().for_each(Ending::print);
+    }
+}
+
+/// What will soon expire has a list of its own.
+fn word(condition: Condition) -> &'static str {
+    match condition {
+        Condition::Expiring => Condition::Approved.name(),
+        other => other.name(),
     }
 }

@@ -1,27 +1,37 @@
-//! A server's state in one word.
+//! A server's state in one word, for people. It is no verdict.
 
-use consent_core::state::{Approval, Authority, Ending, Server, tally};
-use consent_ledger::now;
-
-/// How long before its end an approval needs attention, in seconds.
-const NOTICE: u64 = 7 * 24 * 3600;
+use super::{Approval, Authority, Ending, Server, tally};
+use crate::Time;
 
 /// In the order in which they need attention.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Condition {
+pub enum Condition {
+    /// Approved, and since seen to differ.
     Stale,
+    /// Asked for, and not approved.
     Requested,
+    /// Signed by too few reviewers.
     ShortOfQuorum,
+    /// Approved until a time that has passed.
     Expired,
+    /// Approved, and near its end.
     Expiring,
+    /// Approved.
     Approved,
+    /// Revoked, and not approved since.
     Revoked,
+    /// Refused when last asked for.
     Denied,
+    /// None of those.
     Unapproved,
 }
 
 impl Condition {
-    pub(super) const ALL: [Self; 9] = [
+    /// How long before its end an approval needs attention.
+    pub const NOTICE_DAYS: u64 = 14;
+
+    /// Each of them.
+    pub const ALL: [Self; 9] = [
         Self::Stale,
         Self::Requested,
         Self::ShortOfQuorum,
@@ -33,12 +43,13 @@ impl Condition {
         Self::Unapproved,
     ];
 
-    pub(super) fn of(server: &Server, authority: &Authority) -> Self {
+    /// That of a whole server.
+    pub fn of(server: &Server, authority: &Authority, now: Time) -> Self {
         let approvals = tally(&server.votes, authority);
         let has = |wanted: &Self| {
             approvals
                 .iter()
-                .any(|approval| Self::of_approval(approval, server) == *wanted)
+                .any(|approval| Self::of_approval(approval, server, now) == *wanted)
         };
         let asked = server
             .requests
@@ -63,22 +74,24 @@ impl Condition {
         }
     }
 
-    pub(super) fn of_approval(approval: &Approval, server: &Server) -> Self {
+    /// That of one of its approvals.
+    pub fn of_approval(approval: &Approval, server: &Server, now: Time) -> Self {
         match approval.scope() {
-            scope if scope.has_expired(now()) => Self::Expired,
+            scope if scope.has_expired(now) => Self::Expired,
             _ if !approval.is_quorate() => Self::ShortOfQuorum,
             _ if server.is_stale(approval.digest()) => Self::Stale,
-            scope if scope.has_expired(now().plus(NOTICE)) => Self::Expiring,
+            scope if scope.has_expired(now.plus(Self::NOTICE_DAYS * 24 * 3600)) => Self::Expiring,
             _ => Self::Approved,
         }
     }
 
     /// Whether some content may be loaded.
-    pub(super) fn is_in_force(self) -> bool {
+    pub fn is_in_force(self) -> bool {
         matches!(self, Self::Stale | Self::Expiring | Self::Approved)
     }
 
-    pub(super) fn name(self) -> &'static str {
+    /// As people read it.
+    pub fn name(self) -> &'static str {
         match self {
             Self::Stale => "stale",
             Self::Requested => "requested",

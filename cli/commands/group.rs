@@ -1,0 +1,54 @@
+//! `consent group`.
+
+use consent_core::{Principal, statement::Change};
+use consent_ledger::Ledger;
+
+use crate::{
+    exit::{Failure, Result},
+    prompt::SignArgs,
+    team,
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Put a principal in groups
+    Add(Membership),
+    /// Take a principal out of groups
+    Remove(Membership),
+}
+
+#[derive(clap::Args)]
+pub struct Membership {
+    /// The principal
+    name: Principal,
+    /// One group or more
+    #[arg(required = true, value_name = "GROUP", value_parser = team::group_name)]
+    groups: Vec<String>,
+    #[command(flatten)]
+    amend: SignArgs,
+}
+
+pub fn run(command: Command) -> Result {
+    let (Command::Add(args) | Command::Remove(args)) = &command;
+    let (ledger, name) = (Ledger::from_env()?, &args.name);
+    let profile = team::principal(&ledger, name)?;
+    let mut groups = profile.groups();
+    for group in &args.groups {
+        let (changed, otherwise) = match command {
+            Command::Add(_) => (groups.insert(group.clone()), "already"),
+            Command::Remove(_) => (groups.remove(group), "not"),
+        };
+        if !changed {
+            return Err(Failure::incomplete(format!(
+                "{name} is {otherwise} in {group}, so nothing was changed; their groups are: {}",
+                team::list(profile.groups())
+            )));
+        }
+    }
+    let change = Change::Groups {
+        groups,
+        principal: name.clone(),
+    };
+    args.amend
+        .vote(&ledger, profile.held.authority(), vec![change])
+}
