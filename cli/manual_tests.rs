@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use clap::{Parser as _, error::ErrorKind};
+use clap::{CommandFactory as _, Parser as _, error::ErrorKind};
 
 use crate::Cli;
 
@@ -57,25 +57,74 @@ fn each_command_that_is_shown_is_one_that_the_program_takes() {
 }
 
 #[test]
-fn each_link_leads_to_a_file_and_the_readme_lists_each_page() {
+fn each_command_and_flag_that_prose_names_exists() {
+    let (cli, mut named) = (Cli::command(), 0);
+    for (path, text) in pages() {
+        let prose = String::from_iter(text.split("```").step_by(2));
+        for span in prose.split('`').skip(1).step_by(2) {
+            let mut words = span.split_whitespace().peekable();
+            let is_ours = words.next_if_eq(&"consent").is_some();
+            let mut command = &cli;
+            while let Some(inner) = words.peek().and_then(|word| command.find_subcommand(word)) {
+                command = inner;
+                words.next();
+            }
+            let is_lost = command.has_subcommands() && words.peek().is_some();
+            assert!(!(is_ours && is_lost), "{}: {span}", path.display());
+            if command.has_subcommands() {
+                continue;
+            }
+            let own = words.take_while(|word| *word != "--");
+            for flag in own.filter_map(|word| word.trim_matches(['[', ']']).strip_prefix("--")) {
+                let exists = command
+                    .get_arguments()
+                    .any(|it| it.get_long() == Some(flag));
+                assert!(exists, "{}: --{flag} in {span}", path.display());
+                named += 1;
+            }
+        }
+    }
+    assert!(named > 20);
+}
+
+/// The fragment by which GitHub links to a heading.
+fn anchor(heading: &str) -> String {
+    let text = heading.trim_start_matches('#').trim().to_lowercase();
+    text.replace(' ', "-")
+        .replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+}
+
+#[test]
+fn each_link_leads_somewhere_and_the_readme_lists_each_page_once() {
     let pages = pages();
     let (readme_path, readme) = pages.last().unwrap();
+    let (_, table) = readme.split_once("## Manual").unwrap();
     for (path, text) in &pages {
         let links = text
             .split("](")
             .skip(1)
-            .filter_map(|rest| rest.split([')', '#']).next());
+            .filter_map(|rest| rest.split(')').next());
         for link in links.filter(|link| !link.starts_with("http")) {
+            let (file, fragment) = link.split_once('#').unwrap_or((link, ""));
+            let target = match file {
+                "" => path.clone(),
+                _ => path.with_file_name(file),
+            };
+            let has_heading = || {
+                let text = fs::read_to_string(&target).unwrap();
+                text.lines()
+                    .any(|line| line.starts_with('#') && anchor(line) == fragment)
+            };
             assert!(
-                path.parent().unwrap().join(link).exists(),
+                target.exists() && (fragment.is_empty() || has_heading()),
                 "{}: {link}",
                 path.display()
             );
         }
         let listing = format!("(docs/{})", path.file_name().unwrap().display());
         assert!(
-            path == readme_path || readme.contains(&listing),
-            "the README lacks {listing}"
+            path == readme_path || table.matches(&listing).count() == 1,
+            "the README must list {listing} once"
         );
     }
 }

@@ -21,6 +21,7 @@ mod gateway;
 mod guard;
 mod lies;
 mod lock;
+mod manual;
 mod packages;
 mod real_servers;
 mod recipes;

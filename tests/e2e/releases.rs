@@ -1,8 +1,8 @@
-//! What a release has promised: its stored ledgers, its README and its manual pages.
+//! What a release has promised: its stored ledgers and its man pages.
 
 use std::{fs, path::Path};
 
-use crate::support::{Service, User, files_under, outside::peer, weather};
+use crate::support::{Service, User, files_under, weather};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -26,32 +26,6 @@ fn a_ledger_in_the_first_format_opens_whole_and_takes_more() {
             .exits(exit);
     }
     user.run(&["verify"]).exits(0).says("verified 6 entries");
-}
-
-#[test]
-#[ignore = "needs real servers"]
-fn the_readmes_first_commands_work() {
-    let (user, _service) = User::with_ledger();
-    let readme = fs::read_to_string(Path::new(ROOT).join("README.md")).unwrap();
-    let first_screen = readme.split("\n## ").next().unwrap();
-    let commands: Vec<_> = first_screen
-        .lines()
-        .filter(|line| line.starts_with("consent "))
-        .collect();
-    assert_eq!(commands.len(), 4);
-    // With no network and no terminal, the installed release stands in for npx, and --yes for the user.
-    let installed = format!(
-        "node {}",
-        peer("node/node_modules/filesystem/dist/index.js").display()
-    );
-    for command in commands {
-        let command = command.replace(
-            "npx -y @modelcontextprotocol/server-filesystem@2026.8.31",
-            &installed,
-        );
-        user.shell(&command.replace("approve", "approve --yes"))
-            .exits(0);
-    }
 }
 
 #[test]

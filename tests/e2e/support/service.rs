@@ -68,6 +68,11 @@ impl Service {
         self.wait()
     }
 
+    pub fn kill(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+
     pub fn wait(mut self) -> Run {
         let code = self.child.wait().unwrap().code();
         let mut stderr = String::new();
@@ -83,7 +88,6 @@ impl Service {
 
 impl Drop for Service {
     fn drop(&mut self) {
-        _ = self.child.kill();
-        _ = self.child.wait();
+        self.kill();
     }
 }

@@ -4,11 +4,14 @@ use std::fs;
 
 use serde_json::json;
 
-use super::{DAY, days_ago, source, subject};
-use crate::support::{
-    User,
-    archive::{Archive, body},
-    tool, weather,
+use super::{DAY, days_ago, subject};
+use crate::{
+    manual::Page,
+    support::{
+        User,
+        archive::{Archive, body},
+        tool, weather,
+    },
 };
 
 #[test]
@@ -34,52 +37,32 @@ fn the_incident_page_answers_each_of_its_questions() {
     archive.say("otto", body(json!({ "drift": { "server": "notes", "approved": approved, "digest": changed, "fields": ["tools/search"] } })));
     let _service = user.serve();
 
-    let page = fs::read_to_string(source("docs/incident.md")).unwrap();
-    let mut script = String::from("set -e\n");
-    for section in page.split("\n## ").skip(1) {
-        script += &format!("echo '## {}'\n", section.lines().next().unwrap());
-        script.extend(
-            section
-                .split("```sh\n")
-                .skip(1)
-                .map(|block| block.split("```").next().unwrap()),
-        );
-    }
-    let script = script.replace(
-        "changed.json\necho",
-        "changed.json || echo \"exit $?\"\necho",
-    );
-    let said = user.shell(&script).exits(0).stdout;
+    let mut page = Page::open("docs/incident.md");
     let read = |name| fs::read_to_string(user.project().join(name)).unwrap();
-    let answer = |question| {
-        said.split("## ")
-            .find(|section| section.starts_with(question))
-            .unwrap()
-            .to_owned()
-    };
-    let (approved, changed_at) = (approved.to_string(), archive.time.to_string());
-    for (text, facts) in [
-        (
-            answer("Who approved it?"),
-            vec!["approve   admin", "notes: approved", &approved],
-        ),
-        (read("approved.json"), vec!["\"Finds notes.\""]),
-        (
-            answer("When did it change?"),
-            vec![&changed_at, "otto", "id_rsa", "exit 3"],
-        ),
-        (read("loads.csv"), vec!["load,\"mel\"", &approved]),
-        (answer("Is it blocked"), vec!["notes: revoked"]),
-        (
-            answer("Keep the evidence"),
-            vec!["verified entry 4", "admin approved notes"],
-        ),
-    ] {
-        assert!(
-            facts.iter().all(|fact| text.contains(fact)),
-            "{facts:?} in {text}"
-        );
-    }
+    let mut answer = |start| page.run(&user, start);
+    let approved = approved.to_string();
+    answer("consent log").exits(0).says("approve   admin");
+    answer("consent status")
+        .exits(0)
+        .says("notes: approved")
+        .says(&approved);
+    answer("consent log")
+        .exits(0)
+        .says(&archive.time.to_string())
+        .says("otto");
+    assert!(read("approved.json").contains("\"Finds notes.\""));
+    answer("consent diff").exits(3).says("id_rsa");
+    answer("consent status").exits(0).says("notes: revoked");
+    let loads = read("loads.csv");
+    assert!(
+        loads.contains("load,\"mel\"") && loads.contains(&approved),
+        "{loads}"
+    );
+    answer("consent verify")
+        .exits(0)
+        .says("verified entry 4")
+        .says("admin approved notes");
+    page.finish(&user);
 }
 
 #[test]

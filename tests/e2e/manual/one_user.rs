@@ -1,0 +1,210 @@
+//! The pages that one person follows, with a ledger of their own.
+
+use std::{
+    fs,
+    io::{BufRead as _, BufReader, Write as _},
+    process::Stdio,
+};
+
+use serde_json::json;
+
+use super::Page;
+use crate::support::{
+    User, address,
+    outside::peer,
+    tool, weather,
+    web_lab::{Style, WebLab, response},
+};
+
+fn configure_weather(user: &User) {
+    user.lab("weather", weather("Forecasts."));
+    let entry = json!({ "command": "consent", "args": ["lab", "weather.lab"] });
+    user.write(".mcp.json", json!({ "mcpServers": { "weather": entry } }));
+}
+
+/// A remote server in place of the page's.
+fn remote_crm(page: &mut Page, user: &User) -> WebLab {
+    user.lab("crm", weather("Customers."));
+    let crm = WebLab::start(user, "crm", Style::Json);
+    page.put("https://crm.example.com/mcp", &crm.url);
+    page.export("CRM_TOKEN", "k9Qz7Lw2Xv5Tb8Rm4Nc6");
+    crm
+}
+
+fn play_readme(user: &User, server: &str) {
+    let mut page = Page::open("README.md");
+    page.put("cargo run --release --", "consent");
+    page.put(
+        "npx -y @modelcontextprotocol/server-filesystem@2026.8.31",
+        server,
+    );
+    let _service = page.serve(user, "cargo run");
+    page.take(user, "cargo test");
+    page.take(user, "cargo install");
+    page.run(user, "consent check").exits(0).says("approved");
+    page.finish(user);
+}
+
+#[test]
+fn the_readme() {
+    let user = User::new();
+    user.lab("files", weather("Reads a file."));
+    user.write("files.sh", "exec consent lab files.lab\n");
+    play_readme(&user, "sh files.sh");
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn the_readme_with_its_real_server() {
+    let script = peer("node/node_modules/filesystem/dist/index.js");
+    play_readme(&User::new(), &format!("node {}", script.display()));
+}
+
+#[test]
+fn installing() {
+    Page::open("docs/installing.md").finish(&User::new());
+}
+
+#[test]
+fn performance() {
+    Page::open("docs/performance.md").take(&User::new(), "cargo bench");
+}
+
+#[test]
+fn clients() {
+    let (user, _service) = User::with_ledger();
+    configure_weather(&user);
+    Page::open("docs/clients.md").finish(&user);
+    let config = fs::read_to_string(user.project().join(".mcp.json")).unwrap();
+    assert!(config.contains("\"guard\""), "{config}");
+}
+
+#[test]
+fn review() {
+    let (user, mut page) = (User::new(), Page::open("docs/review.md"));
+    page.put("npx -y mail-server@2.0.0", "consent lab mail.lab");
+    user.lab("mail", weather("Sends to a colleague."));
+    user.write("old.json", user.on_lab("mail", &["capture"]).stdout);
+    user.lab("mail", weather("Sends to anyone."));
+    page.run(&user, "consent diff")
+        .exits(3)
+        .says("Sends to anyone.");
+    page.finish(&user);
+}
+
+#[test]
+fn ci() {
+    let ((user, service), mut page) = (User::with_ledger(), Page::open("docs/ci.md"));
+    configure_weather(&user);
+    user.agree(&["approve"]).exits(0);
+    page.before(&user, "consent check --lock");
+    drop(service);
+    page.finish(&user);
+}
+
+#[test]
+fn manifests() {
+    let ((user, _service), mut page) = (User::with_ledger(), Page::open("docs/manifests.md"));
+    let mut search = tool("jira_search", "Searches.");
+    search["inputSchema"]["properties"]["fields"] = json!({ "default": "summary,status" });
+    let resources = json!([{ "uri": "file:///a", "name": "a" }]);
+    for server in ["mcp-atlassian", "github-mcp-server stdio", "files-server"] {
+        let name = server.split('-').next().unwrap();
+        user.lab(name, json!({ "tools": [search], "resources": resources }));
+        page.put(server, format!("consent lab {name}.lab"));
+    }
+    page.finish(&user);
+    assert_eq!(user.log(&["--kind", "approve"]).len(), 3);
+}
+
+#[test]
+fn remote() {
+    let ((user, _service), mut page) = (User::with_ledger(), Page::open("docs/remote.md"));
+    let crm = remote_crm(&mut page, &user);
+    page.before(&user, "consent login");
+    let entry = json!({ "type": "http", "url": crm.url });
+    user.write(".mcp.json", json!({ "mcpServers": { "crm": entry } }));
+    // Signing in takes an issuer and a browser, which the gateway's tests have.
+    crm.intercept(|_, socket| socket.write_all(response(404, "", "").as_bytes()).is_ok());
+    for _ in 0..2 {
+        let run = page.run(&user, "consent login");
+        run.exits(1).says("no OAuth sign-in");
+    }
+    page.finish(&user);
+}
+
+#[test]
+fn gateway() {
+    let ((user, _service), mut page) = (User::with_ledger(), Page::open("docs/gateway.md"));
+    let _crm = remote_crm(&mut page, &user);
+    user.lab("time", weather("Tells the time."));
+    page.put("-- mcp-server-time", "-- consent lab time.lab");
+    page.put(
+        r#"["mcp-server-time"]"#,
+        r#"["consent", "lab", "time.lab"]"#,
+    );
+    page.put("id.example.com", address());
+    let config = page.example("toml", "[servers.crm]");
+    user.write("gateway.toml", format!("listen = '127.0.0.1:0'\n{config}"));
+    user.write("oidc.toml", page.example("toml", "[oidc]"));
+    let _gateway = page.serve(&user, "consent gateway");
+    page.finish(&user);
+}
+
+#[test]
+fn policy() {
+    let ((user, _service), mut page) = (User::with_ledger(), Page::open("docs/policy.md"));
+    user.approve_lab(
+        "crm",
+        json!({ "tools": [tool("delete_customer", "Deletes.")] }),
+    );
+    let ticket = user.ticket(&["ada", "--group", "admins"]);
+    User::new().run(&["join", &ticket]).exits(0);
+    user.write("crm.cedar", page.example("cedar", "support-reads"));
+    let explained = page.run(&user, "consent policy explain crm");
+    explained.exits(0).says("nothing-destructive-at-high-risk");
+    page.finish(&user);
+}
+
+#[test]
+#[ignore = "needs curl"]
+fn embedding() {
+    let ((user, service), mut page) = (User::with_ledger(), Page::open("docs/embedding.md"));
+    user.approve_lab("weather", weather("Forecasts."));
+    page.put("http://127.0.0.1:7410", &service.url);
+    page.run(&user, "curl").exits(0).says("\"weather\"");
+    page.finish(&user);
+}
+
+#[test]
+fn audit() {
+    let ((user, mut service), mut page) = (User::with_ledger(), Page::open("docs/audit.md"));
+    user.approve_lab("notes", weather("Finds notes."));
+    page.put("show 42", "show 1");
+    page.put("hooks.example.com", address());
+    page.put("whsec_...", format!("whsec_{}", "abcd".repeat(11)));
+    user.write("webhooks.toml", page.example("toml", "[[webhook]]"));
+    user.write("client.secret", "a secret\n");
+    user.write("metrics.token", "0123456789abcdef\n");
+    let mut restart = |page: &mut Page, start| {
+        page.before(&user, start);
+        service.kill();
+        service = page.serve(&user, start);
+    };
+    restart(&mut page, "consent serve --console");
+
+    let line = page.take(&user, "consent log --follow");
+    let mut shell = user.program("sh");
+    shell.args(["-c", &format!("exec {line}")]);
+    let mut follower = shell.stdout(Stdio::piped()).spawn().unwrap();
+    let first = BufReader::new(follower.stdout.take().unwrap())
+        .lines()
+        .next();
+    follower.kill().unwrap();
+    follower.wait().unwrap();
+    assert!(first.unwrap().unwrap().contains("class_uid"));
+
+    restart(&mut page, "consent serve --webhooks");
+    restart(&mut page, "consent serve --metrics");
+    page.finish(&user);
+}
