@@ -246,19 +246,14 @@ impl Session {
     fn step<T>(&self, source: Source, change: impl FnOnce(&mut Inner, Time) -> T) -> T {
         let (inner, now) = (&mut *lock(&self.inner), now());
         let result = change(inner, now);
-        loop {
-            let outputs = inner.relay.outputs();
-            if outputs.is_empty() {
-                return result;
-            }
-            self.carry_out(inner, outputs, source, now);
-        }
+        self.carry_out(inner, source, now);
+        result
     }
 
-    fn carry_out(&self, inner: &mut Inner, outputs: Vec<Output>, source: Source, now: Time) {
+    fn carry_out(&self, inner: &mut Inner, source: Source, now: Time) {
         let deadline = now.plus(self.server.timeout);
         let (mut route, mut tool) = (None, None);
-        for output in outputs {
+        while let Some(output) = inner.relay.next_output() {
             match output {
                 Output::Route(next) => route = Some(next),
                 Output::Tool(next) => tool = Some(next),

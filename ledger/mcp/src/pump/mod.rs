@@ -222,7 +222,7 @@ impl<J: Judge + Send + 'static> Pump<J> {
         let mut relay = self.relay.lock().unwrap_or_else(PoisonError::into_inner);
         let result = change(&mut relay, SystemTime::now().into());
         let mut tool = None;
-        for output in relay.outputs() {
+        while let Some(output) = relay.next_output() {
             let (outbox, line, writer) = match output {
                 Output::Client(line) => (&self.client, line, Side::Server),
                 Output::Server(line) => match self.remote.get() {

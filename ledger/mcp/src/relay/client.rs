@@ -140,7 +140,7 @@ impl<J: Judge> Relay<J> {
         if let Some(id) = self.exchanges.take_asked(id) {
             let refusal = self.refusal();
             let reply = wire::reply(&id, refusal.as_deref().map_or(outcome, Err));
-            self.out.push(Output::Server(reply));
+            self.out.push_back(Output::Server(reply));
         }
     }
 
@@ -159,7 +159,7 @@ impl<J: Judge> Relay<J> {
             && self.refusal().is_none()
         {
             let notification = wire::notification(method, params);
-            self.out.push(Output::Server(notification));
+            self.out.push_back(Output::Server(notification));
         }
     }
 
@@ -181,7 +181,7 @@ impl<J: Judge> Relay<J> {
             let (id, mut params): (_, Object) = (id.to_string(), params.clone());
             params.set("requestId", &id);
             let cancel = wire::notification("notifications/cancelled", Some(&params.text()));
-            self.out.push(Output::Server(cancel));
+            self.out.push_back(Output::Server(cancel));
             pending.origin.inspect(|origin| self.drop_request(origin));
         }
     }

@@ -82,7 +82,7 @@ impl Reporting {
 impl<J: Judge> Relay<J> {
     pub(super) fn report_refusal(&mut self, reason: &str, tool: Option<&str>) {
         if (self.reporting).is_new(&["refusal", reason, tool.unwrap_or_default()]) {
-            self.out.push(Output::Report(Report::Refusal {
+            self.out.push_back(Output::Report(Report::Refusal {
                 approved: self.permit.as_ref().map(|permit| permit.content.digest()),
                 reason: reason.into(),
                 tool: tool.map(Into::into),
@@ -120,7 +120,7 @@ impl<J: Judge> Relay<J> {
         if let Decision::Permit(permit) = &self.ruling.decision {
             let digest = permit.content.digest();
             if self.reporting.is_new(&["load", &digest.hex()]) {
-                self.out.push(Output::Report(Report::Load(digest)));
+                self.out.push_back(Output::Report(Report::Load(digest)));
             }
         }
     }
@@ -157,7 +157,7 @@ impl<J: Judge> Relay<J> {
         self.reporting.drifts += 1;
         let earlier = self.reporting.survey.take();
         if earlier.is_none() {
-            self.out.push(Output::Report(Report::Drift {
+            self.out.push_back(Output::Report(Report::Drift {
                 approved: Arc::clone(&drift.content),
                 fields: fields.clone(),
                 manifest: None,
@@ -224,7 +224,7 @@ impl<J: Judge> Relay<J> {
         for (kind, key, item) in unlisted.chain(survey.evidence.items()) {
             survey.manifest.insert(kind, key.into(), item.clone());
         }
-        self.out.push(Output::Report(Report::Drift {
+        self.out.push_back(Output::Report(Report::Drift {
             approved: survey.approved,
             fields: survey.fields,
             manifest: Some(survey.manifest),

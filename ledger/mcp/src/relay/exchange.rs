@@ -128,7 +128,7 @@ impl<J: Judge> Relay<J> {
         self.out.extend(route.map(Output::Route));
         self.exchanges.pending.insert(id, pending);
         let request = wire::request(id, method, params);
-        self.out.push(Output::Server(request));
+        self.out.push_back(Output::Server(request));
     }
 
     pub(super) fn respond(&mut self, origin: &Origin, outcome: Result<&str, &str>) {

@@ -99,10 +99,14 @@ impl<J: Judge> Relay<J> {
 
     fn gate_item(&mut self, call: &Call, kind: Kind, key: &str) -> Result<(), Halt> {
         self.require_list(call, kind)?;
-        if self.is_usable(kind, key) == Some(true) && self.may_call(kind, key) {
+        if kind == Kind::Tools && self.callable.contains(key) {
             return Ok(());
+        } else if !self.is_callable(kind, key) {
+            return Err(self.unknown(call, kind, key));
         }
-        Err(self.unknown(call, kind, key))
+        self.callable
+            .extend((kind == Kind::Tools).then(|| key.into()));
+        Ok(())
     }
 
     fn gate_completion(&mut self, call: &Call) -> Result<(), Halt> {
@@ -134,9 +138,7 @@ impl<J: Judge> Relay<J> {
         }
         self.require_list(call, Kind::Tools)?;
         let mut tools = self.seen.manifest.list(Kind::Tools);
-        let all_usable = tools.all(|(tool, _)| {
-            self.is_usable(Kind::Tools, tool) == Some(true) && self.may_call(Kind::Tools, tool)
-        });
+        let all_usable = tools.all(|(tool, _)| self.is_callable(Kind::Tools, tool));
         all_usable.then_some(()).ok_or_else(unknown_task)
     }
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use consent_access::filter::Action;
 use consent_core::{
     json,
-    subject::{Item, Kind, Observation, launch::Scrubber, matching::Fit},
+    subject::{Item, Kind, Observation, Subject, launch::Scrubber, matching::Fit},
 };
 use serde_json::Value;
 
@@ -76,12 +76,7 @@ impl<J: Judge> Relay<J> {
         };
         let is_repeated = !seen.repeated.is_empty() && seen.repeated.contains(&(kind, key.into()));
         let in_scope = kind != Kind::Tools || permit.tools.is_empty() || permit.tools.contains(key);
-        let approved = || {
-            let same = subject
-                .versions(kind, key)
-                .find(|&approved| approved == item);
-            same.or_else(|| subject.versions(kind, key).next())
-        };
+        let approved = || reviewed(subject, kind, key, Some(item));
         let is_admitted =
             || kind == Kind::Server || self.judge.admits(Action::List, kind, key, approved());
         (!is_repeated && in_scope && is_admitted()).then_some(text)
@@ -92,11 +87,7 @@ impl<J: Judge> Relay<J> {
         let Some(subject) = self.permit.as_ref().map(|permit| permit.content.subject()) else {
             return false;
         };
-        let live = self.seen.manifest.get(kind, key);
-        let same = subject
-            .versions(kind, key)
-            .find(|&approved| Some(approved) == live);
-        let approved = same.or_else(|| subject.versions(kind, key).next());
+        let approved = reviewed(subject, kind, key, self.seen.manifest.get(kind, key));
         self.judge.admits(Action::Call, kind, key, approved)
     }
 
@@ -119,7 +110,12 @@ impl<J: Judge> Relay<J> {
         self.served(seen, kind, key, raw)
     }
 
-    /// Whether the client may use an item of the latest list; `None` if that has no such item.
+    /// Whether an item is in the latest list, and the client may both see and use it.
+    pub(super) fn is_callable(&self, kind: Kind, key: &str) -> bool {
+        self.is_usable(kind, key) == Some(true) && self.may_call(kind, key)
+    }
+
+    /// Whether the client may see an item of the latest list; `None` if that has no such item.
     pub(super) fn is_usable(&self, kind: Kind, key: &str) -> Option<bool> {
         let is_listed = |key: &str| self.seen.manifest.get(kind, key).is_some();
         let key = match is_listed(key) {
@@ -128,6 +124,17 @@ impl<J: Judge> Relay<J> {
         };
         Some(self.served(&self.seen, kind, &key, "").is_some())
     }
+}
+
+/// The approved item that the `live` one stands for.
+fn reviewed<'a>(
+    subject: &'a Subject,
+    kind: Kind,
+    key: &'a str,
+    live: Option<&Item>,
+) -> Option<&'a Item> {
+    let same = subject.versions(kind, key).find(|&one| Some(one) == live);
+    same.or_else(|| subject.versions(kind, key).next())
 }
 
 pub(super) fn parse(raw: &str) -> Result<Value, Malformed> {

@@ -149,6 +149,7 @@ impl<J: Judge> Relay<J> {
 
     /// Drops what is known of `kinds`, so that each use waits for a new list.
     pub(super) fn forget(&mut self, kinds: &[Kind]) {
+        self.callable.clear();
         self.lists.mark_stale(kinds.iter().copied());
         for &kind in kinds {
             self.seen.swap(&mut Observation::default(), kind);
@@ -271,6 +272,7 @@ impl<J: Judge> Relay<J> {
     }
 
     fn complete(&mut self, mut walk: Walk) {
+        self.callable.clear();
         self.seen.swap(&mut walk.seen, walk.kind);
         // Without a verdict on it, a list vouches for nothing.
         let is_judged = self.ruling.decision != Decision::Unsure;

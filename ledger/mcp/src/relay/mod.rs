@@ -2,7 +2,7 @@
 //!
 //! The relay does no I/O and reads no clock. Its driver hands it each message with the time, calls
 //! [`Relay::review`] when the [`Judge`] has news and [`Relay::tick`] a few times a second, and
-//! after each of these carries out its [`Relay::outputs`] in order.
+//! after each of these carries out every [`Relay::next_output`].
 
 mod client;
 mod drift;
@@ -20,7 +20,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use consent_core::{
     Time,
@@ -82,7 +82,7 @@ pub struct Relay<J> {
     secrets: Scrubber,
     hides_secrets: bool,
     now: Time,
-    out: Vec<Output>,
+    out: VecDeque<Output>,
     upstream: Upstream,
     ruling: Ruling,
     /// The latest permit, which still governs what is in flight while the ledger is away.
@@ -91,6 +91,8 @@ pub struct Relay<J> {
     seen: Observation,
     opening: Opening,
     lists: Lists,
+    /// The tools that have passed the gate since the last change to the ruling or the lists.
+    callable: BTreeSet<String>,
     exchanges: Exchanges,
     held: VecDeque<Held>,
     tasks: OwnTasks,
@@ -119,13 +121,14 @@ impl<J: Judge> Relay<J> {
             secrets,
             hides_secrets: false,
             now,
-            out: Vec::new(),
+            out: VecDeque::new(),
             upstream: Upstream::NotStarted,
             ruling: Ruling::unsure(),
             permit: None,
             seen: Observation::default(),
             opening: Opening::default(),
             lists: Lists::default(),
+            callable: BTreeSet::new(),
             exchanges: Exchanges::default(),
             held: VecDeque::new(),
             tasks: OwnTasks::default(),
@@ -138,9 +141,9 @@ impl<J: Judge> Relay<J> {
         relay
     }
 
-    /// What the driver must now do, in order.
-    pub fn outputs(&mut self) -> Vec<Output> {
-        std::mem::take(&mut self.out)
+    /// What the driver must do next.
+    pub fn next_output(&mut self) -> Option<Output> {
+        self.out.pop_front()
     }
 
     /// The judge.
@@ -155,6 +158,7 @@ impl<J: Judge> Relay<J> {
 
     /// The judge, to be given news before a [`Relay::review`].
     pub fn judge_mut(&mut self) -> &mut J {
+        self.callable.clear();
         &mut self.judge
     }
 
@@ -229,6 +233,7 @@ impl<J: Judge> Relay<J> {
     }
 
     fn adopt(&mut self, mut ruling: Ruling) {
+        self.callable.clear();
         if ruling.decision == Decision::Unsure {
             ruling.epoch = self.ruling.epoch;
         }
@@ -254,7 +259,7 @@ impl<J: Judge> Relay<J> {
         }
         if self.upstream == Upstream::NotStarted && !self.is_closed() {
             self.upstream = Upstream::Running;
-            self.out.push(Output::Start);
+            self.out.push_back(Output::Start);
         }
         if let Some(error) = self.refusal().filter(|_| !was_refused) {
             self.stop(&error);
@@ -268,7 +273,7 @@ impl<J: Judge> Relay<J> {
         for (id, pending) in self.exchanges.take_calls() {
             let params = format!(r#"{{"requestId":{id}}}"#);
             let cancel = wire::notification("notifications/cancelled", Some(&params));
-            self.out.push(Output::Server(cancel));
+            self.out.push_back(Output::Server(cancel));
             self.fail(pending, error);
         }
         self.announce_changes();

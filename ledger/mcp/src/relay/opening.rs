@@ -81,9 +81,10 @@ impl<J: Judge> Relay<J> {
         self.rule();
         if let Err(error) = self.check_open() {
             // The client will never finish this handshake, and the lists for the report need it.
-            let finished = version.map(|_| wire::notification("notifications/initialized", None));
-            self.out
-                .splice(position..position, finished.map(Output::Server));
+            if version.is_some() {
+                let finished = wire::notification("notifications/initialized", None);
+                self.out.insert(position, Output::Server(finished));
+            }
             return Err(error);
         }
         self.opening.followed.insert(Kind::Tools);

@@ -90,9 +90,7 @@ impl<J: Judge> Relay<J> {
         self.require_list(call, kind)?;
         let mut templates = self.seen.manifest.list(kind).map(|(template, _)| template);
         let uri = self.secrets.text(uri);
-        Ok(templates.any(|t| {
-            expands_to(t, &uri) && self.is_usable(kind, t) == Some(true) && self.may_call(kind, t)
-        }))
+        Ok(templates.any(|t| expands_to(t, &uri) && self.is_callable(kind, t)))
     }
 
     /// `None` if `uri` is in no approved skill, and otherwise whether and how it may be read.
@@ -123,7 +121,7 @@ impl<J: Judge> Relay<J> {
             }
             is_known = true;
             self.require_list(call, Kind::Skills)?;
-            if self.is_usable(Kind::Skills, key) == Some(true) && self.may_call(Kind::Skills, key) {
+            if self.is_callable(Kind::Skills, key) {
                 digests.extend(digest.map(String::from));
                 is_dynamic |= files.as_ref().is_some_and(|files| files == "dynamic");
             }

@@ -29,7 +29,7 @@ impl<J: Judge> Relay<J> {
     /// Sends a notification that belongs to `route`, if that is known.
     pub(super) fn notify(&mut self, route: Option<u64>, line: String) {
         self.out.extend(route.map(Output::Route));
-        self.out.push(Output::Client(line));
+        self.out.push_back(Output::Client(line));
     }
 
     /// Sends the last that a request or a batch gets, if it gets anything.
@@ -41,7 +41,7 @@ impl<J: Judge> Relay<J> {
     ) {
         let code = error.map(|error| wire::error_code(error).unwrap_or_default());
         match route {
-            Some(route) => self.out.push(Output::Settled { route, reply, code }),
+            Some(route) => self.out.push_back(Output::Settled { route, reply, code }),
             None => self.out.extend(reply.map(Output::Client)),
         }
     }

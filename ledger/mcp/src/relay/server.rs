@@ -53,7 +53,7 @@ impl<J: Judge> Relay<J> {
                     let error = || wire::error(code::UNAVAILABLE, "Too many requests are waiting");
                     (!self.exchanges.note_asked(id)).then(error)
                 });
-                self.out.push(match refusal {
+                self.out.push_back(match refusal {
                     Some(error) => Output::Server(wire::reply(id, Err(&error))),
                     None => Output::Client(Message::Request { id, method, params }.line()),
                 });
@@ -66,7 +66,7 @@ impl<J: Judge> Relay<J> {
             Remains::Reply(id) => self.reply_arrived(&id, Err(&self.bad_reply(why))),
             Remains::Request(id) => {
                 let reply = wire::reply(&id, Err(&super::client::invalid(why)));
-                self.out.push(Output::Server(reply));
+                self.out.push_back(Output::Server(reply));
             }
             Remains::Other => {}
         }
@@ -186,7 +186,9 @@ impl<J: Judge> Relay<J> {
         let params = Object::parse(params.unwrap_or("{}"), RESULT_KEYS).ok()?;
         let changed = |kind: &Kind| protocol::changed_method(*kind) == method;
         let changed: Vec<_> = Kind::LISTED.into_iter().filter(changed).collect();
-        self.forget(&changed);
+        if !changed.is_empty() {
+            self.forget(&changed);
+        }
         match method {
             "notifications/subscriptions/acknowledged" => return self.acknowledge(&params),
             "notifications/cancelled" => return self.server_cancelled(&params),

@@ -86,7 +86,7 @@ impl<J: Judge> Relay<J> {
         let mut announce = |kind, params: Option<&str>, route: Option<u64>| {
             self.out.extend(route.map(Output::Route));
             let notification = wire::notification(protocol::changed_method(kind), params);
-            self.out.push(Output::Client(notification));
+            self.out.push_back(Output::Client(notification));
         };
         if self.opening.view.is_empty() {
             let followed = FLAGS

@@ -127,7 +127,8 @@ impl<'a> Message<'a> {
             line.extend([r#","id":"#, id]);
         }
         if let Some(method) = method {
-            line.extend([r#","method":"#, &quote(method)]);
+            line.push_str(r#","method":"#);
+            object::push_quoted(&mut line, method);
         }
         line.extend([key, body, "}"]);
         // In valid JSON these are only ever white space, but some readers end a line at either.
@@ -196,5 +197,9 @@ fn valid(bytes: &[u8]) -> Result<&str, Malformed> {
 }
 
 fn is_id(id: &str) -> bool {
-    id.len() <= MAX_NAME_BYTES && (string(id).is_some() || id.parse::<i128>().is_ok())
+    let is_integer = match id.strip_prefix('-').unwrap_or(id).as_bytes() {
+        [] | [b'0', _, ..] => false,
+        digits => digits.iter().all(u8::is_ascii_digit),
+    };
+    id.len() <= MAX_NAME_BYTES && (is_integer || string(id).is_some())
 }

@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use serde::Deserialize;
-
 use super::{Malformed, scan::pieces};
 
 /// An object's members, in order.
@@ -13,16 +11,17 @@ pub struct Object<'a>(Vec<(Cow<'a, str>, &'a str)>);
 impl<'a> Object<'a> {
     /// Reads an object from valid JSON, and refuses a key that folds to one of `keys` without being it.
     pub fn parse(text: &'a str, keys: &[&'static str]) -> Result<Self, Malformed> {
-        let pieces = pieces(text, '{')?;
-        let member = |[key, value]: &[&'a str; 2]| {
-            let key = string(key).ok_or(Malformed::Syntax)?;
-            match keys.iter().find(|known| folds_to(&key, known)) {
-                Some(known) => Err(Malformed::FoldedKey(known)),
-                None => Ok((key, *value)),
+        let (mut members, mut key) = (Vec::with_capacity(4), None);
+        pieces(text, '{', |piece| {
+            if let Some(key) = key.take() {
+                members.push((key, piece));
+                return Ok(());
             }
-        };
-        let members = pieces.as_chunks().0.iter().map(member);
-        members.collect::<Result<_, _>>().map(Self)
+            let key = key.insert(string(piece).ok_or(Malformed::Syntax)?);
+            let folded = keys.iter().find(|known| folds_to(key, known));
+            folded.map_or(Ok(()), |known| Err(Malformed::FoldedKey(known)))
+        })?;
+        Ok(Self(members))
     }
 
     /// The object under `key`, which is empty if that is absent or null.
@@ -66,7 +65,9 @@ impl<'a> Object<'a> {
         let mut text = String::with_capacity(size.sum::<usize>() + 2);
         text.push('{');
         for (position, (key, value)) in self.0.iter().enumerate() {
-            text.extend([if position > 0 { "," } else { "" }, &quote(key), ":", value]);
+            text.push_str(if position > 0 { "," } else { "" });
+            push_quoted(&mut text, key);
+            text.extend([":", value]);
         }
         text.push('}');
         text
@@ -75,17 +76,38 @@ impl<'a> Object<'a> {
 
 /// The JSON text of each element of an array, from valid JSON.
 pub fn elements(text: &str) -> Result<Vec<&str>, Malformed> {
-    pieces(text, '[')
+    let mut elements = Vec::new();
+    pieces(text, '[', |piece| {
+        elements.push(piece);
+        Ok(())
+    })?;
+    Ok(elements)
 }
 
 /// The string that the JSON text `text` spells.
 pub fn string(text: &str) -> Option<Cow<'_, str>> {
-    serde_json::from_str(text).ok().map(|Text(text)| text)
+    let inside = text.strip_prefix('"')?.strip_suffix('"')?;
+    match is_plain(inside) {
+        true => Some(inside.into()),
+        false => serde_json::from_str(text).ok().map(Cow::Owned),
+    }
 }
 
 /// `text` as a JSON string.
 pub fn quote(text: &str) -> String {
     serde_json::to_string(text).unwrap_or_default()
+}
+
+pub(super) fn push_quoted(line: &mut String, text: &str) {
+    match is_plain(text) {
+        true => line.extend(["\"", text, "\""]),
+        false => line.push_str(&quote(text)),
+    }
+}
+
+/// Whether JSON spells `text` as it is, like nearly every key and name.
+fn is_plain(text: &str) -> bool {
+    (text.bytes()).all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\')
 }
 
 /// Go and Java also fold these four letters to ASCII ones.
@@ -96,8 +118,8 @@ fn folds_to(key: &str, known: &str) -> bool {
         '\u{130}' | '\u{131}' => 'i',
         c => c.to_ascii_lowercase(),
     };
-    key.chars().map(fold).eq(known.chars().map(fold)) && key != known
+    match key.is_ascii() {
+        true => key.eq_ignore_ascii_case(known) && key != known,
+        false => key.chars().map(fold).eq(known.chars().map(fold)),
+    }
 }
-
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);

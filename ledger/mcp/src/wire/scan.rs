@@ -52,12 +52,16 @@ fn end_of_string(bytes: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
-/// The elements of a valid array, or the keys and values of a valid object, each as its text.
+/// Gives `take` the text of each element of a valid array, or each key and value of a valid object.
 /// serde_json's `RawValue` would do this, but it refuses some keys.
-pub(super) fn pieces(text: &str, opening: char) -> Result<Vec<&str>, Malformed> {
+pub(super) fn pieces<'a>(
+    text: &'a str,
+    opening: char,
+    mut take: impl FnMut(&'a str) -> Result<(), Malformed>,
+) -> Result<(), Malformed> {
     let inner = text.trim_ascii_start().strip_prefix(opening);
     let inner = inner.ok_or(Malformed::Shape("a part of it has the wrong type"))?;
-    let (bytes, mut pieces) = (inner.as_bytes(), Vec::with_capacity(8));
+    let (bytes, mut count) = (inner.as_bytes(), 0);
     let (mut start, mut at, mut depth) = (0, 0, 0_usize);
     loop {
         let byte = *bytes.get(at).ok_or(Malformed::Syntax)?;
@@ -68,12 +72,14 @@ pub(super) fn pieces(text: &str, opening: char) -> Result<Vec<&str>, Malformed> 
             b'}' | b']' if depth > 0 => depth -= 1,
             b'}' | b']' | b',' | b':' if depth == 0 => {
                 let piece = inner.get(start..at - 1).map(str::trim_ascii);
-                pieces.extend(piece.filter(|piece| !piece.is_empty()));
-                start = at;
-                if pieces.len() > MAX_PIECES {
+                piece
+                    .filter(|piece| !piece.is_empty())
+                    .map_or(Ok(()), &mut take)?;
+                (start, count) = (at, count + 1);
+                if count > MAX_PIECES {
                     return Err(Malformed::Shape("a part of it has too many members"));
                 } else if matches!(byte, b'}' | b']') {
-                    return Ok(pieces);
+                    return Ok(());
                 }
             }
             _ => {}
@@ -91,14 +97,12 @@ pub(super) fn check_nesting_and_keys(text: &str) -> Result<(), Malformed> {
                 return Err(Malformed::TooDeep);
             }
             Token::Open => starts.push(keys.len()),
-            Token::Key(key, _) if key.contains('\\') => {
-                keys.push(string(key).ok_or(Malformed::Syntax)?);
-            }
-            Token::Key(key, _) => keys.push(key.trim_matches('"').into()),
+            Token::Key(key, _) => keys.push(string(key).ok_or(Malformed::Syntax)?),
             Token::Close => {
                 let start = starts.pop().unwrap_or_default();
                 let own = keys.get_mut(start..).unwrap_or_default();
-                own.sort_unstable();
+                // Lengths tell most keys apart, with no look at their bytes.
+                own.sort_unstable_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
                 if !own.is_sorted_by(|a, b| a != b) {
                     return Err(Malformed::DuplicateKey);
                 }

@@ -42,6 +42,23 @@ fn a_call_waits_for_a_new_list_after_list_changed_and_after_a_minute() {
 }
 
 #[test]
+fn a_tool_that_was_called_before_is_gated_afresh_after_any_change() {
+    let changes: [Step<Rig>; 4] = [
+        |rig| rig.hear(|bench| bench.barred = "a"),
+        |rig| rig.decide(|bench| bench.tools = ["b".into()].into()),
+        |rig| _ = rig.list(json!([poisoned("a"), tool("b")])),
+        |rig| _ = rig.list(json!([tool("b")])),
+    ];
+    for change in changes {
+        let mut rig = Rig::withholding().listed();
+        rig.exchange("tools/call", json!({ "name": "a" }), json!({}));
+        change(&mut rig);
+        rig.call("a");
+        rig.assert_refused(INVALID_PARAMS);
+    }
+}
+
+#[test]
 fn a_server_that_says_every_list_is_out_of_date_does_not_hang_a_call() {
     let mut rig = Rig::new();
     rig.call("a");

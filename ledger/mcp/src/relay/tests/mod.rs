@@ -157,7 +157,7 @@ impl Rig {
     }
 
     fn collect(&mut self) {
-        for output in self.relay.outputs() {
+        while let Some(output) = self.relay.next_output() {
             match output {
                 Output::Start => assert!(!std::mem::replace(&mut self.is_started, true)),
                 Output::Client(line) => self.to_client.push(line),
