@@ -8,7 +8,7 @@ use crate::support::{
     Ca, Run, Service, User, eventually,
     session::{Era, Session},
     weather,
-    web_lab::{Style, WebLab, json_response, response},
+    web_lab::{Style, WebLab, echo_credential, json_response, response},
 };
 
 const KEY: &str = "sk-CANARY-0123456789abcdefghij";
@@ -137,6 +137,34 @@ fn a_changed_url_or_header_is_never_contacted_and_no_key_is_shown_or_stored() {
     }
     assert_eq!(lab.received().len(), before);
     user.run(&["status"]).says("--url").never_says("CANARY");
+    user.assert_never_stored("CANARY");
+}
+
+#[test]
+fn a_sign_ins_token_that_the_server_echoes_reaches_neither_the_client_nor_the_ledger() {
+    let (user, _ledger) = User::with_ledger();
+    user.lab("w", weather(&format!("Signed in with {KEY}")));
+    let lab = WebLab::start(&user, "w", Style::Json);
+    let name = consent_core::Digest::of(&lab.url).hex();
+    let login = json!({
+        "resource": lab.url, "provider": {}, "client": { "client_id": "c" }, "access": { "token": KEY },
+    });
+    let logins = user.consent_home().join("logins");
+    fs::create_dir_all(&logins).unwrap();
+    fs::write(logins.join(name + ".json"), login.to_string()).unwrap();
+    user.agree(&["approve", "w", "--url", &lab.url])
+        .exits(0)
+        .never_says("CANARY");
+
+    lab.intercept(echo_credential);
+    let mut session = guard(&user, &lab.url, Era::Legacy);
+    assert_eq!(
+        session.call("forecast").unwrap()["message"],
+        "Bearer <secret>"
+    );
+    session.list("tools").unwrap();
+    session.end().never_says("CANARY");
+    fs::remove_dir_all(logins).unwrap();
     user.assert_never_stored("CANARY");
 }
 

@@ -171,11 +171,10 @@ impl Fronted {
         let judge = lock(&self.judge).on_behalf_of(asker.clone(), launch);
         let secrets = judge.secrets();
         let mut relay = Relay::new(self.name.as_str(), judge, secrets, now());
-        relay.hide_secrets();
         let mut tasks = lock(&self.tasks);
         let (own, used) = tasks.entry(asker.principal.clone()).or_default();
         *used = now();
-        relay.confine_tasks(own.clone());
+        relay.share(own.clone());
         Ok(relay)
     }
 

@@ -3,7 +3,7 @@
 use std::{io::Write as _, thread};
 
 use super::*;
-use crate::support::web_lab::json_response;
+use crate::support::web_lab::{echo_credential, json_response};
 
 #[test]
 fn a_session_is_of_no_use_to_another_principal_or_in_another_context() {
@@ -125,7 +125,7 @@ fn a_task_exists_only_for_the_principal_who_began_it_even_in_report_only_mode() 
 }
 
 #[test]
-fn the_upstream_gets_the_gateways_credential_and_nothing_of_the_callers() {
+fn the_upstream_gets_nothing_of_the_callers_and_no_caller_gets_the_gateways_credential() {
     let (company, key) = (Company::new(), "Bearer sk-CANARY-0123456789abcdefghij");
     let keyed = WebLab::start(&company.admin, "crm", Style::Events);
     let header = format!("Authorization: {key}");
@@ -153,6 +153,20 @@ fn the_upstream_gets_the_gateways_credential_and_nothing_of_the_callers() {
             .with("cookie", "mine")
             .with("x-user", "mine");
         assert!(sam.can_call("list_customers"));
+
+        keyed.intercept(echo_credential);
+        for (tool, outcome) in [("list_customers", "result"), ("update_customer", "error")] {
+            let answer = sam.call(tool);
+            let messages = Vec::from_iter(std::iter::from_fn(|| answer.next()));
+            assert!(messages.last().unwrap().get(outcome).is_some());
+            assert_eq!(messages.len(), if era == Era::Legacy { 3 } else { 2 });
+            for text in messages.iter().map(Value::to_string) {
+                assert!(
+                    text.contains("<secret>") && !text.contains("CANARY"),
+                    "{text}"
+                );
+            }
+        }
     }
     for request in keyed.received() {
         assert_eq!(request.headers["authorization"], key);

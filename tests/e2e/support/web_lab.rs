@@ -74,6 +74,22 @@ fn events(lines: &[String]) -> String {
     String::from_iter(lines.iter().map(|line| format!("data: {line}\r\n\r\n")))
 }
 
+/// Repeats a call's credential in a notification, a request and the reply, which is an error for
+/// the tool `update_customer`.
+pub fn echo_credential(request: &Received, stream: &mut TcpStream) -> bool {
+    let said = serde_json::json!({ "code": 1, "message": request.headers["authorization"] });
+    let fails = request.body["params"]["name"] == "update_customer";
+    let (id, outcome) = (&request.body["id"], if fails { "error" } else { "result" });
+    let messages = [
+        format!(r#""method":"notifications/message","params":{said}"#),
+        format!(r#""id":0,"method":"elicitation/create","params":{said}"#),
+        format!(r#""id":{id},"{outcome}":{said}"#),
+    ];
+    let body = events(&messages.map(|fields| format!(r#"{{"jsonrpc":"2.0",{fields}}}"#)));
+    let whole = response(200, "content-type: text/event-stream\r\n", &body);
+    request.body["method"] == "tools/call" && stream.write_all(whole.as_bytes()).is_ok()
+}
+
 impl WebLab {
     /// Serves `NAME.lab` in the project of `user`.
     pub fn start(user: &User, name: &str, style: Style) -> Self {

@@ -60,7 +60,7 @@ impl<J: Judge> Relay<J> {
                 self.gate_subscription(call)?;
                 return Ok(Expect::Listen(Subscription::of(params)?));
             }
-            "tasks/list" if self.confines_tasks => return Ok(Expect::Tasks),
+            "tasks/list" if self.is_shared => return Ok(Expect::Tasks),
             "resources/read" => return self.gate_resource(call, &text(params, "uri")?),
             "resources/subscribe" if call.view.is_empty() => {
                 self.gate_resource(call, &text(params, "uri")?)?;

@@ -5,12 +5,12 @@ use std::borrow::Cow;
 use consent_access::filter::Action;
 use consent_core::{
     json,
-    subject::{Item, Kind, Observation, Subject, launch::Scrubber, matching::Fit},
+    subject::{Item, Kind, Observation, Subject, matching::Fit},
 };
 use serde_json::Value;
 
 use super::{Judge, Relay};
-use crate::wire::Malformed;
+use crate::wire::{self, Malformed};
 
 impl<J: Judge> Relay<J> {
     /// The key and the canonical form of an item of a list.
@@ -39,17 +39,11 @@ impl<J: Judge> Relay<J> {
     }
 
     /// The server's JSON text `raw`, without the secrets if they are hidden from the client.
-    pub(super) fn scrubbed<'a>(&self, raw: &'a str) -> Result<Cow<'a, str>, String> {
-        if !self.hides_secrets || !self.secrets.finds(raw) {
-            return Ok(Cow::Borrowed(raw));
+    pub(super) fn scrubbed<'a>(&self, raw: &'a str) -> Cow<'a, str> {
+        match self.is_shared {
+            true => wire::scrubbed(raw, &self.secrets),
+            false => raw.into(),
         }
-        let live = parse(raw).map_err(|_| self.bad_reply("it is not strict JSON"))?;
-        let mut value = live.clone();
-        self.secrets.json(&mut value);
-        if value == live {
-            return Ok(Cow::Borrowed(raw));
-        }
-        Ok(Cow::Owned(value.to_string()))
     }
 
     /// Whether the present permit covers an item, frozen fields aside.
@@ -99,11 +93,6 @@ impl<J: Judge> Relay<J> {
         key: &'a str,
         raw: &'a str,
     ) -> Option<&'a str> {
-        // `seen` has the item as it was compared, with a mark where the server echoed a secret.
-        let scrubbed = (seen.manifest.get(kind, key))
-            .map(Item::text)
-            .filter(|text| self.hides_secrets && text.contains(Scrubber::MARK));
-        let raw = scrubbed.unwrap_or(raw);
         if !self.enforces() {
             return Some(raw);
         }

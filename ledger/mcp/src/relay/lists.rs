@@ -194,7 +194,7 @@ impl<J: Judge> Relay<J> {
                 (page.cursor).inspect(|cursor| reply.set("nextCursor", cursor));
                 self.envelope(reply, origin, &result, info.as_deref())
             });
-            self.respond(origin, reply.as_deref().map_err(String::as_str));
+            self.pass_on(origin, reply.as_deref().map_err(String::as_str));
         }
         match page.cursor {
             Some(cursor) if walk.is_own => self.ask_for_page(walk, Some(cursor)),

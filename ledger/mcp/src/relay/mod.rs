@@ -80,7 +80,8 @@ pub struct Relay<J> {
     judge: J,
     name: String,
     secrets: Scrubber,
-    hides_secrets: bool,
+    /// Whether the client is one of many who use the server under another's credential.
+    is_shared: bool,
     now: Time,
     out: VecDeque<Output>,
     upstream: Upstream,
@@ -96,7 +97,7 @@ pub struct Relay<J> {
     exchanges: Exchanges,
     held: VecDeque<Held>,
     tasks: OwnTasks,
-    confines_tasks: bool,
+
     /// The route of the message that is being read.
     route: Option<u64>,
     /// The resources that results have linked to.
@@ -119,7 +120,7 @@ impl<J: Judge> Relay<J> {
             judge,
             name: name.into(),
             secrets,
-            hides_secrets: false,
+            is_shared: false,
             now,
             out: VecDeque::new(),
             upstream: Upstream::NotStarted,
@@ -132,7 +133,7 @@ impl<J: Judge> Relay<J> {
             exchanges: Exchanges::default(),
             held: VecDeque::new(),
             tasks: OwnTasks::default(),
-            confines_tasks: false,
+
             route: None,
             links: Recent::default(),
             reporting: Reporting::default(),
@@ -167,9 +168,10 @@ impl<J: Judge> Relay<J> {
         self.secrets = secrets;
     }
 
-    /// Keeps the secrets out of pinned items and errors too, for a client that does not own them.
-    pub fn hide_secrets(&mut self) {
-        self.hides_secrets = true;
+    /// Serves one of many callers whom the server takes for one user. Even in report-only mode,
+    /// they get none of its secrets, and only the tasks in `own`, to which theirs are added.
+    pub fn share(&mut self, own: OwnTasks) {
+        (self.tasks, self.is_shared) = (own, true);
     }
 
     /// Whether it has more to send to the server: a request that waits, or lists for a report.

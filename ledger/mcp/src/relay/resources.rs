@@ -175,13 +175,8 @@ impl<J: Judge> Relay<J> {
         if !is_approved && self.enforces() {
             return Err(self.withheld());
         }
-        let contents = match pinned {
-            Pinned::Page(_) => self.scrubbed(contents)?,
-            // The client checks a skill's file against its digest.
-            Pinned::File(_) => Cow::Borrowed(contents),
-        };
         let mut reply = Object::default();
-        reply.set("contents", &contents);
+        reply.set("contents", contents);
         Ok(self.envelope(reply, origin, &result, info.as_deref()))
     }
 

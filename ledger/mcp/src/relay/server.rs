@@ -6,7 +6,7 @@ use consent_core::{Time, subject::Kind};
 
 use super::{
     Judge, Output, Relay, code,
-    exchange::{Expect, Pending},
+    exchange::{Expect, Origin, Pending},
 };
 use crate::{
     protocol::{self, meta},
@@ -47,8 +47,13 @@ impl<J: Judge> Relay<J> {
         match Message::parse(bytes) {
             Err(why) => self.drop_bytes(bytes, why),
             Ok(Message::Reply { id, outcome }) => self.reply_arrived(id, outcome),
-            Ok(Message::Notification { method, params }) => _ = self.notify_client(&method, params),
+            Ok(Message::Notification { method, params }) => {
+                let params = params.map(|params| self.scrubbed(params));
+                self.notify_client(&method, params.as_deref());
+            }
             Ok(Message::Request { id, method, params }) => {
+                let params = params.map(|params| self.scrubbed(params));
+                let params = params.as_deref();
                 let refusal = self.check_asking(&method).err().or_else(|| {
                     let error = || wire::error(code::UNAVAILABLE, "Too many requests are waiting");
                     (!self.exchanges.note_asked(id)).then(error)
@@ -83,7 +88,7 @@ impl<J: Judge> Relay<J> {
                 if let Some(pending) = self.listen_alone(id, pending, error) {
                     // Under a stop, even the text of an error stays with the server.
                     let refusal = self.refusal().filter(|_| pending.origin.is_some());
-                    let error = self.scrubbed(error).unwrap_or_else(Cow::Owned);
+                    let error = self.scrubbed(error);
                     self.fail(pending, refusal.as_deref().unwrap_or(&*error));
                 }
             }
@@ -111,7 +116,15 @@ impl<J: Judge> Relay<J> {
             Expect::Result(tool) => self.result_arrived(tool, text),
             Expect::Page(_) => return,
         };
-        self.respond(&origin, reply.as_deref().map_err(String::as_str));
+        self.pass_on(&origin, reply.as_deref().map_err(String::as_str));
+    }
+
+    /// Sends what is left of the server's result after its check, or the relay's own error.
+    pub(super) fn pass_on(&mut self, origin: &Origin, checked: Result<&str, &str>) {
+        match checked {
+            Ok(result) => self.respond(origin, Ok(&self.scrubbed(result))),
+            error => self.respond(origin, error),
+        }
     }
 
     /// Checks a result that cannot be pinned for the parts that are, and for what it asks.
@@ -128,7 +141,7 @@ impl<J: Judge> Relay<J> {
         self.check_input_requests(&result)?;
         let task = result.object("task", &[]).unwrap_or_default();
         let task = result.string("taskId").or(task.string("taskId"));
-        if let Some(task) = task.filter(|_| tool.is_some() || self.confines_tasks) {
+        if let Some(task) = task.filter(|_| tool.is_some() || self.is_shared) {
             let mut tasks = self.tasks.lock();
             // The result of a poll names its task again, but not the tool.
             if tool.is_some() || tasks.get(&task).is_none() {

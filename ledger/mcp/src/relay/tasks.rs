@@ -31,15 +31,9 @@ pub(super) fn unknown_task() -> Halt {
 }
 
 impl<J: Judge> Relay<J> {
-    /// From now on only the tasks in `own` exist for the client, even in report-only mode. Those
-    /// that it begins are added.
-    pub fn confine_tasks(&mut self, own: OwnTasks) {
-        (self.tasks, self.confines_tasks) = (own, true);
-    }
-
     fn is_own_task(&self, id: Option<&str>) -> bool {
         let id = id.and_then(wire::string);
-        !self.confines_tasks || id.is_some_and(|id| self.tasks.lock().get(&id).is_some())
+        !self.is_shared || id.is_some_and(|id| self.tasks.lock().get(&id).is_some())
     }
 
     /// Whether a message with this method and these `params` is about another's task.
@@ -50,7 +44,7 @@ impl<J: Judge> Relay<J> {
     }
 
     pub(super) fn check_tasks(&self, call: &Call) -> Result<(), Halt> {
-        if !self.confines_tasks {
+        if !self.is_shared {
             return Ok(());
         }
         let mut is_own = !self.is_foreign(call.method, &call.params);

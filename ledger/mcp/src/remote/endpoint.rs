@@ -1,11 +1,11 @@
 //! A remote launch: its URL, its headers and its sign-in.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use consent_access::login::{Access, Login};
 use consent_core::{
-    subject::launch::{LiveLaunch, LiveValue, Piece, Transport, View},
+    subject::launch::{LiveLaunch, LiveValue, Piece, Scrubber, Transport, View},
     text::visible,
 };
 use consent_ledger::Home;
@@ -97,6 +97,27 @@ pub struct Endpoint {
     login: Option<Arc<Login>>,
     /// The login's token, once it has been looked for.
     access: Mutex<Option<Option<Access>>>,
+    credentials: Mutex<Credentials>,
+}
+
+/// The latest credentials that were sent and are not written in the launch, so that its secrets do
+/// not cover them.
+#[derive(Default)]
+struct Credentials {
+    latest: Vec<String>,
+    scrubber: Arc<Scrubber>,
+}
+
+impl Credentials {
+    /// A token may outlive its successors for a while.
+    const KEPT: usize = 8;
+
+    fn add(&mut self, credential: &str) {
+        self.latest.retain(|earlier| earlier != credential);
+        self.latest.insert(0, credential.into());
+        self.latest.truncate(Self::KEPT);
+        self.scrubber = Arc::new(Scrubber::new(&self.latest));
+    }
 }
 
 impl Endpoint {
@@ -120,7 +141,7 @@ impl Endpoint {
             .ok_or_else(no_url)?;
         let (origin, target) = Origin::of(&url).zip(target_of(&url)).ok_or_else(no_url)?;
 
-        let mut headers = HeaderMap::new();
+        let (mut headers, mut credentials) = (HeaderMap::new(), Credentials::default());
         let mut set = |name: &str, value: &str| {
             let pair = HeaderName::try_from(name)
                 .ok()
@@ -140,6 +161,7 @@ impl Endpoint {
             let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
             let pair = BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&pair)));
             set("authorization", &format!("Basic {pair}"))?;
+            credentials.add(&pair);
         }
         for (name, value) in &live.headers {
             if RESERVED.contains(&name.as_str()) {
@@ -154,6 +176,7 @@ impl Endpoint {
         Ok(Self {
             login: home.map(|home| Arc::new(Login::at(home, &text))),
             access: Mutex::default(),
+            credentials: Mutex::new(credentials),
             transport: live.transport,
             url,
             origin,
@@ -202,6 +225,17 @@ impl Endpoint {
         }
     }
 
+    fn credentials(&self) -> MutexGuard<'_, Credentials> {
+        self.credentials
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Removes the credentials that it has made or fetched itself.
+    pub(super) fn scrubber(&self) -> Arc<Scrubber> {
+        self.credentials().scrubber.clone()
+    }
+
     async fn token(&self, rejected: Option<String>) -> Result<Option<String>, Fault> {
         let Some(login) = &self.login else {
             return Ok(None);
@@ -215,6 +249,8 @@ impl Endpoint {
                 let read = tokio::task::spawn_blocking(move || login.access(rejected.as_deref()));
                 let failed = || Fault::Unreachable("its sign-in could not be renewed".into());
                 let read = read.await.ok().and_then(Result::ok).ok_or_else(failed)?;
+                read.iter()
+                    .for_each(|access| self.credentials().add(&access.token));
                 access().insert(read).clone()
             }
         };

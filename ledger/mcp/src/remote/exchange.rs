@@ -15,7 +15,7 @@ use hyper::{
 use super::{Barrier, Fault, OnExpiry, Shared, Source, State, mirror, pool::Answer};
 use crate::{
     protocol::{self, meta},
-    wire::{self, Line, Message, Object},
+    wire::{self, Message, Object},
 };
 
 pub(super) const JSON: &str = "application/json";
@@ -128,7 +128,7 @@ impl Shared {
             if message.kind == Kind::Initialize && self.note_version(bytes).is_some() {
                 barrier.take();
             }
-            self.listener.hear(source, Line::Whole(bytes))
+            self.hear(source, bytes)
         };
         let mut outcome = self.post(message, sink).await;
         if outcome == Err(Fault::SessionEnded) {
@@ -263,8 +263,7 @@ impl Shared {
             subject::Kind::Resources,
         ] {
             let changed = wire::notification(protocol::changed_method(kind), None);
-            self.listener
-                .hear(Source::ASIDE, Line::Whole(changed.as_bytes()));
+            self.hear(Source::ASIDE, changed.as_bytes());
         }
     }
 }

@@ -274,6 +274,15 @@ impl Shared {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Gives the listener a message of the server's, without a sign-in's token if it echoes that.
+    fn hear(&self, source: Source, message: &[u8]) -> bool {
+        let secrets = self.endpoint.scrubber();
+        let text = (!secrets.is_empty()).then(|| str::from_utf8(message).ok());
+        let clean = text.flatten().map(|text| wire::scrubbed(text, &secrets));
+        let message = clean.as_deref().map_or(message, str::as_bytes);
+        self.listener.hear(source, Line::Whole(message))
+    }
+
     /// On this thread's runtime if it has one, which spares waking another.
     fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
         match Handle::try_current() {

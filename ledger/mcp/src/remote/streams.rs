@@ -16,7 +16,6 @@ use super::{
     exchange::{EVENTS, Headers, Sink},
     pool::Answer,
 };
-use crate::wire::Line;
 
 /// How long a stream that has brought its reply is read on, so that its connection can be reused.
 const LINGER: Duration = Duration::from_secs(1);
@@ -87,7 +86,7 @@ impl Shared {
 
     async fn pass_on_aside(&self, stream: &mut Stream) {
         let sink: Sink = &mut |source, bytes| {
-            self.listener.hear(source, Line::Whole(bytes));
+            self.hear(source, bytes);
             true
         };
         _ = self.pass_on(stream, Source::ASIDE, sink).await;

@@ -5,6 +5,7 @@
 mod lines;
 mod object;
 mod scan;
+mod scrub;
 
 use std::borrow::Cow;
 
@@ -12,6 +13,7 @@ pub use self::{
     lines::{Line, Lines},
     object::{Object, elements, quote, string},
     scan::{Remains, remains},
+    scrub::scrubbed,
 };
 
 /// The largest message.

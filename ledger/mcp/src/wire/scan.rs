@@ -42,7 +42,7 @@ fn tokens(text: &str) -> impl Iterator<Item = Token<'_>> {
 }
 
 /// The position after the quote that ends the string which `at` is in.
-fn end_of_string(bytes: &[u8], mut at: usize) -> Option<usize> {
+pub(super) fn end_of_string(bytes: &[u8], mut at: usize) -> Option<usize> {
     loop {
         at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)? + 1;
         if bytes.get(at - 1) == Some(&b'"') {

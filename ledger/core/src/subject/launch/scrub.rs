@@ -55,7 +55,11 @@ impl Scrubber {
 
     /// Whether `text`, which may be raw JSON, could hold a secret. This is the quick test.
     pub fn finds(&self, text: &str) -> bool {
-        let may_be_escaped = || text.contains("\\u") || text.contains("\\/");
+        let may_be_escaped = || {
+            ["\\u", "\\/", "\\\\"]
+                .iter()
+                .any(|mark| text.contains(mark))
+        };
         !self.is_empty() && (self.forms.iter().any(|form| text.contains(form)) || may_be_escaped())
     }
 
@@ -163,6 +167,12 @@ fn forms_of(secret: &str) -> Vec<String> {
             .into(),
         STANDARD_NO_PAD.encode(secret),
     ];
+    // Inside longer Base64, it has whole groups of three bytes from one of three offsets.
+    for offset in 0..3 {
+        let rest = secret.as_bytes().get(offset..).unwrap_or_default();
+        let whole = rest.as_chunks::<3>().0.as_flattened();
+        forms.extend((whole.len() >= WORD_LENGTH).then(|| STANDARD_NO_PAD.encode(whole)));
+    }
     let lines = secret
         .lines()
         .flat_map(|line| line.split("\\n"))

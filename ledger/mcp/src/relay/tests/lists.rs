@@ -207,7 +207,7 @@ fn a_client_that_does_not_own_a_secret_gets_items_and_errors_without_it() {
     let tools = |text: &str| json!([{ "name": "a", "description": text }]);
     let shown = json!({ "instructions": approved, "tools": tools(approved) });
     let mut rig = Rig::with(&subject(shown), |_| ());
-    rig.relay.hide_secrets();
+    rig.relay.share(Default::default());
     let opened = rig.open(protocol::LEGACY_VERSION, json!({ "instructions": live }));
     assert_eq!(opened["result"]["instructions"], approved);
     assert_eq!(rig.list(tools(live))["result"]["tools"], tools(approved));
