@@ -2,6 +2,7 @@
 //!
 //! Nothing here does I/O or reads a clock: bytes and time are arguments.
 
+pub mod allowance;
 pub mod api;
 pub mod audit;
 pub mod diff;

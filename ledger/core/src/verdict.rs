@@ -4,9 +4,10 @@ use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use crate::{
     Digest, Principal, Time,
+    allowance::Allowance,
     lookup::{Standing, Untrusted},
     state::{Approval, Ending},
-    statement::OnMismatch,
+    statement::{OnMismatch, Scope},
     subject::{
         Observation, Subject, SubjectError,
         launch::{LiveLaunch, Sealer},
@@ -127,6 +128,12 @@ pub struct Match {
     pub content: Arc<Content>,
 }
 
+impl Match {
+    fn scoped(&self) -> (Digest, &Scope) {
+        (self.content.digest, self.approval.scope())
+    }
+}
+
 /// The answer to "may I use this?".
 #[derive(Clone, Debug)]
 #[must_use]
@@ -168,15 +175,14 @@ impl Approved {
     }
 
     /// Whether the tool `name` may be used. This crate does not evaluate Cedar, so under such a
-    /// policy the answer is no: ask [`Approved::has_in_scope`] and `consent_access::filter`.
+    /// policy the answer is no: ask [`Approved::allowance`] and `consent_access::filter`.
     pub fn covers_tool(&self, name: &str) -> bool {
-        !self.has_cedar_policy && self.has_in_scope(name)
+        !self.has_cedar_policy && self.allowance().covers_tool(name)
     }
 
-    /// Whether the tool `name` is in the scope of one of them, whatever a Cedar policy says.
-    pub fn has_in_scope(&self, name: &str) -> bool {
-        self.all()
-            .any(|found| found.approval.scope().covers_tool(name))
+    /// What they allow whichever of their subjects the server is, and whatever a Cedar policy says.
+    pub fn allowance(&self) -> Allowance {
+        Allowance::of(self.all().map(Match::scoped))
     }
 }
 
@@ -210,6 +216,25 @@ pub struct Nearest {
     pub launch: Vec<String>,
     /// The changed items.
     pub items: Vec<Mismatch>,
+    /// What it allows, together with the approvals that are just as near.
+    pub allowance: Allowance,
+}
+
+impl Nearest {
+    /// The first of the `candidates` that differ least.
+    fn among(candidates: Vec<(Match, Vec<String>, Vec<Mismatch>)>) -> Option<Self> {
+        let distance = |(_, launch, items): &(_, Vec<_>, Vec<_>)| (launch.len(), items.len());
+        let least = candidates.iter().map(distance).min()?;
+        let nearest = Vec::from_iter(candidates.into_iter().filter(|one| distance(one) == least));
+        let allowance = Allowance::of(nearest.iter().map(|(found, ..)| found.scoped()));
+        let (found, launch, items) = nearest.into_iter().next()?;
+        Some(Self {
+            found,
+            launch,
+            items,
+            allowance,
+        })
+    }
 }
 
 /// Why a server is refused.
@@ -316,11 +341,7 @@ impl Standing {
             };
             match (obstacle, launch.is_empty() && items.is_empty()) {
                 (None, true) => matches.push(found),
-                (None, false) => others.push(Nearest {
-                    found,
-                    launch,
-                    items,
-                }),
+                (None, false) => others.push((found, launch, items)),
                 (Some(reason), true) => own.push((index, reason)),
                 (Some(Reason::ShortOfQuorum), false) => {}
                 (Some(reason), false) => general.push((index, reason)),
@@ -361,9 +382,7 @@ impl Standing {
                 .revocation
                 .map(|index| (index, Reason::Revoked)),
         );
-        let nearest = others
-            .into_iter()
-            .min_by_key(|near| (near.launch.len(), near.items.len()));
+        let nearest = Nearest::among(others);
         // On a tie the first wins: an approval that replaced others is not itself revoked.
         let latest =
             |events: Vec<(u64, Reason)>| events.into_iter().rev().max_by_key(|e| e.0).map(|e| e.1);

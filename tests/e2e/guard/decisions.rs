@@ -293,6 +293,42 @@ fn a_scope_binds_principals_groups_environments_and_tools() {
 }
 
 #[test]
+fn a_version_never_gets_the_wider_scope_of_another_that_it_resembles() {
+    let (user, _service) = User::with_ledger();
+    let version = |prompt: &str| {
+        let tools = [tool("erase", "Writes"), tool("forecast", "Reads")];
+        json!({ "tools": tools, "prompts": [{ "name": prompt }], "lab": { "pageSize": 1 } })
+    };
+    user.lab("w", version("old"));
+    user.on_lab("w", &["approve", "--yes", "--tool", "forecast"])
+        .exits(0);
+    user.lab("w", version("new"));
+    let digest = user.on_lab("w", &["digest"]).exits(0).stdout;
+    user.on_lab(
+        "w",
+        &["approve", "--yes", "--new-scope", "--expect", digest.trim()],
+    )
+    .exits(0);
+
+    let mut session = guard(&user);
+    assert_eq!(session.list("tools").unwrap().len(), 1);
+    session.list("prompts").unwrap();
+    session.await_list_changed();
+    assert_eq!(session.list("tools").unwrap().len(), 2);
+    session.call("erase").unwrap();
+
+    // A resource that neither version has makes both the nearest approval.
+    let mut old = version("old");
+    old["resources"] = json!([{ "uri": "w://new", "name": "new" }]);
+    user.lab("w", old);
+    let mut session = guard(&user);
+    assert_eq!(session.call("erase").unwrap_err()["code"], -32602);
+    assert!(session.list("resources").unwrap().is_empty());
+    assert_eq!(session.call("erase").unwrap_err()["code"], -32602);
+    session.call("forecast").unwrap();
+}
+
+#[test]
 fn only_the_signed_policy_makes_guards_report_without_blocking() {
     let (user, _service) = User::with_ledger();
     user.approve_lab("w", weather("Forecasts"));

@@ -89,7 +89,11 @@ impl<J: Judge> Relay<J> {
 
     /// Whether the approval grants a method, an extension or a capability that is not pinned.
     pub(super) fn is_granted(&self, grant: &str) -> bool {
-        !self.enforces() || (self.permit.as_ref()).is_some_and(|p| p.grants.contains(grant))
+        !self.enforces() || self.has_grant(grant)
+    }
+
+    pub(super) fn has_grant(&self, grant: &str) -> bool {
+        (self.permit.as_ref()).is_some_and(|permit| permit.allowance.grants.contains(grant))
     }
 
     pub(super) fn require_list(&self, call: &Call, kind: Kind) -> Result<(), Halt> {

@@ -69,7 +69,7 @@ impl<J: Judge> Relay<J> {
             Fit::Differs(_) => return None,
         };
         let is_repeated = !seen.repeated.is_empty() && seen.repeated.contains(&(kind, key.into()));
-        let in_scope = kind != Kind::Tools || permit.tools.is_empty() || permit.tools.contains(key);
+        let in_scope = kind != Kind::Tools || permit.allowance.covers_tool(key);
         let approved = || reviewed(subject, kind, key, Some(item));
         let is_admitted =
             || kind == Kind::Server || self.judge.admits(Action::List, kind, key, approved());

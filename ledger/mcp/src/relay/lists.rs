@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Cow,
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
 };
 
 use consent_core::{
@@ -40,6 +40,8 @@ pub(super) struct Walk {
     began: Time,
     /// How often the list had been marked stale when it began.
     staleness: u64,
+    /// The tools that were in scope then.
+    scope: Option<BTreeSet<String>>,
     seen: Observation,
     tally: Tally,
     cursors: HashSet<Digest>,
@@ -92,6 +94,7 @@ impl<J: Judge> Relay<J> {
             is_whole,
             began: self.now,
             staleness: self.lists.of(kind).staleness,
+            scope: self.tools_in_scope().cloned(),
             seen: Observation::default(),
             tally: Tally::default(),
             cursors: HashSet::new(),
@@ -196,6 +199,11 @@ impl<J: Judge> Relay<J> {
             });
             self.pass_on(origin, reply.as_deref().map_err(String::as_str));
         }
+        // The client got tools before this list told the approvals apart.
+        let is_only_page = kind == Kind::Tools && walk.cursors.is_empty();
+        if is_complete && !is_only_page && self.tools_in_scope() != walk.scope.as_ref() {
+            self.announce_changes();
+        }
         match page.cursor {
             Some(cursor) if walk.is_own => self.ask_for_page(walk, Some(cursor)),
             // A list that is not pinned is not gathered either, so it can be of any length.
@@ -207,6 +215,10 @@ impl<J: Judge> Relay<J> {
             None if is_complete => self.complete(*walk),
             None => {}
         }
+    }
+
+    fn tools_in_scope(&self) -> Option<&BTreeSet<String>> {
+        self.permit.as_ref()?.allowance.tools.as_ref()
     }
 
     fn check_page<'a>(&self, walk: &mut Walk, result: &Object<'a>) -> Result<Page<'a>, Malformed> {

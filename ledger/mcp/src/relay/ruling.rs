@@ -1,10 +1,11 @@
 //! What the relay needs to know of a verdict.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use consent_access::filter::Action;
 use consent_core::{
     Digest, Time,
+    allowance::Allowance,
     lookup::Standing,
     subject::{Item, Kind, Observation, matching::Mismatch},
     verdict::{Content, Match, Reason, Verdict},
@@ -52,10 +53,8 @@ pub enum Decision {
 pub struct Permit {
     /// What was approved.
     pub content: Arc<Content>,
-    /// The only tools in scope, or none for all.
-    pub tools: BTreeSet<String>,
-    /// What the approval grants.
-    pub grants: BTreeSet<String>,
+    /// The tools in scope, and the grants.
+    pub allowance: Allowance,
     /// Changes whenever [`Judge::admits`] may have, so that the client is told to list again.
     pub filter: Option<Digest>,
 }
@@ -73,57 +72,9 @@ pub struct Drift {
 
 impl PartialEq for Permit {
     fn eq(&self, other: &Self) -> bool {
-        (
-            self.content.digest(),
-            &self.tools,
-            &self.grants,
-            self.filter,
-        ) == (
-            other.content.digest(),
-            &other.tools,
-            &other.grants,
-            other.filter,
-        )
+        self.content.digest() == other.content.digest()
+            && (&self.allowance, self.filter) == (&other.allowance, other.filter)
     }
-}
-
-impl Permit {
-    /// What `first` and `others`, which all match the server, allow between them.
-    fn of<'a>(first: &Match, others: impl Iterator<Item = &'a Match>) -> Self {
-        let scope = first.approval.scope();
-        let mut tools = scope.tools.clone();
-        let mut granted = vec![(first.content.digest(), &scope.grants)];
-        for found in others {
-            let scope = found.approval.scope();
-            granted.push((found.content.digest(), &scope.grants));
-            if tools.is_empty() || scope.tools.is_empty() {
-                tools.clear();
-            } else {
-                tools.extend(scope.tools.iter().cloned());
-            }
-        }
-        let content = Arc::clone(&first.content);
-        Self {
-            content,
-            tools,
-            grants: shared_grants(&granted),
-            filter: None,
-        }
-    }
-}
-
-/// The grants that each digest has from one of its approvals, as the server could be any of them.
-pub(super) fn shared_grants(granted: &[(Digest, &BTreeSet<String>)]) -> BTreeSet<String> {
-    let mut shared = BTreeSet::new();
-    for (_, grants) in granted {
-        shared.extend(grants.iter().cloned());
-    }
-    for (digest, _) in granted {
-        shared.retain(|grant: &String| {
-            (granted.iter()).any(|(own, grants)| own == digest && grants.contains(grant))
-        });
-    }
-    shared
 }
 
 impl Ruling {
@@ -140,11 +91,16 @@ impl Ruling {
 
     /// The ruling that enforces `verdict`, which `standing` gave at `now`.
     pub fn enforcing(verdict: &Verdict, standing: &Standing, now: Time) -> Self {
-        let (mut decision, nearest) = match verdict {
-            Verdict::Approved(approved) => {
-                let permit = Permit::of(approved.newest(), approved.all());
-                (Decision::Permit(permit), None)
-            }
+        let tip = standing.held().authority().tip();
+        let permit = |found: &Match, allowance| {
+            Decision::Permit(Permit {
+                content: Arc::clone(&found.content),
+                allowance,
+                filter: standing.policy().cedar.as_ref().map(|_| tip),
+            })
+        };
+        let (decision, nearest) = match verdict {
+            Verdict::Approved(approved) => (permit(approved.newest(), approved.allowance()), None),
             Verdict::Refused(refused) => {
                 let nearest = refused.nearest.as_deref();
                 // Resource lists are often data, so a differing resource stops nothing else.
@@ -154,15 +110,12 @@ impl Ruling {
                         && near.items.iter().all(|item| item.kind == Kind::Resources)
                 });
                 let decision = match refused.withholding().or(only_resources) {
-                    Some(near) => Decision::Permit(Permit::of(&near.found, [].into_iter())),
+                    Some(near) => permit(&near.found, near.allowance.clone()),
                     None => Decision::Refuse(format!("it is {}", refused.reason)),
                 };
                 (decision, nearest)
             }
         };
-        if let (Decision::Permit(permit), Some(_)) = (&mut decision, &standing.policy().cedar) {
-            permit.filter = Some(standing.held().authority().tip());
-        }
         let ends = standing
             .approvals()
             .iter()
@@ -179,7 +132,7 @@ impl Ruling {
                 items: near.items.clone(),
             }),
             until: (ends.filter(|&end| end > now)).fold(standing.valid_until(), Time::min),
-            epoch: Digest::of_parts(&[&standing.held().authority().tip().0, &decisions]),
+            epoch: Digest::of_parts(&[&tip.0, &decisions]),
             report_only: standing.policy().report_only,
         }
     }

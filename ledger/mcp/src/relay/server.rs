@@ -180,7 +180,7 @@ impl<J: Judge> Relay<J> {
             | "tasks/list" | "tasks/cancel" => Ok(()),
             "sampling/createMessage" => {
                 self.check_open()?;
-                if !(self.permit.as_ref()).is_some_and(|p| p.grants.contains(SAMPLING)) {
+                if !self.has_grant(SAMPLING) {
                     self.report_refusal("it asked for sampling, which is not granted", None);
                 }
                 let error = || self.error(code::REFUSED, "is not granted sampling");

@@ -139,17 +139,3 @@ fn a_grant_of_sampling_lapses_with_the_answer_that_showed_it() {
     assert_eq!(rig.server_got()[0]["error"]["code"], code::UNAVAILABLE);
     assert!(rig.to_client.is_empty());
 }
-
-#[test]
-fn a_grant_needs_every_digest_that_the_server_could_be() {
-    use crate::relay::ruling::shared_grants;
-
-    let (old, new) = (Digest([1; 32]), Digest([2; 32]));
-    let (none, sampling) = (BTreeSet::new(), BTreeSet::from([String::from("sampling")]));
-    assert_eq!(shared_grants(&[(new, &sampling)]), sampling);
-    assert_eq!(shared_grants(&[(new, &none), (new, &sampling)]), sampling);
-    assert_eq!(shared_grants(&[(new, &none), (old, &sampling)]), none);
-    assert_eq!(shared_grants(&[(new, &sampling), (old, &none)]), none);
-    let both = [(new, &sampling), (old, &none), (old, &sampling)];
-    assert_eq!(shared_grants(&both), sampling);
-}

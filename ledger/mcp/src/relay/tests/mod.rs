@@ -11,6 +11,7 @@ use std::{collections::BTreeSet, mem::take, sync::Arc};
 
 use consent_core::{
     Digest, Time,
+    allowance::Allowance,
     subject::{Item, Kind, Manifest, Observation, Subject, launch::Scrubber},
     verdict::Content,
 };
@@ -49,8 +50,10 @@ impl Judge for Bench {
             true => Decision::Permit(Permit {
                 filter: None,
                 content: self.content.clone(),
-                tools: self.tools.clone(),
-                grants: self.grants.clone(),
+                allowance: Allowance {
+                    tools: Some(self.tools.clone()).filter(|tools| !tools.is_empty()),
+                    grants: self.grants.clone(),
+                },
             }),
             false => Decision::Refuse("it is changed".into()),
         };
