@@ -28,6 +28,7 @@ pub(super) struct Rules {
     /// Each policy as people know it: by its `@id`, or else by its place.
     labels: HashMap<PolicyId, String>,
     types: HashMap<&'static str, EntityTypeName>,
+    mentions: Mentions,
 }
 
 impl Rules {
@@ -77,6 +78,7 @@ impl Rules {
         Ok(Self {
             labels: policies.policies().map(label).collect(),
             types: types.collect::<Outcome<_>>()?,
+            mentions: mentions(&policies)?,
             policies,
         })
     }
@@ -182,23 +184,40 @@ impl Rules {
         ))
     }
 
-    pub fn mentions(&self) -> Mentions {
-        let mut mentions = Mentions::default();
-        for policy in self.policies.policies() {
-            for uid in policy.entity_literals() {
-                let names = match uid.type_name().basename() {
-                    "Group" => &mut mentions.groups,
-                    "Principal" => &mut mentions.principals,
-                    _ => continue,
-                };
-                names.insert(uid.id().unescaped().into());
-            }
-            let tree = policy.to_json().unwrap_or_default();
-            mentions.reads_names |= tree.to_string().contains(r#""Var":"principal"},"attr""#);
-            compared_with("task", &tree, &mut mentions.tasks);
-            compared_with("environment", &tree, &mut mentions.environments);
+    pub fn mentions(&self) -> &Mentions {
+        &self.mentions
+    }
+}
+
+fn mentions(policies: &PolicySet) -> Outcome<Mentions> {
+    let mut mentions = Mentions::default();
+    for policy in policies.policies() {
+        for uid in policy.entity_literals() {
+            let names = match uid.type_name().basename() {
+                "Group" => &mut mentions.groups,
+                "Principal" => &mut mentions.principals,
+                _ => continue,
+            };
+            names.insert(uid.id().unescaped().into());
         }
-        mentions
+        let tree = policy.to_json()?;
+        mentions.reads_names |= reads_names(&tree);
+        compared_with("task", &tree, &mut mentions.tasks);
+        compared_with("environment", &tree, &mut mentions.environments);
+    }
+    Ok(mentions)
+}
+
+/// Whether it reads the `name` of anything but `resource`, since a record can hold the principal.
+fn reads_names(tree: &Value) -> bool {
+    match tree {
+        Value::Array(all) => all.iter().any(reads_names),
+        Value::Object(members) => {
+            let is_name = members.get("attr").is_some_and(|attr| attr == "name");
+            let of_resource = tree.pointer("/left/Var").is_some_and(|of| of == "resource");
+            (is_name && !of_resource) || members.values().any(reads_names)
+        }
+        _ => false,
     }
 }
 

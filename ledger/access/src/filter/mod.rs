@@ -136,7 +136,25 @@ impl Filter {
     /// The groups, principals and strings that its policies name, for trying them out.
     pub fn mentions(&self) -> Mentions {
         let rules = self.0.iter().flatten();
-        rules.map(Rules::mentions).next().unwrap_or_default()
+        rules
+            .map(Rules::mentions)
+            .next()
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    /// All that its decisions can depend on of `asker`.
+    fn likeness(&self, asker: &Asker) -> Likeness {
+        let Some(Ok(rules)) = &self.0 else {
+            return Likeness::default();
+        };
+        let named = rules.mentions();
+        let is_named = named.reads_names || named.principals.contains(asker.principal.as_str());
+        Likeness {
+            principal: is_named.then(|| asker.principal.clone()),
+            groups: &asker.groups & &named.groups,
+            contexts: (asker.context.clone(), asker.narrowed.clone()),
+        }
     }
 
     /// Decides one use of one item.
@@ -160,14 +178,22 @@ impl Filter {
     }
 }
 
+/// Equal for askers whom a policy cannot tell apart.
+#[derive(Default, PartialEq, Eq, Hash)]
+struct Likeness {
+    principal: Option<Principal>,
+    groups: BTreeSet<String>,
+    contexts: (Context, Option<Context>),
+}
+
 /// What a policy's text names.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Mentions {
     /// Each `Group::"NAME"`.
     pub groups: BTreeSet<String>,
     /// Each `Principal::"NAME"`.
     pub principals: BTreeSet<String>,
-    /// Whether it reads `principal.name`.
+    /// Whether it may read `principal.name`.
     pub reads_names: bool,
     /// Each string that `context.task` is compared with.
     pub tasks: BTreeSet<String>,

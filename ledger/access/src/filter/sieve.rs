@@ -11,7 +11,7 @@ use consent_core::{
     subject::{Item, Kind},
 };
 
-use super::{Action, Answer, Asker, Filter, Hints, Object};
+use super::{Action, Answer, Asker, Filter, Hints, Likeness, Object};
 
 /// Resources have URIs without number, so what is remembered needs a bound.
 const MAX_KEYS: usize = 20_000;
@@ -84,12 +84,12 @@ impl Sieve {
     }
 }
 
-/// One policy on one server, with a sieve for each asker that all their sessions share.
+/// One policy on one server. Askers whom it cannot tell apart share a sieve.
 pub struct Sieves {
     text: Option<String>,
     filter: Arc<Filter>,
     server: ServerName,
-    by_asker: Mutex<HashMap<Arc<Asker>, Arc<Sieve>>>,
+    by_asker: Mutex<HashMap<Likeness, Arc<Sieve>>>,
 }
 
 impl Sieves {
@@ -110,11 +110,12 @@ impl Sieves {
 
     /// The sieve of `asker`.
     pub fn of(&self, asker: Arc<Asker>) -> Arc<Sieve> {
+        let likeness = self.filter.likeness(&asker);
         let mut all = self.by_asker.lock().unwrap_or_else(PoisonError::into_inner);
-        if all.len() >= MAX_ASKERS && !all.contains_key(&asker) {
+        if all.len() >= MAX_ASKERS && !all.contains_key(&likeness) {
             all.retain(|_, sieve| Arc::strong_count(sieve) > 1);
         }
-        let new = || Sieve::new(self.filter.clone(), asker.clone(), self.server.clone()).into();
-        all.entry(asker.clone()).or_insert_with(new).clone()
+        let new = || Sieve::new(self.filter.clone(), asker, self.server.clone()).into();
+        all.entry(likeness).or_insert_with(new).clone()
     }
 }

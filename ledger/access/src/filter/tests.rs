@@ -71,6 +71,7 @@ fn a_policy_that_is_too_deep_or_too_long_is_refused_and_one_at_the_limit_is_not(
     };
     let nested = |depth| when("(".repeat(depth) + "true" + &")".repeat(depth));
     assert!(nested(31).validity().is_ok());
+    assert!(when("true && ".repeat(1300) + "true").validity().is_ok());
     assert!(nested(20_000).validity().is_err());
     assert!(when("true && ".repeat(5000) + "true").validity().is_err());
 }
@@ -155,6 +156,57 @@ fn a_sieve_always_agrees_with_its_filter() {
         outcomes.insert(decided);
     }
     assert_eq!(outcomes.len(), 2);
+}
+
+#[test]
+fn askers_share_decisions_only_if_the_policy_cannot_tell_them_apart() {
+    let sam = asker(Risk::Low);
+    let ada = Asker {
+        principal: "ada".parse().unwrap(),
+        groups: ["sales".into()].into(),
+        ..sam.clone()
+    };
+    for (rule, is_shared) in [
+        (
+            r#"principal, action, resource) when { resource.name like "t*" }"#,
+            true,
+        ),
+        (r#"principal in Group::"ops", action, resource)"#, true),
+        (r#"principal == Principal::"bob", action, resource)"#, true),
+        (r#"principal in Group::"support", action, resource)"#, false),
+        (
+            r#"principal is Principal in Group::"sales", action, resource)"#,
+            false,
+        ),
+        (
+            r#"principal == Principal::"s\u{61}m", action, resource)"#,
+            false,
+        ),
+        (
+            r#"principal, action, resource) unless { principal in [Group::"sales"] }"#,
+            false,
+        ),
+        (
+            r#"principal, action, resource) when { principal["n\u{61}me"] == "sam" }"#,
+            false,
+        ),
+        (
+            r#"principal, action, resource) when { {resource: principal}.resource.name == "sam" }"#,
+            false,
+        ),
+    ] {
+        let text = format!("permit ({rule};");
+        let filter = filter(&text);
+        filter.validity().unwrap();
+        let [sams, adas] = [&sam, &ada].map(|one| decide(&text, one, Action::Call, json!({})));
+        assert_eq!(sams == adas, is_shared, "{rule}");
+        assert_eq!(
+            filter.likeness(&sam) == filter.likeness(&ada),
+            is_shared,
+            "{rule}"
+        );
+        assert!(filter.likeness(&sam) != filter.likeness(&asker(Risk::High)));
+    }
 }
 
 #[test]

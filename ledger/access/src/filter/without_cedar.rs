@@ -13,7 +13,7 @@ impl Rules {
         match *self {}
     }
 
-    pub fn mentions(&self) -> Mentions {
+    pub fn mentions(&self) -> &Mentions {
         match *self {}
     }
 }
