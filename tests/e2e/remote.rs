@@ -103,6 +103,18 @@ fn requests_carry_the_headers_of_their_era() {
 }
 
 #[test]
+fn a_tool_whose_argument_cannot_be_mirrored_is_left_out_of_a_modern_list() {
+    let (user, _ledger) = User::with_ledger();
+    let mut server = weather("Sunny");
+    server["tools"][0]["inputSchema"]["properties"]["city"]["x-mcp-header"] = json!("The city");
+    user.lab("w", server);
+    let lab = WebLab::start(&user, "w", Style::Json);
+    user.agree(&["approve", "w", "--url", &lab.url]).exits(0);
+    let count = |era| guard(&user, &lab.url, era).list("tools").unwrap().len();
+    assert_eq!([Era::Legacy, Era::Modern].map(count), [1, 0]);
+}
+
+#[test]
 fn a_changed_url_or_header_is_never_contacted_and_no_key_is_shown_or_stored() {
     let (user, _ledger) = User::with_ledger();
     user.lab("w", weather(&format!("Your key is {KEY}")));

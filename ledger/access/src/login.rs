@@ -34,6 +34,7 @@ pub struct Protection {
 #[derive(Deserialize)]
 struct ResourceMetadata {
     resource: String,
+    #[serde(default)]
     authorization_servers: Vec<String>,
     #[serde(default)]
     scopes_supported: Vec<String>,

@@ -28,6 +28,8 @@ pub mod meta {
     pub const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
     /// A modern result's server.
     pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
+    /// The task that a legacy message belongs to.
+    pub const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
     /// The `subscriptions/listen` request that a message belongs to.
     pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 }

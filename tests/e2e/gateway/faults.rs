@@ -32,8 +32,12 @@ fn a_missing_or_wrong_token_gets_a_challenge_that_leads_to_the_metadata() {
         format!(r#"Bearer resource_metadata="{metadata}", scope="mcp""#)
     );
     assert_eq!(
-        http::get(&metadata, None).json()["resource"],
-        format!("{}/mcp/crm", gateway.url)
+        http::get(&metadata, None).json(),
+        json!({
+            "resource": format!("{}/mcp/crm", gateway.url),
+            "bearer_methods_supported": ["header"],
+            "scopes_supported": ["mcp"],
+        })
     );
 
     let (stranger, _other_ledger) = User::with_ledger();
@@ -166,9 +170,14 @@ fn a_request_of_the_wrong_form_is_told_why_and_a_large_one_or_a_batch_passes() {
     sam.with("mcp-session-id", "")
         .call("x")
         .is_refusal(400, "initialize");
-    sam.with("mcp-protocol-version", "1999-01-01")
-        .call("x")
-        .is_refusal(400, "Unsupported");
+    let ancient = sam.with("mcp-protocol-version", "1999-01-01");
+    ancient.call("x").is_refusal(400, "Unsupported");
+    let reply = r#"{"jsonrpc":"2.0","id":0,"result":{}}"#;
+    for (method, body) in [("GET", ""), ("DELETE", ""), ("POST", reply)] {
+        ancient
+            .send(method, &[], body)
+            .is_refusal(400, "Unsupported");
+    }
     sam.with("consent-risk", "none")
         .call("x")
         .is_refusal(400, "low, medium or high");
@@ -276,6 +285,30 @@ fn a_modern_client_cancels_by_closing_its_connection() {
         Ok(0)
     );
     assert!(company.crm.asked("notifications/cancelled").is_empty());
+}
+
+#[test]
+fn a_legacy_call_that_is_cancelled_ends_as_a_stream_with_no_reply() {
+    let company = Company::new();
+    company
+        .crm
+        .intercept(|request, _| request.body["method"] == "tools/call");
+    let gateway = company.gateway("", "");
+    let sam = company.sam.caller(&gateway, "crm", Era::Legacy);
+    thread::scope(|scope| {
+        let call = scope.spawn(|| sam.call("list_customers"));
+        eventually("the call has arrived", || {
+            !company.crm.asked("tools/call").is_empty()
+        });
+        let cancel =
+            r#"{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}"#;
+        assert_eq!(sam.send("POST", &[], cancel).status, 202);
+        let answer = call.join().unwrap();
+        assert_eq!(
+            (answer.status, answer.header("content-type"), answer.next()),
+            (200, "text/event-stream", None)
+        );
+    });
 }
 
 #[test]

@@ -31,15 +31,10 @@ fn refusal(id: Option<&str>, code: i64, message: &str) -> Refusal {
 }
 
 fn malformed(why: Malformed, body: &[u8]) -> Refusal {
-    let code = if why == Malformed::Syntax {
-        code::PARSE_ERROR
-    } else {
-        code::INVALID_REQUEST
-    };
-    let message = format!("consent: the message was refused: {why}");
+    let refusal = Refusal::with_error(StatusCode::BAD_REQUEST, why.error());
     match wire::remains(body) {
-        Remains::Request(id) => refusal(Some(&id), code, &message),
-        _ => refusal(None, code, &message),
+        Remains::Request(id) => refusal.of_request(Some(&id)),
+        _ => refusal,
     }
 }
 
@@ -52,6 +47,16 @@ pub(super) fn single<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> 
 
 fn is_legacy(version: &str) -> bool {
     protocol::LEGACY_VERSIONS.contains(&version)
+}
+
+/// Refuses a version header that names no revision that we know.
+pub(super) fn check_version(headers: &HeaderMap) -> Result<(), Refusal> {
+    match single(headers, mirror::VERSION) {
+        Some(asked) if !is_legacy(asked) && asked != protocol::MODERN_VERSION => Err(
+            Refusal::with_error(StatusCode::BAD_REQUEST, protocol::unsupported(asked)),
+        ),
+        _ => Ok(()),
+    }
 }
 
 impl Inbound {
@@ -103,16 +108,9 @@ impl Inbound {
         {
             return Err(mismatch(mirror::VERSION));
         }
-        match stated {
-            Some(asked) if !is_legacy(asked) && asked != protocol::MODERN_VERSION => {
-                return Err(Refusal::with_error(
-                    StatusCode::BAD_REQUEST,
-                    protocol::unsupported(asked),
-                )
-                .of_request(id));
-            }
-            _ if is_required && version.is_none() => return Err(lacks(meta::VERSION)),
-            _ => {}
+        check_version(headers).map_err(|refusal| refusal.of_request(id))?;
+        if is_required && version.is_none() {
+            return Err(lacks(meta::VERSION));
         }
         let capabilities = fields
             .get(meta::CAPABILITIES)

@@ -23,9 +23,9 @@ use consent_mcp::{
 };
 
 use super::{
-    inbound::{Inbound, single},
+    inbound::{Inbound, check_version, single},
     no_server, no_session,
-    reply::{Exchange, Refusal},
+    reply::{self, Exchange, Refusal},
     share,
 };
 use crate::{
@@ -140,6 +140,7 @@ impl Visit<'_> {
     }
 
     fn legacy_session(&self) -> Result<Arc<Session>> {
+        check_version(self.headers)?;
         let missing = || {
             Refusal::plain(
                 StatusCode::BAD_REQUEST,
@@ -275,6 +276,10 @@ impl Visit<'_> {
         let (mut response, is_open) = Exchange::new(session, opened)
             .respond(takes_events && !is_opening)
             .await;
+        // A request that was cancelled gets no reply, but only a notification may get 202.
+        if response.status() == StatusCode::ACCEPTED && !method.is_empty() {
+            response = reply::no_events();
+        }
         match new_id.map(HeaderValue::try_from) {
             Some(Ok(id)) if is_open => {
                 _ = response

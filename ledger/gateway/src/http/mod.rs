@@ -149,12 +149,11 @@ async fn metadata(request: HttpRequest, gateway: Data<Gateway>) -> HttpResponse 
         "resource": name.map_or_else(|| origin.into(), |name| format!("{origin}/mcp/{name}")),
         "authorization_servers": Vec::from_iter(oidc.map(|oidc| &oidc.issuer)),
         "bearer_methods_supported": ["header"],
+        "scopes_supported": gateway.site.scopes,
     });
-    if let Some(members) = document
-        .as_object_mut()
-        .filter(|_| !gateway.site.scopes.is_empty())
-    {
-        members.insert("scopes_supported".into(), json!(gateway.site.scopes));
+    // RFC 9728 has a list with no values left out.
+    if let Some(members) = document.as_object_mut() {
+        members.retain(|_, value| *value != json!([]));
     }
     let mut response = reply::json(StatusCode::OK, document.to_string());
     share(&request, &mut response);

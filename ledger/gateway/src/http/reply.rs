@@ -100,6 +100,10 @@ pub(super) fn json(status: StatusCode, body: String) -> HttpResponse {
     )
 }
 
+pub(super) fn no_events() -> HttpResponse {
+    typed(HttpResponse::Ok().finish(), "text/event-stream")
+}
+
 /// An open response. Dropping it early tells the session that its reader is gone.
 pub(super) struct Exchange {
     session: Arc<Session>,

@@ -259,11 +259,10 @@ impl Session {
                 Output::Tool(next) => tool = Some(next),
                 Output::Client(line) => match route.take() {
                     Some(route) => inner.waiters.pass(route, line, deadline),
-                    None => {
-                        inner
-                            .waiters
-                            .pass_loose(line, source.request, self.is_modern, deadline)
+                    None if self.is_modern => {
+                        inner.waiters.pass_log(line, source.request, deadline)
                     }
+                    None => inner.waiters.pass_loose(line, source.request, deadline),
                 },
                 Output::Settled { route, reply, code } => {
                     if let Some((mut waiter, reply)) = inner.waiters.remove(route).zip(reply) {

@@ -168,23 +168,33 @@ impl Waiters {
         }
     }
 
-    /// Sends a message that the relay has tied to no request. It came in the response to `source`.
-    pub fn pass_loose(
-        &mut self,
-        line: String,
-        source: Option<u64>,
-        is_modern: bool,
-        deadline: Time,
-    ) {
+    /// Of what the relay has tied to no request, a modern client gets only a log message, and only in
+    /// the response that it belongs to. A local server does not say which, unless it has one call.
+    pub fn pass_log(&mut self, line: String, source: Option<u64>, deadline: Time) {
+        let message = Object::parse(&line, &[]).unwrap_or_default();
+        let is_log = message.string("method").as_deref() == Some("notifications/message");
+        let mut calls = self
+            .by_route
+            .iter()
+            .filter(|(_, waiter)| waiter.request.purpose == Purpose::Call);
+        let route = match (source, calls.next(), calls.next()) {
+            (None, Some((&only, _)), None) => Some(only),
+            _ => self.route_of(source),
+        };
+        if let Some(route) = route.filter(|_| is_log) {
+            self.pass(route, line, deadline);
+        }
+    }
+
+    /// Sends a legacy client what the relay has tied to no request. It came in the response to `source`.
+    pub fn pass_loose(&mut self, line: String, source: Option<u64>, deadline: Time) {
         let message = Object::parse(&line, &[]).unwrap_or_default();
         let method = message.string("method").unwrap_or_default();
         let token = message
             .object("params", &[])
             .ok()
             .and_then(|p| p.get("progressToken"));
-        if is_modern && !matches!(&*method, "notifications/progress" | "notifications/message") {
-            return;
-        }
+
         if message.get("id").is_some() && method != "ping" {
             for due in self
                 .by_route
@@ -211,7 +221,7 @@ impl Waiters {
         };
         match route {
             Some(route) => self.pass(route, line, deadline),
-            None if is_modern || self.backlog.contains(&line) => {}
+            None if self.backlog.contains(&line) => {}
             None => {
                 self.backlog.push_back(line);
                 while self.backlog.iter().map(String::len).sum::<usize>() > BACKLOG_BYTES {

@@ -29,6 +29,7 @@ impl<J: Judge + Send + 'static> Pump<J> {
         endpoint: Endpoint,
     ) -> io::Result<Ending> {
         let (pump, name) = (Arc::downgrade(self), name.into());
+        self.update(|relay, _| relay.mirror_arguments());
         let runtime = remote::runtime()?;
         let remote = Remote::new(
             endpoint.into(),

@@ -5,12 +5,13 @@ use std::collections::VecDeque;
 use consent_core::{Time, subject::Kind};
 
 use super::{
-    Decision, Judge, Output, Relay, Upstream, code as own,
+    Decision, Judge, Output, Relay, Upstream, code,
     exchange::{Expect, Origin, Pending, id_key},
     gate::{Call, Halt},
+    progress,
 };
 use crate::{
-    protocol::{self, code, meta},
+    protocol::{self, meta},
     remote::mirror,
     wire::{self, Line, MAX_MESSAGE_BYTES, Malformed, Message, Object, Remains},
 };
@@ -103,12 +104,7 @@ impl<J: Judge> Relay<J> {
             Err(why) => self.refuse_bytes(bytes, why, batch),
             Ok(Message::Request { id, method, params }) => {
                 self.exchanges.owe(batch);
-                let origin = Origin {
-                    id: id.into(),
-                    batch,
-                    modern: false,
-                    route: self.route,
-                };
+                let origin = Origin::new(id.into(), batch, self.route);
                 self.request(origin, &method, params, Wait::default());
             }
             Ok(Message::Notification { method, params }) => self.notify_server(&method, params),
@@ -117,23 +113,14 @@ impl<J: Judge> Relay<J> {
     }
 
     fn refuse_bytes(&mut self, bytes: &[u8], why: Malformed, batch: Option<u64>) {
-        let error = invalid(why);
+        let error = why.error();
         let id = match wire::remains(bytes) {
             Remains::Reply(id) => return self.answer_server(&id, Err(&error)),
             Remains::Request(id) => id,
             Remains::Other => "null".into(),
         };
         self.exchanges.owe(batch);
-        let (modern, route) = (false, self.route);
-        self.respond(
-            &Origin {
-                id,
-                batch,
-                modern,
-                route,
-            },
-            Err(&error),
-        );
+        self.respond(&Origin::new(id, batch, self.route), Err(&error));
     }
 
     fn answer_server(&mut self, id: &str, outcome: Result<&str, &str>) {
@@ -153,11 +140,7 @@ impl<J: Judge> Relay<J> {
         }
         let is_known = NOTIFICATIONS.contains(&method)
             || (method.starts_with("notifications/") && self.is_granted(method));
-        if is_known
-            && !self.is_foreign(method, &fields)
-            && self.upstream == Upstream::Running
-            && self.refusal().is_none()
-        {
+        if is_known && self.upstream == Upstream::Running && self.refusal().is_none() {
             let notification = wire::notification(method, params);
             self.out.push_back(Output::Server(notification));
         }
@@ -178,10 +161,11 @@ impl<J: Judge> Relay<J> {
             .for_each(|held| self.drop_request(&held.origin));
         let sent = (self.exchanges).take_entries(|p| p.origin.as_ref().is_some_and(is_it));
         for (id, pending) in sent {
-            let (id, mut params): (_, Object) = (id.to_string(), params.clone());
-            params.set("requestId", &id);
-            let cancel = wire::notification("notifications/cancelled", Some(&params.text()));
-            self.out.push_back(Output::Server(cancel));
+            // `initialize` must never be cancelled.
+            let is_modern = pending.origin.as_ref().is_some_and(|origin| origin.modern);
+            if is_modern || !matches!(pending.expect, Expect::Opening) {
+                self.cancel_upstream(id, params);
+            }
             pending.origin.inspect(|origin| self.drop_request(origin));
         }
     }
@@ -213,7 +197,8 @@ impl<J: Judge> Relay<J> {
                         let tool = tool.filter(|tool| tool.text().contains(mirror::KEYWORD));
                         self.out.extend(tool.cloned().map(Output::Tool));
                     }
-                    let origin = Some(origin);
+                    let changed = self.with_own_token(&call, &mut origin);
+                    let (params, origin) = (changed.as_deref().or(params), Some(origin));
                     return self.ask(method, params, Pending { origin, expect });
                 }
                 Err(Halt::Deny(error)) => return self.respond(&origin, Err(&error)),
@@ -254,7 +239,7 @@ impl<J: Judge> Relay<J> {
 
     fn turn_away(&mut self, origin: &Origin) {
         let message = "consent: too many requests are waiting; try again";
-        self.respond(origin, Err(&wire::error(own::UNAVAILABLE, message)));
+        self.respond(origin, Err(&wire::error(code::UNAVAILABLE, message)));
     }
 
     /// Tries again each request that waits, in the order in which they came.
@@ -285,22 +270,17 @@ impl<J: Judge> Relay<J> {
     }
 }
 
-pub(super) fn invalid(why: Malformed) -> String {
-    let code = match why {
-        Malformed::Syntax => code::PARSE_ERROR,
-        _ => code::INVALID_REQUEST,
-    };
-    wire::error(code, &format!("consent: the message was refused: {why}"))
-}
-
 fn read_call<'a>(
     method: &'a str,
     params: Option<&'a str>,
     settled: &'a [Kind],
 ) -> Result<Call<'a>, String> {
     const VIEW_KEYS: &[&str] = &[meta::VERSION, meta::CAPABILITIES, meta::CLIENT_INFO];
-    let params = Object::parse(params.unwrap_or("{}"), PARAM_KEYS).map_err(invalid)?;
-    let mut fields = params.object("_meta", VIEW_KEYS).map_err(invalid)?;
+    let params = Object::parse(params.unwrap_or("{}"), PARAM_KEYS).map_err(Malformed::error)?;
+    let mut fields = params
+        .object("_meta", VIEW_KEYS)
+        .map_err(Malformed::error)?;
+    let progress = fields.get(progress::TOKEN).filter(|&token| token != "null");
     let view = match fields.string(meta::VERSION).as_deref() {
         Some(protocol::MODERN_VERSION) => {
             fields.retain(|key, _| VIEW_KEYS.contains(&key));
@@ -315,6 +295,7 @@ fn read_call<'a>(
         method,
         params,
         view,
+        progress,
         settled,
     })
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::{
     Judge, Output, Relay, code, lists::Walk, resources::Pinned, subscriptions::Subscription,
 };
-use crate::wire::{self, MAX_MESSAGE_BYTES};
+use crate::wire::{self, MAX_MESSAGE_BYTES, Object};
 
 /// The most requests in flight, in each direction.
 const MAX_IN_FLIGHT: usize = 10_000;
@@ -18,6 +18,20 @@ pub(super) struct Origin {
     pub batch: Option<u64>,
     pub modern: bool,
     pub route: Option<u64>,
+    /// Its progress token, if the server has been given another.
+    pub progress: Option<String>,
+}
+
+impl Origin {
+    pub fn new(id: String, batch: Option<u64>, route: Option<u64>) -> Self {
+        Self {
+            id,
+            batch,
+            modern: false,
+            route,
+            progress: None,
+        }
+    }
 }
 
 /// What a reply must be checked as.
@@ -64,13 +78,17 @@ impl Exchanges {
         self.pending.len() >= MAX_IN_FLIGHT
     }
 
-    pub fn take(&mut self, id: &str) -> Option<(u64, Pending)> {
-        self.pending.remove_entry(&wire::own_id(id)?)
+    pub fn next_id(&self) -> u64 {
+        self.last_id + 1
     }
 
-    pub fn take_all(&mut self, chosen: impl Fn(&Pending) -> bool) -> Vec<Pending> {
-        let taken = self.take_entries(chosen).into_iter();
-        taken.map(|(_, pending)| pending).collect()
+    /// The client's request that the server knows as `id`.
+    pub fn origin(&self, id: &str) -> Option<&Origin> {
+        self.pending.get(&wire::own_id(id)?)?.origin.as_ref()
+    }
+
+    pub fn take(&mut self, id: &str) -> Option<(u64, Pending)> {
+        self.pending.remove_entry(&wire::own_id(id)?)
     }
 
     /// The client's requests whose results could not be checked when they came.
@@ -129,6 +147,14 @@ impl<J: Judge> Relay<J> {
         self.exchanges.pending.insert(id, pending);
         let request = wire::request(id, method, params);
         self.out.push_back(Output::Server(request));
+    }
+
+    /// Tells the server to drop its request `id`, with whatever else the client's `params` say.
+    pub(super) fn cancel_upstream(&mut self, id: u64, params: &Object) {
+        let (id, mut params): (_, Object) = (id.to_string(), params.clone());
+        params.set("requestId", &id);
+        let cancel = wire::notification("notifications/cancelled", Some(&params.text()));
+        self.out.push_back(Output::Server(cancel));
     }
 
     pub(super) fn respond(&mut self, origin: &Origin, outcome: Result<&str, &str>) {

@@ -4,10 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use consent_core::subject::Kind;
 
-use super::{
-    Judge, Relay, client::invalid, exchange::Expect, subscriptions::Subscription,
-    tasks::unknown_task,
-};
+use super::{Judge, Relay, exchange::Expect, subscriptions::Subscription, tasks::unknown_task};
 use crate::{
     protocol::{self, code},
     wire::{self, MAX_NAME_BYTES, Malformed, Object},
@@ -20,6 +17,8 @@ pub(super) struct Call<'a> {
     /// The `_meta` that says which version and capabilities a modern client has. A server may
     /// show each view other lists. In a legacy session it is empty.
     pub view: String,
+    /// Its progress token.
+    pub progress: Option<&'a str>,
     /// The lists that it has waited for long enough.
     pub settled: &'a [Kind],
 }
@@ -34,7 +33,7 @@ pub(super) enum Halt {
 
 impl From<Malformed> for Halt {
     fn from(why: Malformed) -> Self {
-        Self::Deny(invalid(why))
+        Self::Deny(why.error())
     }
 }
 

@@ -21,6 +21,7 @@ use super::{
 };
 use crate::{
     protocol,
+    remote::mirror,
     wire::{self, Malformed, Object},
 };
 
@@ -141,10 +142,11 @@ impl<J: Judge> Relay<J> {
 
     pub(super) fn abandon_slow_lists(&mut self) {
         let now = self.now;
-        let slow = self.exchanges.take_all(|pending| {
+        let slow = self.exchanges.take_entries(|pending| {
             matches!(&pending.expect, Expect::Page(w) if w.is_own && now > w.began.plus(PATIENCE))
         });
-        for pending in slow {
+        for (id, pending) in slow {
+            self.cancel_upstream(id, &Object::default());
             let error = self.error(code::UPSTREAM, "did not answer a request for its list");
             self.fail(pending, &error);
         }
@@ -267,10 +269,12 @@ impl<J: Judge> Relay<J> {
 
     /// The JSON array of the items that the client may have.
     fn filter(&self, walk: &Walk, page: &Page) -> String {
+        let is_mirrored = self.mirrors_arguments && !walk.view.is_empty();
         let served = page.items.iter().filter_map(|(key, raw)| {
             let text = self.passed(&walk.seen, walk.kind, key, raw)?;
             match walk.kind {
                 Kind::Resources => without_free_text(text),
+                Kind::Tools if is_mirrored && !mirror::is_possible(text) => None,
                 _ => Some(Cow::Borrowed(text)),
             }
         });

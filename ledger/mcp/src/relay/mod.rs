@@ -11,6 +11,7 @@ mod gate;
 mod items;
 mod lists;
 mod opening;
+mod progress;
 mod resources;
 mod routes;
 mod ruling;
@@ -37,7 +38,7 @@ pub use self::{
     ruling::{Decision, Drift, Judge, Permit, Ruling},
     tasks::OwnTasks,
 };
-use crate::wire;
+use crate::wire::{self, Object};
 
 /// The relay's own error codes, outside the range that JSON-RPC reserves.
 pub mod code {
@@ -82,6 +83,8 @@ pub struct Relay<J> {
     secrets: Scrubber,
     /// Whether the client is one of many who use the server under another's credential.
     is_shared: bool,
+    /// Whether it is the HTTP client on behalf of one that speaks stdio.
+    mirrors_arguments: bool,
     now: Time,
     out: VecDeque<Output>,
     upstream: Upstream,
@@ -121,6 +124,7 @@ impl<J: Judge> Relay<J> {
             name: name.into(),
             secrets,
             is_shared: false,
+            mirrors_arguments: false,
             now,
             out: VecDeque::new(),
             upstream: Upstream::NotStarted,
@@ -174,6 +178,12 @@ impl<J: Judge> Relay<J> {
         (self.tasks, self.is_shared) = (own, true);
     }
 
+    /// Leaves out of modern lists the tools whose arguments cannot be mirrored in headers, as an
+    /// HTTP client must. A client on stdio does not know to.
+    pub fn mirror_arguments(&mut self) {
+        self.mirrors_arguments = true;
+    }
+
     /// Whether it has more to send to the server: a request that waits, or lists for a report.
     pub fn is_busy(&self) -> bool {
         !self.held.is_empty() || self.reporting.is_surveying()
@@ -215,7 +225,7 @@ impl<J: Judge> Relay<J> {
         }
         let error = self.error(code::UPSTREAM, why);
         self.upstream = Upstream::Gone(error.clone());
-        for pending in self.exchanges.take_all(|_| true) {
+        for (_, pending) in self.exchanges.take_entries(|_| true) {
             self.fail(pending, &error);
         }
         self.resume();
@@ -273,9 +283,7 @@ impl<J: Judge> Relay<J> {
     fn stop(&mut self, error: &str) {
         self.lists.mark_stale(Kind::LISTED);
         for (id, pending) in self.exchanges.take_calls() {
-            let params = format!(r#"{{"requestId":{id}}}"#);
-            let cancel = wire::notification("notifications/cancelled", Some(&params));
-            self.out.push_back(Output::Server(cancel));
+            self.cancel_upstream(id, &Object::default());
             self.fail(pending, error);
         }
         self.announce_changes();

@@ -16,7 +16,7 @@ use crate::{
 /// The grant that lets a server put its own prompt and tools before the client's model.
 const SAMPLING: &str = "sampling";
 
-const RESULT_KEYS: &[&str] = &["_meta", "inputRequests"];
+const RESULT_KEYS: &[&str] = &["_meta", "inputRequests", "cacheScope"];
 
 /// The notifications that pass as they are, as their text cannot be pinned.
 const NOTIFICATIONS: [&str; 6] = [
@@ -70,7 +70,7 @@ impl<J: Judge> Relay<J> {
         match wire::remains(bytes) {
             Remains::Reply(id) => self.reply_arrived(&id, Err(&self.bad_reply(why))),
             Remains::Request(id) => {
-                let reply = wire::reply(&id, Err(&super::client::invalid(why)));
+                let reply = wire::reply(&id, Err(&why.error()));
                 self.out.push_back(Output::Server(reply));
             }
             Remains::Other => {}
@@ -149,16 +149,25 @@ impl<J: Judge> Relay<J> {
             }
         }
         self.note_links(text);
-        let Some(info) = info else {
-            return Ok(text.into());
-        };
-        let mut fields = result.object("_meta", &[]).unwrap_or_default();
-        if fields.get(meta::SERVER_INFO) == Some(&info) {
+        let fields = info.as_deref().and_then(|info| {
+            let mut fields = result.object("_meta", &[]).ok()?;
+            (fields.get(meta::SERVER_INFO) != Some(info)).then(|| {
+                fields.set(meta::SERVER_INFO, info);
+                fields.text()
+            })
+        });
+        // The server does not know that some of its one user's callers may not read this.
+        let is_cacheable = self.is_shared && result.get("cacheScope").is_some();
+        if fields.is_none() && !is_cacheable {
             return Ok(text.into());
         }
-        fields.set(meta::SERVER_INFO, &info);
-        let (fields, mut result): (_, Object) = (fields.text(), result);
-        result.set("_meta", &fields);
+        let mut result: Object = result;
+        if let Some(fields) = &fields {
+            result.set("_meta", fields);
+        }
+        if is_cacheable {
+            result.set("cacheScope", r#""private""#);
+        }
         Ok(result.text().into())
     }
 
@@ -206,6 +215,9 @@ impl<J: Judge> Relay<J> {
             "notifications/subscriptions/acknowledged" => return self.acknowledge(&params),
             "notifications/cancelled" => return self.server_cancelled(&params),
             _ if self.refusal().is_some() || self.is_foreign(method, &params) => return None,
+            "notifications/progress" if self.mints_tokens() => {
+                return self.progressed(method, &params);
+            }
             _ if !changed.is_empty() => {}
             _ if NOTIFICATIONS.contains(&method) => self.check_input_requests(&params).ok()?,
             _ if method.starts_with("notifications/") && self.is_granted(method) => {}

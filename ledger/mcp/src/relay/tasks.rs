@@ -7,7 +7,7 @@ use super::{
     gate::{Call, Halt, Recent},
 };
 use crate::{
-    protocol::code,
+    protocol::{code, meta},
     wire::{self, Malformed, Object},
 };
 
@@ -48,6 +48,14 @@ impl<J: Judge> Relay<J> {
             return Ok(());
         }
         let mut is_own = !self.is_foreign(call.method, &call.params);
+        // A server may queue the reply to such a request with that task's own messages.
+        if call.view.is_empty() {
+            let fields = call.params.object("_meta", &[meta::RELATED_TASK])?;
+            let related = fields
+                .object(meta::RELATED_TASK, &["taskId"])?
+                .get("taskId");
+            is_own &= related.is_none() || self.is_own_task(related);
+        }
         if call.method == "subscriptions/listen" {
             let wanted = call
                 .params

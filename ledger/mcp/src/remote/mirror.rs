@@ -1,10 +1,11 @@
 //! The headers in which a modern request repeats parts of its body.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::HashSet};
 
 use base64::{Engine as _, prelude::BASE64_STANDARD as BASE64};
-use consent_core::subject::Item;
-use serde_json::Value;
+use consent_core::{json, subject::Item};
+use hyper::header::HeaderName;
+use serde_json::{Map, Value};
 
 use crate::wire::{self, Object};
 
@@ -103,6 +104,60 @@ pub fn arguments(tool: &Item, params: &Object) -> Vec<Argument> {
     found
 }
 
+/// Whether each [`KEYWORD`] in the JSON text `tool` names a header of its own, for a string, an
+/// integer or a boolean that is reached through `properties` alone.
+pub fn is_possible(tool: &str) -> bool {
+    let tool = tool
+        .contains(KEYWORD)
+        .then(|| json::parse(tool.as_bytes()).ok());
+    let root = tool
+        .iter()
+        .flatten()
+        .filter_map(|tool| tool.get("inputSchema"));
+    let mut places = Vec::from_iter(root.map(|schema| (schema, true)));
+    let mut headers = HashSet::new();
+    while let Some((schema, is_reached)) = places.pop() {
+        places.extend(
+            schema
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|one| (one, false)),
+        );
+        for (key, value) in schema.as_object().into_iter().flatten() {
+            let named = value.as_object().into_iter().flat_map(Map::values);
+            match key.as_str() {
+                KEYWORD => {
+                    let name = value
+                        .as_str()
+                        .and_then(|name| HeaderName::try_from(name).ok());
+                    if !(is_reached
+                        && is_primitive(schema)
+                        && name.is_some_and(|n| headers.insert(n)))
+                    {
+                        return false;
+                    }
+                }
+                "properties" => places.extend(named.map(|one| (one, is_reached))),
+                "$defs" | "definitions" | "patternProperties" | "dependentSchemas" => {
+                    places.extend(named.map(|one| (one, false)));
+                }
+                "const" | "default" | "enum" | "examples" => {}
+                _ => places.push((value, false)),
+            }
+        }
+    }
+    true
+}
+
+fn is_primitive(schema: &Value) -> bool {
+    let is_one = |kind: &Value| matches!(kind.as_str(), Some("string" | "integer" | "boolean"));
+    match schema.get("type") {
+        Some(Value::Array(kinds)) => kinds.iter().all(|kind| is_one(kind) || kind == "null"),
+        kind => kind.is_some_and(is_one),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use consent_core::subject::Kind;
@@ -117,6 +172,28 @@ mod tests {
             let value = encode(&text);
             prop_assert!(value.bytes().all(|b| (b' '..=b'~').contains(&b)) && value.trim() == value);
             prop_assert_eq!(decode(&value).unwrap(), text.as_str());
+        }
+    }
+
+    #[test]
+    fn a_mark_needs_a_name_of_its_own_on_a_primitive_that_properties_lead_to() {
+        let marked = |name, kind| json!({ KEYWORD: name, "type": kind });
+        let good = marked("A", "string");
+        for (properties, expected) in [
+            (json!({ "a": { "properties": { "b": good } } }), true),
+            (json!({ KEYWORD: { "default": good }, "a": good }), true),
+            (json!({ "a": good, "b": marked("a", "integer") }), false),
+            (json!({ "a": marked("", "string") }), false),
+            (json!({ "a": marked("A b", "string") }), false),
+            (json!({ "a": marked("A", "number") }), false),
+            (json!({ "a": { "items": good } }), false),
+            (
+                json!({ "a": { "anyOf": [{ "properties": { "b": good } }] } }),
+                false,
+            ),
+        ] {
+            let tool = json!({ "inputSchema": { "properties": properties } });
+            assert_eq!(is_possible(&tool.to_string()), expected, "{tool}");
         }
     }
 

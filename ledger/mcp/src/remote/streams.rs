@@ -24,7 +24,7 @@ const INBOX_TIMEOUT: Duration = Duration::from_secs(30);
 const CONGESTION_PAUSE: Duration = Duration::from_millis(5);
 const MIN_RETRY: Duration = Duration::from_millis(50);
 const DEFAULT_RETRY: Duration = Duration::from_secs(1);
-const MAX_RETRY: Duration = Duration::from_secs(60);
+const MAX_BACKOFF: Duration = Duration::from_secs(60);
 
 struct Stream {
     answer: Answer,
@@ -58,11 +58,11 @@ impl Stream {
     }
 }
 
-fn retry(events: &Events) -> Duration {
-    events
-        .retry
-        .unwrap_or(DEFAULT_RETRY)
-        .clamp(MIN_RETRY, MAX_RETRY)
+/// How long to wait before reconnecting: never less than the server has asked for.
+fn pause(asked: Option<Duration>, failures: u32) -> Duration {
+    let asked = asked.unwrap_or(DEFAULT_RETRY).max(MIN_RETRY);
+    let backed_off = asked.saturating_mul(1 << failures.min(6));
+    backed_off.min(MAX_BACKOFF).max(asked)
 }
 
 impl Shared {
@@ -113,7 +113,7 @@ impl Shared {
             if !is_resumable || stream.events.last_id.is_none() || fault == Fault::TooLarge {
                 return Err(fault);
             }
-            sleep(retry(&stream.events)).await;
+            sleep(pause(stream.events.retry, 0)).await;
             // Whatever the cause, the request has been acted on and must not be sent again.
             let answer = self.get(&stream.events).await.map_err(|_| fault)?;
             stream = Stream::new(answer, stream.events);
@@ -166,7 +166,7 @@ impl Shared {
                     }
                     Err(_) => return,
                 }
-                sleep((retry(&events) * (1 << failures.min(6))).min(MAX_RETRY)).await;
+                sleep(pause(events.retry, failures)).await;
             }
         });
     }
@@ -226,5 +226,17 @@ impl Shared {
         let mut state = self.state();
         (state.is_sse, state.inbox) = (true, Some(inbox.clone()));
         Ok(inbox)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn backing_off_has_a_limit_but_the_servers_own_retry_is_respected() {
+        let seconds = |asked, failures| pause(Some(Duration::from_secs(asked)), failures).as_secs();
+        assert_eq!([seconds(2, 0), seconds(2, 2), seconds(2, 99)], [2, 8, 60]);
+        assert_eq!([seconds(300, 0), seconds(300, 3)], [300, 300]);
     }
 }

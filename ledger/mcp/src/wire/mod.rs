@@ -15,6 +15,7 @@ pub use self::{
     scan::{Remains, remains},
     scrub::scrubbed,
 };
+use crate::protocol::code;
 
 /// The largest message.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
@@ -45,6 +46,17 @@ pub enum Malformed {
     /// Valid JSON of the wrong shape.
     #[error("{0}")]
     Shape(&'static str),
+}
+
+impl Malformed {
+    /// The JSON text of the error that the sender gets.
+    pub fn error(self) -> String {
+        let code = match self {
+            Self::Syntax => code::PARSE_ERROR,
+            _ => code::INVALID_REQUEST,
+        };
+        error(code, &format!("consent: the message was refused: {self}"))
+    }
 }
 
 /// One message. Ids, `params`, `result` and `error` are JSON text.
@@ -179,7 +191,7 @@ pub fn request_id(line: &str) -> Option<u64> {
 
 /// Whether the JSON text `error` says that there is no such method.
 pub fn is_unknown_method(error: &str) -> bool {
-    error_code(error) == Some(crate::protocol::code::METHOD_NOT_FOUND)
+    error_code(error) == Some(code::METHOD_NOT_FOUND)
 }
 
 /// The JSON text of each member of a batch.

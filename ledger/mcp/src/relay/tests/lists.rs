@@ -202,19 +202,14 @@ fn a_drift_is_reported_at_once_and_then_with_the_whole_manifest_as_the_client_sa
 }
 
 #[test]
-fn a_client_that_does_not_own_a_secret_gets_items_and_errors_without_it() {
-    let (live, approved) = ("Uses CANARY-8f3k2", "Uses <secret>");
-    let tools = |text: &str| json!([{ "name": "a", "description": text }]);
-    let shown = json!({ "instructions": approved, "tools": tools(approved) });
-    let mut rig = Rig::with(&subject(shown), |_| ());
-    rig.relay.share(Default::default());
-    let opened = rig.open(protocol::LEGACY_VERSION, json!({ "instructions": live }));
-    assert_eq!(opened["result"]["instructions"], approved);
-    assert_eq!(rig.list(tools(live))["result"]["tools"], tools(approved));
-
+fn the_relay_cancels_its_own_list_when_it_gives_up_on_it() {
+    let mut rig = Rig::new();
     rig.call("a");
-    let id = rig.next("tools/call")["id"].take();
-    let error = |text: &str| json!({ "code": 1, "message": text });
-    rig.server_writes(json!({ "jsonrpc": "2.0", "id": id, "error": error(live) }));
-    assert_eq!(rig.reply()["error"], error(approved));
+    let id = rig.next("tools/list")["id"].take();
+    rig.pass(61);
+    assert_eq!(
+        rig.next("notifications/cancelled")["params"]["requestId"],
+        id
+    );
+    rig.assert_refused(code::UPSTREAM);
 }

@@ -6,6 +6,7 @@ mod decisions;
 mod lists;
 mod pins;
 mod properties;
+mod sharing;
 
 use std::{collections::BTreeSet, mem::take, sync::Arc};
 
@@ -300,8 +301,9 @@ impl Rig {
         let reply = self.reply();
         assert_eq!(reply["error"]["code"], code, "{reply}");
         let sent = self.server_got();
-        let is_listing = |m: &Value| m["method"].as_str().is_some_and(|m| m.ends_with("/list"));
-        assert!(sent.iter().all(is_listing), "{sent:?}");
+        let is_own = |method: &str| method.ends_with("/list") || method.ends_with("/cancelled");
+        let is_own = |message: &Value| message["method"].as_str().is_some_and(is_own);
+        assert!(sent.iter().all(is_own), "{sent:?}");
         reply
     }
 }

@@ -1,0 +1,36 @@
+//! Progress tokens, which must be unique among the requests that a server has in flight.
+//!
+//! Modern clients of one caller share a relay, and each picks its tokens alone. So the server gets
+//! the request's own id as its token.
+
+use super::{Judge, Relay, exchange::Origin, gate::Call};
+use crate::wire::{self, Object};
+
+pub(super) const TOKEN: &str = "progressToken";
+
+impl<J: Judge> Relay<J> {
+    pub(super) fn mints_tokens(&self) -> bool {
+        self.is_shared && !self.opening.view.is_empty()
+    }
+
+    /// The `params` to send for `call`, which is the next request, if its token has to change.
+    pub(super) fn with_own_token(&self, call: &Call, origin: &mut Origin) -> Option<String> {
+        origin.progress = Some(call.progress.filter(|_| self.mints_tokens())?.into());
+        let id = self.exchanges.next_id().to_string();
+        let mut fields = call.params.object("_meta", &[]).ok()?;
+        fields.set(TOKEN, &id);
+        let (fields, mut params): (_, Object) = (fields.text(), call.params.clone());
+        params.set("_meta", &fields);
+        Some(params.text())
+    }
+
+    /// Passes progress on under the client's own token, if its request is in flight.
+    pub(super) fn progressed(&mut self, method: &str, params: &Object) -> Option<()> {
+        let origin = self.exchanges.origin(params.get(TOKEN)?)?;
+        let mut params: Object = params.clone();
+        params.set(TOKEN, origin.progress.as_deref()?);
+        let notification = wire::notification(method, Some(&params.text()));
+        self.notify(origin.route, notification);
+        Some(())
+    }
+}
