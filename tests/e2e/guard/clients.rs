@@ -145,7 +145,8 @@ impl Approved {
                 let result = client
                     .call_tool(serde_json::from_value(call.clone()).unwrap())
                     .await;
-                json!({ "tools": tools, "result": result.unwrap() })
+                let version = client.peer_info().unwrap().protocol_version.clone();
+                json!({ "version": version, "tools": tools, "result": result.unwrap() })
             })
         })
     }
@@ -237,40 +238,79 @@ fn each_client_gets_the_same_from_server_everything_whatever_its_capabilities() 
 
 #[test]
 #[ignore = "needs real servers and clients"]
-fn each_client_gets_the_same_from_a_server_of_the_modern_era() {
-    let (server, status) = (
-        Approved::git(),
-        call("git_status", json!({ "repo_path": "." })),
+fn each_client_gets_the_same_from_mcp_server_git_in_both_eras() {
+    let server = Approved::git();
+    let status = call("git_status", json!({ "repo_path": "." }));
+    let args = Vec::from_iter(
+        "--method tools/call --tool-name git_status --tool-arg repo_path=.".split(' '),
     );
     let discover = ClientLifecycleMode::Discover {
         preferred_versions: vec![ProtocolVersion::V_2026_07_28],
     };
-    let python = server.python("modern", &json!([status]));
-    assert_eq!(python["version"], "2026-07-28");
-    for seen in [
-        python,
-        server.typescript("modern", &json!([status])),
-        server.rmcp(&discover, &status),
+    for (era, version, lifecycle) in [
+        ("legacy", "2025-11-25", ClientLifecycleMode::Initialize),
+        ("modern", "2026-07-28", discover),
     ] {
-        assert_eq!(count(&seen), 12);
-        assert_holds(&seen, &["On branch main"]);
+        for seen in [
+            server.python(era, &json!([status])),
+            server.typescript(era, &json!([status])),
+            server.rmcp(&lifecycle, &status),
+        ] {
+            assert_eq!((count(&seen), &seen["version"]), (12, &json!(version)));
+            assert_holds(&seen, &["On branch main"]);
+        }
+        assert_eq!(
+            count(&server.inspector(era, &["--method", "tools/list"])),
+            12
+        );
+        let called = server.inspector(era, &args);
+        assert_holds(&called, &["On branch main"]);
+        // Only a modern result names its server.
+        assert_eq!(called.to_string().contains("serverInfo"), era == "modern");
     }
-    assert_eq!(
-        count(&server.inspector("modern", &["--method", "tools/list"])),
-        12
-    );
-    let args = [
-        "--method",
-        "tools/call",
-        "--tool-name",
-        "git_status",
-        "--tool-arg",
-        "repo_path=.",
+}
+
+#[test]
+#[ignore = "needs the official SDKs"]
+fn modern_clients_give_input_and_hear_of_progress_and_changes_as_they_do_directly() {
+    let script = fixture("../http/conformance.mjs");
+    let (node, packages) = (peer("node22/bin/node"), peer("http"));
+    let command = [
+        node.to_str().unwrap(),
+        &script,
+        packages.to_str().unwrap(),
+        "stdio",
     ];
-    assert_holds(
-        &server.inspector("modern", &args),
-        &["On branch main", "serverInfo"],
+    let server = Approved::new(&[], &command, 0);
+    let calls = Value::from_iter(
+        [
+            "test_input_required_result_multiple_inputs",
+            "test_input_required_result_multi_round",
+            "test_tool_with_progress",
+            "test_multiple_content_types",
+            "test_trigger_tool_change",
+        ]
+        .map(|name| call(name, json!({}))),
     );
+    let typescript = server.typescript("modern", &calls);
+    assert_holds(
+        &typescript,
+        &[
+            r#""progress":[0]"#,
+            "static text resource",
+            "test_simple_prompt",
+        ],
+    );
+    for seen in [typescript, server.python("modern", &calls)] {
+        assert!(
+            seen["version"] == "2026-07-28" && seen["changed"].is_string(),
+            "{seen}"
+        );
+        assert_holds(
+            &seen["results"],
+            &["sampled", "decline", "file:///project", "step2"],
+        );
+    }
 }
 
 #[test]
