@@ -16,23 +16,7 @@ mod events;
 #[path = "../../../cli/team/ticket.rs"]
 mod ticket;
 
-/// As much of the command line's as `ticket` needs.
-mod exit {
-    pub type Result<T> = std::result::Result<T, Failure>;
-    pub struct Failure;
-
-    impl Failure {
-        pub fn file<E>(_: &std::path::Path) -> impl FnOnce(E) -> Self {
-            |_| Self
-        }
-    }
-
-    impl From<consent_core::Expected> for Failure {
-        fn from(_: consent_core::Expected) -> Self {
-            Self
-        }
-    }
-}
+mod exit;
 
 use std::{fmt::Display, str::FromStr};
 

@@ -1,0 +1,18 @@
+//! As much of the command line's `exit` as the files included from it need.
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+#[derive(Debug)]
+pub struct Failure;
+
+impl Failure {
+    pub fn file<E>(_: &std::path::Path) -> impl FnOnce(E) -> Self {
+        |_| Self
+    }
+}
+
+impl From<consent_core::Expected> for Failure {
+    fn from(_: consent_core::Expected) -> Self {
+        Self
+    }
+}
