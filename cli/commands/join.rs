@@ -73,6 +73,9 @@ pub fn run(args: Args) -> Result {
     let own =
         own_key(&path, ticket.secret.as_ref()).map_err(|f| Failure::file(&path)(f.message))?;
     let ledger = Ledger::with_key(home.clone(), settings.clone(), own, &roots)?;
+    if let Some(tip) = ticket.authority {
+        ledger.require_link(tip)?;
+    }
     let invite = match &ticket.secret {
         Some(Secret::Invite(seed)) => Some(seed.key()?),
         _ => None,

@@ -1,9 +1,10 @@
 //! `consent revoke`.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use consent_core::{
     Digest, ServerName, Violation,
+    lookup::Standing,
     statement::{Body, Revoke},
 };
 use consent_ledger::Ledger;
@@ -13,6 +14,7 @@ use crate::{
     exit::{Exit, Failure, Result},
     output::{self, command_line, note, out},
     prompt::SignArgs,
+    team,
 };
 
 #[derive(clap::Args)]
@@ -38,13 +40,16 @@ pub fn run(
     }: Args,
 ) -> Result {
     let ledger = Ledger::from_env()?;
-    let standing = ledger.lookup(&name)?;
-    let votes = standing.server().votes.iter().map(|vote| &vote.terms);
+    let standing = look_up(&ledger, &name)?;
+    let votes = standing
+        .iter()
+        .flat_map(|standing| &standing.server().votes);
     let covered: Vec<_> = votes
+        .map(|vote| &vote.terms)
         .filter(|terms| digest.is_none_or(|only| only == terms.digest))
         .collect();
     let digests = BTreeSet::from_iter(covered.iter().map(|terms| terms.digest));
-    if digests.is_empty() {
+    if digests.is_empty() && standing.is_some() {
         return Err(Failure::incomplete(Violation::NothingToRevoke(name)));
     }
     let mut others = BTreeSet::new();
@@ -83,5 +88,22 @@ pub fn run(
             command_line(["consent", "revoke", other.as_str()])
         );
     }
+    team::await_cosigners(&ledger, index)?;
     Ok(Exit::Success)
+}
+
+/// While a required cosigner is away a lookup can fail, and that must not hold a revocation up.
+fn look_up(ledger: &Ledger, name: &ServerName) -> Result<Option<Arc<Standing>>> {
+    let needs_cosigners = || {
+        ledger
+            .sync()
+            .is_ok_and(|held| held.authority().policy().requires_cosignatures())
+    };
+    match ledger.lookup(name) {
+        Err(error) if !error.is_misbehaviour() && needs_cosigners() => {
+            note!("warning: the approvals that this ends cannot be shown: {error}");
+            Ok(None)
+        }
+        standing => Ok(Some(standing?)),
+    }
 }

@@ -129,6 +129,7 @@ fn tell_admin(state: &State, key: &PublicKey, url: &str) {
     let ticket = Ticket {
         url: url.into(),
         ledger: state.authority().ledger(),
+        authority: Some(state.authority().tip()),
         ca: None,
         name: Some(name.clone()),
         secret: None,

@@ -61,8 +61,28 @@ impl SignArgs {
                 open.index
             ),
         }
+        if after.is_some() && waiting.is_none() && changes.iter().any(takes_away) {
+            await_cosigners(ledger, index)?;
+        }
         Ok(Exit::Success)
     }
+}
+
+fn takes_away(change: &Change) -> bool {
+    matches!(
+        change,
+        Change::EndKey { .. }
+            | Change::LimitKey { .. }
+            | Change::Withdraw { .. }
+            | Change::Remove(_)
+    )
+}
+
+/// Fails unless the cosigners that the policy requires soon have the entry at `index`.
+pub fn await_cosigners(ledger: &Ledger, index: u64) -> Result<()> {
+    ledger.await_cosigners(index)?.then_some(()).ok_or_else(|| Failure::incomplete(format!(
+        "entry {index} is recorded, but no cosigned head holds it yet. Until one does, the ledger's key could hide it from clients; the ledger's log says which cosigner is away"
+    )))
 }
 
 /// Whether `change` ends the key with which this machine reads.

@@ -16,6 +16,9 @@ const PREFIX: &str = "consent1_";
 pub struct Ticket {
     pub url: String,
     pub ledger: Digest,
+    /// The authority's tip, as its maker saw it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub authority: Option<Digest>,
     /// The private CA's certificate, in PEM form.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ca: Option<String>,
@@ -60,6 +63,7 @@ impl Ticket {
         Ok(Self {
             url: settings.url.clone(),
             ledger: settings.ledger,
+            authority: ledger.trust()?.held.map(|held| held.authority().tip()),
             ca: ca
                 .map_err(Failure::file(&path))?
                 .as_deref()

@@ -131,6 +131,12 @@ impl Ledger {
         self.0.trust.load()
     }
 
+    /// Refuses a first head whose authority lacks `link`. Otherwise the ledger's key could show a
+    /// new client the log from before its policy required cosigners.
+    pub fn require_link(&self, link: Digest) -> Result<()> {
+        self.0.trust.require_link(link)
+    }
+
     /// The ledger's present head and authority, verified.
     pub fn sync(&self) -> Result<Held> {
         self.with_trust(|trust| {

@@ -27,6 +27,7 @@ pub mod files;
 pub mod keyfile;
 pub mod tls;
 
+mod cosigned;
 mod error;
 mod failover;
 mod find;

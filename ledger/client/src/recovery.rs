@@ -23,6 +23,11 @@ impl Ledger {
             let trust = self.trust()?;
             let untrusted = match ask(&trust) {
                 Err(Error::Untrusted(untrusted)) => untrusted,
+                // A restored ledger may have lost the entry that enrolled this key.
+                outcome @ Err(Error::Rejected { status: 401, .. }) => {
+                    _ = trust.held.map(|held| self.show(held.head()));
+                    return outcome;
+                }
                 outcome => return outcome,
             };
             let mut remedy = None;

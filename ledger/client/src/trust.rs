@@ -9,7 +9,7 @@ use std::{
 use consent_core::{
     Digest, json,
     log::Head,
-    lookup::{Held, Trust},
+    lookup::{Held, Trust, Untrusted},
 };
 
 use crate::{Error, Home, Result, files};
@@ -64,6 +64,9 @@ impl TrustStore {
         }
         let _lock = self.lock().map_err(Error::file(&self.path))?;
         let present = self.load()?;
+        if present.held.is_none() {
+            self.check_first(new)?;
+        }
         if let Some(other) = present
             .held
             .as_ref()
@@ -78,14 +81,37 @@ impl TrustStore {
         }
     }
 
+    /// Makes `link` one that the first head's authority must have.
+    pub(crate) fn require_link(&self, link: Digest) -> Result<()> {
+        let path = self.link_path();
+        files::replace_durably(&path, &link.0).map_err(Error::file(path))
+    }
+
+    fn check_first(&self, first: &Held) -> Result<()> {
+        let path = self.link_path();
+        let has = |link: Vec<u8>| {
+            link.try_into()
+                .is_ok_and(|link| first.authority().has_link(Digest(link)))
+        };
+        let link = files::read(&path).map_err(Error::file(path))?;
+        Ok(link
+            .is_none_or(has)
+            .then_some(())
+            .ok_or(Untrusted::BeforeInvite)?)
+    }
+
+    fn link_path(&self) -> PathBuf {
+        self.path.with_extension("link")
+    }
+
     /// Keeps `new` in place of a head whose entries the admins have given up.
     pub(crate) fn resume(&self, new: &Held) -> Result<()> {
         let _lock = self.lock().map_err(Error::file(&self.path))?;
-        let count = |held: &Held| held.authority().resumptions().len();
+        let start = |held: &Held| held.authority().resumed_at();
         if self
             .load()?
             .held
-            .is_some_and(|held| count(&held) >= count(new))
+            .is_some_and(|held| start(&held) >= start(new))
         {
             Ok(())
         } else {

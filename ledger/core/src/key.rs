@@ -99,7 +99,7 @@ impl Signature {
         let start = [MAGIC, &1u32.to_be_bytes()].concat();
         let blob = ssh_strings(&start, &[&key, namespace, b"", hash, &signature]);
         let lines = blob
-            .chunks(51)
+            .chunks(57)
             .map(|line| BASE64_STANDARD.encode(line) + "\n");
         let lines: String = lines.collect();
         format!("-----BEGIN SSH SIGNATURE-----\n{lines}-----END SSH SIGNATURE-----\n")

@@ -24,7 +24,7 @@ use crate::{
     node::{Node, Snapshot},
     queue::{Job, Rejection, Reply},
     status::Halt,
-    store::{Chain, Keyring, Later, Sequenced, Store},
+    store::{Chain, Keyring, Later, Sequenced, Shown, Store},
 };
 
 /// How often an idle ledger signs a fresh head.
@@ -121,8 +121,9 @@ impl Sequencer {
             .store
             .begin(&mut self.chain)
             .inspect_err(|error| self.warn_the_others(error))?;
-        // The turn that learnt of a loss may have failed before the store kept it.
-        let known = self.later.take();
+        // The turn that learnt of a loss may have failed before the store kept it. A cosigner says
+        // its word again, and may have taken it back at another node.
+        let known = self.later.take().filter(|later| later.claimant().is_none());
         self.later = tip.later.filter(|later| later.contradicts(&self.chain));
         if let Some(later) = known {
             self.weigh(later);
@@ -153,29 +154,41 @@ impl Sequencer {
             self.chain.roll_back();
         }
         if !matches!(outcome, Err(StoreError::Database(_))) {
-            self.later.take_if(|later| !later.contradicts(&self.chain));
+            self.forget_if_answered();
             self.publish(tip.time)?;
         }
         outcome
     }
 
-    /// Keeps the largest sign of lost entries, so that restoring some of them is not enough.
     fn weigh(&mut self, later: Later) {
-        let is_news = self
-            .later
-            .as_ref()
-            .is_none_or(|known| known.size < later.size);
-        if is_news && later.contradicts(&self.chain) {
+        if later.supersedes(self.later.as_ref(), &self.chain) {
             if let Err(error) = self.store.record(&later) {
                 tracing::error!("a later head cannot be saved: {error}");
             }
-            self.later = Some(later);
+            self.later = Some(later).filter(|later| later.contradicts(&self.chain));
+        }
+    }
+
+    fn forget_if_answered(&mut self) {
+        let answered = self.later.take_if(|later| !later.contradicts(&self.chain));
+        // Or its word would hold again if the policy took that cosigner back.
+        if let Some(Later {
+            origin,
+            shown: Shown::Word(cosigner),
+            ..
+        }) = answered
+        {
+            _ = self.store.record(&Later::withdrawn(origin, cosigner));
         }
     }
 
     /// This node's own head shows that the database has lost entries, which other nodes may not know.
     fn warn_the_others(&mut self, error: &StoreError) {
-        if matches!(error, StoreError::Behind(_)) && self.later.is_none() {
+        let has_proof = self
+            .later
+            .as_ref()
+            .is_some_and(|later| later.claimant().is_none());
+        if matches!(error, StoreError::Behind(_)) && !has_proof {
             let Snapshot { head, state, .. } = &**self.node.snapshot.load();
             let later = Later::signed(
                 state.authority().origin(NOW),
@@ -191,6 +204,7 @@ impl Sequencer {
             Some(Halt {
                 why,
                 refuses_lookups,
+                claimant: None,
             })
         };
         let disk = self.chain.check_disk().err();
@@ -200,7 +214,11 @@ impl Sequencer {
                 (Some(error @ (StoreError::Behind(_) | StoreError::Moved)), _) => {
                     halt(error.to_string(), true)
                 }
-                (_, Some(later)) => halt(later.remedy(), true),
+                (_, Some(later)) => Some(Halt {
+                    why: later.remedy(),
+                    refuses_lookups: true,
+                    claimant: later.claimant().cloned(),
+                }),
                 (Some(error @ (StoreError::Unwritten(_) | StoreError::Unerased(_))), _) => {
                     tracing::error!("{error}");
                     None
@@ -208,6 +226,10 @@ impl Sequencer {
                 (Some(error), _) => halt(error.to_string(), false),
                 (None, None) => None,
             });
+        if self.later.is_some() {
+            // No head is published to wake the thread that asks the cosigners again.
+            self.node.published.raise();
+        }
     }
 
     fn sequence(
@@ -251,10 +273,8 @@ impl Sequencer {
             Body::Authority(amendment) => amendment.changes.as_slice(),
             _ => &[],
         };
-        let resumes = changes
-            .iter()
-            .any(|change| matches!(change, Change::Resume(_)));
-        if let Some(later) = self.later.as_ref().filter(|_| !resumes) {
+        let stands = |later: &&Later| !changes.iter().any(|change| later.is_answered_by(change));
+        if let Some(later) = self.later.as_ref().filter(stands) {
             return Err(Rejection::Unavailable(later.remedy()));
         } else if statement
             .body

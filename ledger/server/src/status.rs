@@ -3,6 +3,7 @@
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use arc_swap::ArcSwapOption;
+use consent_core::log::CosignerKey;
 
 use crate::queue::Rejection;
 
@@ -12,6 +13,8 @@ pub(crate) struct Halt {
     pub(crate) why: String,
     /// Whether its last head may be false, as against merely growing old.
     pub(crate) refuses_lookups: bool,
+    /// The cosigner whose word is all that stops it.
+    pub(crate) claimant: Option<CosignerKey>,
 }
 
 #[derive(Default)]

@@ -81,7 +81,7 @@ fn a_restart_from_the_saved_state_still_knows_a_retry_and_a_revocation() {
     let _service = site.serve(&[]);
     assert_eq!(send(), first);
     site.check().exits(4);
-    site.user.run(&["verify"]).exits(0);
+    site.verify();
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn a_second_service_on_one_folder_is_refused_and_harms_nothing() {
         .exits(1)
         .says("another `consent serve`");
     site.revoke().exits(0);
-    site.user.run(&["verify"]).exits(0);
+    site.verify();
 }
 
 #[test]

@@ -15,7 +15,10 @@ use consent_server::store::Folder;
 use serde_json::value::RawValue;
 
 use super::{Promises, Site, copy, entries, is_ready, size_at, trust};
-use crate::support::{Run, Service, address, eventually, http};
+use crate::support::{
+    Run, Service, address, eventually, files_under, http,
+    session::{Era, Session},
+};
 
 #[test]
 fn a_mirror_serves_verified_lookups_with_no_key_and_clients_fail_over_to_it() {
@@ -127,6 +130,7 @@ fn a_mirror_needs_the_auditor_role_and_says_so() {
         .run(&["role", "grant", "mirror", "auditor", "--yes"])
         .exits(0);
     site.check_at(&operator.mirror().url).exits(0);
+    operator.verify();
 }
 
 /// Runs the mirror until it stops, and checks that its evidence proves `what` with no ledger.
@@ -262,7 +266,28 @@ fn a_lagging_mirror_and_many_guards_starting_at_once_never_look_like_a_fork() {
         thread::scope(|threads| {
             for url in urls.iter().cycle().take(12) {
                 threads.spawn(|| {
-                    for _ in 0..5 {
+                    let mut command = site.user.command(&[
+                        "guard",
+                        "weather",
+                        "--",
+                        "consent",
+                        "lab",
+                        "weather.lab",
+                    ]);
+                    let mut guard =
+                        Session::start(command.env("CONSENT_LEDGER", &*url), Era::Legacy);
+                    guard.open();
+                    // With no other URL to try, a mirror that lags is a refusal.
+                    assert!(
+                        guard
+                            .call("forecast")
+                            .is_ok_and(|result| result["isError"] != true)
+                            || *url == mirror.url,
+                        "{}",
+                        guard.log()
+                    );
+                    guard.end().never_says("forked").never_says("rolled back");
+                    for _ in 0..3 {
                         match site.client_at(url).lookup(&name) {
                             Ok(standing) => assert_eq!(standing.approvals().len(), 1),
                             Err(error) => {
@@ -274,6 +299,13 @@ fn a_lagging_mirror_and_many_guards_starting_at_once_never_look_like_a_fork() {
             }
         });
     });
+
+    let trusted = files_under(&site.user.consent_home().join("trust"));
+    assert!(
+        trusted
+            .iter()
+            .all(|file| file.extension().unwrap() != "evidence")
+    );
 
     // A mirror that is cut off lags for good.
     service.stop().exits(0);

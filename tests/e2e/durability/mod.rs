@@ -117,6 +117,12 @@ impl Site {
             .run(&["revoke", "weather", "--yes", "--reason", "a test"])
     }
 
+    /// Audits the whole log, and that it has every head that this user saw.
+    #[track_caller]
+    fn verify(&self) {
+        self.user.run(&["verify"]).exits(0);
+    }
+
     fn set_policy(&self, text: &str) -> Run {
         self.user.write("policy.toml", text);
         self.user.run(&["policy", "set", "policy.toml", "--yes"])

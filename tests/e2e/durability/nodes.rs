@@ -93,6 +93,9 @@ fn the_suite_passes_on_postgresql_too() {
         "embedding::",
         "team::",
         "lock::",
+        "guard::decisions::",
+        "trail::console::",
+        "trail::past::",
     ]);
     let run = Run::of(suite.env("CONSENT_TEST_DATABASE", cluster.url())).exits(0);
     println!(
@@ -242,7 +245,7 @@ fn what_one_node_decides_binds_the_others_within_a_second() {
     others
         .iter()
         .for_each(|node| _ = site.check_at(&node.url()).exits(4));
-    site.user.run(&["verify"]).exits(0);
+    site.verify();
 }
 
 #[test]
@@ -310,7 +313,7 @@ fn tls_to_the_database_is_verified() {
     );
     let _service = node.start();
     site.user.approve_lab("weather", weather("Weather."));
-    site.user.run(&["verify"]).exits(0);
+    site.verify();
 }
 
 #[test]
@@ -363,6 +366,12 @@ fn a_ledger_moves_into_postgresql_and_out_again_and_never_has_two_truths() {
     eventually("the other node is back", || {
         site.check_at(&running.url).code == Some(4)
     });
+    Run::of(
+        site.user
+            .command(&["verify"])
+            .env("CONSENT_LEDGER", &running.url),
+    )
+    .exits(0);
 }
 
 #[test]

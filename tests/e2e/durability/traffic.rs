@@ -105,7 +105,7 @@ fn slow_and_huge_requests_and_ten_thousand_watchers_do_not_starve_lookups() {
         .find(|line| line.starts_with("VmHWM"))
         .unwrap();
     println!("slowest lookup {slowest:?}; every watcher told within {told:?}; {peak}");
-    site.user.run(&["verify"]).exits(0);
+    site.verify();
 }
 
 #[test]
@@ -138,5 +138,5 @@ fn schemathesis_gets_no_server_error_from_any_route() {
             .exits(0)
             .stdout
     );
-    site.user.run(&["verify"]).exits(0);
+    site.verify();
 }

@@ -4,6 +4,10 @@ use std::{
     fs,
     net::TcpStream,
     process::{Child, Command, Stdio},
+    sync::{
+        Arc,
+        atomic::{AtomicU16, Ordering},
+    },
     thread,
     time::Duration,
 };
@@ -18,10 +22,13 @@ use serde_json::Value;
 
 use super::{
     Site, is_ready,
-    restores::{back_up, roll_back},
-    trust,
+    restores::{back_up, restore, roll_back},
+    size_at, trust,
 };
-use crate::support::{Run, Service, address, eventually, http, outside};
+use crate::support::{Run, Service, address, eventually, http, outside, weather};
+
+const NO_COSIGNERS: &str =
+    "mirrors = { quorum = 0, members = [] }\nwitnesses = { quorum = 0, members = [] }";
 
 fn requiring(kind: &str, key: &CosignerKey, url: &str) -> String {
     format!("{kind}.quorum = 1\n{kind}.members = [{{ key = \"{key}\", url = \"{url}\" }}]\n")
@@ -89,24 +96,35 @@ fn with_a_cosigning_mirror_a_stolen_ledger_key_cannot_hide_a_revocation() {
     site.check_at(&thieves[1])
         .exits(1)
         .says("accepts it only until");
-    let request = AddCheckpoint {
-        old: 0,
-        proof: Default::default(),
-        checkpoint,
+    let ask = |old, checkpoint| {
+        let request = AddCheckpoint {
+            old,
+            proof: Default::default(),
+            checkpoint,
+        };
+        http::post(
+            &format!("{}/add-checkpoint", mirror.url),
+            request.to_string().as_bytes(),
+        )
     };
-    let again = http::post(
-        &format!("{}/add-checkpoint", mirror.url),
-        request.to_string().as_bytes(),
-    );
+    let again = ask(0, checkpoint.clone());
     assert_eq!((again.status, &*again.body), (409, &b"4\n"[..]));
+    ask(0, format!("another-{checkpoint}")).is_problem(404, "does not follow");
+    ask(0, checkpoint.replace("\n3\n", "\n4\n")).is_problem(403, "did not sign");
+    ask(4, checkpoint.clone()).is_problem(400, "old size");
+    ask(1, checkpoint).is_problem(422, "proof");
     site.check().exits(4);
-    site.user.run(&["verify"]).exits(0);
+    site.verify();
 }
 
 #[test]
 fn while_its_cosigner_is_away_a_ledger_hides_no_revocation_and_its_policy_can_be_changed() {
-    let (site, service) = Site::with_approval();
-    let (mirror, policy) = cosigning_mirror(&site, &address());
+    let ((site, service), place) = (Site::with_approval(), address());
+    site.user.write("notes.json", weather("Notes."));
+    site.user
+        .agree(&["approve", "notes", "--snapshot", "notes.json"])
+        .exits(0);
+    let (mirror, policy) = cosigning_mirror(&site, &place);
     site.set_policy(&policy.replace("quorum = 1", "quorum = 2"))
         .exits(1)
         .says("more than their number");
@@ -114,12 +132,108 @@ fn while_its_cosigner_is_away_a_ledger_hides_no_revocation_and_its_policy_can_be
     site.check().exits(0);
     drop(mirror);
     site.check().exits(0);
-    site.revoke().exits(0);
+    site.revoke()
+        .exits(1)
+        .says("weather is revoked")
+        .says("no cosigned head holds it");
     site.as_a_stranger(|| site.check().exits(1).says("lacks the cosignatures"));
-    site.set_policy("mirrors = { quorum = 0, members = [] }")
-        .exits(0);
+
+    // A second revocation needs no lookup, and ends once the cosigner is back.
+    let before = size_at(&service.url);
+    thread::scope(|threads| {
+        let revoking = threads.spawn(|| site.user.agree(&["revoke", "notes"]));
+        eventually("it is recorded", || size_at(&service.url) > before);
+        let _mirror = cosigning_mirror(&site, &place);
+        revoking.join().unwrap().exits(0).says("cannot be shown");
+    });
+    site.set_policy(NO_COSIGNERS).exits(0);
     site.check().exits(4);
+    site.verify();
     service.stop().says("mirror.test does not cosign");
+}
+
+/// A witness that cosigns anything while its status is 200, and at 409 claims a huge tree. Returns
+/// the policy that lists it too.
+fn fickle_witness(site: &Site) -> (Arc<AtomicU16>, String) {
+    let (status, private) = (Arc::new(AtomicU16::new(409)), keyfile::generate());
+    let key = CosignerKey::new("fickle.test", PublicKey::of(&private)).unwrap();
+    let authority = site.user.client().sync().unwrap().authority().clone();
+    let (own_status, own_key) = (status.clone(), key.clone());
+    let url = http::serve(move |_, body| {
+        let request: AddCheckpoint = str::from_utf8(body).unwrap().parse().unwrap();
+        let tree = authority.open_checkpoint(&request.checkpoint).unwrap();
+        match own_status.load(Ordering::Relaxed) {
+            200 => (
+                200,
+                own_key
+                    .cosign(&authority.origin(NOW), tree, now(), &private)
+                    .into(),
+            ),
+            other => (other, "1000000\n".into()),
+        }
+    });
+    (
+        status,
+        requiring("witnesses", &key, &url).replace("quorum = 1", "quorum = 0"),
+    )
+}
+
+#[test]
+fn a_witness_s_unsigned_word_stops_a_ledger_only_until_it_cosigns_or_is_dropped() {
+    let (site, service) = Site::with_approval();
+    let (status, policy) = fickle_witness(&site);
+    site.set_policy(&policy).exits(0);
+    eventually("it stops", || !is_ready(&service.url));
+    site.check()
+        .exits(1)
+        .says("fickle.test says")
+        .says("drop it");
+
+    // Silence takes nothing back.
+    status.store(500, Ordering::Relaxed);
+    drop(service);
+    let service = site.serve(&[]);
+    assert!(!is_ready(&service.url));
+    status.store(200, Ordering::Relaxed);
+    eventually("it goes on", || is_ready(&service.url));
+    site.check().exits(0);
+
+    status.store(409, Ordering::Relaxed);
+    drop(service);
+    let service = site.serve(&[]);
+    site.set_policy("head_age = 60")
+        .exits(1)
+        .says("stopped signing");
+    site.set_policy(NO_COSIGNERS).exits(0);
+    site.check().exits(0);
+    status.store(500, Ordering::Relaxed);
+    site.set_policy(&policy).exits(0);
+    site.revoke().exits(0);
+    assert!(is_ready(&service.url));
+    site.verify();
+}
+
+#[test]
+fn no_word_of_a_witness_hides_a_later_head_that_the_ledger_signed() {
+    let (site, service) = Site::with_approval();
+    let (status, policy) = fickle_witness(&site);
+    status.store(200, Ordering::Relaxed);
+    site.set_policy(&policy).exits(0);
+    let service = back_up(&site, service);
+    site.revoke().exits(0);
+    status.store(409, Ordering::Relaxed);
+    let service = roll_back(&site, service);
+    assert!(site.user.client().sync().is_err());
+
+    status.store(200, Ordering::Relaxed);
+    site.as_a_stranger(|| {
+        site.set_policy(NO_COSIGNERS)
+            .exits(1)
+            .says("a head of its own")
+    });
+    let _service = restore(&site, service);
+    site.check().exits(4);
+    site.verify();
 }
 
 struct Process(Child);
@@ -238,6 +352,6 @@ fn litewitness_cosigns_and_stops_a_ledger_that_was_restored() {
             .len(),
         1
     );
-    site.user.run(&["verify"]).exits(0);
+    site.verify();
     service.stop().says("stopped signing");
 }

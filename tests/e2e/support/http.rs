@@ -1,8 +1,8 @@
 //! Plain HTTP: asking the service without our client, and standing in for it.
 
 use std::{
-    io::{BufRead as _, BufReader, Write as _},
-    net::TcpListener,
+    io::{BufRead as _, BufReader, Read as _, Write as _},
+    net::{TcpListener, TcpStream},
     thread,
 };
 
@@ -74,16 +74,19 @@ pub fn post(url: &str, body: &[u8]) -> Reply {
 
 /// Answers each GET by its target, or with 404, until the tests end. Returns the URL.
 pub fn stand_in(answer: impl Fn(&str) -> Option<Vec<u8>> + Send + 'static) -> String {
+    serve(move |target, _| answer(target).map_or((404, Vec::new()), |body| (200, body)))
+}
+
+/// The same, with a status and a body for each target and request body.
+pub fn serve(answer: impl Fn(&str, &[u8]) -> (u16, Vec<u8>) + Send + 'static) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
-            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            let body = head
-                .first()
-                .and_then(|line| answer(line.split(' ').nth(1)?));
-            let (status, body) = body.map_or((404, Vec::new()), |body| (200, body));
+            let Some((target, body)) = read_request(&stream) else {
+                continue;
+            };
+            let (status, body) = answer(&target, &body);
             let head = format!(
                 "HTTP/1.1 {status} \r\nconnection: close\r\ncontent-length: {}\r\n\r\n",
                 body.len()
@@ -92,4 +95,16 @@ pub fn stand_in(answer: impl Fn(&str) -> Option<Vec<u8>> + Send + 'static) -> St
         }
     });
     url
+}
+
+fn read_request(stream: &TcpStream) -> Option<(String, Vec<u8>)> {
+    let mut reader = BufReader::new(stream);
+    let lines = reader.by_ref().lines().map_while(Result::ok);
+    let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+    let length = head
+        .iter()
+        .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let mut body = vec![0; length.unwrap_or(0)];
+    reader.read_exact(&mut body).ok()?;
+    Some((head.first()?.split(' ').nth(1)?.into(), body))
 }

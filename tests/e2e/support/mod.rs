@@ -59,6 +59,11 @@ impl User {
         (user, service)
     }
 
+    /// Whether the suite is running on PostgreSQL.
+    pub fn has_database(&self) -> bool {
+        self.database.is_some()
+    }
+
     pub fn root(&self) -> &Path {
         self.root.path()
     }

@@ -8,7 +8,7 @@ use serde_json::json;
 use ureq::http::{HeaderMap, Request};
 
 use super::{Story, assert_nothing_hidden};
-use crate::support::{Ca, Service, User};
+use crate::support::{Ca, Run, Service, User, eventually};
 
 /// Keeps cookies, and follows no redirect.
 #[derive(Clone)]
@@ -264,6 +264,34 @@ fn every_page_is_private_has_the_strict_policy_and_keeps_hostile_text_as_text() 
             "{path}"
         );
         assert_eq!(Browser::new(&story).get(path).status, 401, "{path}");
+    }
+}
+
+#[test]
+fn a_mirror_s_console_has_the_ledger_s_pages_under_the_same_roles() {
+    let story = Story::new();
+    story.indexed();
+    let mirror = Service::start(&mut story.admin.command(&["mirror", "--listen", "127.0.0.1:0"]));
+    let statuses = |browser: &mut Browser| {
+        Vec::from_iter(
+            browser
+                .crawl()
+                .into_iter()
+                .map(|(path, page)| (path, page.status)),
+        )
+    };
+    for user in [&story.admin, &story.member] {
+        let link = Run::of(
+            user.command(&["console"])
+                .env("CONSENT_LEDGER", &mirror.url),
+        );
+        let mut browser = Browser::at(&mirror.url);
+        assert_eq!(browser.get(link.exits(0).stdout.trim()).status, 303);
+        let expected = statuses(&mut Browser::signed_in(&story, user));
+        eventually("the mirror's indexes are built", || {
+            statuses(&mut browser) == expected
+        });
+        browser.get("/console/servers/notes").has("npm:notes");
     }
 }
 

@@ -121,6 +121,9 @@ impl Story {
         archive.say("admin", body(json!({ "erase": { "digest": leaked } })));
         add_hostile(&mut archive);
         more(&mut archive);
+        if admin.has_database() {
+            admin.agree(&["move", "--to", "database"]).exits(0);
+        }
         let service = admin.serve();
         Self {
             member: archive.user("mel", &service.url),

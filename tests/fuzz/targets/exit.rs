@@ -11,6 +11,12 @@ impl Failure {
     }
 }
 
+impl From<consent_ledger::Error> for Failure {
+    fn from(_: consent_ledger::Error) -> Self {
+        Self
+    }
+}
+
 impl From<consent_core::Expected> for Failure {
     fn from(_: consent_core::Expected) -> Self {
         Self

@@ -7,7 +7,10 @@ use std::{fmt, str::FromStr};
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 
-use super::{Checkpoint, Proof, note::NamedKey};
+use super::{
+    Checkpoint, Proof,
+    note::{NamedKey, is_key_name},
+};
 use crate::{
     Digest, Time,
     key::{PublicKey, Signature, SigningKey},
@@ -29,8 +32,7 @@ textual!(CosignerKey, r"^[^+\s]+\+[0-9a-f]{8}\+B[A-Za-z0-9+/]{43}$");
 impl CosignerKey {
     /// The cosigner `name`, which must have no space and no plus sign.
     pub fn new(name: &str, key: PublicKey) -> Result<Self, Expected> {
-        let is_unfit = |c: char| c == '+' || c.is_whitespace() || c.is_control();
-        if name.is_empty() || name.contains(is_unfit) {
+        if !is_key_name(name) || name.contains(char::is_control) {
             return Err(Expected("a name with no space and no plus sign"));
         }
         let name = name.into();
@@ -82,9 +84,10 @@ impl CosignerKey {
             u64::from_be_bytes(*seconds),
             Signature(signature.try_into().ok()?),
         );
-        let is_valid = self
-            .key
-            .signed(message(origin, tree, seconds).as_bytes(), &signature);
+        let is_valid = seconds.cast_signed() > 0
+            && self
+                .key
+                .signed(message(origin, tree, seconds).as_bytes(), &signature);
         is_valid.then_some((line, Time::default().plus(seconds)))
     }
 }
@@ -177,6 +180,14 @@ mod tests {
             cosigner.find(&line, "log", Checkpoint { size: 8, ..tree }),
             None
         );
+
+        for seconds in [0u64, 1 << 63] {
+            let signature = Signature::new(&private, message("log", tree, seconds).as_bytes());
+            let line = cosigner
+                .named()
+                .line(&[&seconds.to_be_bytes()[..], &signature.0].concat());
+            assert_eq!(cosigner.find(&line, "log", tree), None);
+        }
 
         let (_, mut bytes) = cosigner.named().signatures(&line).unwrap().remove(0);
         bytes[7] += 1;

@@ -4,6 +4,8 @@
 //! version line, those three, and a time in milliseconds. A head's second line is not a number,
 //! so neither can be taken for the other.
 
+use std::slice;
+
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 
@@ -17,10 +19,18 @@ pub fn origin(id: Digest) -> String {
     format!("consent-ledger/{}", id.hex())
 }
 
+/// The log's name in a head or a checkpoint, unchecked.
+pub fn claimed_origin(note: &str) -> Option<&str> {
+    claims(note).next()
+}
+
 /// The size in a head or a checkpoint, unchecked: which key must have signed it depends on that.
 pub fn claimed_size(note: &str) -> Option<u64> {
-    let text = note.strip_prefix(HEAD_VERSION).unwrap_or(note);
-    text.lines().nth(1)?.parse().ok()
+    claims(note).nth(1)?.parse().ok()
+}
+
+fn claims(note: &str) -> impl Iterator<Item = &str> {
+    note.strip_prefix(HEAD_VERSION).unwrap_or(note).lines()
 }
 
 /// A tree's size and root.
@@ -39,9 +49,11 @@ impl Checkpoint {
         note::sign(&self.text(origin), origin, key)
     }
 
-    /// Reads a checkpoint that `verifier` signed, of the log that has its name.
+    /// Reads a checkpoint that `verifier` signed, of the log that has its name. The ledger writes no
+    /// extension lines, and a cosignature would have to cover them, so they are refused.
     pub fn open(note: &str, verifier: &Verifier) -> Option<Self> {
-        Self::read(verifier.open(note)?, &verifier.name).map(|(checkpoint, _)| checkpoint)
+        let (checkpoint, extensions) = Self::read(verifier.open(note)?, &verifier.name)?;
+        extensions.is_empty().then_some(checkpoint)
     }
 
     pub(super) fn text(&self, origin: &str) -> String {
@@ -82,8 +94,17 @@ pub struct Head {
 impl Head {
     /// Signs a head of the log `origin`.
     pub fn sign(tree: Checkpoint, time: Time, origin: &str, key: &SigningKey) -> Self {
+        Self::sign_with_each(tree, time, origin, slice::from_ref(key))
+    }
+
+    /// The same, with a signature line by each of `keys`.
+    pub fn sign_with_each(tree: Checkpoint, time: Time, origin: &str, keys: &[SigningKey]) -> Self {
         let text = format!("{HEAD_VERSION}{}{}\n", tree.text(origin), time.millis());
-        let note = note::sign(&text, origin, key);
+        let mut note = format!("{text}\n");
+        note.extend(
+            keys.iter()
+                .map(|key| note::signature_line(&text, origin, key)),
+        );
         Self {
             note,
             root: tree.root,
@@ -137,5 +158,11 @@ mod tests {
         assert_eq!(Checkpoint::open(&checkpoint, &verifier), Some(tree));
         assert_eq!(Head::open(&checkpoint, &verifier), None);
         assert_eq!(Checkpoint::open(&head.note, &verifier), None);
+        let extended = note::sign(
+            &(tree.text(&verifier.name) + "more\n"),
+            &verifier.name,
+            &key,
+        );
+        assert_eq!(Checkpoint::open(&extended, &verifier), None);
     }
 }

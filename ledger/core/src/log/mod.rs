@@ -10,6 +10,6 @@ pub mod tile;
 pub use self::{
     cosign::{AddCheckpoint, CosignerKey},
     entry::{Entry, Record},
-    head::{Checkpoint, Head, claimed_size, origin},
+    head::{Checkpoint, Head, claimed_origin, claimed_size, origin},
     merkle::{Proof, Tree},
 };

@@ -23,15 +23,20 @@ pub struct Verifier {
 
 /// Signs `text`, which ends in a newline, as `name`.
 pub fn sign(text: &str, name: &str, key: &SigningKey) -> String {
+    format!("{text}\n{}", signature_line(text, name, key))
+}
+
+pub(super) fn signature_line(text: &str, name: &str, key: &SigningKey) -> String {
     let named = NamedKey {
         name,
         algorithm: ED25519,
         key: PublicKey::of(key),
     };
-    format!(
-        "{text}\n{}",
-        named.line(&Signature::new(key, text.as_bytes()).0)
-    )
+    named.line(&Signature::new(key, text.as_bytes()).0)
+}
+
+pub(super) fn is_key_name(name: &str) -> bool {
+    !name.is_empty() && !name.contains(|c: char| c == '+' || c < ' ' || c.is_whitespace())
 }
 
 /// What every kind of key in a note has in common.
@@ -50,7 +55,7 @@ impl<'a> NamedKey<'a> {
             algorithm,
             key: PublicKey(*bytes.last_chunk()?),
         };
-        (named.to_string() == text).then_some(named)
+        (is_key_name(name) && named.to_string() == text).then_some(named)
     }
 
     fn id(&self) -> [u8; 4] {
@@ -74,6 +79,7 @@ impl<'a> NamedKey<'a> {
                 .strip_suffix('\n')?
                 .split_once(' ')?;
             let bytes = BASE64_STANDARD.decode(encoded).ok()?;
+            (is_key_name(name) && bytes.len() > id.len()).then_some(())?;
             let signature = bytes.strip_prefix(&id).filter(|_| name == self.name);
             own.extend(signature.map(|signature| (line, signature.to_vec())));
         }
@@ -134,5 +140,38 @@ impl FromStr for Verifier {
             name: name.into(),
             key,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_key_s_line_is_ignored_only_if_it_is_well_formed() {
+        let key = SigningKey::from_bytes(&[1; 32]);
+        let verifier = Verifier {
+            name: "log".into(),
+            key: PublicKey::of(&key),
+        };
+        let opens = |line: &str| {
+            let note = format!("{}\u{2014} {line}\n", sign("text\n", "log", &key));
+            verifier.open(&note).is_some()
+        };
+        assert!(opens("other AAAAAAA=") && opens("log AAAAAAA="));
+        for line in [
+            " AAAAAAA=",
+            "a+b AAAAAAA=",
+            "a\u{a0}b AAAAAAA=",
+            "other AAAAAA==",
+            "other ",
+        ] {
+            assert!(!opens(line), "{line}");
+        }
+        let spaced = Verifier {
+            name: "a log".into(),
+            ..verifier
+        };
+        assert!(spaced.to_string().parse::<Verifier>().is_err());
     }
 }

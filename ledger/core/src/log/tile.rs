@@ -106,7 +106,7 @@ impl FromStr for Tile {
             let (level, rest) = path.strip_prefix("tile/")?.split_once('/')?;
             let (number, width) = rest.split_once(".p/").unwrap_or((rest, "256"));
             let tile = Self {
-                level: level.parse().ok(),
+                level: level.parse().ok().filter(|level| *level < 64),
                 number: number.replace(['x', '/'], "").parse().ok()?,
                 width: width.parse().ok()?,
             };
@@ -134,6 +134,7 @@ mod tests {
             "tile/0/000.p/256",
             "tile/0/000.p/0",
             "tile/x/000",
+            "tile/64/000",
         ] {
             assert!(path.parse::<Tile>().is_err(), "{path}");
         }

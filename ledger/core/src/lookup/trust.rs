@@ -46,6 +46,10 @@ pub enum Untrusted {
         "the ledger's head was signed at {0}, which is in the future; check this machine's clock and the ledger's"
     )]
     Future(Time),
+    #[error(
+        "the ledger lacks a change of keys or policy that this machine's invite names, so it shows an older log than the admin saw; try again shortly, or ask for a new invite"
+    )]
+    BeforeInvite,
     #[error(transparent)]
     Uncosigned(#[from] Uncosigned),
     #[error("this is not the pinned ledger {0}")]
@@ -65,7 +69,11 @@ impl Untrusted {
     pub fn is_misbehaviour(&self) -> bool {
         !matches!(
             self,
-            Self::Lagging { .. } | Self::Stale { .. } | Self::Future(_) | Self::Uncosigned(_)
+            Self::Lagging { .. }
+                | Self::Stale { .. }
+                | Self::Future(_)
+                | Self::BeforeInvite
+                | Self::Uncosigned(_)
         )
     }
 

@@ -95,10 +95,16 @@ impl Authority {
             self.enact(&proposal.changes, index)?;
             for change in proposal.changes {
                 if let Change::Resume(kept) = change {
+                    require(statement.time > self.resumed_at(), || {
+                        Violation::Impossible(
+                            "the last resume is dated after it; check this machine's clock",
+                        )
+                    })?;
                     let voters = proposal.voters.clone();
                     self.resumptions.push(Resumption {
                         index,
                         kept,
+                        time: statement.time,
                         voters,
                     });
                 }

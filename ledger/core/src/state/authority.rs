@@ -167,6 +167,11 @@ impl Authority {
             .chain(self.links.later.iter().map(|(index, _)| *index))
     }
 
+    /// Whether `digest` is that of the genesis or of an amendment.
+    pub fn has_link(&self, digest: Digest) -> bool {
+        self.links.first == digest || self.links.later.iter().any(|(_, link)| *link == digest)
+    }
+
     /// The number of links, the genesis included.
     pub fn link_count(&self) -> u64 {
         self.links.at(NOW).0

@@ -7,14 +7,17 @@ use actix_web::{
 };
 use consent_core::{
     api::{Cosigned, LaterHead, Notes},
-    log::{AddCheckpoint, Checkpoint},
+    log::{self, AddCheckpoint, Checkpoint},
     state::NOW,
 };
+
+use consent_ledger::now;
 
 use super::{App, Problem, Result, auth::Reader, body, reply};
 use crate::{node::Node, store::Later};
 
-const MAX_BYTES: usize = 32 << 10;
+/// Room for sixteen post-quantum signatures, which every reader of notes must allow.
+const MAX_BYTES: usize = 128 << 10;
 
 pub(super) async fn latest(_: Reader, app: Data<App>) -> Result {
     // In this order, the cosigned head is never the later.
@@ -38,13 +41,17 @@ pub(super) async fn latest(_: Reader, app: Data<App>) -> Result {
 pub(super) async fn later_head(payload: Payload, app: Data<App>) -> Result {
     let bytes = body::read(payload, MAX_BYTES, too_large).await?;
     let LaterHead { head: note } = serde_json::from_slice(&bytes).map_err(Problem::bad_request)?;
-    let head = app.node.snapshot.load().state.authority().open_head(&note);
-    weigh(&app.node, head.ok_or_else(unsigned)?.checkpoint(), note).await;
+    let tip = app.node.snapshot.load_full();
+    let authority = tip.state.authority();
+    match authority.open_own_head(&note, now()) {
+        Some((origin, head)) => weigh(&app.node, origin, head.checkpoint(), note).await,
+        None => _ = authority.open_head(&note).ok_or_else(unsigned)?,
+    }
     app.node.halted.allow_lookups()?;
     reply(&())
 }
 
-/// A witness's route. A mirror has the whole log, so it needs neither the old size nor the proof.
+/// A witness's route. A mirror has the whole log, so it takes a proof from any old size.
 pub(super) async fn add_checkpoint(payload: Payload, app: Data<App>) -> Result {
     let node = &app.node;
     let cosigning = node
@@ -57,19 +64,39 @@ pub(super) async fn add_checkpoint(payload: Payload, app: Data<App>) -> Result {
     let request: AddCheckpoint = String::from_utf8_lossy(&bytes)
         .parse()
         .map_err(Problem::bad_request)?;
-    let tree = node
-        .snapshot
-        .load()
-        .state
-        .authority()
-        .open_checkpoint(&request.checkpoint);
-    let tree = tree.ok_or_else(unsigned)?;
-    let is_audited = weigh(node, tree, request.checkpoint).await;
+    let tip = node.snapshot.load_full();
+    let authority = tip.state.authority();
+    let tree = authority
+        .open_checkpoint(&request.checkpoint)
+        .ok_or_else(|| {
+            match log::claimed_origin(&request.checkpoint).and_then(|name| authority.start_of(name))
+            {
+                Some(_) => unsigned(),
+                None => Problem::not_found("this mirror does not follow that log"),
+            }
+        })?;
+    if request.old > tree.size {
+        return Err(Problem::bad_request(
+            "the old size is above the checkpoint's",
+        ));
+    }
+    let signer = authority.verifier(tree.size);
+    // A replaced key may be a thief's, who must not be able to stop a mirror.
+    if signer == authority.verifier(NOW) {
+        weigh(node, signer.name, tree, request.checkpoint).await;
+    }
     node.halted.allow_lookups()?;
-    if !is_audited {
+    if !has(node, tree) {
         return Err(Problem::new(
             StatusCode::SERVICE_UNAVAILABLE,
             "the mirror has not audited this tree",
+        ));
+    }
+    let proof = node.tree().prove_consistency(request.old, tree.size);
+    if request.proof != proof.unwrap_or_default() {
+        return Err(Problem::new(
+            StatusCode::UNPROCESSABLE_ENTITY,
+            "the proof does not lead from the old size to the checkpoint",
         ));
     }
     let origin = node.snapshot.load().state.authority().origin(tree.size);
@@ -83,23 +110,15 @@ pub(super) async fn add_checkpoint(payload: Payload, app: Data<App>) -> Result {
     })
 }
 
-/// Whether this node has the `tree` of a signed `note`, once it has had the chance to catch up.
-async fn weigh(node: &Node, tree: Checkpoint, note: String) -> bool {
-    let is_known = || {
-        tree.size <= node.snapshot.load().head.size
-            && node.tree().root(tree.size) == Some(tree.root)
-    };
-    if !is_known() {
-        let tip = node.snapshot.load_full();
-        let authority = tip.state.authority();
-        let signer = authority.verifier(tree.size);
-        // A replaced key may be a thief's, who must not be able to stop the ledger or a mirror.
-        if signer == authority.verifier(NOW) {
-            let later = Later::signed(signer.name, tree, note);
-            node.refresh(Some(later)).await;
-        }
+/// Has the node catch up if it lacks the `tree` of a signed `note`, and stop if it still does.
+async fn weigh(node: &Node, origin: String, tree: Checkpoint, note: String) {
+    if !has(node, tree) {
+        node.refresh(Some(Later::signed(origin, tree, note))).await;
     }
-    is_known()
+}
+
+fn has(node: &Node, tree: Checkpoint) -> bool {
+    tree.size <= node.snapshot.load().head.size && node.tree().root(tree.size) == Some(tree.root)
 }
 
 fn unsigned() -> Problem {
@@ -109,6 +128,6 @@ fn unsigned() -> Problem {
 fn too_large() -> Problem {
     Problem::new(
         StatusCode::PAYLOAD_TOO_LARGE,
-        "the body is over the limit of 32 KiB",
+        "the body is over the limit of 128 KiB",
     )
 }

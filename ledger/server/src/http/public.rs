@@ -2,7 +2,10 @@
 
 use actix_web::{
     HttpResponse,
-    http::{StatusCode, header::ContentType},
+    http::{
+        StatusCode,
+        header::{CACHE_CONTROL, ContentType, HeaderValue},
+    },
     web::Data,
 };
 
@@ -32,7 +35,11 @@ pub(super) async fn checkpoint(app: Data<App>) -> Result {
     let note = snapshot
         .checkpoint()
         .ok_or_else(|| unavailable("this mirror has not reached its ledger yet"))?;
-    Ok(text(note.into()))
+    let mut response = text(note.into());
+    response
+        .headers_mut()
+        .insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+    Ok(response)
 }
 
 fn unavailable(detail: &str) -> Problem {

@@ -54,33 +54,27 @@ pub(crate) struct Chain {
 impl Chain {
     pub(super) fn open(folder: &Folder, lock: File) -> Result<Self> {
         let replayed = Replayed::read(folder)?;
-        let writer = replayed.mend()?;
-        let Replayed {
-            state,
-            recent,
-            tree,
-            log,
-            erased,
-            head,
-            saved,
-            ..
-        } = replayed;
+        let vouched = replayed.head.as_ref().map_or(0, |head| head.size);
+        let writer = replayed
+            .tail
+            .mend(folder, &replayed.log, vouched)
+            .map_err(StoreError::file(folder.log()))?;
         let subjects =
-            Subjects::open(folder, erased).map_err(StoreError::file(folder.subjects()))?;
+            Subjects::open(folder, replayed.erased).map_err(StoreError::file(folder.subjects()))?;
         folder.sweep().map_err(StoreError::file(folder.root()))?;
         Ok(Self {
             folder: folder.clone(),
-            decided: state.size(),
+            decided: replayed.state.size(),
             erasures: 0,
-            written: state.clone(),
-            tree: Arc::new(RwLock::new(tree)),
+            written: replayed.state.clone(),
+            tree: Arc::new(RwLock::new(replayed.tree)),
             subjects: Arc::new(subjects),
             missing: BTreeSet::new(),
-            state,
-            recent,
-            log,
-            head,
-            saved,
+            state: replayed.state,
+            recent: replayed.recent,
+            log: replayed.log,
+            head: replayed.head,
+            saved: replayed.saved,
             writer,
             _lock: lock,
         })

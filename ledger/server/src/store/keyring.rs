@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    io,
+    io, iter,
     sync::{Mutex, PoisonError},
 };
 
@@ -16,6 +16,9 @@ use consent_ledger::keyfile;
 
 use super::Folder;
 use crate::StoreError;
+
+/// How many replaced keys still sign heads, so that a backup from their time knows a later head.
+const REPLACED_KEYS: usize = 3;
 
 pub(crate) struct Keyring {
     folder: Folder,
@@ -55,7 +58,13 @@ impl Keyring {
         let key = self
             .get(&key)
             .ok_or_else(|| StoreError::Key(self.folder.key()))?;
-        Ok(Notary { origin: name, key })
+        let replaced = authority.verifiers().skip(1).take(REPLACED_KEYS);
+        let replaced = replaced.filter_map(|verifier| self.get(&verifier.key));
+        Ok(Notary {
+            origin: name,
+            head_keys: iter::once(key.clone()).chain(replaced).collect(),
+            key,
+        })
     }
 
     /// Makes and stores a key, which signs nothing until the admins vote for it.
@@ -68,16 +77,17 @@ impl Keyring {
     }
 }
 
-/// Signs notes with one key, under one origin.
+/// Signs notes under one origin.
 #[derive(Clone)]
 pub(crate) struct Notary {
     origin: String,
     key: SigningKey,
+    head_keys: Vec<SigningKey>,
 }
 
 impl Notary {
     pub(crate) fn head(&self, tree: Checkpoint, time: Time) -> Head {
-        Head::sign(tree, time, &self.origin, &self.key)
+        Head::sign_with_each(tree, time, &self.origin, &self.head_keys)
     }
 
     pub(crate) fn checkpoint(&self, tree: Checkpoint) -> String {

@@ -1,6 +1,14 @@
 //! A sign that the log once had entries that it now lacks, as after a restore from an old backup.
 
-use consent_core::{Digest, log::Checkpoint, state::NOW};
+use std::cmp::Ordering;
+
+use consent_core::{
+    Digest,
+    log::{Checkpoint, CosignerKey},
+    state::Authority,
+    statement::{Change, Policy},
+    text::visible,
+};
 use serde::{Deserialize, Serialize};
 
 use super::Chain;
@@ -10,10 +18,18 @@ use super::Chain;
 pub(crate) struct Later {
     pub(crate) origin: String,
     pub(crate) size: u64,
-    /// A witness tells only the size.
+    /// A cosigner tells only the size.
     pub(crate) root: Option<Digest>,
-    /// The signed note, or the name of the witness.
-    pub(crate) shown: String,
+    pub(crate) shown: Shown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Shown {
+    /// By the ledger's own signed note, which is proof.
+    Note(String),
+    /// By a cosigner's unsigned word, which holds only until it cosigns or the policy drops it.
+    Word(CosignerKey),
 }
 
 impl Later {
@@ -23,22 +39,95 @@ impl Later {
             origin,
             size: tree.size,
             root: Some(tree.root),
-            shown: note,
+            shown: Shown::Note(note),
+        }
+    }
+
+    /// Takes back whatever `cosigner` has said of `origin`.
+    pub(crate) fn withdrawn(origin: String, cosigner: CosignerKey) -> Self {
+        Self {
+            origin,
+            size: 0,
+            root: None,
+            shown: Shown::Word(cosigner),
+        }
+    }
+
+    /// The cosigner on whose word alone it rests.
+    pub(crate) fn claimant(&self) -> Option<&CosignerKey> {
+        match &self.shown {
+            Shown::Note(_) => None,
+            Shown::Word(key) => Some(key),
         }
     }
 
     /// False once the entries are back, or the admins have given them up.
     pub(crate) fn contradicts(&self, chain: &Chain) -> bool {
-        let root = chain.tree().root(self.size);
-        self.origin == chain.state.authority().origin(NOW)
-            && root.is_none_or(|root| self.root.is_some_and(|shown| shown != root))
+        let authority = chain.state.authority();
+        if self.is_dropped_by(authority.policy()) {
+            return false;
+        }
+        match authority
+            .start_of(&self.origin)
+            .cmp(&Some(authority.resumed_at()))
+        {
+            Ordering::Less => false,
+            Ordering::Equal => (chain.tree().root(self.size))
+                .is_none_or(|root| self.root.is_some_and(|shown| shown != root)),
+            Ordering::Greater => true,
+        }
+    }
+
+    /// Whether it takes the place of `known`. Of two proofs the larger is kept, so that restoring
+    /// some of the entries is not enough.
+    pub(crate) fn supersedes(&self, known: Option<&Self>, chain: &Chain) -> bool {
+        let is_news = match (&self.shown, known.map(|known| (known, &known.shown))) {
+            (Shown::Word(key), Some((known, Shown::Word(earlier)))) if key == earlier => {
+                return self != known;
+            }
+            (_, None | Some((_, Shown::Word(_)))) => true,
+            (Shown::Word(_), Some((_, Shown::Note(_)))) => false,
+            (Shown::Note(_), Some((known, Shown::Note(_)))) => {
+                let authority = chain.state.authority();
+                self.rank(authority) > known.rank(authority)
+            }
+        };
+        is_news && self.contradicts(chain)
+    }
+
+    fn rank(&self, authority: &Authority) -> impl Ord {
+        (authority.start_of(&self.origin), self.size)
+    }
+
+    /// Whether `change` would end it, so that a ledger that has stopped must take votes for that.
+    pub(crate) fn is_answered_by(&self, change: &Change) -> bool {
+        match change {
+            Change::Resume(_) => true,
+            Change::Policy(policy) => self.is_dropped_by(policy),
+            _ => false,
+        }
+    }
+
+    fn is_dropped_by(&self, policy: &Policy) -> bool {
+        self.claimant()
+            .is_some_and(|key| policy.cosigners().all(|cosigner| cosigner.key != *key))
     }
 
     pub(crate) fn remedy(&self) -> String {
+        let (sign, otherwise) = match self.claimant() {
+            None => ("it was shown a head of its own".into(), ""),
+            Some(key) => (
+                format!(
+                    "its cosigner {} says that it holds a tree",
+                    visible(key.name())
+                ),
+                ". If nothing was lost, mend that cosigner or drop it from the policy",
+            ),
+        };
         format!(
-            "the ledger has stopped signing: it was shown a head of its own, of {} entries, that its log lacks, as after a restore from an old backup. \
+            "the ledger has stopped signing: {sign}, of {} entries, that its log lacks, as after a restore from an old backup. \
              Stop it and run `consent restore --from DIR` on a mirror's or a newer backup's folder. \
-             If those entries are lost for good, the admins run `consent resume`",
+             If those entries are lost for good, the admins run `consent resume`{otherwise}",
             self.size
         )
     }

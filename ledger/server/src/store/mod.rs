@@ -15,6 +15,7 @@ mod saved;
 mod scan;
 mod segments;
 mod subjects;
+mod tail;
 mod transfer;
 
 use std::{ops::Range, time::Duration};
@@ -26,7 +27,7 @@ pub(crate) use self::{
     embedded::Embedded,
     folder::Role,
     keyring::{Keyring, Notary},
-    later::Later,
+    later::{Later, Shown},
     postgres::Postgres,
     saved::Saved,
     segments::Reader,

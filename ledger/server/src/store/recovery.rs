@@ -1,15 +1,9 @@
 //! Opening a data folder: replaying its log, and telling a torn tail from damage.
 //!
 //! The two look alike, so the saved head decides. What it covers was acknowledged, and must all be
-//! there. Bad bytes beyond it are set aside and reported, never deleted.
+//! there. Whatever is bad beyond it is the [`Tail`].
 
-use std::{
-    collections::HashSet,
-    fs,
-    io::{self, Read as _, Seek as _, SeekFrom, Write as _},
-    ops::Range,
-    path::{Path, PathBuf},
-};
+use std::{collections::HashSet, io, ops::Range, path::PathBuf};
 
 use consent_core::{
     Digest,
@@ -18,9 +12,9 @@ use consent_core::{
     state::{Recent, State},
     statement::{Authentic, Body},
 };
-use consent_ledger::{files, now};
+use consent_ledger::files;
 
-use super::{Folder, Frame, Reader, Role, Saved, Scan, Source, scan::HEADER, segments::Writer};
+use super::{Folder, Frame, Reader, Role, Saved, Scan, Source, tail::Tail};
 use crate::{StoreError, error::Result};
 
 /// A folder's log, read and checked. Nothing in the folder has been changed.
@@ -33,12 +27,8 @@ pub(super) struct Replayed {
     pub(super) head: Option<Head>,
     /// How many entries the saved state spared.
     pub(super) saved: u64,
+    pub(super) tail: Tail,
     folder: Folder,
-    /// The segment of the last good record, and the offset after it.
-    end: (PathBuf, u64),
-    /// The segments that may hold more.
-    rest: Vec<PathBuf>,
-    flaw: Option<Flaw>,
 }
 
 impl Replayed {
@@ -63,65 +53,6 @@ impl Replayed {
             None => attempt(None),
         }
     }
-
-    /// Leaves the log whole and durable, and ready for more. A crash here only repeats it.
-    pub(super) fn mend(&self) -> Result<Writer> {
-        let mend = || {
-            self.rest.iter().try_for_each(|path| self.set_aside(path))?;
-            // After a failed sync the kernel may show bytes that it will never write.
-            let vouched = self.head.as_ref().map_or(0, |head| head.size);
-            for (path, start) in self.log.places_from(vouched) {
-                let tail = read_from(&path, start)?;
-                let mut file = files::options().open(path)?;
-                file.seek(SeekFrom::Start(start))?;
-                file.write_all(&tail)?;
-                file.sync_data()?;
-            }
-            Writer::resume(
-                &self.folder.log(),
-                &self.end.0,
-                self.log.clone(),
-                self.folder.segment_bytes,
-            )
-        };
-        mend().map_err(StoreError::file(self.folder.log()))
-    }
-
-    /// Moves what a segment holds after the last good record out of the log.
-    fn set_aside(&self, path: &Path) -> io::Result<()> {
-        let keep = if path == self.end.0 { self.end.1 } else { 0 };
-        let tail = read_from(path, keep)?;
-        if !tail.is_empty() && tail != HEADER {
-            let name = path.file_stem().unwrap_or_default().display();
-            let copy = self
-                .folder
-                .root()
-                .join(format!("set-aside/{name}-{keep}-{}", now().millis()));
-            files::replace_durably(&copy, &tail)?;
-            files::sync_dir(self.folder.root())?;
-            let why = self
-                .flaw
-                .as_ref()
-                .map_or("no accepted head covers it".into(), Flaw::to_string);
-            tracing::warn!(
-                "the log ends in a bad record ({why}): {} bytes are set aside in {}",
-                tail.len(),
-                copy.display()
-            );
-        }
-        match keep {
-            0 => fs::remove_file(path),
-            _ if tail.is_empty() => Ok(()),
-            _ => files::options().open(path)?.set_len(keep),
-        }
-    }
-}
-
-fn read_from(path: &Path, start: u64) -> io::Result<Vec<u8>> {
-    let (mut file, mut bytes) = (fs::File::open(path)?, Vec::new());
-    file.seek(SeekFrom::Start(start))?;
-    file.read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
 
 impl Source for Replayed {
@@ -212,7 +143,7 @@ impl Replay {
         } else if state.root() != state.last().state {
             return Err(damage(state.last().index, Flaw::State));
         }
-        let (folder, rest) = (folder.clone(), scan.remaining().cloned().collect());
+        let rest = scan.remaining().cloned().collect();
         Ok(Replayed {
             state,
             recent,
@@ -221,10 +152,8 @@ impl Replay {
             erased,
             head,
             saved,
-            folder,
-            end,
-            rest,
-            flaw,
+            tail: Tail { end, rest, flaw },
+            folder: folder.clone(),
         })
     }
 

@@ -1,14 +1,8 @@
-//! The thread that takes checkpoints to the policy's witnesses and mirrors (c2sp.org/tlog-witness).
+//! Asking one witness or mirror for its cosignature (c2sp.org/tlog-witness).
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, mpsc},
-    thread,
-    time::{Duration, Instant},
-};
+use std::time::Duration;
 
 use consent_core::{
-    Digest,
     log::AddCheckpoint,
     state::NOW,
     statement::Cosigner,
@@ -17,117 +11,40 @@ use consent_core::{
 use consent_ledger::tls::{self, Roots};
 use ureq::Agent;
 
-use crate::{
-    node::{Node, Snapshot},
-    store::Later,
-};
+use crate::node::{Node, Snapshot};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
-/// The least time between two rounds, however fast the log grows.
-const PAUSE: Duration = Duration::from_millis(50);
-const RETRY: Duration = Duration::from_secs(1);
-/// The most time between two rounds, in seconds.
-const MAX_INTERVAL: u64 = 10;
-const MAX_ANSWER: u64 = 64 << 10;
-
-pub(crate) struct Cosigning {
-    node: Arc<Node>,
-    roots: Roots,
-    /// By cosigner and origin.
-    peers: BTreeMap<(Cosigner, String), Peer>,
-    /// The size in the last round, and when the next is due if the log does not grow.
-    last: (u64, Instant),
-}
+/// Room for sixteen post-quantum signatures, which every reader of notes must allow.
+const MAX_ANSWER: u64 = 128 << 10;
 
 #[derive(Default)]
-struct Peer {
+pub(super) struct Peer {
     agent: Option<Agent>,
     /// The size that it is thought to hold.
     size: u64,
-    has_cosigned: bool,
+    pub(super) has_cosigned: bool,
+    pub(super) outcome: Outcome,
     complaint: Option<String>,
 }
 
+/// What came of the last visit.
+#[derive(Default)]
+pub(super) enum Outcome {
+    #[default]
+    Nothing,
+    Cosigned,
+    /// It says that it holds a tree of this size, which ours does not extend.
+    Holds(u64),
+}
+
 enum Refusal {
-    /// It holds a tree of this size, which ours does not extend.
     Holds(u64),
     Other(String),
 }
 
-impl Cosigning {
-    pub(crate) fn new(node: Arc<Node>, roots: Roots) -> Self {
-        Self {
-            node,
-            roots,
-            peers: BTreeMap::new(),
-            last: (0, Instant::now()),
-        }
-    }
-
-    pub(crate) fn run(mut self) {
-        while self.node.published.wait() {
-            if self.round() {
-                thread::sleep(PAUSE);
-            }
-        }
-    }
-
-    /// Asks every cosigner at once, if it is time, and serves the head as soon as it has enough.
-    pub(crate) fn round(&mut self) -> bool {
-        let (node, snapshot) = (&*self.node, self.node.snapshot.load_full());
-        let (authority, tree) = (snapshot.state.authority(), snapshot.head.checkpoint());
-        let policy = authority.policy();
-        let is_due = tree.size != self.last.0 || Instant::now() >= self.last.1;
-        if policy.cosigners().next().is_none() || !is_due || node.halted.allow_lookups().is_err() {
-            return false;
-        }
-        let origin = authority.origin(NOW);
-        let mut known = std::mem::take(&mut self.peers);
-        let keys = policy
-            .cosigners()
-            .map(|cosigner| (cosigner.clone(), origin.clone()));
-        self.peers = keys
-            .map(|key| known.remove_entry(&key).unwrap_or((key, Peer::default())))
-            .collect();
-
-        let (roots, mut lines, mut is_enough) = (&self.roots, String::new(), false);
-        thread::scope(|threads| {
-            let (sender, answers) = mpsc::channel();
-            for ((cosigner, origin), peer) in &mut self.peers {
-                let (sender, snapshot) = (sender.clone(), &snapshot);
-                threads.spawn(move || {
-                    peer.visit(node, cosigner, origin, snapshot, roots)
-                        .map(|line| sender.send(line))
-                });
-            }
-            drop(sender);
-            for line in answers {
-                lines += &line;
-                is_enough = policy
-                    .cosigned_at(&lines, &origin, tree, snapshot.head.time)
-                    .is_ok();
-                if is_enough {
-                    node.serve(snapshot.cosigned(lines.clone()));
-                }
-            }
-        });
-        let interval =
-            Duration::from_millis((policy.head_age.saturating_mul(250)).min(MAX_INTERVAL * 1000));
-        self.last = (
-            tree.size,
-            Instant::now()
-                + if is_enough {
-                    interval
-                } else {
-                    RETRY.min(interval)
-                },
-        );
-        true
-    }
-}
-
 impl Peer {
-    fn visit(
+    /// Returns its cosignature, if it gives one.
+    pub(super) fn visit(
         &mut self,
         node: &Node,
         cosigner: &Cosigner,
@@ -136,31 +53,22 @@ impl Peer {
         roots: &Roots,
     ) -> Option<String> {
         let name = cosigner.key.name();
+        self.outcome = Outcome::Nothing;
         let complaint = match self.ask(node, cosigner, origin, snapshot, roots) {
             Ok(line) => {
                 if self.complaint.take().is_some() {
                     tracing::info!("{} cosigns again", visible(name));
                 }
-                self.has_cosigned = true;
+                (self.has_cosigned, self.outcome) = (true, Outcome::Cosigned);
                 return Some(line);
             }
             Err(Refusal::Holds(size)) => {
-                // Its word is unsigned, so it counts only until it has cosigned this process's log.
-                let root = (size <= snapshot.head.size).then_some(Digest::ZERO);
-                let later = Later {
-                    origin: origin.into(),
-                    size,
-                    root,
-                    shown: name.into(),
-                };
-                _ = node
-                    .queue
-                    .refresh(Some(later).filter(|_| !self.has_cosigned))
-                    .blocking_recv();
-                if root.is_none() && size <= node.snapshot.load().head.size {
+                // Another node may have taken it a larger tree.
+                _ = node.queue.refresh(None).blocking_recv();
+                if (snapshot.head.size + 1..=node.snapshot.load().head.size).contains(&size) {
                     return None;
                 }
-                self.size = 0;
+                (self.size, self.outcome) = (0, Outcome::Holds(size));
                 format!("it holds a tree of {size} entries that this log does not extend")
             }
             Err(Refusal::Other(why)) => why,
