@@ -3,17 +3,16 @@
 //! The first byte picks the file's name, and with it the client and the syntax.
 #![no_main]
 
-use std::{fs, path::PathBuf, sync::LazyLock};
+mod machine;
+
+use std::fs;
 
 use consent_core::{
     Digest,
     subject::launch::{Choices, Salt, Sealer},
 };
-use consent_mcp::{
-    config,
-    launch::{Machine, Os},
-};
-use tempfile::TempDir;
+use consent_mcp::config;
+use machine::{machine, write};
 
 const NAMES: [&str; 10] = [
     ".mcp.json",
@@ -30,8 +29,6 @@ const NAMES: [&str; 10] = [
 /// Each gets what follows the input's first NUL.
 const NAMED: [&str; 3] = [".env", "server.js", "server.py"];
 
-static ROOT: LazyLock<TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
-
 /// Stands in for Argon2id.
 struct Quick;
 
@@ -39,13 +36,6 @@ impl Sealer for Quick {
     fn seal(&self, salt: Salt, secret: &str) -> String {
         Digest::of_parts(&[&salt.0, secret.as_bytes()]).hex()
     }
-}
-
-fn write(name: &str, bytes: &[u8]) -> PathBuf {
-    let path = ROOT.path().join(name);
-    fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::write(&path, bytes).unwrap();
-    path
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -57,16 +47,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let path = write(name, parts.next().unwrap_or_default());
     let named = parts.next().unwrap_or_default();
     NAMED.iter().for_each(|name| _ = write(name, named));
-    let machine = Machine {
-        os: Os::Linux,
-        home: Some(ROOT.path().into()),
-        cwd: ROOT.path().into(),
-        env: [("TOKEN".into(), "a-secret-value".into())].into(),
-        system: ROOT.path().into(),
-        cache: None,
-        exe: None,
-        memo: Default::default(),
-    };
+    let machine = machine();
     let entries = config::read(&path, &machine).entries;
     for live in entries
         .iter()

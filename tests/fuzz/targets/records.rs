@@ -31,7 +31,7 @@ use consent_core::{
         note::{self, Verifier},
         tile::{self, Tile},
     },
-    lookup::{Answer, Caller, Purpose, Trust},
+    lookup::{Answer, Caller, Exhibit, Purpose, Trust},
     state::State,
     statement::Signed,
     time,
@@ -43,6 +43,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     canonical_form(bytes);
     statement(bytes);
     answer(bytes);
+    proof_file(bytes);
     assert!(event_stream(bytes, 3) == event_stream(bytes, usize::MAX));
     _ = scan::Frame::decode(bytes);
     _ = tile::unbundle(bytes);
@@ -59,7 +60,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         _ = consent_ledger::keyfile::parse_public(text);
         _ = time::length(text);
         _ = challenge::parameter(text, "scope");
-        _ = log::claimed_size(text);
+        _ = (log::claimed_origin(text), log::claimed_size(text));
         if let Ok(lock) = Lock::parse(text) {
             _ = lock.verify(Digest::ZERO, Time::default());
         }
@@ -116,6 +117,14 @@ fn answer(bytes: &[u8]) {
                 held.head().time,
             );
         }
+    }
+}
+
+fn proof_file(bytes: &[u8]) {
+    if let Ok(exhibit) = serde_json::from_slice::<Exhibit>(bytes)
+        && let Some(genesis) = exhibit.anchor.authority.first()
+    {
+        _ = exhibit.verify(genesis.record.entry.statement);
     }
 }
 

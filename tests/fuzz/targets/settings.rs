@@ -17,11 +17,13 @@ mod database;
 #[expect(unused_imports, reason = "it also exports what is not fuzzed")]
 #[path = "../../../cli/duration.rs"]
 mod duration;
+#[allow(unfulfilled_lint_expectations, reason = "nothing of it is public here")]
 #[path = "../../../ledger/server/src/error.rs"]
 mod error;
 mod exit;
 #[path = "../../../ledger/gateway/src/config.rs"]
 mod gateway;
+mod machine;
 #[path = "../../../cli/team/policy_file.rs"]
 mod policy_file;
 #[path = "../../../ledger/server/src/alerts/webhook.rs"]
@@ -32,7 +34,7 @@ mod output {
     pub(crate) use eprintln as note;
 }
 
-use std::{fs, net::IpAddr, path::PathBuf, sync::LazyLock};
+use std::{net::IpAddr, sync::LazyLock};
 
 use consent_access::{oauth::Attempt, oidc};
 use consent_core::{
@@ -42,12 +44,9 @@ use consent_core::{
     statement::{Oidc, Policy},
 };
 use consent_ledger::{Home, Ledger, Settings, tls::Roots};
-use consent_mcp::{
-    launch::{Machine, Os},
-    relay, remote, snapshot,
-};
+use consent_mcp::{relay, remote, snapshot};
 use error::StoreError;
-use tempfile::TempDir;
+use machine::{ROOT, machine, write};
 use tokio_postgres::config::{Host, SslMode};
 
 const READERS: [fn(&[u8]); 10] = [
@@ -63,19 +62,11 @@ const READERS: [fn(&[u8]); 10] = [
     uri_template,
 ];
 
-static ROOT: LazyLock<TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
-
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Some((choice, bytes)) = bytes.split_first() {
         READERS[usize::from(*choice) % READERS.len()](bytes);
     }
 });
-
-fn write(name: &str, bytes: &[u8]) -> PathBuf {
-    let path = ROOT.path().join(name);
-    fs::write(&path, bytes).unwrap();
-    path
-}
 
 fn home() -> Home {
     Home {
@@ -140,15 +131,7 @@ fn gateway_config(bytes: &[u8]) {
     let Ok(config) = gateway::Config::read(&write("gateway.toml", bytes)) else {
         return;
     };
-    let machine = Machine {
-        os: Os::Linux,
-        home: Some(ROOT.path().into()),
-        cwd: ROOT.path().into(),
-        env: [("TOKEN".into(), "a-secret-value".into())].into(),
-        system: ROOT.path().into(),
-        cache: None,
-        exe: None,
-    };
+    let machine = machine();
     _ = config.tls();
     for name in config.servers.keys() {
         _ = config.upstream(name, &machine);
