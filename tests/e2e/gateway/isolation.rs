@@ -79,6 +79,35 @@ fn clients_of_one_principal_that_use_the_same_id_each_get_their_own_reply() {
 }
 
 #[test]
+fn modern_clients_of_one_local_process_get_only_their_own_logs_and_progress() {
+    let (user, _ledger) = User::with_ledger();
+    // It answers no modern request, so each stays in flight until a cue has it reply.
+    user.approve_lab(
+        "w",
+        json!({ "tools": [tool("a", "A")], "lab": { "era": "legacy", "silent": true } }),
+    );
+    let gateway = user.gateway("[servers.w]\ncommand = [\"consent\", \"lab\", \"w.lab\"]");
+    let caller = user.caller(&gateway, "w", Era::Modern);
+    let notice = |kind: &str, params| json!({ "jsonrpc": "2.0", "method": format!("notifications/{kind}"), "params": params });
+    let log = notice("message", json!({ "data": "text" }));
+    let progress = |token: Value| notice("progress", json!({ "progressToken": token }));
+    let reply = |id| json!({ "jsonrpc": "2.0", "id": id, "result": {} });
+    let ask = |send| {
+        caller.ask(
+            "ping",
+            json!({ "_meta": { "progressToken": "same", "lab": { "send": send } } }),
+        )
+    };
+
+    let first = ask(json!([log]));
+    assert_eq!(first.next().unwrap(), log);
+    let second = ask(json!([log, progress(1.into()), reply(1), reply(2)]));
+    assert_eq!(second.next().unwrap(), reply(1));
+    assert_eq!(first.next().unwrap(), progress("same".into()));
+    assert_eq!(first.next().unwrap(), reply(1));
+}
+
+#[test]
 fn a_task_exists_only_for_the_principal_who_began_it_even_in_report_only_mode() {
     let company = Company::new();
     company.crm.intercept(|request, stream| {
