@@ -2,11 +2,14 @@
 //!
 //! Decisions rest on the body alone. The headers are checked for the sake of whatever routes by them.
 
-use actix_web::http::{StatusCode, header::HeaderMap};
+use actix_web::{
+    http::{StatusCode, header::HeaderMap},
+    web::{Bytes, Payload},
+};
 use consent_mcp::{
     protocol::{self, code, meta},
     remote::mirror,
-    wire::{self, Malformed, Message, Object, Remains},
+    wire::{self, MAX_MESSAGE_BYTES, Malformed, Message, Object, Remains},
 };
 
 use super::reply::Refusal;
@@ -47,6 +50,32 @@ pub(super) fn single<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> 
 
 fn is_legacy(version: &str) -> bool {
     protocol::LEGACY_VERSIONS.contains(&version)
+}
+
+/// The whole body, if it is JSON within the limit.
+pub(super) async fn read_body(headers: &HeaderMap, body: Payload) -> Result<Bytes, Refusal> {
+    let media = single(headers, "content-type").and_then(|value| value.split(';').next());
+    if !media.is_some_and(|media| media.trim().eq_ignore_ascii_case("application/json")) {
+        return Err(Refusal::plain(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "send `Content-Type: application/json`",
+        ));
+    }
+    let too_large = || {
+        Refusal::plain(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "the message is over the limit of 64 MiB",
+        )
+    };
+    let length = single(headers, "content-length").and_then(|text| text.parse().ok());
+    if length.is_some_and(|length: usize| length > MAX_MESSAGE_BYTES) {
+        return Err(too_large());
+    }
+    let body = body
+        .to_bytes_limited(MAX_MESSAGE_BYTES)
+        .await
+        .map_err(|_| too_large())?;
+    body.map_err(|_| Refusal::plain(StatusCode::BAD_REQUEST, "the body was cut short"))
 }
 
 /// Refuses a version header that names no revision that we know.

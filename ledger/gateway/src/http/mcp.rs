@@ -16,14 +16,10 @@ use actix_web::{
 use consent_access::filter::{Asker, Context};
 use consent_core::Digest;
 use consent_ledger::random;
-use consent_mcp::{
-    protocol,
-    remote::mirror,
-    wire::{MAX_MESSAGE_BYTES, MAX_NAME_BYTES},
-};
+use consent_mcp::{protocol, remote::mirror, wire::MAX_NAME_BYTES};
 
 use super::{
-    inbound::{Inbound, check_version, single},
+    inbound::{Inbound, check_version, read_body, single},
     no_server, no_session,
     reply::{self, Exchange, Refusal},
     share,
@@ -208,29 +204,7 @@ impl Visit<'_> {
     }
 
     async fn post(&self, body: Payload) -> Result {
-        let media = single(self.headers, "content-type").and_then(|value| value.split(';').next());
-        if !media.is_some_and(|media| media.trim().eq_ignore_ascii_case("application/json")) {
-            return Err(Refusal::plain(
-                StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                "send `Content-Type: application/json`",
-            ));
-        }
-        let too_large = || {
-            Refusal::plain(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                "the message is over the limit of 64 MiB",
-            )
-        };
-        let length = single(self.headers, "content-length").and_then(|text| text.parse().ok());
-        if length.is_some_and(|length: usize| length > MAX_MESSAGE_BYTES) {
-            return Err(too_large());
-        }
-        let body = body
-            .to_bytes_limited(MAX_MESSAGE_BYTES)
-            .await
-            .map_err(|_| too_large())?;
-        let body =
-            body.map_err(|_| Refusal::plain(StatusCode::BAD_REQUEST, "the body was cut short"))?;
+        let body = read_body(self.headers, body).await?;
         let Inbound {
             id,
             method,

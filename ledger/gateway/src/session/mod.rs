@@ -1,12 +1,13 @@
 //! One asker's relay, between their HTTP requests and an upstream of their own.
 
+mod ear;
 mod waiters;
 
 use std::{
     mem,
     pin::Pin,
     sync::{
-        Arc, Mutex, Weak,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
@@ -17,14 +18,17 @@ use consent_ledger::now;
 use consent_mcp::{
     guard::LedgerJudge,
     protocol,
-    relay::{Output, Relay, code},
-    remote::{Fault, Listener, OnExpiry, Remote, Source, mirror},
+    relay::{Output, Relay},
+    remote::{OnExpiry, Remote, Source, mirror},
     wire::{self, Line, Object},
 };
 use tokio::runtime::Handle;
 
 use self::waiters::Waiters;
-pub(crate) use self::waiters::{Part, Parts, Purpose, Request};
+pub(crate) use self::{
+    ear::Ear,
+    waiters::{Part, Parts, Purpose, Request},
+};
 use crate::{
     child::Child,
     fronted::Fronted,
@@ -62,10 +66,6 @@ enum Upstream {
     Remote(Remote),
     Child(Child),
 }
-
-/// Hears the upstream for a session, without keeping it alive.
-#[derive(Clone)]
-pub(crate) struct Ear(Weak<Session>);
 
 /// Waits until an upstream has been taken leave of.
 pub(crate) type Ending = Pin<Box<dyn Future<Output = ()>>>;
@@ -159,36 +159,13 @@ impl Session {
             .map(|standing| standing.held().authority());
         let is_idle = self.step(Source::ASIDE, |inner, _| {
             inner.relay.tick(now);
-            let keeps_alive = now >= inner.kept_alive.plus(KEEP_ALIVE);
-            inner.kept_alive = if keeps_alive { now } else { inner.kept_alive };
-            let mut over = Vec::new();
-            for (&route, waiter) in &mut inner.waiters.by_route {
-                let Request {
-                    caller,
-                    purpose,
-                    id,
-                    ..
-                } = &waiter.request;
-                let has_lapsed = *purpose != Purpose::Call && caller.expires <= now;
-                let why = if has_lapsed || !authority.is_some_and(|now| caller.holds(now)) {
-                    Some(("has a caller whose token no longer holds".into(), 503))
-                } else {
-                    let slow = || (format!("was silent for {} s", self.server.timeout), 504);
-                    waiter.deadline.is_some_and(|due| due < now).then(slow)
-                };
-                if let Some((why, status)) = why {
-                    let message = format!("consent: the server `{}` {why}.", self.server.name);
-                    let reply = wire::reply(id, Err(&wire::error(code::UPSTREAM, &message)));
-                    if *purpose != Purpose::Stream {
-                        waiter.send(Part::Reply(reply, Some(code::UPSTREAM), status));
-                    }
-                    over.push(route);
-                } else if keeps_alive && waiter.is_streaming {
-                    waiter.send(Part::KeepAlive);
-                }
+            if now >= inner.kept_alive.plus(KEEP_ALIVE) {
+                inner.kept_alive = now;
+                inner.waiters.keep_alive();
             }
-            for route in over {
-                inner.waiters.remove(route);
+            for (route, why, status) in inner.waiters.overdue(now, authority, self.server.timeout) {
+                let message = format!("consent: the server `{}` {why}.", self.server.name);
+                inner.waiters.fail(route, &message, status);
                 inner.relay.abandon(route);
             }
             let limit = match inner.requests {
@@ -359,46 +336,4 @@ fn disagreement(tool: &Item, line: &str, request: &Request) -> Option<String> {
                 || given.next().is_some()
         });
     wrong.map(|argument| argument.header)
-}
-
-impl Ear {
-    /// The process is gone. `why` completes "the server".
-    pub fn gone(&self, why: &str) {
-        self.0.upgrade().map(|session| session.end(why));
-    }
-}
-
-impl Listener for Ear {
-    fn hear(&self, source: Source, line: Line) -> bool {
-        self.0.upgrade().is_some_and(|session| {
-            session.step(source, |inner, now| {
-                inner.relay.from_server(line, now);
-                source.request.is_some_and(|id| inner.relay.awaits(id))
-            })
-        })
-    }
-
-    fn failed(&self, id: u64, fault: &Fault) {
-        if let Some(session) = self.0.upgrade() {
-            let reply = fault.reply(session.server.name.as_str(), id);
-            let source = Source {
-                request: Some(id),
-                // A client that meets these falls back to the other era, as it would with no gateway.
-                status: match *fault {
-                    Fault::Status(status @ (400 | 404 | 405)) if session.is_modern => status,
-                    Fault::Status(429) => 429,
-                    _ => 502,
-                },
-            };
-            self.hear(source, Line::Whole(reply.as_bytes()));
-        }
-    }
-
-    fn ended(&self, fault: &Fault) {
-        self.gone(&fault.to_string());
-    }
-
-    fn is_congested(&self, request: Option<u64>) -> bool {
-        (self.0.upgrade()).is_some_and(|session| lock(&session.inner).waiters.is_congested(request))
-    }
 }

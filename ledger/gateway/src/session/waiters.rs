@@ -9,8 +9,11 @@ use std::{
     task::{Context, Poll},
 };
 
-use consent_core::Time;
-use consent_mcp::wire::Object;
+use consent_core::{Time, state::Authority};
+use consent_mcp::{
+    relay::code,
+    wire::{self, Object},
+};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
 use crate::auth::Caller;
@@ -53,10 +56,10 @@ pub(crate) enum Purpose {
 pub(super) struct Waiter {
     pub request: Request,
     /// When the server has been silent about it for too long.
-    pub deadline: Option<Time>,
+    deadline: Option<Time>,
     /// The id under which the server knows it.
     pub asked_as: Option<u64>,
-    pub is_streaming: bool,
+    is_streaming: bool,
     sender: UnboundedSender<Part>,
     queued: Arc<AtomicUsize>,
 }
@@ -135,6 +138,46 @@ impl Waiters {
         Some(waiter)
     }
 
+    pub fn keep_alive(&mut self) {
+        let streams = self.by_route.values_mut().filter(|one| one.is_streaming);
+        streams.for_each(|waiter| waiter.send(Part::KeepAlive));
+    }
+
+    /// The routes that must end, each with what completes "the server", and a status.
+    pub fn overdue(
+        &self,
+        now: Time,
+        authority: Option<&Authority>,
+        timeout: u64,
+    ) -> Vec<(u64, String, u16)> {
+        let overdue = self.by_route.iter().filter_map(|(&route, waiter)| {
+            let Request {
+                caller, purpose, ..
+            } = &waiter.request;
+            let has_lapsed = *purpose != Purpose::Call && caller.expires <= now;
+            if has_lapsed || !authority.is_some_and(|authority| caller.holds(authority)) {
+                return Some((
+                    route,
+                    "has a caller whose token no longer holds".into(),
+                    503,
+                ));
+            }
+            let is_late = waiter.deadline.is_some_and(|due| due < now);
+            is_late.then(|| (route, format!("was silent for {timeout} s"), 504))
+        });
+        overdue.collect()
+    }
+
+    /// Ends a response, with an error if it is owed a reply.
+    pub fn fail(&mut self, route: u64, message: &str, status: u16) {
+        let waiter = self.remove(route);
+        if let Some(mut waiter) = waiter.filter(|one| one.request.purpose != Purpose::Stream) {
+            let error = wire::error(code::UPSTREAM, message);
+            let reply = wire::reply(&waiter.request.id, Err(&error));
+            waiter.send(Part::Reply(reply, Some(code::UPSTREAM), status));
+        }
+    }
+
     pub fn note_asked(&mut self, route: u64, id: u64) {
         if let Some(waiter) = self.by_route.get_mut(&route) {
             waiter
@@ -145,7 +188,7 @@ impl Waiters {
         }
     }
 
-    pub fn route_of(&self, id: Option<u64>) -> Option<u64> {
+    fn route_of(&self, id: Option<u64>) -> Option<u64> {
         self.routes.get(&id?).copied()
     }
 

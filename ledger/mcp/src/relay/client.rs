@@ -280,7 +280,7 @@ fn read_call<'a>(
     let mut fields = params
         .object("_meta", VIEW_KEYS)
         .map_err(Malformed::error)?;
-    let progress = fields.get(progress::TOKEN).filter(|&token| token != "null");
+    let progress = fields.given(progress::TOKEN);
     let view = match fields.string(meta::VERSION).as_deref() {
         Some(protocol::MODERN_VERSION) => {
             fields.retain(|key, _| VIEW_KEYS.contains(&key));

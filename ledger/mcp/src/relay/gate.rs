@@ -1,7 +1,5 @@
 //! Which of the client's requests may go to the server.
 
-use std::collections::{HashMap, VecDeque};
-
 use consent_core::subject::Kind;
 
 use super::{Judge, Relay, exchange::Expect, subscriptions::Subscription, tasks::unknown_task};
@@ -78,10 +76,7 @@ impl<J: Judge> Relay<J> {
             | "tasks/list"
             | "tasks/cancel" => {}
             method if self.is_granted(method) => {}
-            _ => {
-                let error = wire::error(code::METHOD_NOT_FOUND, "Method not found");
-                return Err(Halt::Deny(error));
-            }
+            _ => return Err(Halt::Deny(wire::unknown_method())),
         }
         Ok(Expect::Result(None))
     }
@@ -168,36 +163,4 @@ fn text(params: &Object, key: &str) -> Result<String, Halt> {
     let missing = || wire::error(code::INVALID_PARAMS, &format!("`{key}` must be a string"));
     let text = params.string(key).ok_or_else(|| Halt::Deny(missing()))?;
     Ok(text.into_owned())
-}
-
-/// A map that forgets its oldest keys, so that no peer can make it grow without end.
-pub(super) struct Recent<T> {
-    values: HashMap<String, T>,
-    order: VecDeque<String>,
-}
-
-impl<T> Default for Recent<T> {
-    fn default() -> Self {
-        let (values, order) = Default::default();
-        Self { values, order }
-    }
-}
-
-impl<T> Recent<T> {
-    const MAX_KEYS: usize = 4096;
-    const MAX_KEY_BYTES: usize = 4096;
-
-    pub fn get(&self, key: &str) -> Option<&T> {
-        self.values.get(key)
-    }
-
-    pub fn insert(&mut self, key: &str, value: T) {
-        if key.len() > Self::MAX_KEY_BYTES || self.values.insert(key.into(), value).is_some() {
-            return;
-        }
-        self.order.push_back(key.into());
-        if self.order.len() > Self::MAX_KEYS {
-            self.order.pop_front().map(|old| self.values.remove(&old));
-        }
-    }
 }

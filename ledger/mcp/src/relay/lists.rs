@@ -104,7 +104,7 @@ impl<J: Judge> Relay<J> {
 
     /// The walk that the client's request for a page begins or continues.
     pub(super) fn walk_for(&mut self, kind: Kind, call: &Call) -> Result<Box<Walk>, Malformed> {
-        let Some(cursor) = call.params.get("cursor").filter(|&cursor| cursor != "null") else {
+        let Some(cursor) = call.params.given("cursor") else {
             return Ok(self.begin_walk(kind, &call.view, true));
         };
         let cursor = wire::string(cursor).ok_or(Malformed::Shape("its cursor is not a string"))?;
@@ -233,7 +233,7 @@ impl<J: Judge> Relay<J> {
             walk.seen.note(walk.kind, key.clone(), item);
             items.push((key, raw));
         }
-        let cursor = result.get("nextCursor").filter(|&cursor| cursor != "null");
+        let cursor = result.given("nextCursor");
         match cursor.map(|cursor| wire::string(cursor).filter(|c| c.len() <= MAX_CURSOR_BYTES)) {
             None => walk
                 .seen

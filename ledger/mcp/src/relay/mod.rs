@@ -12,6 +12,7 @@ mod items;
 mod lists;
 mod opening;
 mod progress;
+mod recent;
 mod resources;
 mod routes;
 mod ruling;
@@ -29,8 +30,8 @@ use consent_core::{
 };
 
 use self::{
-    client::Held, drift::Reporting, exchange::Exchanges, gate::Recent, lists::Lists,
-    opening::Opening,
+    client::Held, drift::Reporting, exchange::Exchanges, lists::Lists, opening::Opening,
+    recent::Recent,
 };
 pub use self::{
     drift::Report,

@@ -60,8 +60,7 @@ impl<J: Judge> Relay<J> {
     /// A subscription may name only resources that the judge lets the client read.
     pub(super) fn gate_subscription(&mut self, call: &Call) -> Result<(), Halt> {
         const KEY: &str = "resourceSubscriptions";
-        let uris = call.params.object("notifications", &[KEY])?.get(KEY);
-        let uris = wire::elements(uris.filter(|&uris| uris != "null").unwrap_or("[]"))?;
+        let uris = call.params.object("notifications", &[KEY])?.array(KEY)?;
         for uri in uris.into_iter().filter_map(wire::string) {
             if !self.may_call(Kind::Resources, &uri) {
                 return Err(self.unknown(call, Kind::Resources, &uri));

@@ -196,10 +196,7 @@ impl<J: Judge> Relay<J> {
                 self.is_granted(SAMPLING).then_some(()).ok_or_else(error)
             }
             _ if self.is_granted(method) => Ok(()),
-            _ => Err(wire::error(
-                protocol::code::METHOD_NOT_FOUND,
-                "Method not found",
-            )),
+            _ => Err(wire::unknown_method()),
         }
     }
 

@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::{
     Judge, Relay,
-    gate::{Call, Halt, Recent},
+    gate::{Call, Halt},
+    recent::Recent,
 };
 use crate::{
     protocol::{code, meta},
@@ -60,8 +61,7 @@ impl<J: Judge> Relay<J> {
             let wanted = call
                 .params
                 .object("notifications", &["taskIds"])?
-                .get("taskIds");
-            let wanted = wire::elements(wanted.filter(|&ids| ids != "null").unwrap_or("[]"))?;
+                .array("taskIds")?;
             is_own &= wanted.into_iter().all(|id| self.is_own_task(Some(id)));
         }
         is_own.then_some(()).ok_or_else(unknown_task)
@@ -70,7 +70,7 @@ impl<J: Judge> Relay<J> {
     /// The result of `tasks/list`, with the client's own tasks only.
     pub(super) fn own_tasks(&self, text: &str) -> Result<String, Malformed> {
         let result = Object::parse(text, &["tasks"])?;
-        let mut tasks = wire::elements(result.get("tasks").unwrap_or("[]"))?;
+        let mut tasks = result.array("tasks")?;
         tasks.retain(|task| {
             Object::parse(task, &["taskId"]).is_ok_and(|t| self.is_own_task(t.get("taskId")))
         });

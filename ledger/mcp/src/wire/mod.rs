@@ -189,6 +189,11 @@ pub fn request_id(line: &str) -> Option<u64> {
     )
 }
 
+/// The JSON text of the error for a method that is not known.
+pub fn unknown_method() -> String {
+    error(code::METHOD_NOT_FOUND, "Method not found")
+}
+
 /// Whether the JSON text `error` says that there is no such method.
 pub fn is_unknown_method(error: &str) -> bool {
     error_code(error) == Some(code::METHOD_NOT_FOUND)

@@ -26,8 +26,18 @@ impl<'a> Object<'a> {
 
     /// The object under `key`, which is empty if that is absent or null.
     pub fn object(&self, key: &str, keys: &[&'static str]) -> Result<Self, Malformed> {
-        let text = self.get(key).filter(|&text| text != "null");
-        text.map_or(Ok(Self::default()), |text| Self::parse(text, keys))
+        self.given(key)
+            .map_or(Ok(Self::default()), |text| Self::parse(text, keys))
+    }
+
+    /// The elements of the array under `key`, of which there are none if that is absent or null.
+    pub fn array(&self, key: &str) -> Result<Vec<&'a str>, Malformed> {
+        self.given(key).map_or(Ok(Vec::new()), elements)
+    }
+
+    /// The JSON text under `key`, unless that is absent or null.
+    pub fn given(&self, key: &str) -> Option<&'a str> {
+        self.get(key).filter(|&text| text != "null")
     }
 
     /// The JSON text under `key`.
