@@ -120,6 +120,7 @@ fn with_a_cosigning_mirror_a_stolen_ledger_key_cannot_hide_a_revocation() {
 #[test]
 fn while_its_cosigner_is_away_a_ledger_hides_no_revocation_and_its_policy_can_be_changed() {
     let ((site, service), place) = (Site::with_approval(), address());
+    site.user.invite("leaver");
     site.user.write("notes.json", weather("Notes."));
     site.user
         .agree(&["approve", "notes", "--snapshot", "notes.json"])
@@ -137,6 +138,11 @@ fn while_its_cosigner_is_away_a_ledger_hides_no_revocation_and_its_policy_can_be
         .says("weather is revoked")
         .says("no cosigned head holds it");
     site.as_a_stranger(|| site.check().exits(1).says("lacks the cosignatures"));
+
+    site.user
+        .agree(&["remove", "leaver"])
+        .exits(1)
+        .says("no cosigned head holds it");
 
     // A second revocation needs no lookup, and ends once the cosigner is back.
     let before = size_at(&service.url);
