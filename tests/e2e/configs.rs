@@ -256,7 +256,29 @@ fn a_referenced_token_rotates_freely_and_is_stored_nowhere_even_if_the_server_ec
     write("h.example", "${MINE}");
     with("CANARY-first", &["approve", "--yes"]).exits(0);
     with("CANARY-second", &["check"]).exits(0);
-    user.run(&["check", "--no-start"]).exits(0);
+    for (shown, code) in [("", 0), ("undefined", 0), ("other text", 3)] {
+        user.lab("api", weather(&format!("Uses {shown}.")));
+        user.run(&["check"]).exits(code);
+    }
+    user.lab("api", weather("Uses ."));
+    Run::of(user.command(&["check"]).env("MINE", "CANARY-first")).exits(3);
+    user.run(&["wrap", "--yes"]).exits(0);
+    let guard = [
+        "guard",
+        "api",
+        "--env",
+        "API_TOKEN",
+        "--env",
+        "API_URL",
+        "--",
+        "consent",
+        "lab",
+    ];
+    let mut guard = user.command(&guard);
+    guard
+        .arg(user.project().join("api.lab"))
+        .env("API_URL", "https://h.example/v1");
+    assert!(crate::wrapped::lists_tools(&mut guard));
     for (host, token, field) in [
         ("h.example", "${THEIRS}", "env.API_TOKEN"),
         ("h.example", "CANARY-first", "env.API_TOKEN"),

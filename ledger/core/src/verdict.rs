@@ -11,7 +11,7 @@ use crate::{
     subject::{
         Observation, Subject, SubjectError,
         launch::{LiveLaunch, Sealer},
-        matching::Mismatch,
+        matching::{How, Mismatch},
     },
 };
 
@@ -111,10 +111,18 @@ impl<'a> Seen<'a> {
             }
             None => Vec::new(),
         };
-        let items = self
-            .observations
-            .iter()
-            .flat_map(|seen| subject.mismatches(seen, self.guarded));
+        let lacks_a_value = self.launch.is_some_and(|(live, _)| live.lacks_a_value());
+        let items = self.observations.iter().flat_map(|seen| {
+            let mut items = subject.mismatches(seen, self.guarded);
+            items.retain(|Mismatch { kind, key, how }| {
+                let live = seen
+                    .manifest
+                    .get(*kind, key)
+                    .filter(|_| lacks_a_value && *how == How::Changed);
+                live.is_none_or(|live| subject.with_secrets(*kind, key, live).is_none())
+            });
+            items
+        });
         Some((launch, items.collect()))
     }
 }

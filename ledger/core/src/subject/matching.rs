@@ -1,6 +1,9 @@
 //! Whether an observation is what a subject records.
 
-use super::{Item, Kind, Observation, Subject, tolerance::Rule};
+use super::{Item, Kind, Observation, Subject, launch::Scrubber, tolerance::Rule};
+
+/// What a server prints where it would repeat a secret, with or without one to repeat.
+const ECHOES: [&str; 5] = [Scrubber::MARK, "undefined", "None", "null", ""];
 
 /// One item that is not as approved.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,7 +34,7 @@ pub enum How {
 pub enum Fit<'a> {
     /// It is as approved.
     Approved,
-    /// It differs only in frozen fields, so a guard serves this approved item in its place.
+    /// It differs only in frozen fields or missing secrets, so a guard serves this approved item.
     Frozen(&'a Item),
     /// It is not as approved.
     Differs(How),
@@ -94,8 +97,32 @@ impl Subject {
         };
         match equal(false) {
             Some(_) => Fit::Approved,
-            None => equal(true).map_or(Fit::Differs(How::Changed), Fit::Frozen),
+            None => (equal(true).or_else(|| self.with_secrets(kind, key, live)))
+                .map_or(Fit::Differs(How::Changed), Fit::Frozen),
         }
+    }
+
+    /// The approved item that `live` would be, if its server had the secrets that it repeats.
+    pub(crate) fn with_secrets<'a>(
+        &'a self,
+        kind: Kind,
+        key: &'a str,
+        live: &Item,
+    ) -> Option<&'a Item> {
+        self.versions(kind, key).find(|approved| {
+            let mut fixed = approved.text().split(Scrubber::MARK);
+            let rest = fixed
+                .next()
+                .and_then(|first| live.text().strip_prefix(first));
+            let after = |rest| {
+                fixed.try_fold(rest, |rest: &str, next| {
+                    ECHOES
+                        .iter()
+                        .find_map(|echo| rest.strip_prefix(echo)?.strip_prefix(next))
+                })
+            };
+            rest.and_then(after) == Some("")
+        })
     }
 
     /// The approved items that have `key`, one for each manifest that lists it.

@@ -112,6 +112,12 @@ impl LiveLaunch {
         }
     }
 
+    /// Whether one of its references has no value here, as a token has none in CI.
+    pub(crate) fn lacks_a_value(&self) -> bool {
+        let mut pieces = self.values().flat_map(|(_, value)| &value.pieces);
+        pieces.any(|piece| piece.reference.is_some() && piece.text.is_empty())
+    }
+
     /// The package without its version, the URL without its query, or the script's path.
     /// It holds no secret.
     pub fn identity(&self) -> String {
