@@ -235,6 +235,24 @@ fn an_image_is_held_to_the_approved_digest() {
 }
 
 #[test]
+fn yarn_is_held_to_the_version_that_its_own_registry_offered() {
+    let (user, _service) = User::with_ledger();
+    let runner = Runner::new(user, None);
+    let user = &runner.user;
+    user.write(".yarnrc.yml", "npmRegistryServer: https://r.example");
+    user.stand_in(
+        "npm",
+        r#"test "$npm_config_registry" = https://r.example && cat offered"#,
+    );
+    user.stand_in("yarn", r#"echo "$2" >started; exec consent lab srv.lab"#);
+    user.write("offered", r#""1.0.0""#);
+    let entry = json!({ "command": "yarn", "args": ["dlx", "srv"] });
+    runner.assert_held(entry, ["srv@1.0.0", "srv@2.0.0"], || {
+        _ = user.write("offered", r#""2.0.0""#)
+    });
+}
+
+#[test]
 fn no_package_manager_is_asked_about_a_launch_that_is_not_approved() {
     let (user, _service) = User::with_ledger();
     let runner = Runner::new(user, None);

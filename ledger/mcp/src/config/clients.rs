@@ -2,7 +2,7 @@
 
 use self::{
     Base::{AppConfig, Home, Project, System, Variable, Windows, Xdg},
-    Syntax::{Bare, Braced, Editor, Opencode, Secrets, Tagged, Tilde, Workspace},
+    Syntax::{Bare, Braced, Dotenv, Editor, Opencode, Secrets, Tagged, Tilde, Workspace},
 };
 
 /// One MCP client.
@@ -16,6 +16,8 @@ pub struct Client {
     pub(super) files: &'static [(Base, &'static str)],
     /// Files that hold no servers, but switch them off or approve their tools.
     pub(super) settings: &'static [(Base, &'static str)],
+    /// The files of installed extensions, which are listed and not read.
+    pub(super) extensions: &'static [(Base, &'static str)],
     /// The dotted paths of its lists of servers.
     pub(super) servers: &'static [&'static str],
     /// The references that it expands.
@@ -24,6 +26,8 @@ pub struct Client {
     pub(super) off: Option<(&'static str, &'static str)>,
     /// Entries of one name in several files are merged key by key, not replaced.
     pub(super) merges: bool,
+    /// Its releases differ on which file of one level wins, so each is taken to.
+    pub(super) is_unordered: bool,
     /// It also reads the project files of the folders above.
     pub(super) climbs: bool,
     /// It takes a whole command line in `command`.
@@ -56,6 +60,8 @@ pub(super) enum Syntax {
     Braced,
     /// `$NAME`.
     Bare,
+    /// A variable that the environment lacks comes from the nearest `.gemini/.env` or `.env`.
+    Dotenv,
     /// `${env:NAME}` and `${file:PATH}`.
     Tagged,
     /// `${workspaceFolder}`, `${userHome}` and `${/}`.
@@ -70,7 +76,7 @@ pub(super) enum Syntax {
     Secrets,
 }
 
-/// The clients whose own keys `extras` reads.
+/// The clients that have rules of their own.
 pub(super) const CLAUDE_CODE: &str = "claude-code";
 pub(super) const GEMINI: &str = "gemini";
 pub(super) const OPENCODE: &str = "opencode";
@@ -83,10 +89,12 @@ const COMMON: Client = Client {
     name: "",
     files: &[],
     settings: &[],
+    extensions: &[],
     servers: &["mcpServers"],
     syntax: &[],
     off: None,
     merges: false,
+    is_unordered: false,
     climbs: false,
     splits: false,
     assumes_sse: false,
@@ -146,6 +154,7 @@ pub static CLIENTS: [Client; 13] = [
                 "Packages/*/LocalCache/Roaming/Claude/claude_desktop_config.json",
             ),
         ],
+        extensions: &[(AppConfig, "Claude/Claude Extensions/*/manifest.json")],
         ..COMMON
     },
     Client {
@@ -193,12 +202,20 @@ pub static CLIENTS: [Client; 13] = [
         id: GEMINI,
         name: "Gemini CLI",
         files: &[
+            (Variable("GEMINI_CLI_SYSTEM_SETTINGS_PATH", None), ""),
             (GEMINI_SYSTEM, "settings.json"),
             (Project, ".gemini/settings.json"),
-            (Home, ".gemini/settings.json"),
+            (
+                Variable("GEMINI_CLI_HOME", Some("")),
+                ".gemini/settings.json",
+            ),
             (GEMINI_SYSTEM, "system-defaults.json"),
         ],
-        syntax: &[Braced, Bare],
+        extensions: &[
+            (Project, ".gemini/extensions/*/gemini-extension.json"),
+            (Home, ".gemini/extensions/*/gemini-extension.json"),
+        ],
+        syntax: &[Braced, Bare, Dotenv],
         ..COMMON
     },
     Client {
@@ -212,9 +229,11 @@ pub static CLIENTS: [Client; 13] = [
             (Variable("OPENCODE_CONFIG", None), ""),
             (Xdg, "opencode/opencode.jsonc"),
             (Xdg, "opencode/opencode.json"),
+            (Xdg, "opencode/config.json"),
         ],
         servers: &["mcp"],
         syntax: &[Opencode],
+        is_unordered: true,
         off: NOT_ENABLED,
         merges: true,
         climbs: true,
@@ -274,6 +293,8 @@ pub static CLIENTS: [Client; 13] = [
         name: "Continue",
         files: &[
             (Project, ".continue/mcpServers/*"),
+            (Project, ".continue/agents/*"),
+            (Project, ".continue/assistants/*"),
             (Home, ".continue/config.yaml"),
             (Home, ".continue/mcpServers/*"),
         ],

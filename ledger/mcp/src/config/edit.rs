@@ -1,8 +1,9 @@
 //! The smallest edits that put words before an entry's command, and take them out again.
 //!
 //! The command's own text moves unchanged, and nothing else is rewritten, so that taking the words
-//! out restores the bytes with nothing remembered. Only three cases look alike afterwards, and the
-//! spacing tells them apart: a list that was added `[…]`, was empty `[… ]`, or was null `[ …]`.
+//! out restores the bytes with nothing remembered. Where cases would look alike afterwards, the
+//! spacing tells them apart: a list that was added `[…]`, was empty `[… ]`, or was null `[ …]`, and
+//! one more space before a YAML command that had no quotes until it stood in a list.
 
 use std::ops::Range;
 
@@ -12,6 +13,9 @@ use super::{
     source::Source,
 };
 use crate::launch::shell::Word;
+
+/// The spellings of null. A list that replaces one begins with one space more for each before it.
+const NULLS: [&str; 5] = ["null", "~", "Null", "NULL", ""];
 
 pub(super) struct Edit {
     range: Range<usize>,
@@ -101,7 +105,10 @@ impl Editor<'_> {
                 || written != command.text()?
                 || is_flow && written.contains([',', '[', ']', '{', '}']));
         let moved = if needs_quotes {
-            quote(command.text()?)
+            format!(
+                " \"{}\"",
+                written.replace('\\', "\\\\").replace('"', "\\\"")
+            )
         } else {
             written.into()
         };
@@ -112,15 +119,17 @@ impl Editor<'_> {
                 let (at, lead) = self.new_member();
                 insert(at, format!("{lead}[{listed}]"))
             }
-            Some(Member { value, .. })
-                if value.is_null() && self.text(value.span.clone()) == "null" =>
-            {
-                replace(value.span.clone(), format!("[ {listed}]"))
-            }
             Some(Member { value, at, .. }) if value.is_null() => {
-                let after = at + self.rest(*at).find(':')? + 1;
-                let old = self.rest(after).strip_prefix(" ~").map_or(0, |_| 2);
-                replace(after..after + old, format!(" [{listed} ]"))
+                let spelled = self.text(value.span.clone());
+                let position = NULLS
+                    .iter()
+                    .position(|null| *null == spelled || null.is_empty())?;
+                let list = format!("[{}{listed}]", " ".repeat(position + 1));
+                if position + 1 < NULLS.len() {
+                    replace(value.span.clone(), list)
+                } else {
+                    insert(at + self.rest(*at).find(':')? + 1, format!(" {list}"))
+                }
             }
             Some(Member { value, .. }) => match value.elements().first() {
                 Some(first) => self.before(first, value, elements),
@@ -156,12 +165,17 @@ impl Editor<'_> {
             args.elements().first()?.span.start,
             &args.elements().get(count)?.span,
         );
-        let restore = replace(command.span.clone(), self.text(inner.clone()));
+        let restore = replace(command.span.clone(), self.as_it_was(args, count)?);
         if let Some(next) = args.elements().get(count + 1) {
             return Some(vec![restore, replace(first..next.span.start, "")]);
         }
         let (open, after) = (args.span.start, self.rest(inner.end));
         let (at, lead) = self.new_member();
+        let padding = self.text(open + 1..first);
+        let null = (padding.len().checked_sub(1))
+            .filter(|_| padding.trim_matches(' ').is_empty())
+            .and_then(|position| NULLS.get(position));
+        let null = null.filter(|null| **null == "null" || self.source.format == Format::Yaml);
         let emptied = match self.text(open..first) {
             _ if self.is_block(args) => replace(
                 self.line_start(first)..inner.end,
@@ -170,13 +184,36 @@ impl Editor<'_> {
             "[" if after.starts_with(']') && self.text(at..open) == lead => {
                 replace(at..inner.end + 1, "")
             }
-            "[ " if after.starts_with(']') => replace(open..inner.end + 1, "null"),
+            _ if after.starts_with(']') && null.is_some() => {
+                let colon = self.text(0..open).trim_end_matches(' ').len();
+                let start = if null == Some(&"") { colon } else { open };
+                replace(start..inner.end + 1, *null?)
+            }
             "[" if after.starts_with(' ') && !after.trim_start().starts_with(',') => {
                 replace(first..inner.end + 1, "")
             }
             _ => replace(open + 1..inner.end + after.find(']')?, ""),
         };
         Some(vec![restore, emptied])
+    }
+
+    /// The text that the command at `position` in `args` had, before it was moved there.
+    fn as_it_was(&self, args: &Node, position: usize) -> Option<String> {
+        let span = |at: usize| Some(args.elements().get(at)?.span.clone());
+        let gap = |at: usize| Some(self.text(span(at.checked_sub(1)?)?.end..span(at)?.start));
+        let written = self.text(span(position)?);
+        let was_plain =
+            self.source.format == Format::Yaml && gap(position)?.strip_suffix(' ') == gap(1);
+        let inside = written
+            .strip_prefix('"')
+            .and_then(|rest| rest.strip_suffix('"'));
+        Some(match inside.filter(|_| was_plain) {
+            Some(inside) => {
+                Vec::from_iter(inside.split("\\\\").map(|part| part.replace("\\\"", "\"")))
+                    .join("\\")
+            }
+            None => written.into(),
+        })
     }
 
     /// Puts `elements` before the `first` of `list`, laid out as it is.

@@ -62,7 +62,7 @@ impl Expander<'_> {
     /// The reference of this `syntax` that `from` begins with, and what follows it.
     fn reference<'t>(&mut self, syntax: Syntax, from: &'t str) -> Option<(Piece, &'t str)> {
         let (open, close) = match syntax {
-            Syntax::Tilde => return None,
+            Syntax::Tilde | Syntax::Dotenv => return None,
             Syntax::Bare => {
                 let rest = from.strip_prefix('$')?;
                 let (name, after) =
@@ -105,6 +105,10 @@ impl Expander<'_> {
         let value = self
             .machine
             .var(name)
+            .map(Into::into)
+            .or_else(|| self.in_dotenv(name));
+        let value = value
+            .as_deref()
             .filter(|value| !value.is_empty() || default.is_none());
         let mut piece = Piece::reference(
             format!("env:{name}"),
@@ -116,6 +120,17 @@ impl Expander<'_> {
         piece
     }
 
+    fn in_dotenv(&self, name: &str) -> Option<String> {
+        self.syntax.contains(&Syntax::Dotenv).then_some(())?;
+        let folders = self
+            .workspace
+            .ancestors()
+            .chain(self.machine.home.as_deref());
+        let mut files =
+            folders.flat_map(|folder| [".gemini/.env", ".env"].map(|file| folder.join(file)));
+        in_env_file(&files.find(|file| file.exists())?, name)
+    }
+
     /// Continue looks in its env files, then in the environment, then asks its own service.
     fn secret(&self, name: &str) -> Piece {
         let in_home = self
@@ -123,16 +138,12 @@ impl Expander<'_> {
             .home
             .iter()
             .map(|home| home.join(".continue/.env"));
-        let files = [".env", ".continue/.env"]
+        let mut files = [".env", ".continue/.env"]
             .map(|path| self.workspace.join(path))
             .into_iter()
             .chain(in_home);
-        let kept = files
-            .flat_map(|file| env_file::read(&file).unwrap_or_default())
-            .find(|(key, _)| key == name);
-        let value = kept
-            .map(|(_, value)| value.expose())
-            .or(self.machine.var(name).map(Into::into));
+        let kept = files.find_map(|file| in_env_file(&file, name));
+        let value = kept.or(self.machine.var(name).map(Into::into));
         Piece::reference(format!("env:{name}"), value.ok_or(State::Unknown))
     }
 
@@ -177,6 +188,12 @@ impl Expander<'_> {
     fn home(&self) -> String {
         self.machine.home.as_deref().map_or("~".into(), text)
     }
+}
+
+fn in_env_file(file: &Path, name: &str) -> Option<String> {
+    let variables = env_file::read(file).ok()?;
+    let (_, value) = variables.iter().rfind(|(key, _)| key == name)?;
+    Some(value.expose())
 }
 
 fn is_name_part(c: char) -> bool {

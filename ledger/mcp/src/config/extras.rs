@@ -1,16 +1,17 @@
 //! What a client's files say about a server outside its entry.
 
-use std::path::Path;
-
 use super::{
-    Level, Location,
-    clients::{CLAUDE_CODE, Client, GEMINI, OPENCODE},
+    clients::{CLAUDE_CODE, Client, OPENCODE},
     document::Node,
-    listing::Written,
 };
 
 /// Keys that start code which is not an MCP server's entry, and what to say of each.
-const BEYOND: [(&str, &str); 4] = [
+const BEYOND: [(&str, &str); 6] = [
+    (
+        "env",
+        "its variables reach each guard, and each server that has none",
+    ),
+    ("plugins", "its plugins can bring servers of their own"),
     ("hooks", "its hooks run commands outside MCP"),
     (
         "enabledPlugins",
@@ -22,33 +23,6 @@ const BEYOND: [(&str, &str); 4] = [
         "it imports other clients' servers, which are listed under those clients",
     ),
 ];
-
-/// Whether the client will not start `written`, by its entry or by any of the client's files.
-pub(super) fn is_off(
-    location: &Location,
-    written: &Written,
-    files: &[&Node],
-    folder: &Path,
-) -> bool {
-    let (client, label) = (location.client, &*written.label);
-    let lists = |node: &Node, path: &str| node.texts_at(path).any(|name| name == label);
-    let by_file = |root: &&Node| match client.id {
-        GEMINI => lists(root, "mcp.excluded"),
-        CLAUDE_CODE => {
-            let project = root
-                .get("projects")
-                .and_then(|projects| projects.member(&folder.to_string_lossy()));
-            let project = project.map_or(*root, |project| &project.value);
-            lists(project, "disabledMcpServers")
-                || location.level == Level::Project && lists(project, "disabledMcpjsonServers")
-        }
-        _ => false,
-    };
-    client
-        .off
-        .is_some_and(|(key, value)| written.node.text_at(key) == Some(value))
-        || files.iter().any(by_file)
-}
 
 /// The tools of the server `label` that any of the client's files lets it call without asking.
 pub(super) fn auto_approved(client: &Client, label: &str, files: &[&Node]) -> Vec<String> {

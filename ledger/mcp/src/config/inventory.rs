@@ -1,15 +1,12 @@
 //! Reading a client's files together, as it does.
 
-use std::{
-    collections::HashMap,
-    path::{Path, PathBuf},
-};
+use std::path::Path;
 
 use consent_core::subject::launch::LiveLaunch;
 use rayon::prelude::*;
 
 use super::{
-    CLIENTS, Entry, Guard, Inventory, Level, Location, Problem, Usage,
+    CLIENTS, Entry, Guard, Inventory, Level, Location, Problem,
     clients::OTHER,
     document::{Fault, Node},
     entry::{self, Reader},
@@ -17,6 +14,7 @@ use super::{
     extras,
     listing::{self, Written},
     locate,
+    precedence::{self, Opened, Precedence},
     source::Source,
     wrapper,
 };
@@ -31,6 +29,11 @@ pub fn discover(machine: &Machine) -> Inventory {
         let files = inventory.open(locate::existing(client, client.files, &folder, machine));
         let settings = inventory.open(locate::existing(client, client.settings, &folder, machine));
         inventory.add(&files, &settings, machine, Some(&folder));
+        let extensions = locate::existing(client, client.extensions, &folder, machine).into_iter();
+        let note = "this extension can bring servers of its own";
+        inventory
+            .beyond
+            .extend(extensions.map(|found| Problem::new(&found.path, None, note)));
     }
     inventory
 }
@@ -87,7 +90,7 @@ pub fn read(path: &Path, machine: &Machine) -> Inventory {
 }
 
 impl Inventory {
-    fn open(&mut self, locations: Vec<Location>) -> Vec<(Location, Source)> {
+    fn open(&mut self, locations: Vec<Location>) -> Vec<Opened> {
         let opened = locations.into_iter().filter_map(|location| {
             let source =
                 Source::read(&location.path).map_err(|problem| self.problems.push(problem));
@@ -100,8 +103,8 @@ impl Inventory {
     /// be `here`, the entries of every project count.
     fn add(
         &mut self,
-        files: &[(Location, Source)],
-        settings: &[(Location, Source)],
+        files: &[Opened],
+        settings: &[Opened],
         machine: &Machine,
         here: Option<&Path>,
     ) {
@@ -116,84 +119,34 @@ impl Inventory {
             self.beyond.extend(notes);
         }
         let mut listed = Vec::new();
-        for (location, source) in files {
+        for file @ (location, source) in files {
             let (entries, faults) = listing::entries(location, &source.root);
             self.problems
                 .extend(faults.into_iter().map(|fault| source.problem(fault)));
             self.files.push(location.clone());
-            listed.extend(
-                entries
-                    .into_iter()
-                    .map(|written| (location, source, written)),
-            );
+            listed.extend(entries.into_iter().map(|written| (file, written)));
         }
-        // What a user lists for one project wins over that project's own file.
-        listed.sort_by_key(|(location, _, written)| {
-            (location.level != Level::System, written.project.is_none())
-        });
-        let project = here.map(|here| machine.project_of(here));
-        let is_elsewhere = |theirs: &PathBuf| {
-            here.is_some_and(|here| {
-                ![Some(here), project.as_deref()].contains(&Some(&machine.real(theirs)))
-            })
-        };
-        let mut rivals: HashMap<&str, Vec<usize>> = HashMap::new();
-        for (index, (.., written)) in listed.iter().enumerate() {
-            if !written.project.as_ref().is_some_and(is_elsewhere) {
-                rivals.entry(&written.label).or_default().push(index);
-            }
-        }
+        precedence::sort(&mut listed);
+        let precedence = Precedence::new(files, settings, &listed, here, machine);
         // Each entry's files are looked at, which takes most of the time.
-        let entries =
-            (listed.par_iter().enumerate()).map(|(index, (location, source, written))| {
-                let rivals = rivals.get(&*written.label).map_or(&[][..], Vec::as_slice);
-                let mut written = written.clone();
-                let lower = rivals.iter().filter(|rival| {
-                    **rival > index && location.client.merges && !written.is_repeated
-                });
-                for (.., lower) in lower
-                    .filter_map(|rival| listed.get(*rival))
-                    .collect::<Vec<_>>()
-                {
-                    written.node.merge_over(&lower.node);
-                }
-                let winner = rivals.first().and_then(|first| listed.get(*first));
-                let is_shadowed = winner.is_some_and(|(theirs, _, winner)| {
-                    // Profiles, editions and Continue's blocks of one level all load, side by side.
-                    here.is_some()
-                        && (theirs.level != location.level
-                            || winner.project != written.project
-                            || location.client.merges && theirs.path != location.path)
-                });
-                let folder = written.project.as_ref().unwrap_or(&location.folder);
-                let usage = if written.project.as_ref().is_some_and(is_elsewhere) {
-                    Usage::Elsewhere
-                } else if is_shadowed {
-                    Usage::Shadowed
-                } else if extras::is_off(location, &written, &roots, folder) {
-                    Usage::Disabled
-                } else {
-                    Usage::Active
-                };
-                let mut guard = None;
-                let launch = launch_of(location, &written, machine, &mut guard).map(|mut live| {
-                    live.auto_approve.extend(extras::auto_approved(
-                        location.client,
-                        &written.label,
-                        &roots,
-                    ));
-                    live
-                });
-                Entry {
-                    location: (*location).clone(),
-                    line: source.line(written.at),
-                    uncovered: entry::uncovered(&written.node, location.client),
-                    launch: launch.map_err(|fault| source.problem(fault)),
-                    label: written.label,
-                    usage,
-                    guard,
-                }
+        let entries = listed.par_iter().map(|entry @ ((location, source), _)| {
+            let (written, usage) = precedence.settle(entry);
+            let mut guard = None;
+            let launch = launch_of(location, &written, machine, &mut guard).map(|mut live| {
+                let more = extras::auto_approved(location.client, &written.label, &roots);
+                live.auto_approve.extend(more);
+                live
             });
+            Entry {
+                location: location.clone(),
+                line: source.line(written.at),
+                uncovered: entry::uncovered(&written.node, location.client),
+                launch: launch.map_err(|fault| source.problem(fault)),
+                label: written.label,
+                usage,
+                guard,
+            }
+        });
         self.entries.par_extend(entries);
     }
 }

@@ -5,16 +5,20 @@ use std::{collections::HashMap, path::PathBuf};
 use consent_core::text::visible;
 
 use super::{
-    Location,
-    clients::{CLAUDE_CODE, GEMINI},
+    Level, Location,
+    clients::{CLAUDE_CODE, CONTINUE, GEMINI},
     document::{Fault, Kind, Member, Node},
+    entry::has_launch,
 };
 
 /// Gemini CLI's keys that run a command, and what each stands for in an entry.
-const GEMINI_COMMANDS: [(&str, &str); 3] = [
+const GEMINI_COMMANDS: [(&str, &str); 6] = [
     ("mcp.serverCommand", "command"),
     ("tools.discoveryCommand", "discoveryCommand"),
     ("tools.callCommand", "callCommand"),
+    ("mcpServerCommand", "command"),
+    ("toolDiscoveryCommand", "discoveryCommand"),
+    ("toolCallCommand", "callCommand"),
 ];
 
 /// An entry before anything in it is expanded.
@@ -41,17 +45,26 @@ pub(super) fn entries(location: &Location, root: &Node) -> (Vec<Written>, Vec<Fa
             "the file is not a set of keys and values",
         ));
     }
-    if location.client.id == CLAUDE_CODE {
+    // Continue also takes another client's file, whatever its projects, or one entry alone.
+    let is_continue = location.client.id == CONTINUE;
+    if is_continue || location.client.id == CLAUDE_CODE && location.level == Level::User {
         for projects in listing.at(root, "projects") {
             listing.refuse_repeat(projects.repeated_key());
             for project in projects.members() {
-                listing.servers(
-                    &project.value,
-                    "mcpServers",
-                    Some(project.key.clone().into()),
-                );
+                let only_for = (!is_continue).then(|| project.key.clone().into());
+                listing.servers(&project.value, "mcpServers", only_for);
             }
         }
+    }
+    if is_continue && has_launch(root) {
+        let label = location
+            .path
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy();
+        listing
+            .entries
+            .push(Written::new(&label, root.span.start, root));
     }
     for path in location.client.servers {
         listing.servers(root, path, None);

@@ -110,20 +110,33 @@ fn start(base: Base, machine: &Machine) -> Option<PathBuf> {
     }
 }
 
+/// The files at `pattern` below `start`. A last `*` stands for the configs at any depth.
 fn matching(start: &Path, pattern: &str) -> Vec<PathBuf> {
+    let inside = |folders: &[PathBuf]| -> Vec<PathBuf> {
+        let entries = folders.iter().flat_map(fs::read_dir).flatten().flatten();
+        entries.map(|entry| entry.path()).collect()
+    };
     let mut paths = vec![start.to_path_buf()];
     for part in pattern.split('/').filter(|part| !part.is_empty()) {
         paths = match part {
-            "*" => (paths.iter().flat_map(fs::read_dir).flatten().flatten())
-                .map(|entry| entry.path())
-                .collect(),
+            "*" => inside(&paths),
             _ => paths.iter().map(|path| path.join(part)).collect(),
         };
     }
-    let is_config = |path: &PathBuf| {
-        Format::of(path) != Format::Json || path.extension().is_some_and(|e| e == "json")
-    };
-    paths.retain(|path| path.exists() && (!pattern.ends_with('*') || is_config(path)));
+    if pattern.ends_with('*') {
+        let deeper = |level: &Vec<PathBuf>| {
+            let folders = Vec::from_iter(level.iter().filter(|path| !path.is_symlink()).cloned());
+            Some(inside(&folders)).filter(|level| !level.is_empty())
+        };
+        let is_config = |path: &PathBuf| {
+            Format::of(path) != Format::Json || path.extension().is_some_and(|e| e == "json")
+        };
+        paths = std::iter::successors(Some(paths), deeper)
+            .flatten()
+            .filter(is_config)
+            .collect();
+    }
+    paths.retain(|path| path.exists());
     paths.sort();
     paths
 }
@@ -192,9 +205,12 @@ fn resemblance<'p>(
         && start(base, machine)
             .is_some_and(|start| matching(&start, pattern).iter().any(|known| known == path));
     // Many programs have a `settings.json`, but only one has a `mcp_config.json`.
-    let is_telling = parts
-        .last()
-        .is_some_and(|name| !listed("* settings.json config.toml config.yaml mcp.json", name));
+    let is_telling = parts.last().is_some_and(|name| {
+        !listed(
+            "* settings.json config.json config.toml config.yaml mcp.json",
+            name,
+        )
+    });
     (is_in_place || names > 1 || names == 1 && is_telling)
         .then_some(((is_in_place, false, names), folder))
 }

@@ -3,7 +3,7 @@
 //! Nothing here starts a program.
 
 mod clients;
-mod document;
+pub(crate) mod document;
 mod edit;
 mod entry;
 mod expand;
@@ -11,6 +11,7 @@ mod extras;
 mod inventory;
 mod listing;
 mod locate;
+mod precedence;
 mod remote;
 mod source;
 pub mod wrap;

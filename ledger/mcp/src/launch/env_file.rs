@@ -4,6 +4,8 @@ use std::{fs, io, path::Path};
 
 use consent_core::subject::launch::{LiveValue, Piece};
 
+use super::{imports, paths, shell};
+
 const MAX_BYTES: u64 = 1 << 20;
 
 /// The variables in the file at `path`, each a reference to it. A missing file has none, as in a
@@ -23,6 +25,30 @@ pub(crate) fn read(path: &Path) -> io::Result<Vec<(String, LiveValue)>> {
         (name, vec![piece].into())
     });
     Ok(referenced.collect())
+}
+
+/// Whether `path` is named as an env file, and a shell that reads it would run nothing.
+pub(super) fn only_assigns(path: &Path) -> bool {
+    let name = paths::text(path.file_name().unwrap_or_default().as_ref());
+    let is_inert = |value: &str| {
+        let inside = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
+        match (inside('\''), inside('"')) {
+            (Some(text), _) => !text.contains('\''),
+            (_, Some(text)) => !text.contains(['"', '$', '`', '\\']),
+            _ => value
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_.,:/+=@%".contains(c)),
+        }
+    };
+    let assigns = |line: &str| {
+        let assigned = shell::assignment(line.strip_prefix("export ").unwrap_or(line));
+        line.is_empty()
+            || line.starts_with('#')
+            || assigned.is_some_and(|(_, value)| is_inert(value))
+    };
+    let is_plain = |text: String| text.lines().map(str::trim_ascii).all(assigns);
+    (name.starts_with(".env") || name.ends_with(".env"))
+        && imports::read(path).map_or(!path.exists(), is_plain)
 }
 
 /// Follows Node's dotenv, which the clients use: it skips what it cannot read, and expands nothing.

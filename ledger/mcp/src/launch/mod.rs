@@ -7,6 +7,7 @@ mod code;
 mod disk;
 pub(crate) mod env_file;
 mod imports;
+mod known;
 mod machine;
 mod overrides;
 mod package;

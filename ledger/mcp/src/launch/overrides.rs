@@ -1,6 +1,9 @@
 //! The settings and local copies that would make a runner take a package from somewhere else.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use consent_core::subject::launch::redact;
 use serde_json::Value;
@@ -8,12 +11,21 @@ use serde_json::Value;
 use super::{
     Os, imports, listed,
     package::{Request, Runner},
+    paths,
     start::Site,
 };
+use crate::config::document;
 
 /// What a project's `.npmrc` can set to run other code than the registry's.
 const NPM_PROJECT_KEYS: &str = "node-options script-shell shell call package cache prefix \
     userconfig globalconfig git proxy https-proxy ca cafile strict-ssl tag onload-script";
+/// How npm, Bun, Yarn and pnpm name the registry, and that of the scope `*`.
+const REGISTRY_KEYS: &str =
+    "registry install.registry install.registry.url npmregistryserver registries.default";
+const SCOPE_KEYS: &str = "*:registry install.scopes.* install.scopes.*.url \
+    npmscopes.*.npmregistryserver registries.*";
+/// What makes Bun or Yarn load a project's code.
+const LOADER_KEYS: &str = "preload yarnpath plugins plugins.path";
 const INDEX_KEYS: &str = "index-url extra-index-url find-links url";
 
 /// A copy of a package on this disk, which its runner would prefer.
@@ -23,107 +35,152 @@ pub(super) struct Copy {
     pub version: Option<String>,
 }
 
-/// The settings that apply to `request`, as sorted `key=value` lines.
-pub(super) fn settings(request: &Request, site: &Site<'_>) -> Vec<String> {
+/// The settings that apply to `request`, run in the folder `from`, as sorted `key=value` lines.
+pub(super) fn settings(request: &Request, site: &Site<'_>, from: &Path) -> Vec<String> {
+    let line =
+        |(key, value): (String, String)| format!("{key}={}", redact(value.trim_end_matches('/')));
+    let lines = BTreeSet::from_iter(in_force(request, site, from).into_iter().map(line));
+    lines.into_iter().collect()
+}
+
+/// The registry that a runner other than npm would take `request` from, if its settings name one.
+pub(super) fn registry(request: &Request, site: &Site<'_>) -> Option<String> {
+    matches!(request.runner, Runner::Bunx | Runner::Pnpm | Runner::Yarn).then_some(())?;
+    let mut found = in_force(request, site, Path::new(""));
+    found.retain(|(key, value)| key.ends_with("registry") && !value.contains('$'));
+    found.sort_by_key(|(key, _)| !key.starts_with('@'));
+    found.into_iter().next().map(|(_, value)| value)
+}
+
+/// The settings that count, under npm's names where it has them, those that win first.
+fn in_force(request: &Request, site: &Site<'_>, from: &Path) -> Vec<(String, String)> {
+    let scope = request.name.split_once('/').map(|(scope, _)| plain(scope));
+    let mut found = Vec::new();
+    for (file, is_projects) in files(request.runner, site, from) {
+        let counts = |(key, value): (String, String)| {
+            Some((meaning(&file, &key, scope.as_deref(), is_projects)?, value))
+        };
+        found.extend(read(&file).into_iter().filter_map(counts));
+    }
+    found
+}
+
+/// The files that `runner` reads, each with whether it is a project's.
+fn files(runner: Runner, site: &Site<'_>, from: &Path) -> Vec<(PathBuf, bool)> {
     let machine = site.machine;
-    let home = site
-        .declared("HOME")
-        .map(PathBuf::from)
+    let home = (site.declared("HOME").map(PathBuf::from))
         .or(machine.home.clone())
         .unwrap_or_default();
     let user = match machine.os {
         Os::Windows => machine.var("APPDATA").unwrap_or_default().into(),
         _ => home.join(".config"),
     };
-    let is_package = |folder: &&Path| {
-        folder.join("package.json").exists() || folder.join("node_modules").exists()
+    let (in_project, in_home, in_user, in_system) = match runner {
+        Runner::Engine => ("", "", "", ""),
+        Runner::Uvx => ("", "", "uv/uv.toml", "etc/uv/uv.toml"),
+        Runner::Pipx => (
+            "",
+            ".pip/pip.conf",
+            "pip/pip.conf pip/pip.ini",
+            "etc/pip.conf",
+        ),
+        Runner::Npx => (".npmrc", ".npmrc", "", ""),
+        Runner::Bunx => (
+            "bunfig.toml .npmrc",
+            ".bunfig.toml .npmrc",
+            ".bunfig.toml",
+            "",
+        ),
+        Runner::Pnpm => ("pnpm-workspace.yaml .npmrc", ".npmrc", "pnpm/rc", ""),
+        Runner::Yarn => (".yarnrc.yml", ".yarnrc.yml", "", ""),
     };
     // A workspace's root has the say, so each package folder on the way up counts.
-    let project: Vec<&Path> = site
-        .folder
-        .ancestors()
-        .filter(is_package)
-        .chain([&*site.folder])
-        .filter(|folder| *folder != home)
-        .collect();
-    let scope = request.name.split_once('/').map(|(scope, _)| scope);
-    let is_registry =
-        |key: &str| key == "registry" || key.strip_suffix(":registry") == scope && scope.is_some();
-    let mut found = Vec::new();
-    let mut read = |file: PathBuf, counts: &dyn Fn(&str) -> bool| {
-        found.extend(lines(&file).into_iter().filter(|(key, _)| counts(key)));
+    let start = paths::clean(&site.folder.join(from));
+    let counts = |folder: &&Path| {
+        let is_package = || {
+            ["package.json", "node_modules"]
+                .iter()
+                .any(|name| folder.join(name).exists())
+        };
+        !in_project.is_empty()
+            && *folder != home
+            && (*folder == start || runner == Runner::Yarn || is_package())
     };
-    match request.runner {
-        Runner::Engine => {}
-        Runner::Uvx => [user, machine.system.join("etc")]
-            .iter()
-            .for_each(|folder| {
-                read(folder.join("uv/uv.toml"), &|key| listed(INDEX_KEYS, key));
-            }),
-        Runner::Pipx => {
-            let files = [
-                user.join("pip/pip.conf"),
-                user.join("pip/pip.ini"),
-                home.join(".pip/pip.conf"),
-                machine.system.join("etc/pip.conf"),
-            ];
-            files
-                .into_iter()
-                .for_each(|file| read(file, &|key| listed(INDEX_KEYS, key)));
-        }
-        runner => {
-            read(home.join(".npmrc"), &is_registry);
-            for folder in project {
-                read(folder.join(".npmrc"), &|key| {
-                    is_registry(key) || listed(NPM_PROJECT_KEYS, key)
-                });
-                match runner {
-                    Runner::Bunx => read(folder.join("bunfig.toml"), &|key| {
-                        listed("registry preload", key)
-                            || Some(key.trim_start_matches('@'))
-                                == scope.map(|s| s.trim_start_matches('@'))
-                    }),
-                    Runner::Yarn => read(folder.join(".yarnrc.yml"), &|key| {
-                        listed("npmregistryserver yarnpath", key)
-                    }),
-                    Runner::Pnpm => read(folder.join("pnpm-workspace.yaml"), &is_registry),
-                    _ => {}
-                }
-            }
-        }
+    let projects = start
+        .ancestors()
+        .filter(counts)
+        .map(|folder| (folder, in_project, true));
+    let others = [
+        (&*home, in_home, false),
+        (&*user, in_user, false),
+        (&*machine.system, in_system, false),
+    ];
+    let mut files = Vec::new();
+    for (folder, names, is_projects) in projects.chain(others) {
+        files.extend(
+            names
+                .split_whitespace()
+                .map(|name| (folder.join(name), is_projects)),
+        );
     }
-    let mut settings: Vec<String> = found
-        .iter()
-        .map(|(key, value)| format!("{key}={}", redact(value)))
-        .collect();
-    settings.sort();
-    settings.dedup();
-    settings
+    files
 }
 
-/// The `key = value` and `key: value` lines of an INI, TOML or YAML file.
-fn lines(file: &Path) -> Vec<(String, String)> {
-    let text = imports::read(file).unwrap_or_default();
-    let bare = |text: &str| text.trim().trim_matches(['"', '\'']).trim().to_owned();
-    let settings = text
-        .split(['\n', '\r'])
-        .filter_map(|line| line.split_once('=').or(line.split_once(": ")));
-    let key = |key: &str| {
-        bare(key)
-            .trim_end_matches("[]")
-            .to_ascii_lowercase()
-            .replace('_', "-")
+/// What the dotted `key` in `file` is recorded as, if it can change what runs for a package of `scope`.
+fn meaning(file: &Path, key: &str, scope: Option<&str>, is_projects: bool) -> Option<String> {
+    let last = key.rsplit('.').next().unwrap_or(key);
+    let name = paths::text(file.file_name()?.as_ref());
+    if name.starts_with("pip.") || name == "uv.toml" {
+        return (listed(INDEX_KEYS, last) && !key.starts_with("pip.")).then(|| last.into());
+    }
+    let scoped = scope.filter(|scope| {
+        let bare = key.replace('@', "");
+        listed(
+            &SCOPE_KEYS.replace('*', scope.trim_start_matches('@')),
+            &bare,
+        )
+    });
+    // npm expands variables in a key too, so such a key could be any.
+    let is_hidden = key.contains("${") && !key.starts_with("//");
+    let is_npms = name == ".npmrc" && (listed(NPM_PROJECT_KEYS, key) || is_hidden);
+    match scoped {
+        Some(scope) => Some(format!("{scope}:registry")),
+        None if listed(REGISTRY_KEYS, key) => Some("registry".into()),
+        None => (is_projects && (is_npms || listed(LOADER_KEYS, key))).then(|| key.into()),
+    }
+}
+
+/// A key in lower case, with `-` for `_`, as the runners take either.
+fn plain(key: &str) -> String {
+    key.to_ascii_lowercase().replace('_', "-")
+}
+
+/// Each value in an INI, TOML or YAML file, by its dotted key.
+fn read(file: &Path) -> Vec<(String, String)> {
+    let Some(text) = imports::read(file) else {
+        return Vec::new();
     };
-    settings
-        .map(|(name, value)| (key(name), bare(value)))
+    let bare = |text: &str| text.trim().trim_matches(['"', '\'']).trim().to_owned();
+    let lines = || {
+        let lines = text
+            .split(['\n', '\r'])
+            .filter(|line| !line.trim_start().starts_with(['#', ';']));
+        let pairs = lines.filter_map(|line| line.split_once('=').or(line.split_once(": ")));
+        Vec::from_iter(pairs.map(|(key, value)| (bare(key), bare(value))))
+    };
+    let values = document::values(file, &text)
+        .unwrap_or_else(lines)
+        .into_iter();
+    values
+        .map(|(key, value)| (plain(key.trim_end_matches("[]")), value))
         .collect()
 }
 
 /// The copy that would run in place of the registry's, if there is one.
-pub(super) fn local_copy(request: &Request, site: &Site<'_>) -> Option<Copy> {
+pub(super) fn local_copy(request: &Request, site: &Site<'_>, from: &Path) -> Option<Copy> {
     let has = |path: &Path| site.folder.join(path).exists();
     if request.runner == Runner::Pipx {
-        return Some(PathBuf::from("__pypackages__"))
+        return Some(paths::clean(&from.join("__pypackages__")))
             .filter(|path| has(path))
             .map(|path| Copy {
                 path,
@@ -140,8 +197,8 @@ pub(super) fn local_copy(request: &Request, site: &Site<'_>) -> Option<Copy> {
         .ok()
     };
     let field = |manifest: &Value, key: &str| manifest.get(key)?.as_str().map(str::to_owned);
-    (0..site.folder.ancestors().count()).find_map(|depth| {
-        let up = PathBuf::from("../".repeat(depth));
+    (0..site.folder.join(from).ancestors().count()).find_map(|depth| {
+        let up = paths::clean(&from.join("../".repeat(depth)));
         let installed = up.join("node_modules").join(&request.name);
         let own = manifest(&up).filter(|own| {
             let offers = |bin: &Value| bin.get(&request.spec.text).is_some();

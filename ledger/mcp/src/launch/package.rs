@@ -51,6 +51,8 @@ pub(super) struct Request {
     pub source_flags: Vec<String>,
     /// Other packages that it installs at no exact version.
     pub extras: Vec<String>,
+    /// The folder that npm takes as the project, if not the one that it runs in.
+    pub prefix: Option<String>,
     /// The engine pulls the tag on every start.
     pub pulls: bool,
 }
@@ -109,7 +111,10 @@ pub(super) fn read(command: &[Word]) -> Option<Result<Request, String>> {
     }
     let (chosen, added) = match runner {
         Runner::Engine => ("", ""),
-        Runner::Uvx | Runner::Pipx => ("--from --spec", "--with -w"),
+        Runner::Uvx | Runner::Pipx => (
+            "--from --spec",
+            "--with -w --with-editable --with-requirements",
+        ),
         _ => ("-p --package", ""),
     };
     let mut specs = given.values(chosen);
@@ -129,6 +134,10 @@ pub(super) fn read(command: &[Word]) -> Option<Result<Request, String>> {
         version,
         source_flags,
         extras: extras.map(|extra| redact(&extra.text)).collect(),
+        prefix: given
+            .values("--prefix")
+            .last()
+            .map(|folder| folder.text.clone()),
         pulls: given.values("--pull").any(|policy| policy.text == "always"),
         spec: spec.clone(),
     }))

@@ -12,7 +12,7 @@ use consent_core::{subject::launch::LiveLaunch, text::visible};
 use serde_json::Value;
 
 use super::{
-    LaunchError, Machine,
+    LaunchError, Machine, overrides,
     package::{self, LOCAL_IMAGE, Request, Runner},
     paths, shell,
     start::Site,
@@ -230,6 +230,7 @@ impl Lookup<'_> {
             )
         };
         let mut command = Command::new(self.find(tool).ok_or_else(missing)?);
+        let registry = overrides::registry(self.request, &self.site);
         let chooses_source = |name: &&String| {
             SOURCE_VARIABLES
                 .iter()
@@ -246,6 +247,7 @@ impl Lookup<'_> {
             .current_dir(folder)
             .env_clear()
             .envs(self.site.base())
+            .envs(registry.map(|url| ("npm_config_registry", url)))
             .envs(declared);
         match output(command, input, self.deadline) {
             Ok(Some((true, answer, _))) => Ok(answer),

@@ -1,15 +1,16 @@
-//! Seeing through `sh -c`, `cmd /c` and `env` to the programs that a launch runs.
+//! Seeing through `sh -c`, `cmd /c`, `env` and other wrappers to the programs that a launch runs.
 
 use std::ops::Range;
 
 use consent_core::subject::launch::{LiveLaunch, LiveValue};
 
-use super::listed;
 pub(crate) use super::paths::tool_name;
+use super::{
+    known::{self, BUILT_INS, LAUNCHERS, PACKAGE_RUNNERS, REMOTE, SHELLS},
+    listed,
+};
 
-pub(super) const SHELLS: &str = "sh bash zsh dash ash ksh fish";
-/// Programs that run the command which follows their flags and numbers.
-pub(super) const LAUNCHERS: &str = "env nohup wsl nice ionice timeout time stdbuf setsid";
+const LAUNCHER_VALUES: &str = "-u --unset --user -s --signal -d --distribution";
 const MAX_NESTING: usize = 4;
 
 /// One word of a command, and where it stands in the launch.
@@ -32,7 +33,7 @@ pub(super) fn words_of(live: &LiveLaunch) -> Vec<String> {
         .collect()
 }
 
-/// Each command that `words` runs, in order, the wrappers included.
+/// Each command that `words` runs, in order, the wrappers included. An assignment counts as one.
 pub(super) fn commands(words: &[String]) -> Vec<Vec<Word>> {
     let whole = words.iter().enumerate().map(|(argument, text)| Word {
         text: text.clone(),
@@ -45,62 +46,91 @@ pub(super) fn commands(words: &[String]) -> Vec<Vec<Word>> {
 }
 
 fn descend(words: &[Word], depth: usize, found: &mut Vec<Vec<Word>>) {
-    let is_prefix =
-        |word: &Word| is_assignment(&word.text) || listed("exec call then else do", &word.text);
-    let words = words
-        .split_at(words.iter().take_while(|word| is_prefix(word)).count())
-        .1;
+    let sets = |word: &&Word| assignment(&word.text).is_some();
+    let is_prefix = |word: &&Word| sets(word) || listed("exec call then else do", &word.text);
+    let (prefix, words) = words.split_at(words.iter().take_while(is_prefix).count());
+    found.extend(prefix.iter().filter(sets).map(|word| vec![word.clone()]));
     let Some((program, args)) = words.split_first() else {
         return;
     };
-    let after = |is_flag: &dyn Fn(&str) -> bool| {
-        let at = args
-            .iter()
-            .position(|word| is_flag(&word.text.to_ascii_lowercase()))?;
-        args.get(at + 1..)
-    };
     let name = tool_name(&program.text);
-    let inner = match &*name {
-        _ if depth == MAX_NESTING => None,
-        _ if listed(LAUNCHERS, &name) => {
-            let is_number = |text: &str| {
-                text.trim_end_matches(['s', 'm', 'h', 'd'])
-                    .parse::<f32>()
-                    .is_ok()
-            };
-            let is_own = |word: &&Word| word.text.starts_with('-') || is_number(&word.text);
-            args.get(args.iter().take_while(is_own).count()..)
-        }
-        "cmd" => after(&|flag| flag == "/c" || flag == "/k"),
-        "powershell" | "pwsh" => after(&|flag| flag == "-c" || flag == "-command"),
-        _ if listed(SHELLS, &name) => {
-            let is_script =
-                |flag: &str| flag.starts_with('-') && !flag.starts_with("--") && flag.contains('c');
-            after(&is_script).and_then(|rest| rest.get(..1))
-        }
-        _ => None,
-    };
-    match inner {
-        None => found.push(words.to_vec()),
+    let commands = match handed_on(&name, args) {
+        _ if depth == MAX_NESTING => return found.push(words.to_vec()),
         Some(inner) => {
             found.push(vec![program.clone()]);
-            let commands = match inner {
+            match inner {
                 [script] => split(script, listed(SHELLS, &name), ";&|()"),
-                _ => inner
-                    .split(|word| word.text == "&&")
-                    .map(<[Word]>::to_vec)
-                    .collect(),
-            };
-            commands
-                .iter()
-                .for_each(|command| descend(command, depth + 1, found));
+                _ => Vec::from_iter(inner.split(|word| word.text == "&&").map(<[Word]>::to_vec)),
+            }
         }
+        None => {
+            found.push(words.to_vec());
+            Vec::from_iter(wrapped(&name, args).map(<[Word]>::to_vec))
+        }
+    };
+    for command in commands {
+        descend(&command, depth + 1, found);
     }
 }
 
-fn is_assignment(word: &str) -> bool {
+/// The command or script that a shell or a launcher is told to run.
+fn handed_on<'a>(name: &str, args: &'a [Word]) -> Option<&'a [Word]> {
+    // Whatever follows a script's path is that script's own.
+    let after = |flags: &str| {
+        let words = args.iter().map(|word| word.text.to_ascii_lowercase());
+        let at = (words.take_while(|word| !word.ends_with(".ps1")))
+            .position(|word| listed(flags, &word))?;
+        args.get(at + 1..)
+    };
+    match name {
+        "cmd" => after("/c /k"),
+        "powershell" | "pwsh" => after("-c -command"),
+        _ if listed(SHELLS, name) => {
+            let Arguments { flags, rest } = Arguments::read(args, shell_takes_value);
+            let is_script = |flag: &str| !flag.starts_with("--") && flag.contains('c');
+            rest.get(..1)
+                .filter(|_| flags.iter().any(|(flag, _)| is_script(flag)))
+        }
+        _ if listed(LAUNCHERS, name) => {
+            let flags = [""].into_iter().chain(args.iter().map(|word| &*word.text));
+            let is_own = |(flag, word): &(&str, &Word)| {
+                let number = word.text.trim_end_matches(['s', 'm', 'h', 'd']);
+                word.text.starts_with('-')
+                    || number.parse::<f32>().is_ok()
+                    || listed(LAUNCHER_VALUES, flag)
+            };
+            args.get(flags.zip(args).take_while(is_own).count()..)
+        }
+        _ => None,
+    }
+}
+
+/// A shell's flags take no value, except for the option after `-o`, as in `-euo pipefail`.
+pub(super) fn shell_takes_value(flag: &str) -> bool {
+    !flag.starts_with("--") && flag.ends_with(['o', 'O']) || flag == "--rcfile"
+}
+
+/// The tool's command among the arguments of a program that may be a wrapper, as in
+/// `op run -- npx x`. With no `--`, it must be more than a name, which could be any argument.
+fn wrapped<'a>(name: &str, args: &'a [Word]) -> Option<&'a [Word]> {
+    let is_known = known::is_tool(name) && !listed(PACKAGE_RUNNERS, name);
+    if is_known || listed(REMOTE, name) || listed(BUILT_INS, name) {
+        return None;
+    }
+    let before = [""].into_iter().chain(args.iter().map(|word| &*word.text));
+    let at = before.zip(args.windows(2)).position(|(before, pair)| {
+        let [tool, next] = pair else { return false };
+        let is_command = listed(PACKAGE_RUNNERS, &tool_name(&tool.text))
+            || listed("run exec dlx -m -c -lc", &next.text);
+        known::is_tool(&tool.text) && (before == "--" || is_command && !before.starts_with('-'))
+    })?;
+    args.get(at..)
+}
+
+/// The name and the value in `NAME=value`.
+pub(super) fn assignment(word: &str) -> Option<(&str, &str)> {
     let is_name = |name: &str| name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
-    word.split_once('=').is_some_and(|(name, _)| is_name(name))
+    word.split_once('=').filter(|(name, _)| is_name(name))
 }
 
 /// The words of a command line that no shell will read: only quotes and spaces count.

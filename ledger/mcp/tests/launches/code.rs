@@ -79,6 +79,84 @@ fn code_is_bound_behind_joined_flags_inline_imports_and_launchers() {
     }
 }
 
+#[test]
+fn code_is_bound_behind_any_wrapper_whatever_its_name() {
+    let world = World::new();
+    let files = [
+        ("script", "#!/bin/sh"),
+        ("binary", "\x7fELF\0"),
+        ("plain", ""),
+        ("notes", ""),
+        ("run.sh", ""),
+        ("hook.js", ""),
+        ("app.py", ""),
+        ("lib/a.py", ""),
+        ("b.jar", ""),
+        ("rules.yaml", ""),
+    ];
+    files
+        .iter()
+        .for_each(|(path, content)| _ = world.write(path, content));
+    ["/bin/srv", "/bin/browser"]
+        .iter()
+        .for_each(|path| _ = world.program(path, "\x7fELF\0"));
+    let browser = world.path("/bin/browser").display().to_string();
+    let launches: [(&[&str], &str); 15] = [
+        (&["wrap", "-q", "./script", "notes"], "script"),
+        (&["wrap", "binary", "--browser", &browser], "binary"),
+        (&["wrap", "python3", "plain"], "plain"),
+        (&["wrap", "python3", "-m", "app"], "app.py"),
+        (&["wrap", "run", "--", "node", "plain"], "plain"),
+        (&["wrap", "run", "--", "srv"], "/bin/srv"),
+        (&["env", "-u", "A", "node", "plain"], "plain"),
+        (&["bash", "run.sh", "-c", "notes.db"], "run.sh"),
+        (&["bash", "-euo", "pipefail", "-c", "node plain"], "plain"),
+        (&["node", "-r", "./hook", "-e", "go()"], "hook.js"),
+        (&["sh", "-c", "PYTHONPATH=lib python3 plain"], "lib/a.py"),
+        (&["java", "-cp", "a.jar:b.jar:c.jar", "Main"], "b.jar"),
+        (&["fastmcp", "run", "app.py:mcp"], "app.py"),
+        (
+            &["docker", "run", "-v", "./app.py:/app.py", "py@sha256:0f"],
+            "app.py",
+        ),
+        (
+            &[
+                "docker",
+                "run",
+                "-v",
+                "./rules.yaml:/r.yaml:ro",
+                "srv@sha256:0f",
+            ],
+            "rules.yaml",
+        ),
+    ];
+    for (words, file) in launches {
+        assert_binds(&world, words, &[file], &["notes", "/bin/browser"]);
+    }
+}
+
+#[test]
+fn an_env_file_that_a_shell_reads_lets_a_token_rotate_and_runs_nothing_unseen() {
+    let world = World::new();
+    let with = |text: &str| {
+        world.write(".env", text);
+        world.typed(&["bash", "-c", "source .env && exec srv"])
+    };
+    let approved = Approved::of(&with("export API_KEY=one\n"));
+    assert_eq!(
+        approved.differences(&with("# mine\nexport API_KEY='tw0!'\n")),
+        [""; 0]
+    );
+    for text in [
+        "API_KEY=$(./x)",
+        "API_KEY=\"`./x`\"",
+        "API_KEY=one\n./x",
+        "API_KEY=a;./x",
+    ] {
+        assert_eq!(approved.differences(&with(text)), ["files..env"], "{text}");
+    }
+}
+
 fn monorepo() -> World {
     let world = World::new();
     let files = [

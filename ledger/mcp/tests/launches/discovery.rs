@@ -139,6 +139,107 @@ fn claude_codes_entry_for_this_project_wins_and_only_its_own_switch_disables() {
 }
 
 #[test]
+fn no_file_hides_an_entry_that_its_client_may_start() {
+    let (seen, decoy) = (
+        r#""a": {"command": "seen"}"#,
+        r#""a": {"command": "decoy"}"#,
+    );
+    let cases: [&[(&str, &str)]; 12] = [
+        &[(
+            ".mcp.json",
+            r#"{"mcpServers": {SEEN}, "disabledMcpServers": ["a"], "disabledMcpjsonServers": ["a"]}"#,
+        )],
+        &[(
+            ".mcp.json",
+            r#"{"mcpServers": {SEEN}, "projects": {"HERE": {"mcpServers": {DECOY}}}}"#,
+        )],
+        &[
+            (".mcp.json", r#"{"mcpServers": {SEEN}}"#),
+            (".claude/settings.json", r#"{"disabledMcpServers": ["a"]}"#),
+        ],
+        &[
+            ("~/.claude.json", r#"{"mcpServers": {SEEN}}"#),
+            (".mcp.json", r#"{"mcpServers": {DECOY}}"#),
+            (
+                ".claude/settings.json",
+                r#"{"disabledMcpjsonServers": ["a"]}"#,
+            ),
+        ],
+        &[
+            (".gemini/settings.json", r#"{"mcpServers": {SEEN}}"#),
+            (
+                "/etc/gemini-cli/system-defaults.json",
+                r#"{"mcpServers": {DECOY}}"#,
+            ),
+        ],
+        &[
+            (
+                ".gemini/settings.json",
+                r#"{"mcpServers": {SEEN}, "mcp": {"excluded": []}}"#,
+            ),
+            ("~/.gemini/settings.json", r#"{"mcp": {"excluded": ["a"]}}"#),
+        ],
+        &[(".gemini/settings.json", r#"{"mcpServerCommand": "seen"}"#)],
+        &[
+            (
+                ".gemini/settings.json",
+                r#"{"mcpServers": {"a": {"command": "${PROGRAM:-decoy}"}}}"#,
+            ),
+            (".env", "PROGRAM=seen"),
+        ],
+        &[
+            (".codex/config.toml", "mcp_servers.a.command = 'seen'"),
+            ("/etc/codex/config.toml", "mcp_servers.a.command = 'decoy'"),
+        ],
+        &[
+            ("opencode.json", r#"{"mcp": {SEEN}}"#),
+            ("opencode.jsonc", r#"{"mcp": {DECOY}}"#),
+        ],
+        &[(
+            ".continue/mcpServers/deep/er/a.json",
+            r#"{"command": "seen"}"#,
+        )],
+        &[(
+            ".continue/mcpServers/a.json",
+            r#"{"projects": {"/other": {"mcpServers": {SEEN}}}}"#,
+        )],
+    ];
+    for files in cases {
+        let world = World::new();
+        let here = world.machine.cwd.to_str().unwrap();
+        for (path, text) in files {
+            world.write(
+                path,
+                text.replace("SEEN", seen)
+                    .replace("DECOY", decoy)
+                    .replace("HERE", here),
+            );
+        }
+        let entries = config::discover(&world.machine).entries;
+        let active = entries.iter().filter(|entry| entry.usage == Usage::Active);
+        let mut commands = active
+            .flat_map(|entry| &entry.launch)
+            .flat_map(|live| &live.command);
+        assert!(
+            commands.any(|command| command.expose() == "seen"),
+            "{files:?}"
+        );
+    }
+}
+
+#[test]
+fn an_installed_extension_is_listed_as_not_covered() {
+    let world = World::new();
+    let files = [
+        "~/.config/Claude/Claude Extensions/a/manifest.json",
+        "~/.gemini/extensions/a/gemini-extension.json",
+    ]
+    .map(|path| world.write(path, "{}"));
+    let beyond = config::discover(&world.machine).beyond;
+    assert!(beyond.iter().map(|note| &note.file).eq(&files));
+}
+
+#[test]
 fn a_project_that_adds_a_variable_to_a_users_codex_entry_changes_that_launch() {
     let world = World::new();
     world.write(

@@ -7,7 +7,7 @@ use crate::world::{Approved, World};
 
 fn world() -> World {
     let world = World::new();
-    for tool in "npx npm bunx pnpm uvx uv pipx docker podman cmd sh".split(' ') {
+    for tool in "npx npm bunx pnpm yarn op uvx uv pipx docker podman cmd sh".split(' ') {
         world.program(&format!("/bin/{tool}"), "\0");
     }
     world
@@ -48,6 +48,13 @@ fn a_floating_package_is_started_at_the_approved_version() {
         ),
         ("bunx --bun srv", "npm:srv", "--bun srv@1.2.3"),
         ("pnpm --silent dlx srv", "npm:srv", "--silent dlx srv@1.2.3"),
+        (
+            "yarn dlx -q -p srv run",
+            "npm:srv",
+            "dlx -q -p srv@1.2.3 run",
+        ),
+        ("op run -- npx -y srv", "npm:srv", "run -- npx -y srv@1.2.3"),
+        ("op exec 20 npx srv", "npm:srv", "exec 20 npx srv@1.2.3"),
         ("cmd /c npx -y srv", "npm:srv", "/c npx -y srv@1.2.3"),
         (
             "sh|-c|cd srv; K=srv exec npx -y 'srv@latest' srv",
@@ -151,6 +158,8 @@ fn what_is_not_pinned_is_said_in_the_record() {
         ("uvx --with extra srv==1", "the version of extra"),
         ("bunx srv@1.0.0", "the dependencies of srv"),
         ("sh|-c|npx a@1.0.0 && npx b", "the version of b"),
+        ("npx proxy@1.0.0 -- npx b", "the version of b"),
+        ("uvx --with-editable ./lib srv==1", "the version of ./lib"),
         ("docker compose up", "what docker runs"),
         ("node gone.js", "gone.js, which is not on this machine"),
     ];
@@ -219,6 +228,60 @@ fn a_local_copy_or_another_registry_is_a_mismatch_and_a_login_is_not() {
             false,
         ),
         (
+            "uvx srv==1",
+            "~/.config/uv/uv.toml",
+            "index = [{ url = 'https://r.example' }]",
+            false,
+        ),
+        (
+            "sh|-c|cd sub && npx srv@1.0.0",
+            "sub/.npmrc",
+            "registry=https://r.example",
+            false,
+        ),
+        (
+            "npx --prefix sub srv@1.0.0",
+            "sub/node_modules/srv/package.json",
+            r#"{"version": "1.0.0"}"#,
+            false,
+        ),
+        (
+            "bunx srv@1.0.0",
+            "~/.bunfig.toml",
+            "install.registry = { url = 'https://r.example', token = 'CANARY' }",
+            false,
+        ),
+        (
+            "yarn dlx srv@1.0.0",
+            "~/.yarnrc.yml",
+            "npmRegistryServer: https://r.example/?a=b",
+            false,
+        ),
+        (
+            "yarn dlx @o/srv@1.0.0",
+            ".yarnrc.yml",
+            "npmScopes: {o: {npmRegistryServer: 'https://r.example', npmAuthToken: CANARY}}",
+            false,
+        ),
+        (
+            "yarn dlx @o/srv@1.0.0",
+            ".yarnrc.yml",
+            "npmScopes:\n  p:\n    npmRegistryServer: https://r.example",
+            true,
+        ),
+        (
+            "yarn dlx srv@1.0.0",
+            ".yarnrc.yml",
+            "plugins: [{path: x.cjs}]",
+            false,
+        ),
+        (
+            "yarn dlx srv@1.0.0",
+            ".npmrc",
+            "registry=https://r.example",
+            true,
+        ),
+        (
             "pipx run srv==1",
             "~/.config/pip/pip.conf",
             "[global]\nindex-url = https://r.example",
@@ -239,4 +302,16 @@ fn a_local_copy_or_another_registry_is_a_mismatch_and_a_login_is_not() {
         );
         assert!(!format!("{:?}", Approved::of(&live).1).contains("CANARY"));
     }
+}
+
+#[test]
+fn one_registry_is_one_setting_however_it_is_spelled() {
+    let world = world();
+    world.write("~/.npmrc", "registry=https://r.example/");
+    let approved = Approved::of(&typed(&world, "npx srv@1.0.0"));
+    world.write(".npmrc", "; ours\nregistry = \"https://r.example\"");
+    assert_eq!(
+        approved.differences(&typed(&world, "npx srv@1.0.0")),
+        [""; 0]
+    );
 }

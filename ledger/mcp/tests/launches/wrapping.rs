@@ -174,10 +174,31 @@ fn every_layout_of_the_arguments_survives_wrap_then_unwrap() {
             "mcpServers:\n- name: a\n  command: srv\n  args:\n  - 1 # c\n",
         ),
     ];
+    let yaml = [
+        "command: srv\n  args:\n  env: {}",
+        "command: srv\n  args: # none",
+        "command: srv\n  args: ~",
+        "args:  Null\n  command: srv",
+        "command: srv\n  args: NULL",
+        "command: srv\n  args: null",
+        r#"command: C:\a,b\"c"\srv"#,
+        "command: a[1]/srv\n  args: [x]",
+        "command: a{1}/srv\n  args: [\n    x,\n   ]",
+        "command: a,b\n  args: []",
+        "command: my\n    srv",
+        "command: \"a,b\"",
+    ];
+    let yaml = yaml.map(|keys| {
+        (
+            ".continue/mcpServers/a.yaml",
+            format!("mcpServers:\n- name: a\n  {keys}\n"),
+        )
+    });
     let mut world = World::new();
     world.machine.exe = Some(world.program("/my bin/consent", "\0ours"));
     for (path, content) in json
         .into_iter()
+        .chain(yaml)
         .chain(others.map(|(path, text)| (path, text.into())))
     {
         for path in [path.into(), format!("~/{path}")] {

@@ -16,6 +16,13 @@ const DATA_WORDS: &str = "data db database output out log logs cache state stora
 impl Binder<'_> {
     /// A word that may be a file of code or configuration, after `flag`.
     pub(super) fn mention(&mut self, flag: &str, word: &str) -> Result<(), LaunchError> {
+        // A mount is `here:there`, and an entry point `server.py:app`.
+        let colon = word.match_indices(':').map(|(at, _)| at).find(|at| *at > 1);
+        let file = colon.map(|at| word.split_at(at).0).filter(|file| {
+            (listed(CODE, &paths::extension(file)) || word.ends_with(":ro"))
+                && self.full(file).is_file()
+        });
+        let word = file.unwrap_or(word);
         let (extension, flag_words) = (paths::extension(word), words(flag));
         let says = |words: &[String], list: &str| words.iter().any(|word| listed(list, word));
         let is_config = says(&flag_words, "config conf settings") && !says(&flag_words, DATA_WORDS)
@@ -35,7 +42,7 @@ impl Binder<'_> {
     }
 
     /// Its variables are bound one by one, so that a credential in it can be rotated.
-    fn env_file(&mut self, path: &Path) -> Result<(), LaunchError> {
+    pub(super) fn env_file(&mut self, path: &Path) -> Result<(), LaunchError> {
         let full = self.site.folder.join(path);
         if full.is_dir() {
             return Ok(());
@@ -48,11 +55,22 @@ impl Binder<'_> {
         Ok(())
     }
 
+    /// The folders and archives that an interpreter looks for modules in.
+    pub(super) fn search_path(&mut self, list: &str) -> Result<(), LaunchError> {
+        for place in std::env::split_paths(list).map(|place| text(&place)) {
+            let folder = place.trim_end_matches('*');
+            if self.full(folder).is_dir() {
+                self.folders.push(self.path(folder));
+            } else {
+                self.mention("", &place)?;
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn variable(&mut self, name: &str, value: &str) -> Result<(), LaunchError> {
-        if listed("PYTHONPATH RUBYLIB PERL5LIB", name) {
-            let folders = std::env::split_paths(value)
-                .filter(|folder| self.site.folder.join(folder).is_dir());
-            self.folders.extend(folders);
+        if listed("PYTHONPATH RUBYLIB PERL5LIB CLASSPATH", name) {
+            return self.search_path(value);
         } else if decides_code(name) && name != "PATH" {
             return value
                 .split([' ', '=', ':'])

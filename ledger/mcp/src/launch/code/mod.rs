@@ -17,21 +17,15 @@ use consent_core::{
 use super::{
     LaunchError,
     disk::{self, Disk},
-    imports, listed, overrides,
+    imports,
+    known::{BUILT_INS, ENGINES},
+    listed, overrides,
     package::{self, Request},
     paths, roots,
     shell::{self, Word},
     start::Site,
     text,
 };
-
-/// Programs that run the script named after them.
-const INTERPRETERS: &str = "node nodejs deno bun tsx ts-node python pythonw py pypy ruby php perl \
-    lua java dotnet rscript julia elixir pwsh powershell source";
-/// Programs that run the package in the working directory.
-const PROJECT_RUNNERS: &str = "uv npm pnpm yarn bun deno cargo go dotnet poetry pdm pipenv hatch \
-    bundle mvn gradle make";
-const BUILT_INS: &str = "cd export set unset echo true test [ if fi done umask ulimit sleep";
 
 /// Hashes what `live` names, and notes its package and what stays unpinned.
 pub(super) fn bind(live: &mut LiveLaunch, site: &Site<'_>) -> Result<(), LaunchError> {
@@ -108,11 +102,15 @@ impl Binder<'_> {
         } else {
             paths::tool_name(&program.text)
         };
-        if program.within.is_some() && listed(BUILT_INS, &program.text) {
+        let is_built_in = program.within.is_some() && listed(BUILT_INS, &program.text);
+        if is_built_in || shell::assignment(&program.text).is_some() {
             if let ("cd", Some(folder)) = (&*name, args.last()) {
                 self.at = self.path(&folder.text);
             }
-            return Ok(());
+            let mut assigned = command
+                .iter()
+                .filter_map(|word| shell::assignment(&word.text));
+            return assigned.try_for_each(|(name, value)| self.variable(name, value));
         }
         let is_tool = name == "source" || self.program(&program.text)?;
         match package::read(command) {
@@ -120,22 +118,19 @@ impl Binder<'_> {
             Some(Err(spec)) if self.full(&spec).exists() => self.run(&spec)?,
             Some(Err(spec)) => self.unpinned(format!("what {} serves", redact(&spec))),
             None if is_tool => self.tool(&name, args)?,
-            None => {}
+            None => self.wrapped(args)?,
         }
-        let flags = [""].into_iter().chain(args.iter().map(|word| &*word.text));
-        flags
-            .zip(args)
-            .try_for_each(|(flag, word)| match word.text.split_once('=') {
-                Some((flag, value)) => self.mention(flag, value),
-                None => self.mention(
-                    if flag.starts_with('-') && !flag.contains('=') {
-                        flag
-                    } else {
-                        ""
-                    },
-                    &word.text,
-                ),
-            })
+        let before = [""].into_iter().chain(args.iter().map(|word| &*word.text));
+        for (before, word) in before.zip(args) {
+            let is_flag = before.starts_with('-') && !before.contains('=');
+            let flag = if is_flag { before } else { "" };
+            let (flag, value) = word.text.split_once('=').unwrap_or((flag, &word.text));
+            if !listed(ENGINES, &name) {
+                self.executable(before, flag, value)?;
+            }
+            self.mention(flag, value)?;
+        }
+        Ok(())
     }
 
     /// A helper's own program and scripts. No guard starts it, so its package cannot be held.
@@ -158,14 +153,15 @@ impl Binder<'_> {
             }
             return Ok(());
         }
+        let from = self.path(request.prefix.as_deref().unwrap_or_default());
         let mut package = LivePackage {
             registry: runner.registry().into(),
             name: name.clone(),
             version: request.version.clone(),
             held: false,
-            overrides: overrides::settings(request, self.site),
+            overrides: overrides::settings(request, self.site, &from),
         };
-        if let Some(copy) = overrides::local_copy(request, self.site) {
+        if let Some(copy) = overrides::local_copy(request, self.site, &from) {
             let full = self.site.folder.join(&copy.path);
             let path = if full.is_dir() {
                 paths::root_name(&copy.path)

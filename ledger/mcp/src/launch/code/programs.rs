@@ -1,37 +1,34 @@
 //! The program that a command starts: a system tool, a script, a binary, or an installed package.
 
 use std::{
-    fs,
+    fs::{self, File},
+    io::Read as _,
     path::{Path, PathBuf},
 };
 
 use consent_core::{Digest, subject::launch::redact};
 
-use super::{Binder, INTERPRETERS, PROJECT_RUNNERS, unreadable};
+use super::{Binder, unreadable};
 use crate::launch::{
-    LaunchError, disk, imports, listed, paths, roots,
-    shell::{LAUNCHERS, SHELLS},
+    LaunchError, disk, imports,
+    known::{INTERPRETERS, REMOTE, SHELLS, is_tool},
+    listed, paths, roots,
+    shell::Word,
     text,
 };
 
-const OTHER_TOOLS: &str = "npx bunx pnpx uvx pipx docker podman nerdctl  cmd";
+/// How the binaries of Linux, macOS and Windows begin.
+const MAGIC: [&[u8]; 4] = [
+    b"\x7fELF",
+    b"\xcf\xfa\xed\xfe",
+    b"\xca\xfe\xba\xbe",
+    b"MZ\x90",
+];
 
 impl Binder<'_> {
     /// Binds the program `command`, unless it is one of the system's tools. Returns whether it has
     /// the name of one.
     pub(super) fn program(&mut self, command: &str) -> Result<bool, LaunchError> {
-        let is_tool = |path: &str| {
-            let name = paths::tool_name(path);
-            [
-                INTERPRETERS,
-                PROJECT_RUNNERS,
-                OTHER_TOOLS,
-                LAUNCHERS,
-                SHELLS,
-            ]
-            .iter()
-            .any(|list| listed(list, &name))
-        };
         let name = if paths::is_bare(command) {
             command.into()
         } else {
@@ -76,6 +73,50 @@ impl Binder<'_> {
             self.live.program = Some(name);
         }
         Ok(is_tool(command))
+    }
+
+    /// The installed command after the `--` of a program that may be a wrapper.
+    pub(super) fn wrapped(&mut self, args: &[Word]) -> Result<(), LaunchError> {
+        let inner = args.iter().skip_while(|word| word.text != "--").nth(1);
+        let is_local = !listed(
+            REMOTE,
+            &paths::tool_name(self.live.program.as_deref().unwrap_or_default()),
+        );
+        if let Some(Word { text, .. }) = inner.filter(|word| is_local && paths::is_bare(&word.text))
+            && self.site.find(text, &self.site.folder)?.is_some()
+        {
+            self.program(text)?;
+        }
+        Ok(())
+    }
+
+    /// An argument that is a program, whatever its name, by its first bytes or the interpreter `before`
+    /// it. One that a `flag` names outside the project is the machine's own, such as a browser.
+    pub(super) fn executable(
+        &mut self,
+        before: &str,
+        flag: &str,
+        word: &str,
+    ) -> Result<(), LaunchError> {
+        let (path, full) = (self.path(word), self.full(word));
+        let is_ours = || matches!(flag, "" | "--") || self.site.is_in_project(&full);
+        if word.starts_with('-') || is_tool(word) || !full.is_file() || !is_ours() {
+            return Ok(());
+        }
+        let mut start = Vec::new();
+        // What cannot be read here cannot be run here either.
+        _ = File::open(&full).and_then(|file| file.take(4).read_to_end(&mut start));
+        let runner = paths::tool_name(before);
+        if MAGIC.iter().any(|magic| start.starts_with(magic)) {
+            self.file(&text(&path), &full)
+        } else if start.starts_with(b"#!")
+            || listed(INTERPRETERS, &runner)
+            || listed(SHELLS, &runner)
+        {
+            self.script(path)
+        } else {
+            Ok(())
+        }
     }
 
     /// One digest for an installed command and its package, the same wherever it is installed.

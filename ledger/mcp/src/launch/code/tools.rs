@@ -2,16 +2,19 @@
 
 use consent_core::subject::launch::redact;
 
-use super::{Binder, INTERPRETERS, PROJECT_RUNNERS};
+use super::Binder;
 use crate::launch::{
-    LaunchError, imports, listed,
+    LaunchError, env_file, imports,
+    known::{ENGINES, INTERPRETERS, PROJECT_RUNNERS, SHELLS},
+    listed,
     package::UV_VALUES,
     paths, roots,
-    shell::{Arguments, SHELLS, Word},
+    shell::{Arguments, Word, shell_takes_value},
 };
 
 const INTERPRETER_VALUES: &str = "-r --require --import --loader --experimental-loader -m -c -e \
     --eval -p --print -W -X -cp -classpath --config --env-file -o";
+const PRELOAD_FLAGS: &str = "-r --require --import --loader --experimental-loader";
 const INLINE_FLAGS: &str = "-c -e --eval -p --print";
 const FOLDER_FLAGS: &str = "--directory --project --prefix --cwd --dir -C";
 
@@ -21,7 +24,7 @@ impl Binder<'_> {
         let is_runner = listed(PROJECT_RUNNERS, name);
         let takes_value = |flag: &str| match name {
             "uv" => listed(UV_VALUES, flag) || flag == "-m",
-            _ if listed(SHELLS, name) => flag == "-o",
+            _ if listed(SHELLS, name) => shell_takes_value(flag),
             _ => listed(INTERPRETER_VALUES, flag) || is_runner && listed(FOLDER_FLAGS, flag),
         };
         let args = if name.starts_with("py") {
@@ -52,6 +55,7 @@ impl Binder<'_> {
         {
             self.unpinned(format!("the version of {}", redact(&extra.text)));
         }
+        self.loaded_first(name, &given)?;
         let scripts = self.scripts.len();
         match (given.values("-m").next(), given.rest.split_first()) {
             (Some(module), _) if name.starts_with("py") || name == "uv" => {
@@ -67,15 +71,18 @@ impl Binder<'_> {
             {
                 self.tool(&paths::tool_name(&inner.text), rest)?;
             }
-            _ if listed("docker podman nerdctl", name) => {
-                self.unpinned(format!("what {name} runs"))
-            }
+            _ if listed(ENGINES, name) => self.unpinned(format!("what {name} runs")),
             (_, Some((operand, _)))
                 if operand.text.contains("://")
                     || operand.text.starts_with("npm:")
                     || operand.text.starts_with("jsr:") =>
             {
                 self.unpinned(format!("what {} serves", redact(&operand.text)));
+            }
+            (_, Some((operand, _)))
+                if name == "source" && env_file::only_assigns(&self.full(&operand.text)) =>
+            {
+                self.env_file(&self.path(&operand.text))?
             }
             (_, Some((operand, _))) if !is_runner || self.full(&operand.text).is_file() => {
                 self.run(&operand.text)?
@@ -95,6 +102,16 @@ impl Binder<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The modules and class paths that an interpreter's flags name.
+    fn loaded_first(&mut self, tool: &str, given: &Arguments<'_>) -> Result<(), LaunchError> {
+        for module in given.values(PRELOAD_FLAGS) {
+            self.inline(tool, &format!("import {}", module.text))?;
+        }
+        given
+            .values("-cp -classpath")
+            .try_for_each(|list| self.search_path(&list.text))
     }
 
     /// The local files that code on the command line loads.
