@@ -144,7 +144,9 @@ impl TargetArgs {
 
     /// The servers that the arguments name, all of which must be readable. Nothing is started.
     pub fn resolve(self, local: &Local) -> Result<Vec<Target>> {
-        let Gathered { targets, faults } = self.gather(local)?;
+        let gathered = self.gather(local)?;
+        gathered.require_some()?;
+        let Gathered { targets, faults } = gathered;
         if faults.is_empty() {
             return Ok(targets);
         }

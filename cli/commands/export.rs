@@ -27,9 +27,8 @@ pub fn run(Args { dir, json }: &Args) -> Result {
     } else {
         let folder = dir.display().to_string();
         out!(
-            "exported {} entries and {} subjects. Anyone can check them with:",
-            summary.entries,
-            summary.subjects
+            "exported {} entries, with their subjects. Anyone can check them with:",
+            summary.entries
         );
         out!(
             "  {}",

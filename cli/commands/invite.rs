@@ -5,7 +5,7 @@ use consent_core::{
     key::PublicKey,
     statement::{Body, Change, Invite, Join, Role, Statement},
 };
-use consent_ledger::{Ledger, keyfile};
+use consent_ledger::{Ledger, keyfile, ledger_url, tls};
 use serde_json::json;
 
 use crate::{
@@ -91,6 +91,13 @@ pub fn run(args: Args) -> Result {
             args.expires
         );
         ticket.secret = Some(Secret::Invite(Seed::of(&key)));
+    }
+    let is_local = |url| ledger_url(url).is_ok_and(|(_, uri)| tls::is_loopback(&uri));
+    if ledger.settings().urls().all(is_local) {
+        note!(
+            "warning: only this machine can reach {}; for a team, give `consent serve` TLS and a --public-url",
+            ticket.url
+        );
     }
     if args.amend.json {
         let expires = (!args.ci).then_some(args.expires);

@@ -9,6 +9,7 @@ use std::{
 use consent_core::{
     Principal,
     key::SigningKey,
+    state::NOW,
     statement::{Amendment, Body, Change, Join, Role},
 };
 use consent_ledger::{Error, Home, Ledger, Settings, Signer, files, keyfile};
@@ -19,10 +20,7 @@ use crate::{
     exit::{Exit, Failure, Result},
     output::{self, command_line, note, out},
     prompt::Consent,
-    team::{
-        self,
-        ticket::{Secret, Ticket, only_certificates},
-    },
+    team::ticket::{Secret, Ticket, only_certificates},
 };
 
 const MAX_TICKET: u64 = 1 << 20;
@@ -125,6 +123,11 @@ pub fn run(args: Args) -> Result {
             "this machine's key is not enrolled yet. An admin runs:\n  {}",
             command_line(words)
         );
+        if args.key.is_none() {
+            note!(
+                "if you are an admin, join again with --key and the key that signs your decisions"
+            );
+        }
     }
     Ok(Exit::Success)
 }
@@ -202,7 +205,7 @@ fn enrol(
     let Some(path) = key else { return Ok(false) };
     ledger.act_with(Signer::open(path)?)?;
     let held = ledger.sync()?;
-    if team::require_role(ledger, held.authority(), Role::Admin).is_err() {
+    if !held.authority().holds(&principal, Role::Admin, NOW) {
         return Ok(false);
     }
     let amendment = Amendment {

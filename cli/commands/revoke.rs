@@ -5,7 +5,8 @@ use std::{collections::BTreeSet, sync::Arc};
 use consent_core::{
     Digest, ServerName, Violation,
     lookup::Standing,
-    statement::{Body, Revoke},
+    state::NOW,
+    statement::{Body, Revoke, Role},
 };
 use consent_ledger::Ledger;
 use serde_json::json;
@@ -41,6 +42,16 @@ pub fn run(
 ) -> Result {
     let ledger = Ledger::from_env()?;
     let standing = look_up(&ledger, &name)?;
+    if let Some(standing) = &standing {
+        let authority = standing.held().authority();
+        let is_admin = authority.holds(standing.principal(), Role::Admin, NOW);
+        let role = if is_admin {
+            Role::Admin
+        } else {
+            Role::Reviewer
+        };
+        team::require_role(&ledger, authority, role)?;
+    }
     let votes = standing
         .iter()
         .flat_map(|standing| &standing.server().votes);

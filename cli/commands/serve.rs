@@ -3,7 +3,7 @@
 use std::{num::NonZeroU64, path::PathBuf};
 
 use consent_core::{Principal, key::PublicKey, state::State};
-use consent_ledger::{Error, Home, Settings, keyfile};
+use consent_ledger::{Error, Home, Settings, files, keyfile};
 use consent_server::{
     Endpoint, Founder, Limits, Service,
     store::{Database, Folder},
@@ -38,7 +38,7 @@ pub struct Args {
 
     /// For a new ledger: its first admin's OpenSSH public key. No key that can approve is then
     /// kept on this host
-    #[arg(long, value_name = "FILE.pub", value_parser = team::public_key)]
+    #[arg(long, value_name = "FILE.pub", value_parser = admin_key)]
     admin_key: Option<PublicKey>,
     /// For a new ledger: that admin's name [default: admin]
     #[arg(long, value_name = "NAME", requires = "admin_key")]
@@ -110,6 +110,15 @@ pub fn run(args: Args) -> Result {
         out!("listening on {}", listening.url)
     })?;
     Ok(Exit::Success)
+}
+
+fn admin_key(text: &str) -> std::result::Result<PublicKey, String> {
+    if files::read_text(text.as_ref()).is_ok_and(|file| file.contains("PRIVATE KEY-----")) {
+        return Err(
+            "that is the private key, which must not be on this host; give its .pub file".into(),
+        );
+    }
+    team::public_key(text)
 }
 
 fn owner<'a>(state: &'a State, key: &PublicKey) -> Option<&'a Principal> {

@@ -76,7 +76,7 @@ fn print(
         "  the hash chain, every signature, each signer's authority, and the state after each entry"
     );
     out!("  the signed root {root}");
-    out!("  {subjects} stored subjects");
+    out!("  every stored subject ({subjects})");
     if seen > entries {
         note!("this copy is not the latest: this machine has seen {seen} entries");
     }

@@ -9,7 +9,10 @@ use std::{
 use consent_access::oauth::Client;
 use consent_core::text::{visible, visible_json};
 use consent_server::{Monitoring, Webhook};
-use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::{
+    filter::{LevelFilter, Targets},
+    prelude::*,
+};
 
 use crate::exit::{Failure, Result};
 
@@ -56,9 +59,13 @@ impl Args {
             .with_max_level(self.log_level)
             .with_target(false)
             .log_internal_errors(false);
+        // The web server tells of each worker that it starts and stops.
+        let wanted = Targets::new()
+            .with_default(self.log_level)
+            .with_target("actix_server", self.log_level.min(LevelFilter::WARN));
         match format {
-            LogFormat::Text => logs.init(),
-            LogFormat::Json => logs.json().flatten_event(true).init(),
+            LogFormat::Text => logs.finish().with(wanted).init(),
+            LogFormat::Json => logs.json().flatten_event(true).finish().with(wanted).init(),
         }
         let webhooks = |path: &Path| Webhook::parse_all(&read(path)?).map_err(Failure::file(path));
         let token = |path: &Path| match read(path)?.trim() {

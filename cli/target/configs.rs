@@ -23,6 +23,18 @@ pub struct Gathered {
     pub faults: Vec<(ServerName, Problem)>,
 }
 
+impl Gathered {
+    /// A gate that found nothing to look at must not pass.
+    pub fn require_some(&self) -> Result<()> {
+        if self.targets.is_empty() && self.faults.is_empty() {
+            return Err(Failure::usage(
+                "no config has a server to start here; name one: `NAME -- COMMAND...`, `--config FILE` or `NAME --snapshot FILE`",
+            ));
+        }
+        Ok(())
+    }
+}
+
 /// What a target's config entry adds to its launch.
 pub struct Origin {
     pub client: &'static str,

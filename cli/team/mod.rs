@@ -106,14 +106,10 @@ pub fn explain(change: &Change, authority: &Authority) -> Vec<String> {
 
 /// Says so before any question or passphrase, where the ledger would only afterwards.
 pub fn require_role(ledger: &Ledger, authority: &Authority, role: Role) -> Result<()> {
-    let me = &ledger.settings().principal;
-    if authority.holds(me, role, NOW) {
-        Ok(())
-    } else {
-        Err(Failure::incomplete(Violation::MissingRole(
-            me.clone(),
-            role,
-        )))
+    let me = ledger.caller();
+    match authority.require_role(&me.principal, &me.key, role, NOW) {
+        Err(Violation::DeviceKey(_)) if ledger.home().signing_key()?.is_some() => Ok(()),
+        checked => checked.map_err(Failure::incomplete),
     }
 }
 

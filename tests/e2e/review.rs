@@ -256,3 +256,11 @@ fn approve_and_check_point_out_a_tool_that_shadows_an_approved_servers() {
     user.run(&["approve", "helper", "--snapshot", "files.json", "--yes"])
         .says("shadows files/read_file");
 }
+
+#[test]
+fn a_command_that_finds_no_server_says_so_and_passes_nothing() {
+    let (user, _service) = User::with_ledger();
+    for command in ["lint", "capture", "digest", "lock"] {
+        user.run(&[command]).exits(2).says("no config has a server");
+    }
+}

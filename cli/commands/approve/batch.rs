@@ -16,14 +16,9 @@ pub fn each(
     mut act: impl FnMut(&Target) -> Result<()>,
 ) -> Result {
     let (targets, faults) = (&gathered.targets, &gathered.faults);
-    match (targets.as_slice(), faults.len()) {
-        ([], 0) => {
-            return Err(Failure::usage(
-                "no config has a server to start here; name one: `NAME -- COMMAND...`, `--config FILE` or `NAME --snapshot FILE`",
-            ));
-        }
-        ([only], 0) => return act(only).map(|()| Exit::Success),
-        _ => {}
+    gathered.require_some()?;
+    if let ([only], []) = (targets.as_slice(), faults.as_slice()) {
+        return act(only).map(|()| Exit::Success);
     }
     let mut failed = Vec::new();
     for (name, problem) in faults {

@@ -16,6 +16,7 @@ use std::collections::BTreeSet;
 use consent_core::{
     Digest,
     lookup::Standing,
+    state::NOW,
     statement::Role,
     subject::{Tolerance, launch::Scrubber},
 };
@@ -123,7 +124,11 @@ pub fn run(
 }
 
 fn require_reviewer(ledger: &Ledger, standing: &Standing) -> Result<()> {
-    team::require_role(ledger, standing.held().authority(), Role::Reviewer).map_err(|failure| {
+    let authority = standing.held().authority();
+    team::require_role(ledger, authority, Role::Reviewer).map_err(|failure| {
+        if authority.holds(&ledger.settings().principal, Role::Reviewer, NOW) {
+            return failure;
+        }
         Failure::incomplete(format!(
             "{}. To ask for a review, use `consent request`",
             failure.message

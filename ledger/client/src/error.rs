@@ -29,7 +29,7 @@ pub enum Error {
     Unreachable {
         /// Where it was sought.
         url: String,
-        /// Whether that is on this machine.
+        /// Whether that is on this machine, and may only need starting.
         local: bool,
         /// The cause.
         cause: String,

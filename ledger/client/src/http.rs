@@ -220,13 +220,15 @@ impl Http {
     }
 
     fn unreachable(&self, error: ureq::Error) -> Error {
+        // Something that fails a handshake is running, so starting it is no remedy.
+        let is_running = matches!(&error, ureq::Error::Io(error) if error.kind() == std::io::ErrorKind::InvalidData);
         let cause = match error {
             ureq::Error::Io(error) => error.to_string(),
             other => other.to_string(),
         };
         Error::Unreachable {
             url: self.url.clone(),
-            local: self.local,
+            local: self.local && !is_running,
             cause,
         }
     }

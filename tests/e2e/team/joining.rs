@@ -222,3 +222,13 @@ fn the_log_names_the_groups_that_an_invite_gives() {
         .says("for bob, in the groups")
         .says("production");
 }
+
+#[test]
+fn an_invite_that_no_other_machine_can_use_says_so() {
+    let (admin, service) = User::with_ledger();
+    admin
+        .run(&["invite", "bob"])
+        .exits(0)
+        .says("only this machine can reach");
+    service.stop().exits(0).never_says("worker");
+}

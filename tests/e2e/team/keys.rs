@@ -76,7 +76,8 @@ fn a_role_never_lets_the_key_that_joined_decide_unless_that_is_asked_for() {
     grant(&["admin", "--key", &public])
         .exits(0)
         .says("consent key use");
-    rita.agree(&["revoke", "weather"])
+    // She is told before she is asked anything.
+    rita.run(&["revoke", "weather"])
         .exits(1)
         .says("can only read");
     rita.run(&["key", "use", "id"]).exits(0);
@@ -339,4 +340,14 @@ fn a_reviewer_signs_with_a_passphrase_or_through_ssh_agent() {
     added.exits(0);
     signed.exits(0);
     on_snapshot(&rita, "Weather.", &["check"]).exits(4);
+}
+
+#[test]
+fn the_host_takes_only_the_public_half_of_an_admins_key() {
+    let host = User::new();
+    host.ssh_key("id");
+    host.run(&["serve", "--listen", "127.0.0.1:0", "--admin-key", "id"])
+        .exits(2)
+        .says("give its .pub file");
+    assert!(!host.data().exists());
 }

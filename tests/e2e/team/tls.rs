@@ -22,7 +22,10 @@ fn a_certificate_must_come_from_a_trusted_ca() {
     let (host, admin, ca) = (User::new(), User::new(), Ca::new());
     let service = serve(&host, &admin, &ca.issue(&host, &["127.0.0.1"]));
     let address = address(&service);
-    join(&admin, &address, &[]).exits(1).says("--ca FILE");
+    join(&admin, &address, &[])
+        .exits(1)
+        .says("--ca FILE")
+        .never_says("start it");
     Ca::new().give(&admin);
     join(&admin, &address, &["--ca", "ca.pem"])
         .exits(1)
