@@ -460,3 +460,26 @@ fn the_demo_plays_through_and_leaves_the_users_home_alone() {
         .says("fails verification at entry 3");
     assert!(!user.consent_home().exists());
 }
+
+#[test]
+#[ignore = "needs util-linux's script"]
+fn on_a_terminal_nothing_starts_or_is_signed_without_a_yes() {
+    let (user, _service) = User::with_ledger();
+    let answer = |answers: &str| {
+        let approve = "consent approve weather -- consent lab weather.lab";
+        user.shell(&format!(
+            "printf '%s\\n' {answers} | script -qec '{approve}' /dev/null"
+        ))
+    };
+    user.lab("weather", weather("Forecasts."));
+    answer("n").exits(1).says("weather.lab");
+    assert_eq!(user.starts("weather"), 0);
+    answer("y ''").exits(1).says("Forecasts.");
+    assert_eq!(user.entries(), 1);
+    answer("y y").exits(0).says("is approved");
+
+    // Someone who is shown a change needs no --expect.
+    user.lab("weather", weather("Forecasts, daily."));
+    answer("y y").exits(0).says("daily");
+    user.on_lab("weather", &["check"]).exits(0);
+}
