@@ -9,8 +9,8 @@ use std::ops::Range;
 
 use super::{
     document::{Format, Kind, Member, Node},
-    entry::Spelling,
     source::Source,
+    spelling::Spelling,
 };
 use crate::launch::shell::Word;
 

@@ -1,6 +1,6 @@
 //! One entry's keys, in any client's spelling, as a launch.
 
-use std::{collections::BTreeMap, path::Path};
+use std::collections::BTreeMap;
 
 use consent_core::{
     subject::launch::{LiveLaunch, LiveValue, Piece, State, Transport, decides_code},
@@ -9,15 +9,14 @@ use consent_core::{
 
 use super::{
     clients::{Client, GOOSE, Syntax, ZED},
-    document::{Fault, Kind, Member, Node},
+    document::{Fault, Kind, Node},
     expand::Expander,
     listing::{self, Written},
+    spelling::{Spelling, TYPE_KEYS, URL_KEYS, has_launch},
 };
-use crate::launch::{env_file, shell};
+use crate::launch::env_file;
 
 const MAX_REFERENCES: usize = 100;
-pub(super) const TYPE_KEYS: [&str; 3] = ["type", "transportType", "transport"];
-pub(super) const URL_KEYS: [&str; 4] = ["url", "httpUrl", "serverUrl", "uri"];
 /// The keys whose value is run, and the name of each in a record.
 const HELPER_KEYS: [(&str, &str); 6] = [
     ("headersHelper", "headers_helper"),
@@ -37,54 +36,6 @@ const LOGIN_KEYS: [&str; 7] = [
     "override",
     "requestOptions.proxy",
 ];
-
-/// Where an entry holds its command and arguments.
-pub(super) struct Spelling<'n> {
-    /// The map that has both: the entry, or Zed's older nested `command`.
-    pub holder: &'n Node,
-    pub command: &'n Member,
-}
-
-impl<'n> Spelling<'n> {
-    pub fn of(entry: &'n Node) -> Option<Self> {
-        let is_given =
-            |member: &&Member| !member.value.is_null() && member.value.text() != Some("");
-        let command = ["command", "cmd"]
-            .iter()
-            .find_map(|key| entry.member(key).filter(is_given))?;
-        Some(match command.value.member("path") {
-            Some(path) => Self {
-                holder: &command.value,
-                command: path,
-            },
-            None => Self {
-                holder: entry,
-                command,
-            },
-        })
-    }
-
-    /// The words of a `command` that is a whole command line.
-    pub fn line(&self, written: &Written, client: &Client) -> Option<Vec<shell::Word>> {
-        let text = self
-            .command
-            .value
-            .text()
-            .filter(|text| text.contains(' '))?;
-        let first = text.split(' ').next().unwrap_or(text);
-        let is_one_path = first.contains(['/', '\\'])
-            && !text.starts_with(['"', '\''])
-            && !Path::new(first).is_file()
-            && !text.contains(" -")
-            && !text.contains(" guard ");
-        (written.is_line || client.splits && !is_one_path).then(|| shell::words(text))
-    }
-}
-
-/// Whether an entry has a command or a URL.
-pub(super) fn has_launch(entry: &Node) -> bool {
-    Spelling::of(entry).is_some() || URL_KEYS.iter().any(|key| entry.get(key).is_some())
-}
 
 /// Why nothing can be said of what an entry runs.
 pub(super) fn uncovered(entry: &Node, client: &Client) -> Option<&'static str> {

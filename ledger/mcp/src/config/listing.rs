@@ -8,7 +8,7 @@ use super::{
     Level, Location,
     clients::{CLAUDE_CODE, CONTINUE, GEMINI},
     document::{Fault, Kind, Member, Node},
-    entry::has_launch,
+    spelling::has_launch,
 };
 
 /// Gemini CLI's keys that run a command, and what each stands for in an entry.

@@ -8,12 +8,15 @@ mod edit;
 mod entry;
 mod expand;
 mod extras;
+mod guard_args;
 mod inventory;
 mod listing;
 mod locate;
+mod plan;
 mod precedence;
 mod remote;
 mod source;
+mod spelling;
 pub mod wrap;
 mod wrapper;
 

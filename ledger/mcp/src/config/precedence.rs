@@ -5,7 +5,7 @@ use std::{collections::HashMap, path::Path};
 use super::{
     Level, Location, Usage,
     clients::{CLAUDE_CODE, GEMINI},
-    document::Node,
+    document::{Format, Node},
     listing::Written,
     source::Source,
 };
@@ -122,8 +122,12 @@ impl<'a> Precedence<'a> {
                             .chain(settings)
                             .any(|node| lists(node, "disabledMcpjsonServers"))
             }
-            _ => (location.client.off)
-                .is_some_and(|(key, value)| written.node.text_at(key) == Some(value)),
+            _ => location.client.off.is_some_and(|(key, value)| {
+                let text = written.node.text_at(key).unwrap_or_default();
+                text == value
+                    || Format::of(&location.path) == Format::Yaml
+                        && text.eq_ignore_ascii_case(value)
+            }),
         }
     }
 }

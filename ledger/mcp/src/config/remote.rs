@@ -12,11 +12,12 @@ use super::{
     clients::{GOOSE, OPENCODE},
     document::{Format, Kind, Member, Node},
     edit::{self, Edit, quote, replace},
-    entry::{Spelling, TYPE_KEYS, URL_KEYS},
+    guard_args::Parsed,
     inventory::as_started,
     listing::{self, Written},
     source::Source,
-    wrapper::{self, Parsed},
+    spelling::{Spelling, TYPE_KEYS, URL_KEYS},
+    wrapper,
 };
 use crate::{launch::Machine, remote::transport_of};
 

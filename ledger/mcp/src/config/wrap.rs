@@ -1,51 +1,24 @@
 //! Putting the guard into a config file, and taking it out.
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    io::{self, Write as _},
-    path::PathBuf,
-};
+use std::collections::BTreeMap;
 
 use consent_core::subject::launch::LiveLaunch;
 
+pub use super::plan::{Change, Plan};
 use super::{
     Level, Location, Problem,
     document::Fault,
     edit::{self, Edit, Editor},
-    entry::{self, Spelling},
+    entry,
+    guard_args::Parsed,
     inventory::as_started,
     listing::{self, Written},
     remote::{self, Task},
     source::Source,
-    wrapper::{self, PROGRAM, Parsed},
+    spelling::{self, Spelling},
+    wrapper::{self, PROGRAM},
 };
 use crate::launch::{Machine, shell};
-
-/// What would be written to one file.
-pub struct Plan {
-    /// The file.
-    pub path: PathBuf,
-    /// The entries that change.
-    pub changes: Vec<Change>,
-    /// The entries that cannot, each by its label and with the reason.
-    pub skipped: Vec<(String, String)>,
-    /// The entries that could not be read.
-    pub faults: Vec<Problem>,
-    before: Vec<u8>,
-    after: Vec<u8>,
-}
-
-/// A change to one entry. It holds none of the entry's values, so it can be shown.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
-pub struct Change {
-    /// The entry's label.
-    pub label: String,
-    /// The line on which it begins.
-    pub line: usize,
-    /// The words that will stand before its command; none if the guard is taken out.
-    pub guard: Vec<String>,
-}
 
 /// Decides an entry's fate from its label and its position in the file: the name that its guard is
 /// to look up, or `None` to leave it alone.
@@ -262,7 +235,7 @@ fn need(
     if let Some(reason) = entry::uncovered(&written.node, location.client) {
         return unguardable(reason);
     }
-    if location.client.merges && !entry::has_launch(&written.node) {
+    if location.client.merges && !spelling::has_launch(&written.node) {
         return unguardable("it only adds to an entry in another file");
     }
     let (live, reader) = as_started(location, written, machine)?;
@@ -385,46 +358,4 @@ fn rewrite<T>(
     };
     let message = "its layout cannot be edited safely, as when entries share a YAML anchor; write each entry out";
     attempt().ok_or_else(|| Problem::new(&source.path, None, message))
-}
-
-impl Plan {
-    fn new(source: &Source) -> Self {
-        Self {
-            path: source.path.clone(),
-            changes: Vec::new(),
-            skipped: Vec::new(),
-            faults: Vec::new(),
-            before: source.bytes(),
-            after: Vec::new(),
-        }
-    }
-
-    /// Replaces the file in one step, keeping its permissions and any link to it.
-    pub fn apply(&self) -> Result<(), Problem> {
-        self.write().map_err(|error| {
-            Problem::new(&self.path, None, format!("could not be written: {error}"))
-        })
-    }
-
-    fn write(&self) -> io::Result<()> {
-        if self.after == self.before {
-            return Ok(());
-        }
-        let path = dunce::canonicalize(&self.path)?;
-        let meta = path.metadata()?;
-        if meta.permissions().readonly() {
-            return Err(io::Error::other("it is read-only"));
-        }
-        let mut temporary = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-        temporary.write_all(&self.after)?;
-        consent_platform::copy_access(&meta, temporary.as_file())?;
-        temporary.as_file().sync_all()?;
-        if fs::read(&path)? != self.before {
-            return Err(io::Error::other(
-                "it changed after it was read; run the command again",
-            ));
-        }
-        temporary.persist(path)?;
-        Ok(())
-    }
 }

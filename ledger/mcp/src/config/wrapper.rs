@@ -5,17 +5,15 @@
 use std::{collections::BTreeSet, path::Path};
 
 use consent_core::{
-    subject::launch::{LiveLaunch, LiveValue, Piece, Transport, decides_code},
+    subject::launch::{LiveLaunch, LiveValue, Piece, decides_code},
     text::visible,
 };
 
+use super::guard_args::Parsed;
 use crate::launch::{Machine, Site, shell, text};
-use crate::remote::transport_of;
 
 /// This program's name.
 pub(super) const PROGRAM: &str = "consent";
-/// The guard's options that say where it runs, and not what.
-pub(super) const CONTEXT_FLAGS: [&str; 3] = ["--environment", "--risk", "--task"];
 /// Variables that would send the guard to other settings than the user's.
 const STEERING: [&str; 7] = [
     "HOME",
@@ -191,126 +189,4 @@ pub(super) fn unguard_remote(live: &mut LiveLaunch, machine: &Machine) {
     live.headers.extend(headers);
     (live.transport, live.url) = (transport, parsed.url);
     (live.command, live.args) = (None, Vec::new());
-}
-
-/// The arguments of `consent guard`.
-#[derive(Default)]
-pub(super) struct Parsed {
-    pub guard: Guard,
-    /// `--env NAME`
-    passed: BTreeSet<String>,
-    /// `--env NAME=VALUE`
-    set: Vec<(String, LiveValue)>,
-    cwd: Option<LiveValue>,
-    project: Option<String>,
-    url: Option<LiveValue>,
-    headers: Vec<(String, LiveValue)>,
-    /// `--header NAME`
-    passed_headers: Vec<String>,
-    bearer: Option<String>,
-    is_sse: Option<bool>,
-    /// The key of the URL before `wrap`, and the entry's type.
-    pub was: Option<String>,
-    /// The flags in [`CONTEXT_FLAGS`] and their values.
-    pub context: Vec<String>,
-    pub command: Vec<LiveValue>,
-}
-
-impl Parsed {
-    pub fn read(args: &[LiveValue]) -> Option<Self> {
-        let mut args = args.iter();
-        (args.next()?.expose() == "guard").then_some(())?;
-        let mut parsed = Self::default();
-        let mut name = None;
-        while let Some(arg) = args.next().filter(|arg| arg.expose() != "--") {
-            if !arg.expose().starts_with('-') {
-                name.replace(arg.expose()).is_none().then_some(())?;
-                continue;
-            }
-            let (flag, value) =
-                divide(arg, '=').or_else(|| Some((arg.expose(), args.next()?.clone())))?;
-            match &*flag {
-                "--env" => match divide(&value, '=') {
-                    Some(variable) => parsed.set.push(variable),
-                    None => _ = parsed.passed.insert(value.expose()),
-                },
-                "--cwd" => parsed.cwd = Some(value),
-                "--project" => parsed.project = Some(value.expose()),
-                "--url" => parsed.url = Some(value),
-                "--bearer" => parsed.bearer = Some(value.expose()),
-                "--transport" => parsed.is_sse = Some(value.expose() == "sse"),
-                "--was" => parsed.was = Some(value.expose()),
-                "--header" if !value.expose().contains(':') => {
-                    parsed.passed_headers.push(value.expose())
-                }
-                "--header" => {
-                    let (name, mut value) = divide(&value, ':')?;
-                    value
-                        .pieces
-                        .iter_mut()
-                        .take(1)
-                        .for_each(|piece| piece.text = piece.text.trim_start().into());
-                    parsed.headers.push((name.to_ascii_lowercase(), value));
-                }
-                _ if CONTEXT_FLAGS.contains(&&*flag) => {
-                    parsed.guard.environment = parsed
-                        .guard
-                        .environment
-                        .or((flag == "--environment").then(|| value.expose()));
-                    parsed.context.extend([flag, value.expose()]);
-                }
-                _ => return None,
-            }
-        }
-        parsed.guard.name = name?;
-        parsed.command = args.cloned().collect();
-        (parsed.command.is_empty() == parsed.url.is_some()).then_some(parsed)
-    }
-
-    /// How it reaches its server, if that is a remote one.
-    pub fn transport(&self) -> Option<Transport> {
-        let by_url = transport_of(&self.url.as_ref()?.expose());
-        Some(self.is_sse.map_or(by_url, |is_sse| {
-            if is_sse {
-                Transport::Sse
-            } else {
-                Transport::Http
-            }
-        }))
-    }
-
-    /// Whether it takes headers from variables.
-    pub fn has_headers(&self) -> bool {
-        !self.passed_headers.is_empty()
-    }
-
-    /// Whether it is a remote server's, and as `wrap` would write it.
-    pub fn is_wrapped_remote(&self) -> bool {
-        self.url.is_some() && self.headers.is_empty() && self.context.is_empty()
-    }
-
-    /// Whether taking the guard out would lose nothing of the launch.
-    pub fn is_removable(&self) -> bool {
-        self.set.is_empty()
-            && self.url.is_none()
-            && self.cwd.as_ref().is_none_or(|cwd| cwd.expose() == ".")
-    }
-}
-
-/// The text before the first `mark` in a value's first piece, and the value that follows it.
-fn divide(value: &LiveValue, mark: char) -> Option<(String, LiveValue)> {
-    let (first, rest) = value
-        .pieces
-        .split_first()
-        .filter(|(first, _)| first.reference.is_none())?;
-    let (before, after) = first.text.split_once(mark)?;
-    let after = (!after.is_empty()).then(|| Piece::literal(after));
-    Some((
-        before.into(),
-        after
-            .into_iter()
-            .chain(rest.iter().cloned())
-            .collect::<Vec<_>>()
-            .into(),
-    ))
 }

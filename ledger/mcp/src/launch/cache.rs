@@ -5,7 +5,7 @@
 use std::{
     collections::HashMap,
     fs::{self, File},
-    io::{self, Read as _, Write as _},
+    io::{self, Read as _},
     path::{Path, PathBuf},
     sync::Mutex,
     time::{Duration, SystemTime},
@@ -15,6 +15,7 @@ use consent_core::{
     Digest,
     subject::launch::{Argon2Sealer, Salt, Sealer},
 };
+use consent_ledger::files;
 use sha2::{Digest as _, Sha256};
 
 /// A file that changed this recently could change again within one tick of the disk's clock.
@@ -54,7 +55,7 @@ impl Sealer for CachedSealer {
             |seal: &String| seal.len() == 64 && seal.bytes().all(|b| b.is_ascii_hexdigit());
         let seal = kept.filter(is_whole).unwrap_or_else(|| {
             let seal = Argon2Sealer.seal(salt, secret);
-            _ = file.map(|file| keep(&file, seal.as_bytes()));
+            _ = file.map(|file| files::replace(&file, seal.as_bytes()));
             seal
         });
         _ = self
@@ -105,7 +106,7 @@ impl Index {
 
     pub fn save(self) {
         if let (Some(file), true) = (&self.file, self.fresh != self.kept) {
-            _ = serde_json::to_vec(&self.fresh).map(|bytes| keep(file, &bytes));
+            _ = serde_json::to_vec(&self.fresh).map(|bytes| files::replace(file, &bytes));
         }
     }
 }
@@ -116,16 +117,6 @@ fn hash(path: &Path) -> io::Result<Digest> {
         hasher.update(read);
     }
     Ok(Digest(hasher.finalize().into()))
-}
-
-/// Writes `file` whole or not at all, where only this user can read it.
-fn keep(file: &Path, bytes: &[u8]) -> io::Result<()> {
-    let folder = file.parent().unwrap_or(file);
-    consent_platform::create_dir(folder)?;
-    let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
-    temporary.write_all(bytes)?;
-    temporary.persist(file)?;
-    Ok(())
 }
 
 /// What changes whenever a file's content does: its size, two times, and its inode.

@@ -228,6 +228,15 @@ fn no_file_hides_an_entry_that_its_client_may_start() {
 }
 
 #[test]
+fn a_yaml_switch_is_read_in_any_case() {
+    let text = "extensions: {a: {cmd: x, enabled: False}}";
+    let entries = World::new()
+        .read("~/.config/goose/config.yaml", text)
+        .entries;
+    assert_eq!(entries[0].usage, Usage::Disabled);
+}
+
+#[test]
 fn an_installed_extension_is_listed_as_not_covered() {
     let world = World::new();
     let files = [
