@@ -204,7 +204,7 @@ impl Sequencer {
             Some(Halt {
                 why,
                 refuses_lookups,
-                claimant: None,
+                claim: None,
             })
         };
         let disk = self.chain.check_disk().err();
@@ -217,7 +217,7 @@ impl Sequencer {
                 (_, Some(later)) => Some(Halt {
                     why: later.remedy(),
                     refuses_lookups: true,
-                    claimant: later.claimant().cloned(),
+                    claim: later.claimant().map(|key| (key.clone(), later.size)),
                 }),
                 (Some(error @ (StoreError::Unwritten(_) | StoreError::Unerased(_))), _) => {
                     tracing::error!("{error}");

@@ -13,8 +13,8 @@ pub(crate) struct Halt {
     pub(crate) why: String,
     /// Whether its last head may be false, as against merely growing old.
     pub(crate) refuses_lookups: bool,
-    /// The cosigner whose word is all that stops it.
-    pub(crate) claimant: Option<CosignerKey>,
+    /// The cosigner whose word is all that stops it, and the size that it claims.
+    pub(crate) claim: Option<(CosignerKey, u64)>,
 }
 
 #[derive(Default)]

@@ -158,11 +158,20 @@ fn while_its_cosigner_is_away_a_ledger_hides_no_revocation_and_its_policy_can_be
     service.stop().says("mirror.test does not cosign");
 }
 
-/// A witness that cosigns anything while its status is 200, and at 409 claims a huge tree. Returns
-/// the policy that lists it too.
+/// A witness that claims a huge tree, and the policy that lists it.
 fn fickle_witness(site: &Site) -> (Arc<AtomicU16>, String) {
+    let (status, member) = witness(site, "fickle.test", 1_000_000);
+    (
+        status,
+        format!("witnesses = {{ quorum = 0, members = [{member}] }}"),
+    )
+}
+
+/// A witness that cosigns anything while its status is 200, and at 409 claims a tree of `size`.
+/// Returns its entry for a policy too.
+fn witness(site: &Site, name: &str, size: u64) -> (Arc<AtomicU16>, String) {
     let (status, private) = (Arc::new(AtomicU16::new(409)), keyfile::generate());
-    let key = CosignerKey::new("fickle.test", PublicKey::of(&private)).unwrap();
+    let key = CosignerKey::new(name, PublicKey::of(&private)).unwrap();
     let authority = site.user.client().sync().unwrap().authority().clone();
     let (own_status, own_key) = (status.clone(), key.clone());
     let url = http::serve(move |_, body| {
@@ -175,13 +184,10 @@ fn fickle_witness(site: &Site) -> (Arc<AtomicU16>, String) {
                     .cosign(&authority.origin(NOW), tree, now(), &private)
                     .into(),
             ),
-            other => (other, "1000000\n".into()),
+            other => (other, format!("{size}\n").into()),
         }
     });
-    (
-        status,
-        requiring("witnesses", &key, &url).replace("quorum = 1", "quorum = 0"),
-    )
+    (status, format!("{{ key = \"{key}\", url = \"{url}\" }}"))
 }
 
 #[test]
@@ -217,6 +223,30 @@ fn a_witness_s_unsigned_word_stops_a_ledger_only_until_it_cosigns_or_is_dropped(
     site.revoke().exits(0);
     assert!(is_ready(&service.url));
     site.verify();
+}
+
+#[test]
+fn one_witness_s_word_is_not_forgotten_for_the_smaller_claim_of_another() {
+    let (site, service) = Site::with_approval();
+    let [(large, first), (small, second)] =
+        [("large.test", 2000), ("small.test", 1000)].map(|(name, size)| witness(&site, name, size));
+    site.set_policy(&format!(
+        "witnesses = {{ quorum = 0, members = [{first}, {second}] }}"
+    ))
+    .exits(0);
+    eventually("it stops", || !is_ready(&service.url));
+
+    // A ledger asks its cosigners before it serves.
+    large.store(500, Ordering::Relaxed);
+    drop(service);
+    let service = site.serve(&[]);
+    site.check().exits(1).says("large.test says");
+    small.store(200, Ordering::Relaxed);
+    drop(service);
+    let service = site.serve(&[]);
+    site.check().exits(1).says("large.test says");
+    large.store(200, Ordering::Relaxed);
+    eventually("it goes on", || is_ready(&service.url));
 }
 
 #[test]

@@ -58,7 +58,8 @@ impl Cosigning {
         let policy = authority.policy();
         let is_due = tree.size != self.last.0 || Instant::now() >= self.last.1;
         let halt = node.halted.get().filter(|halt| halt.refuses_lookups);
-        let claimant = halt.as_ref().and_then(|halt| halt.claimant.as_ref());
+        let claim = halt.as_ref().and_then(|halt| halt.claim.as_ref());
+        let claimant = claim.map(|(key, _)| key);
         if policy.cosigners().next().is_none() || !is_due || (halt.is_some() && claimant.is_none())
         {
             return false;
@@ -93,7 +94,11 @@ impl Cosigning {
                 }
             }
         });
-        let word = self.word(tree.size, claimant);
+        // Silence takes nothing back, so only a larger claim replaces a silent cosigner's.
+        let stands = claim.filter(|(key, _)| self.is_silent(key));
+        let word = self
+            .word(tree.size, claimant)
+            .filter(|word| stands.is_none_or(|(_, size)| word.size > *size));
         let is_settled = is_enough && word.is_none() && claimant.is_none();
         if word.is_some() {
             _ = node.queue.refresh(word).blocking_recv();
@@ -107,6 +112,12 @@ impl Cosigning {
         };
         self.last = (tree.size, Instant::now() + pause);
         true
+    }
+
+    fn is_silent(&self, key: &CosignerKey) -> bool {
+        self.peers.iter().any(|((cosigner, _), peer)| {
+            cosigner.key == *key && matches!(peer.outcome, Outcome::Nothing)
+        })
     }
 
     /// What the sequencer must weigh: the largest claim, or else that `claimant` has cosigned after

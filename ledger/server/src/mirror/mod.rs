@@ -97,7 +97,7 @@ impl Follower {
         self.node.halted.set(failure.map(|error| Halt {
             why: error.to_string(),
             refuses_lookups: is_over,
-            claimant: None,
+            claim: None,
         }));
         if is_over { outcome } else { Ok(()) }
     }
