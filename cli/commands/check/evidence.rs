@@ -12,7 +12,12 @@ use consent_core::{
 };
 
 use super::judge::Checker;
-use crate::{prompt::has_terminal, records::Neighbours, survey::Prepared, target::Target};
+use crate::{
+    prompt::has_terminal,
+    records::{Neighbours, Records},
+    survey::Prepared,
+    target::Target,
+};
 
 #[derive(Default)]
 pub struct Evidence {
@@ -21,6 +26,8 @@ pub struct Evidence {
     pub subject: Option<Subject>,
     /// The digest that approving it would record.
     pub expect: Option<Digest>,
+    /// The digest under which reviewers may have been asked for it.
+    pub requested: Option<Digest>,
     pub secrets: Scrubber,
 }
 
@@ -55,8 +62,26 @@ impl Checker<'_> {
             // This digest presumes the old tools, which a new release seldom has. At a terminal
             // `approve` shows the real ones and asks, so it needs none.
             expect: evidence.expect.filter(|_| !has_terminal()),
+            requested: self.own_request(prepared, standing).or(evidence.requested),
             ..evidence
         }
+    }
+
+    /// The digest of this user's open request for the launch. Another's may claim any tools for it.
+    fn own_request(&self, prepared: &Prepared<'_>, standing: &Standing) -> Option<Digest> {
+        let Records::Ledger(ledger) = self.records else {
+            return None;
+        };
+        let is_this = |subject: &Subject| {
+            subject.launch.as_ref().is_some_and(|launch| {
+                (launch.differences(&subject.identity, prepared.live, &prepared.local.sealer))
+                    .is_empty()
+            })
+        };
+        (standing.server().requests.iter())
+            .filter(|open| open.stale.is_none() && open.principal == *standing.principal())
+            .filter_map(|open| ledger.subject(open.digest?).ok()?)
+            .find_map(|content| is_this(content.subject()).then(|| content.digest()))
     }
 
     /// The evidence against a server that showed `seen`. Its launch is approved, so it is captured in
@@ -127,6 +152,7 @@ impl Checker<'_> {
         diff.new = Some(new.digest());
         Evidence {
             expect: diff.new,
+            requested: diff.new,
             diff: Some(diff),
             subject: Some(new),
             secrets: Scrubber::default(),

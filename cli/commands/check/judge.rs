@@ -114,6 +114,7 @@ impl<'a> Checker<'a> {
                 });
                 let evidence = evidence.unwrap_or_else(|| Evidence {
                     diff: self.first_look(target, &subject, &refused),
+                    requested: Some(subject.digest()),
                     ..Evidence::default()
                 });
                 Ok(self.refusal(target, &standing, &refused, evidence))

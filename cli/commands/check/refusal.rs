@@ -36,9 +36,17 @@ impl Checker<'_> {
         if let (Reason::Changed, Some(nearest)) = (reason, &refused.nearest) {
             self.record_drift(standing, nearest, evidence.subject.as_ref());
         }
-        let next = if reason.needs_review() {
-            let authority = standing.held().authority();
-            let decides = authority.holds(standing.principal(), Role::Reviewer, NOW);
+        let authority = standing.held().authority();
+        let decides = authority.holds(standing.principal(), Role::Reviewer, NOW);
+        let mut asked = standing
+            .server()
+            .requests
+            .iter()
+            .filter(|open| open.stale.is_none());
+        let waits = reason.needs_review()
+            && !decides
+            && asked.any(|open| open.digest == evidence.requested);
+        let next = if reason.needs_review() && !waits {
             let verb = if decides { "approve" } else { "request" };
             let expect = evidence
                 .expect
@@ -55,7 +63,9 @@ impl Checker<'_> {
         } else {
             command_line(["consent", "status", name.as_str()])
         };
-        let (detail, diff) = (self.detail(standing, reason), evidence.diff.map(Box::new));
+        let detail = (self.detail(standing, reason))
+            .or_else(|| waits.then(|| "a request for it is open".into()));
+        let diff = evidence.diff.map(Box::new);
         Report {
             server: name.clone(),
             finding: Finding::Refused {

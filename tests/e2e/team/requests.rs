@@ -66,7 +66,8 @@ fn a_team_takes_a_server_from_its_request_to_its_expiry_over_tls() {
     let advice = check().exits(3).says("not approved");
     bob.shell(&advice.next_command().replace("request", "request --yes"))
         .exits(0);
-    bob.run(&["status"]).says("weather: requested");
+    let waiting = check().exits(3).says("a request for it is open");
+    bob.shell(waiting.next_command()).says("weather: requested");
     rita.run(&["pending"])
         .says("request from bob")
         .says("Gets the forecast.");
@@ -353,4 +354,23 @@ fn a_members_guard_puts_a_drift_in_pending_which_two_reviewers_approve_without_t
     follow(&rob, "").exits(0).says("New.").says("is approved");
     assert!(pending(&rita).is_empty());
     assert_eq!(guarded_tools().1.unwrap()[0]["description"], "New.");
+}
+
+#[test]
+fn check_asks_for_a_request_only_while_none_is_open_for_that_content() {
+    let (admin, _service) = User::with_ledger();
+    let bob = admin.invite("bob");
+    let asks = |run: Run| run.exits(3).next_command().starts_with("consent request");
+    on_snapshot(&bob, "One.", &["request", "--yes"]).exits(0);
+    assert!(!asks(on_snapshot(&bob, "One.", &["check"])));
+    assert!(asks(on_snapshot(&bob, "Two.", &["check"])));
+
+    admin.approve_lab("weather", weather("Approved."));
+    request(&bob, weather("Asked for."));
+    assert!(!asks(bob.on_lab("weather", &["check"])));
+    assert!(asks(
+        bob.on_lab("weather", &["check", "--env", "MODE=other"])
+    ));
+    bob.lab("weather", weather("Not asked for."));
+    assert!(asks(bob.on_lab("weather", &["check"])));
 }
