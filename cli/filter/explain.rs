@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 use consent_access::filter::{Action, Asker, Filter, Sieve};
 use consent_core::{
     Digest, Principal, ServerName,
+    allowance::Allowance,
     subject::Kind,
     text::visible,
     verdict::{Match, Reason},
@@ -92,9 +93,11 @@ pub fn run(args: &Args, ledger: &Ledger) -> Result {
         Some(item) => BTreeSet::from([read_item(item)]),
         None => approved.map(|(kind, key, _)| (kind, key)).collect(),
     };
+    let allowances = catalog.approvals.iter();
+    let allowances = Vec::from_iter(allowances.map(|found| catalog.allowance(found, &asker)));
     let all = wanted
         .iter()
-        .map(|&(kind, key)| explain(&catalog, &asker, &sieve, kind, key));
+        .map(|&item| explain(&catalog, &allowances, &asker, &sieve, item));
     let all = Vec::from_iter(all);
 
     let version = args
@@ -136,8 +139,14 @@ fn absence(catalog: &Catalog) -> Reason {
     }
 }
 
-/// The most that any approval allows.
-fn explain(catalog: &Catalog, asker: &Asker, sieve: &Sieve, kind: Kind, key: &str) -> Explanation {
+/// The most that a guard allows under any approval. `allowances` has one for each.
+fn explain(
+    catalog: &Catalog,
+    allowances: &[Allowance],
+    asker: &Asker,
+    sieve: &Sieve,
+    (kind, key): (Kind, &str),
+) -> Explanation {
     let no = |reason: Reason, why, digest| Explanation {
         item: label(kind, key),
         list: false,
@@ -146,7 +155,7 @@ fn explain(catalog: &Catalog, asker: &Asker, sieve: &Sieve, kind: Kind, key: &st
         digest,
         exit: reason.into(),
     };
-    let under = |found: &Match| {
+    let under = |(found, allowance): (&Match, &Allowance)| {
         let (subject, scope) = (found.content.subject(), found.approval.scope());
         let (approved, digest) = (
             subject.versions(kind, key).next(),
@@ -169,6 +178,13 @@ fn explain(catalog: &Catalog, asker: &Asker, sieve: &Sieve, kind: Kind, key: &st
                 format!("{reason}: the approval is for {scope}"),
                 digest,
             ));
+        }
+        if kind == Kind::Tools && !allowance.covers_tool(key) {
+            let reason = Reason::OutOfScope;
+            let why = format!(
+                "{reason}: a version with the same launch and tools is not approved for it"
+            );
+            return Some(no(reason, why, digest));
         }
         for template in templates {
             let item = subject.versions(Kind::ResourceTemplates, template).next();
@@ -194,6 +210,7 @@ fn explain(catalog: &Catalog, asker: &Asker, sieve: &Sieve, kind: Kind, key: &st
     let best = catalog
         .approvals
         .iter()
+        .zip(allowances)
         .rev()
         .filter_map(under)
         .max_by_key(|one| (one.call, one.list));

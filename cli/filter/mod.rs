@@ -7,9 +7,10 @@ use std::{collections::BTreeSet, path::Path, sync::Arc};
 
 use consent_access::filter::{Action, Asker, Context, Filter, Object};
 use consent_core::{
+    allowance::Allowance,
     lookup::Standing,
     statement::Policy,
-    subject::{Item, Kind},
+    subject::{Item, Kind, Subject},
     verdict::{Approved, Match, Reason, Seen},
 };
 use consent_ledger::{Ledger, files, now};
@@ -76,6 +77,24 @@ impl Catalog {
         let seen = seen.on_behalf_of(&asker.principal, &asker.groups);
         self.standing.obstacle_for(&found.approval, &seen, now())
     }
+
+    /// What a guard allows `asker` of the server that `found` approves, once it has listed its tools.
+    fn allowance(&self, found: &Match, asker: &Asker) -> Allowance {
+        let alike = self.approvals.iter().filter(|other| {
+            self.obstacle(other, asker).is_none()
+                && passes_for(found.content.subject(), other.content.subject())
+        });
+        Allowance::of(alike.map(Match::scoped))
+    }
+}
+
+/// Whether the launch, the introduction and the tools of `real` fit `other` too.
+fn passes_for(real: &Subject, other: &Subject) -> bool {
+    real.launch == other.launch
+        && real.manifests.iter().any(|manifest| {
+            let differences = other.mismatches(&manifest.clone().into(), true);
+            !(differences.iter()).any(|item| matches!(item.kind, Kind::Server | Kind::Tools))
+        })
 }
 
 /// The listed items that `found` approves and has in scope, each once.

@@ -16,7 +16,7 @@ pub struct Allowance {
 impl Allowance {
     /// The scopes of one digest add up. The server could be any of the digests, so it gets only
     /// what each of them allows, and with no approval nothing.
-    pub(crate) fn of<'a>(approvals: impl IntoIterator<Item = (Digest, &'a Scope)>) -> Self {
+    pub fn of<'a>(approvals: impl IntoIterator<Item = (Digest, &'a Scope)>) -> Self {
         let mut by_digest = BTreeMap::new();
         for (digest, scope) in approvals {
             let own = by_digest.entry(digest).or_insert_with(Self::nothing);

@@ -137,7 +137,8 @@ pub struct Match {
 }
 
 impl Match {
-    fn scoped(&self) -> (Digest, &Scope) {
+    /// Its digest and its scope, as [`Allowance::of`] takes them.
+    pub fn scoped(&self) -> (Digest, &Scope) {
         (self.content.digest, self.approval.scope())
     }
 }

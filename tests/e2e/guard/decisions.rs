@@ -310,6 +310,10 @@ fn a_version_never_gets_the_wider_scope_of_another_that_it_resembles() {
     )
     .exits(0);
 
+    let explain = |tool| user.run(&["policy", "explain", "w", tool]);
+    explain("erase").exits(4).says("same launch and tools");
+    explain("forecast").exits(0);
+
     let mut session = guard(&user);
     assert_eq!(session.list("tools").unwrap().len(), 1);
     session.list("prompts").unwrap();
@@ -326,6 +330,14 @@ fn a_version_never_gets_the_wider_scope_of_another_that_it_resembles() {
     assert!(session.list("resources").unwrap().is_empty());
     assert_eq!(session.call("erase").unwrap_err()["code"], -32602);
     session.call("forecast").unwrap();
+
+    // A version with other tools is told apart before any call.
+    user.lab("w", json!({ "tools": [tool("erase", "Writes")] }));
+    let digest = user.on_lab("w", &["digest"]).exits(0).stdout;
+    user.on_lab("w", &["approve", "--yes", "--expect", digest.trim()])
+        .exits(0);
+    explain("erase").exits(0);
+    guard(&user).call("erase").unwrap();
 }
 
 #[test]
