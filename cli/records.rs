@@ -10,7 +10,7 @@ use consent_core::{
     subject::Subject,
     verdict::{Content, Match, Seen, Verdict},
 };
-use consent_ledger::{Error, Home, Ledger, now};
+use consent_ledger::{Error, Home, Ledger, choose_standing, now};
 
 use crate::{
     duration,
@@ -141,19 +141,16 @@ impl Records {
             Self::Ledger(ledger) => return Ok(ledger.find(label, identity, seen)?),
             Self::Lock(lock) => lock,
         };
-        let mut first = None;
-        for standing in candidates(lock, label, Some(identity)) {
-            let found = (standing.clone(), self.judge(standing, seen)?);
-            match &found.1 {
-                Verdict::Refused(refused)
-                    if refused.reason.needs_review() || standing.name() != label =>
-                {
-                    first.get_or_insert(found);
-                }
-                _ => return Ok(found),
-            }
-        }
-        first.ok_or_else(|| not_locked(label))
+        let judged = |name: &ServerName| -> Result<_> {
+            let standing = self.lookup(name)?;
+            let verdict = self.judge(&standing, seen)?;
+            Ok((standing, verdict))
+        };
+        let names = Vec::from_iter(
+            candidates(lock, label, Some(identity)).map(|standing| standing.name().clone()),
+        );
+        let first = judged(names.first().unwrap_or(label))?;
+        choose_standing(label, identity, first, || Ok(names), judged)
     }
 
     pub fn neighbours(&self) -> Neighbours {

@@ -2,15 +2,14 @@
 
 use std::{path::PathBuf, process::Command};
 
+use consent_mcp::config;
+
 use super::check;
 use crate::{
     exit::{Exit, Failure, Result},
     output::note,
     target::{Local, TargetArgs},
 };
-
-/// The flag with which Claude Code is given further configs.
-const CLIENT_CONFIG_FLAG: &str = "--mcp-config";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,13 +32,9 @@ pub fn run(args: &Args) -> Result {
     let Some((client, client_args)) = args.client.split_first() else {
         return Err(Failure::usage("name the client after `--`"));
     };
+    let named = config::named_by(&args.client, &local.machine).map_err(Failure::usage)?;
     let mut gathered = TargetArgs::of_file(None).gather(&local)?;
-    for file in args
-        .config
-        .iter()
-        .cloned()
-        .chain(named_configs(client_args)?)
-    {
+    for file in args.config.iter().cloned().chain(named) {
         let more = TargetArgs::of_file(Some(file)).gather(&local)?;
         gathered.targets.extend(more.targets);
         gathered.faults.extend(more.faults);
@@ -58,23 +53,4 @@ pub fn run(args: &Args) -> Result {
     Err(Failure::incomplete(format!(
         "cannot start {client}: {error}"
     )))
-}
-
-/// The files that the client's own arguments add to its configs.
-fn named_configs(args: &[String]) -> Result<Vec<PathBuf>> {
-    let (mut files, mut is_listing) = (Vec::new(), false);
-    for arg in args {
-        let joined = arg
-            .strip_prefix(CLIENT_CONFIG_FLAG)
-            .and_then(|rest| rest.strip_prefix('='));
-        let file = joined.or(Some(&**arg).filter(|arg| is_listing && !arg.starts_with('-')));
-        if file.is_some_and(|file| file.trim_start().starts_with('{')) {
-            return Err(Failure::usage(format!(
-                "a config given as text cannot be checked; give {CLIENT_CONFIG_FLAG} a file"
-            )));
-        }
-        is_listing = arg == CLIENT_CONFIG_FLAG || file.is_some();
-        files.extend(file.map(PathBuf::from));
-    }
-    Ok(files)
 }

@@ -56,30 +56,44 @@ impl Ledger {
             let verdict = self.judge(&standing, seen)?;
             Ok((standing, verdict))
         };
-        let reason = |verdict: &Verdict| match verdict {
-            Verdict::Approved(_) => None,
-            Verdict::Refused(refused) => Some(refused.reason),
-        };
-        let mut best = judged(label)?;
-        if !reason(&best.1).is_some_and(Reason::needs_review) {
-            return Ok(best);
-        }
-        let names = names()?;
-        let mut fits = names.contains(label);
-        for name in names.iter().filter(|name| *name != label) {
-            let other = judged(name)?;
-            if !other.0.stands_in_for(label) {
-                continue;
-            }
-            match reason(&other.1) {
-                None => return Ok(other),
-                Some(Reason::Changed) if is_within_project(identity) => {}
-                Some(_) if !fits => (best, fits) = (other, true),
-                Some(_) => {}
-            }
-        }
-        Ok(best)
+        choose_standing(label, identity, judged(label)?, names, judged)
     }
+}
+
+/// The rule of [`Ledger::find`], for standings from any source.
+///
+/// `first` is the verdict under `label`, or under another name if `label` has no standing. `names`
+/// gives those that have `identity`, and `judged` the verdict under one of them.
+pub fn choose_standing<E>(
+    label: &ServerName,
+    identity: &str,
+    first: (Arc<Standing>, Verdict),
+    names: impl FnOnce() -> Result<Vec<ServerName>, E>,
+    judged: impl Fn(&ServerName) -> Result<(Arc<Standing>, Verdict), E>,
+) -> Result<(Arc<Standing>, Verdict), E> {
+    let reason = |verdict: &Verdict| match verdict {
+        Verdict::Approved(_) => None,
+        Verdict::Refused(refused) => Some(refused.reason),
+    };
+    let (tried, mut best) = (first.0.name().clone(), first);
+    if reason(&best.1).is_none_or(|reason| tried == *label && !reason.needs_review()) {
+        return Ok(best);
+    }
+    let names = names()?;
+    let mut fits = names.contains(&tried);
+    for name in names.iter().filter(|name| **name != tried) {
+        let other = judged(name)?;
+        if !other.0.stands_in_for(label) {
+            continue;
+        }
+        match reason(&other.1) {
+            None => return Ok(other),
+            Some(Reason::Changed) if is_within_project(identity) => {}
+            Some(_) if !fits => (best, fits) = (other, true),
+            Some(_) => {}
+        }
+    }
+    Ok(best)
 }
 
 /// [`Ledger::find`] for many servers at one moment, on any number of threads. It keeps each answer,

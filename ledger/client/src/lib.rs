@@ -54,7 +54,7 @@ pub use consent_core::{
 
 pub use self::{
     error::{Error, Result},
-    find::Finder,
+    find::{Finder, choose_standing},
     home::{Home, Settings},
     http::{ledger_url, origin},
     ledger::{Ledger, now, random},

@@ -1,7 +1,7 @@
 //! The clients, as data: where each keeps its configs, and how it reads them.
 
 use self::{
-    Base::{AppConfig, Home, Project, System, Variable, Windows, Xdg},
+    Base::{AppConfig, Beside, Each, Home, Project, System, Variable, Windows, Xdg},
     Syntax::{Bare, Braced, Dotenv, Editor, Opencode, Secrets, Tagged, Tilde, Workspace},
 };
 
@@ -18,6 +18,8 @@ pub struct Client {
     pub(super) settings: &'static [(Base, &'static str)],
     /// The files of installed extensions, which are listed and not read.
     pub(super) extensions: &'static [(Base, &'static str)],
+    /// Variables that hold settings as JSON, each with the key that it stands under, if any.
+    pub(super) inline: &'static [(&'static str, Option<&'static str>)],
     /// The dotted paths of its lists of servers.
     pub(super) servers: &'static [&'static str],
     /// The references that it expands.
@@ -26,7 +28,7 @@ pub struct Client {
     pub(super) off: Option<(&'static str, &'static str)>,
     /// Entries of one name in several files are merged key by key, not replaced.
     pub(super) merges: bool,
-    /// Its releases differ on which file of one level wins, so each is taken to.
+    /// Which file wins depends on its release or on a choice made in it, so each is taken to.
     pub(super) is_unordered: bool,
     /// It also reads the project files of the folders above.
     pub(super) climbs: bool,
@@ -34,6 +36,15 @@ pub struct Client {
     pub(super) splits: bool,
     /// A `url` with no type means SSE.
     pub(super) assumes_sse: bool,
+}
+
+impl Client {
+    /// Whether the variable `name` adds to its configs or moves one.
+    pub(super) fn reads_variable(&self, name: &str) -> bool {
+        let mut rows = self.files.iter().chain(self.settings);
+        self.inline.iter().any(|(own, _)| *own == name)
+            || rows.any(|(base, _)| matches!(base, Variable(own, _) | Each(own) if *own == name))
+    }
 }
 
 /// The folder that a file's path starts from.
@@ -49,6 +60,10 @@ pub(super) enum Base {
     Windows(&'static str),
     /// What this variable names, else this folder in the home.
     Variable(&'static str, Option<&'static str>),
+    /// Each path in this variable, which is a list like `PATH`.
+    Each(&'static str),
+    /// The folder of the file that this variable names.
+    Beside(&'static str),
     /// A folder on Linux, one on macOS, and a variable and a folder on Windows.
     System(&'static str, &'static str, (&'static str, &'static str)),
 }
@@ -78,6 +93,7 @@ pub(super) enum Syntax {
 
 /// The clients that have rules of their own.
 pub(super) const CLAUDE_CODE: &str = "claude-code";
+pub(super) const CURSOR: &str = "cursor";
 pub(super) const GEMINI: &str = "gemini";
 pub(super) const OPENCODE: &str = "opencode";
 pub(super) const GOOSE: &str = "goose";
@@ -90,6 +106,7 @@ const COMMON: Client = Client {
     files: &[],
     settings: &[],
     extensions: &[],
+    inline: &[],
     servers: &["mcpServers"],
     syntax: &[],
     off: None,
@@ -106,6 +123,18 @@ const CLAUDE_SYSTEM: Base = System(
     "Library/Application Support/ClaudeCode",
     ("ProgramFiles", "ClaudeCode"),
 );
+pub(super) const CODEX_HOME: Base = Variable("CODEX_HOME", Some(".codex"));
+const CODEX_SYSTEM: Base = System("etc/codex", "etc/codex", ("ProgramData", "OpenAI/Codex"));
+const CONTINUE_HOME: Base = Variable("CONTINUE_GLOBAL_DIR", Some(".continue"));
+const VSCODE_PORTABLE: Base = Variable("VSCODE_PORTABLE", None);
+const VSCODE_APPDATA: Base = Variable("VSCODE_APPDATA", None);
+const OPENCODE_FOLDER: Base = Variable("OPENCODE_CONFIG_DIR", None);
+const OPENCODE_SYSTEM: Base = System(
+    "etc/opencode",
+    "Library/Application Support/opencode",
+    ("ProgramData", "opencode"),
+);
+const GEMINI_HOME: Base = Variable("GEMINI_CLI_HOME", Some(""));
 const GEMINI_SYSTEM: Base = System(
     "etc/gemini-cli",
     "Library/Application Support/GeminiCli",
@@ -158,9 +187,18 @@ pub static CLIENTS: [Client; 13] = [
         ..COMMON
     },
     Client {
-        id: "cursor",
+        id: CURSOR,
         name: "Cursor",
         files: &[(Project, ".cursor/mcp.json"), (Home, ".cursor/mcp.json")],
+        settings: &[
+            (Project, ".cursor/permissions.json"),
+            (Project, ".cursor/cli.json"),
+            (Home, ".cursor/permissions.json"),
+            (
+                Variable("CURSOR_CONFIG_DIR", Some(".cursor")),
+                "cli-config.json",
+            ),
+        ],
         syntax: &[Tagged, Workspace],
         splits: true,
         ..COMMON
@@ -176,6 +214,12 @@ pub static CLIENTS: [Client; 13] = [
             (AppConfig, "Code/User/profiles/*/mcp.json"),
             (AppConfig, "Code - Insiders/User/mcp.json"),
             (Home, ".vscode-server/data/User/mcp.json"),
+            (VSCODE_PORTABLE, "user-data/User/mcp.json"),
+            (VSCODE_PORTABLE, "user-data/User/settings.json"),
+            (VSCODE_PORTABLE, "user-data/User/profiles/*/mcp.json"),
+            (VSCODE_APPDATA, "Code/User/mcp.json"),
+            (VSCODE_APPDATA, "Code/User/settings.json"),
+            (VSCODE_APPDATA, "Code/User/profiles/*/mcp.json"),
         ],
         servers: &["servers", "mcp.servers"],
         syntax: &[Tagged, Workspace, Editor, Tilde],
@@ -185,12 +229,10 @@ pub static CLIENTS: [Client; 13] = [
         id: "codex",
         name: "Codex",
         files: &[
+            (CODEX_SYSTEM, "managed_config.toml"),
             (Project, ".codex/config.toml"),
-            (Variable("CODEX_HOME", Some(".codex")), "config.toml"),
-            (
-                System("etc/codex", "etc/codex", ("ProgramData", "OpenAI/Codex")),
-                "config.toml",
-            ),
+            (CODEX_HOME, "config.toml"),
+            (CODEX_SYSTEM, "config.toml"),
         ],
         servers: &["mcp_servers"],
         off: NOT_ENABLED,
@@ -205,15 +247,17 @@ pub static CLIENTS: [Client; 13] = [
             (Variable("GEMINI_CLI_SYSTEM_SETTINGS_PATH", None), ""),
             (GEMINI_SYSTEM, "settings.json"),
             (Project, ".gemini/settings.json"),
+            (GEMINI_HOME, ".gemini/settings.json"),
+            (Variable("GEMINI_CLI_SYSTEM_DEFAULTS_PATH", None), ""),
             (
-                Variable("GEMINI_CLI_HOME", Some("")),
-                ".gemini/settings.json",
+                Beside("GEMINI_CLI_SYSTEM_SETTINGS_PATH"),
+                "system-defaults.json",
             ),
             (GEMINI_SYSTEM, "system-defaults.json"),
         ],
         extensions: &[
             (Project, ".gemini/extensions/*/gemini-extension.json"),
-            (Home, ".gemini/extensions/*/gemini-extension.json"),
+            (GEMINI_HOME, ".gemini/extensions/*/gemini-extension.json"),
         ],
         syntax: &[Braced, Bare, Dotenv],
         ..COMMON
@@ -222,6 +266,12 @@ pub static CLIENTS: [Client; 13] = [
         id: OPENCODE,
         name: "opencode",
         files: &[
+            (OPENCODE_SYSTEM, "opencode.jsonc"),
+            (OPENCODE_SYSTEM, "opencode.json"),
+            (OPENCODE_FOLDER, "opencode.jsonc"),
+            (OPENCODE_FOLDER, "opencode.json"),
+            (Home, ".opencode/opencode.jsonc"),
+            (Home, ".opencode/opencode.json"),
             (Project, ".opencode/opencode.jsonc"),
             (Project, ".opencode/opencode.json"),
             (Project, "opencode.jsonc"),
@@ -230,6 +280,10 @@ pub static CLIENTS: [Client; 13] = [
             (Xdg, "opencode/opencode.jsonc"),
             (Xdg, "opencode/opencode.json"),
             (Xdg, "opencode/config.json"),
+        ],
+        inline: &[
+            ("OPENCODE_CONFIG_CONTENT", None),
+            ("OPENCODE_PERMISSION", Some("permission")),
         ],
         servers: &["mcp"],
         syntax: &[Opencode],
@@ -263,7 +317,19 @@ pub static CLIENTS: [Client; 13] = [
         id: "cline",
         name: "Cline",
         files: &[
-            (Home, ".cline/data/settings/cline_mcp_settings.json"),
+            (Variable("CLINE_MCP_SETTINGS_PATH", None), ""),
+            (
+                Variable("CLINE_DATA_DIR", None),
+                "settings/cline_mcp_settings.json",
+            ),
+            (
+                Variable("CLINE_DIR", Some(".cline")),
+                "data/settings/cline_mcp_settings.json",
+            ),
+            (
+                Home,
+                ".vscode-server/data/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
+            ),
             (
                 AppConfig,
                 "*/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
@@ -280,6 +346,10 @@ pub static CLIENTS: [Client; 13] = [
         files: &[
             (Project, ".roo/mcp.json"),
             (
+                Home,
+                ".vscode-server/data/User/globalStorage/rooveterinaryinc.roo-cline/settings/mcp_settings.json",
+            ),
+            (
                 AppConfig,
                 "*/User/globalStorage/rooveterinaryinc.roo-cline/settings/mcp_settings.json",
             ),
@@ -295,9 +365,12 @@ pub static CLIENTS: [Client; 13] = [
             (Project, ".continue/mcpServers/*"),
             (Project, ".continue/agents/*"),
             (Project, ".continue/assistants/*"),
-            (Home, ".continue/config.yaml"),
-            (Home, ".continue/mcpServers/*"),
+            (CONTINUE_HOME, "config.yaml"),
+            (CONTINUE_HOME, "mcpServers/*"),
+            (CONTINUE_HOME, "agents/*"),
+            (CONTINUE_HOME, "assistants/*"),
         ],
+        is_unordered: true,
         syntax: &[Secrets],
         ..COMMON
     },
@@ -305,9 +378,16 @@ pub static CLIENTS: [Client; 13] = [
         id: GOOSE,
         name: "Goose",
         files: &[
+            (Variable("GOOSE_PATH_ROOT", None), "config/config.yaml"),
             (Xdg, "goose/config.yaml"),
             (Windows("APPDATA"), "Block/goose/config/config.yaml"),
+            (Each("GOOSE_ADDITIONAL_CONFIG_FILES"), ""),
+            (
+                System("etc/goose", "etc/goose", ("ProgramData", "goose")),
+                "config.yaml",
+            ),
         ],
+        is_unordered: true,
         servers: &["extensions"],
         off: NOT_ENABLED,
         ..COMMON

@@ -1,7 +1,7 @@
 //! What a client's files say about a server outside its entry.
 
 use super::{
-    clients::{CLAUDE_CODE, Client, OPENCODE},
+    clients::{CLAUDE_CODE, CURSOR, Client, OPENCODE, ZED},
     document::Node,
 };
 
@@ -49,6 +49,13 @@ pub(super) fn auto_approved(client: &Client, label: &str, files: &[&Node]) -> Ve
                     .collect(),
             )
         }
+        CURSOR => {
+            return files
+                .iter()
+                .flat_map(|root| in_cursor(label, root))
+                .collect();
+        }
+        ZED => return files.iter().flat_map(|root| in_zed(label, root)).collect(),
         _ => return Vec::new(),
     };
     let tools = rules.into_iter().filter_map(|rule| {
@@ -62,6 +69,42 @@ pub(super) fn auto_approved(client: &Client, label: &str, files: &[&Node]) -> Ve
         }
     });
     tools.map(Into::into).collect()
+}
+
+/// Cursor's rules are `SERVER:TOOL`, and its CLI's `Mcp(SERVER:TOOL)`. A `*` is read widely.
+fn in_cursor(label: &str, root: &Node) -> Vec<String> {
+    let label = label.to_lowercase();
+    let of_cli = (root.texts_at("permissions.allow"))
+        .filter_map(|rule| rule.strip_prefix("Mcp(")?.strip_suffix(')'));
+    let tools = root
+        .texts_at("mcpAllowlist")
+        .chain(of_cli)
+        .filter_map(|rule| {
+            let (server, tool) = rule.split_once(':').unwrap_or((rule, "*"));
+            let server = server.trim().to_lowercase();
+            let fits = server == label
+                || server.contains('*') && server.split('*').all(|part| label.contains(part));
+            fits.then(|| tool.trim().into())
+        });
+    tools.collect()
+}
+
+/// Zed has a default for all tools, and a rule for each `mcp:SERVER:TOOL`.
+fn in_zed(label: &str, root: &Node) -> Vec<String> {
+    let allows_all = root.text_at("agent.tool_permissions.default") == Some("allow")
+        || root.text_at("agent.always_allow_tool_actions") == Some("true");
+    let prefix = format!("mcp:{label}:");
+    let rules = root
+        .get("agent.tool_permissions.tools")
+        .into_iter()
+        .flat_map(Node::members);
+    let tools = rules
+        .filter(|rule| rule.value.text_at("default") == Some("allow"))
+        .filter_map(|rule| rule.key.strip_prefix(&prefix));
+    tools
+        .chain(allows_all.then_some("*"))
+        .map(Into::into)
+        .collect()
 }
 
 /// What `root` sets up that no approval covers, and where it stands.

@@ -6,7 +6,7 @@ use consent_core::subject::launch::LiveLaunch;
 use rayon::prelude::*;
 
 use super::{
-    CLIENTS, Entry, Guard, Inventory, Level, Location, Problem,
+    CLIENTS, Client, Entry, Guard, Inventory, Level, Location, Problem,
     clients::OTHER,
     document::{Fault, Node},
     entry::{self, Reader},
@@ -27,7 +27,9 @@ pub fn discover(machine: &Machine) -> Inventory {
     let folder = machine.real(&machine.cwd);
     for client in &CLIENTS {
         let files = inventory.open(locate::existing(client, client.files, &folder, machine));
-        let settings = inventory.open(locate::existing(client, client.settings, &folder, machine));
+        let mut settings =
+            inventory.open(locate::existing(client, client.settings, &folder, machine));
+        settings.extend(inventory.open_inline(client, &folder, machine));
         inventory.add(&files, &settings, machine, Some(&folder));
         let extensions = locate::existing(client, client.extensions, &folder, machine).into_iter();
         let note = "this extension can bring servers of its own";
@@ -95,6 +97,38 @@ impl Inventory {
             let source =
                 Source::read(&location.path).map_err(|problem| self.problems.push(problem));
             Some((location, source.ok()?))
+        });
+        opened.collect()
+    }
+
+    /// The settings that `client` takes from variables. Servers are refused there, as no guard could be put in.
+    fn open_inline(
+        &mut self,
+        client: &'static Client,
+        folder: &Path,
+        machine: &Machine,
+    ) -> Vec<Opened> {
+        let opened = client.inline.iter().filter_map(|(name, key)| {
+            let text = machine.var(name).filter(|text| !text.is_empty())?;
+            let text = key.map_or(text.into(), |key| format!("{{\"{key}\": {text}}}"));
+            let source = Source::of_variable(name, text)
+                .map_err(|problem| self.problems.push(problem))
+                .ok()?;
+            // A reference in a key could stand for any key.
+            let servers = source.root.members().iter().find(|member| {
+                (client.servers.contains(&&*member.key) || member.key.contains('{'))
+                    && !member.value.members().is_empty()
+            });
+            let cause = "servers in a variable cannot be checked; move them to a config file";
+            self.problems
+                .extend(servers.map(|member| source.problem(Fault::new(member.at, cause))));
+            let location = Location {
+                path: source.path.clone(),
+                client,
+                level: Level::User,
+                folder: folder.into(),
+            };
+            Some((location, source))
         });
         opened.collect()
     }

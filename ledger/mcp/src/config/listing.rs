@@ -6,7 +6,7 @@ use consent_core::text::visible;
 
 use super::{
     Level, Location,
-    clients::{CLAUDE_CODE, CONTINUE, GEMINI},
+    clients::{CLAUDE_CODE, CONTINUE, GEMINI, OPENCODE},
     document::{Fault, Kind, Member, Node},
     spelling::has_launch,
 };
@@ -34,6 +34,8 @@ pub(super) struct Written {
     pub is_line: bool,
     /// Another entry of its list has the same label.
     pub is_repeated: bool,
+    /// It is in opencode's `mcp.servers`, where the older switch may not count.
+    pub is_nested: bool,
 }
 
 /// The entries of the file at `location`, and what is wrong with the lists around them.
@@ -69,6 +71,9 @@ pub(super) fn entries(location: &Location, root: &Node) -> (Vec<Written>, Vec<Fa
     for path in location.client.servers {
         listing.servers(root, path, None);
     }
+    if location.client.id == OPENCODE {
+        listing.unnest(root);
+    }
     for (path, key) in GEMINI_COMMANDS
         .into_iter()
         .filter(|_| location.client.id == GEMINI)
@@ -102,6 +107,7 @@ impl Written {
             project: None,
             is_line: false,
             is_repeated: false,
+            is_nested: false,
         }
     }
 }
@@ -137,6 +143,25 @@ impl Listing {
         }
         found.retain(|node| !node.is_null());
         found
+    }
+
+    /// opencode 2 has a list at `mcp.servers`, where earlier releases have a server of that name.
+    fn unnest(&mut self, root: &Node) {
+        let is_list = |entry: &Written| {
+            let mut members = entry.node.members().iter();
+            entry.label == "servers"
+                && !entry.is_repeated
+                && members.all(|member| matches!(member.value.kind, Kind::Map(_)))
+        };
+        if let (Some(at), Some(mcp)) = (self.entries.iter().position(is_list), root.get("mcp")) {
+            self.entries.remove(at);
+            let known = self.entries.len();
+            self.servers(mcp, "servers", None);
+            self.entries
+                .iter_mut()
+                .skip(known)
+                .for_each(|entry| entry.is_nested = true);
+        }
     }
 
     fn refuse_repeat(&mut self, repeated: Option<&Member>) {

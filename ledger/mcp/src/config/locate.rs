@@ -1,7 +1,7 @@
 //! Finding a client's files, and telling whose a given file is.
 
 use std::{
-    fs,
+    env, fs,
     path::{Path, PathBuf},
 };
 
@@ -58,7 +58,7 @@ pub(super) fn existing(
                 .iter()
                 .map(|project| project.to_path_buf())
                 .collect(),
-            _ => Vec::from_iter(start(*base, machine)),
+            _ => starts(*base, machine),
         };
         for start in starts {
             let works_in = if *base == Base::Project {
@@ -85,15 +85,12 @@ fn level(base: Base) -> Level {
     }
 }
 
-fn start(base: Base, machine: &Machine) -> Option<PathBuf> {
-    let variable = |name: &str| {
-        machine
-            .var(name)
-            .filter(|value| !value.is_empty())
-            .map(PathBuf::from)
-    };
+/// Where the paths of a row that is not a project's start on `machine`.
+pub(super) fn starts(base: Base, machine: &Machine) -> Vec<PathBuf> {
+    let set = |name: &str| machine.var(name).filter(|value| !value.is_empty());
+    let variable = |name: &str| set(name).map(|path| machine.cwd.join(path));
     let in_home = |path: &str| Some(machine.home.as_ref()?.join(path));
-    match (base, machine.os) {
+    Vec::from_iter(match (base, machine.os) {
         (Base::Project, _) | (Base::Windows(_), Os::Linux | Os::Mac) => None,
         (Base::Home, _) => machine.home.clone(),
         (Base::Xdg, _) | (Base::AppConfig, Os::Linux) => {
@@ -103,11 +100,16 @@ fn start(base: Base, machine: &Machine) -> Option<PathBuf> {
         (Base::AppConfig, Os::Windows) => variable("APPDATA").or(in_home("AppData/Roaming")),
         (Base::Windows(name), Os::Windows) => variable(name),
         (Base::Variable(name, fallback), _) => variable(name).or(fallback.and_then(in_home)),
+        (Base::Beside(name), _) => variable(name).and_then(|file| Some(file.parent()?.into())),
+        (Base::Each(name), _) => {
+            let paths = set(name).into_iter().flat_map(env::split_paths);
+            return paths.map(|path| machine.cwd.join(path)).collect();
+        }
         (Base::System(path, ..), Os::Linux) | (Base::System(_, path, _), Os::Mac) => {
             Some(machine.system.join(path))
         }
-        (Base::System(.., (name, path)), Os::Windows) => Some(variable(name)?.join(path)),
-    }
+        (Base::System(.., (name, path)), Os::Windows) => variable(name).map(|top| top.join(path)),
+    })
 }
 
 /// The files at `pattern` below `start`. A last `*` stands for the configs at any depth.
@@ -202,8 +204,9 @@ fn resemblance<'p>(
         ));
     }
     let is_in_place = (is_whole || !inside.is_empty())
-        && start(base, machine)
-            .is_some_and(|start| matching(&start, pattern).iter().any(|known| known == path));
+        && starts(base, machine)
+            .iter()
+            .any(|start| matching(start, pattern).iter().any(|known| known == path));
     // Many programs have a `settings.json`, but only one has a `mcp_config.json`.
     let is_telling = parts.last().is_some_and(|name| {
         !listed(

@@ -2,6 +2,7 @@
 //!
 //! Nothing here starts a program.
 
+mod arguments;
 mod clients;
 pub(crate) mod document;
 mod edit;
@@ -29,6 +30,7 @@ use consent_core::{subject::launch::LiveLaunch, text::visible};
 use serde::Serialize;
 
 pub use self::{
+    arguments::named_by,
     clients::{CLIENTS, Client},
     inventory::{discover, read},
     locate::Location,

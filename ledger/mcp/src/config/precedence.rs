@@ -68,7 +68,10 @@ impl<'a> Precedence<'a> {
         else {
             return (written, Usage::Elsewhere);
         };
-        let is_peer = |theirs: &Location| client.is_unordered && theirs.level == location.level;
+        let is_peer = |theirs: &Location| {
+            client.is_unordered
+                && (theirs.level == location.level || theirs.level != Level::Project)
+        };
         for (at, ((theirs, _), other)) in rivals.iter().enumerate() {
             if client.merges && !written.is_repeated && (at > rank || at < rank && is_peer(theirs))
             {
@@ -79,8 +82,9 @@ impl<'a> Precedence<'a> {
             if client.merges {
                 return theirs.path != location.path && !is_peer(theirs);
             }
-            // Profiles, editions and Continue's blocks of one level all load, side by side.
-            (theirs.level != location.level || winner.project != written.project)
+            // Profiles and editions of one level all load, side by side.
+            !client.is_unordered
+                && (theirs.level != location.level || winner.project != written.project)
                 && !self.is_off(theirs, winner)
         });
         let usage = if is_shadowed && self.here.is_some() {
@@ -122,6 +126,7 @@ impl<'a> Precedence<'a> {
                             .chain(settings)
                             .any(|node| lists(node, "disabledMcpjsonServers"))
             }
+            _ if written.is_nested => false,
             _ => location.client.off.is_some_and(|(key, value)| {
                 let text = written.node.text_at(key).unwrap_or_default();
                 text == value

@@ -43,6 +43,11 @@ impl Source {
         }
     }
 
+    /// The JSON that the variable `name` holds.
+    pub fn of_variable(name: &str, text: String) -> Result<Self, Problem> {
+        Self::unparsed(Path::new(&format!("${name}")), text, None).parsed()
+    }
+
     /// The same file with another text.
     pub fn edited(&self, text: String) -> Result<Self, Problem> {
         Self::unparsed(&self.path, text, self.marked).parsed()

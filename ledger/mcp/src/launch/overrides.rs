@@ -25,7 +25,7 @@ const REGISTRY_KEYS: &str =
 const SCOPE_KEYS: &str = "*:registry install.scopes.* install.scopes.*.url \
     npmscopes.*.npmregistryserver registries.*";
 /// What makes Bun or Yarn load a project's code.
-const LOADER_KEYS: &str = "preload yarnpath plugins plugins.path";
+const LOADER_KEYS: &str = "preload yarnpath yarn-path plugins plugins.path";
 const INDEX_KEYS: &str = "index-url extra-index-url find-links url";
 
 /// A copy of a package on this disk, which its runner would prefer.
@@ -41,6 +41,28 @@ pub(super) fn settings(request: &Request, site: &Site<'_>, from: &Path) -> Vec<S
         |(key, value): (String, String)| format!("{key}={}", redact(value.trim_end_matches('/')));
     let lines = BTreeSet::from_iter(in_force(request, site, from).into_iter().map(line));
     lines.into_iter().collect()
+}
+
+/// The files that a project's settings make the runner load, from the working directory.
+pub(super) fn loaded(request: &Request, site: &Site<'_>, from: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for (file, _) in files(request.runner, site, from)
+        .into_iter()
+        .filter(|(_, is_projects)| *is_projects)
+    {
+        let named = read(&file)
+            .into_iter()
+            .filter(|(key, _)| listed(LOADER_KEYS, key));
+        found.extend(named.map(|(_, value)| {
+            let full = paths::clean(&file.with_file_name(value));
+            let mut above = site.folder.ancestors().enumerate();
+            let relative = above.find_map(|(depth, up)| {
+                Some(Path::new(&"../".repeat(depth)).join(full.strip_prefix(up).ok()?))
+            });
+            relative.unwrap_or(full)
+        }));
+    }
+    found
 }
 
 /// The registry that a runner other than npm would take `request` from, if its settings name one.
@@ -73,7 +95,7 @@ fn files(runner: Runner, site: &Site<'_>, from: &Path) -> Vec<(PathBuf, bool)> {
         .unwrap_or_default();
     let user = match machine.os {
         Os::Windows => machine.var("APPDATA").unwrap_or_default().into(),
-        _ => home.join(".config"),
+        _ => (site.declared("XDG_CONFIG_HOME").map(PathBuf::from)).unwrap_or(home.join(".config")),
     };
     let (in_project, in_home, in_user, in_system) = match runner {
         Runner::Engine => ("", "", "", ""),
@@ -91,8 +113,19 @@ fn files(runner: Runner, site: &Site<'_>, from: &Path) -> Vec<(PathBuf, bool)> {
             ".bunfig.toml",
             "",
         ),
-        Runner::Pnpm => ("pnpm-workspace.yaml .npmrc", ".npmrc", "pnpm/rc", ""),
-        Runner::Yarn => (".yarnrc.yml", ".yarnrc.yml", "", ""),
+        Runner::Pnpm => (
+            "pnpm-workspace.yaml .npmrc",
+            ".npmrc",
+            "auth.ini rc config.yaml",
+            "",
+        ),
+        Runner::Yarn => (".yarnrc.yml .yarnrc", ".yarnrc.yml", "", ""),
+    };
+    let user = match (runner, machine.os) {
+        (Runner::Pnpm, Os::Linux) => user.join("pnpm"),
+        (Runner::Pnpm, Os::Mac) => home.join("Library/Preferences/pnpm"),
+        (Runner::Pnpm, Os::Windows) => home.join("AppData/Local/pnpm/config"),
+        _ => user,
     };
     // A workspace's root has the say, so each package folder on the way up counts.
     let start = paths::clean(&site.folder.join(from));
@@ -165,7 +198,13 @@ fn read(file: &Path) -> Vec<(String, String)> {
         let lines = text
             .split(['\n', '\r'])
             .filter(|line| !line.trim_start().starts_with(['#', ';']));
-        let pairs = lines.filter_map(|line| line.split_once('=').or(line.split_once(": ")));
+        let pairs = lines.filter_map(|line| {
+            let spaced = line
+                .trim()
+                .split_once(' ')
+                .filter(|_| file.ends_with(".yarnrc"));
+            spaced.or(line.split_once('=')).or(line.split_once(": "))
+        });
         Vec::from_iter(pairs.map(|(key, value)| (bare(key), bare(value))))
     };
     let values = document::values(file, &text)

@@ -89,10 +89,12 @@ fn all_thirteen_clients_are_found_on_each_system() {
             .clone()
             .filter(|entry| entry.usage == Usage::Active)
             .collect();
-        let clients: Vec<_> = active
+        let mut clients: Vec<_> = active
             .iter()
             .map(|entry| entry.location.client.id)
             .collect();
+        // Continue may use either of its two files.
+        assert_eq!(clients.remove(11), "continue");
         assert_eq!(
             clients,
             CLIENTS.each_ref().map(|client| client.id),
@@ -144,7 +146,41 @@ fn no_file_hides_an_entry_that_its_client_may_start() {
         r#""a": {"command": "seen"}"#,
         r#""a": {"command": "decoy"}"#,
     );
-    let cases: [&[(&str, &str)]; 12] = [
+    let cases: [&[(&str, &str)]; 19] = [
+        &[
+            (
+                "/etc/codex/managed_config.toml",
+                "mcp_servers.a.command = 'seen'",
+            ),
+            (".codex/config.toml", "mcp_servers.a.command = 'decoy'"),
+        ],
+        &[
+            ("/etc/opencode/opencode.json", r#"{"mcp": {SEEN}}"#),
+            ("opencode.json", r#"{"mcp": {DECOY}}"#),
+        ],
+        &[
+            ("~/.opencode/opencode.json", r#"{"mcp": {DECOY}}"#),
+            ("opencode.json", r#"{"mcp": {SEEN}}"#),
+        ],
+        &[(
+            "opencode.json",
+            r#"{"mcp": {"servers": {"a": {"command": ["seen"], "enabled": false}}}}"#,
+        )],
+        &[("/etc/goose/config.yaml", "extensions: {a: {cmd: seen}}")],
+        &[
+            (
+                "~/.continue/agents/a.yaml",
+                "mcpServers: [{name: a, command: seen}]",
+            ),
+            (
+                ".continue/agents/a.yaml",
+                "mcpServers: [{name: a, command: decoy}]",
+            ),
+        ],
+        &[(
+            "~/.vscode-server/data/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
+            r#"{"mcpServers": {SEEN}}"#,
+        )],
         &[(
             ".mcp.json",
             r#"{"mcpServers": {SEEN}, "disabledMcpServers": ["a"], "disabledMcpjsonServers": ["a"]}"#,
@@ -326,5 +362,126 @@ fn each_client_expands_its_own_references_and_no_others() {
             &format!(r#"{{"{list}": {{"a": {{"command": "x", "args": ["{written}"]}}}}}}"#),
         );
         assert_eq!(live.args[0].expose(), expected, "{path}");
+    }
+}
+
+#[test]
+fn a_variable_that_adds_or_moves_a_config_is_followed() {
+    let cases = [
+        "opencode OPENCODE_CONFIG_DIR /x /x/opencode.json",
+        "gemini GEMINI_CLI_SYSTEM_DEFAULTS_PATH /x/a.json /x/a.json",
+        "gemini GEMINI_CLI_SYSTEM_SETTINGS_PATH /x/a.json /x/system-defaults.json",
+        "vscode VSCODE_PORTABLE /x /x/user-data/User/mcp.json",
+        "vscode VSCODE_APPDATA /x /x/Code/User/mcp.json",
+        "cline CLINE_MCP_SETTINGS_PATH /x/a.json /x/a.json",
+        "cline CLINE_DATA_DIR /x /x/settings/cline_mcp_settings.json",
+        "cline CLINE_DIR /x /x/data/settings/cline_mcp_settings.json",
+        "continue CONTINUE_GLOBAL_DIR /x /x/config.yaml",
+        "goose GOOSE_PATH_ROOT /goose /goose/config/config.yaml",
+        "goose GOOSE_ADDITIONAL_CONFIG_FILES /goose.yaml /goose.yaml",
+    ];
+    for case in cases {
+        let (words, mut world) = (Vec::from_iter(case.split(' ')), World::new());
+        world.write(words[3], server(words[3]));
+        world.set(words[1], world.path(words[2]).to_str().unwrap());
+        let entries = config::discover(&world.machine).entries;
+        let found = entries
+            .iter()
+            .map(|entry| (entry.location.client.id, entry.usage));
+        assert!(found.eq([(words[0], Usage::Active)]), "{case}");
+    }
+}
+
+#[test]
+fn settings_outside_an_entry_approve_its_tools() {
+    let cases = [
+        (
+            ".cursor/permissions.json",
+            r#"{"mcpAllowlist": ["A:read", "b:write"]}"#,
+            "read",
+        ),
+        (
+            "~/.cursor/permissions.json",
+            r#"{"mcpAllowlist": ["*:*"]}"#,
+            "*",
+        ),
+        (
+            ".cursor/cli.json",
+            r#"{"permissions": {"allow": ["Mcp(a:read)", "Shell(ls)"]}}"#,
+            "read",
+        ),
+        (
+            "~/.config/zed/settings.json",
+            r#"{"agent": {"always_allow_tool_actions": true}}"#,
+            "*",
+        ),
+        (
+            "~/.config/zed/settings.json",
+            r#"{"agent": {"tool_permissions": {"default": "allow"}}}"#,
+            "*",
+        ),
+        (
+            "~/.config/zed/settings.json",
+            r#"{"agent": {"tool_permissions": {"tools": {"mcp:a:read": {"default": "allow"}, "mcp:a:write": {"default": "deny"}}}}}"#,
+            "read",
+        ),
+        ("OPENCODE_PERMISSION", r#"{"a_read": "allow"}"#, "read"),
+        (
+            "OPENCODE_CONFIG_CONTENT",
+            r#"{"permission": {"a_*": "allow"}}"#,
+            "*",
+        ),
+    ];
+    for (place, text, tool) in cases {
+        let mut world = World::new();
+        let config = match place {
+            _ if place.contains("cursor") => ".cursor/mcp.json",
+            _ if place.contains("zed") => ".zed/settings.json",
+            _ => "opencode.json",
+        };
+        world.write(config, server(config));
+        world.write(place, text);
+        world.set(place, text);
+        let live = config::discover(&world.machine)
+            .entries
+            .remove(0)
+            .launch
+            .unwrap();
+        assert!(live.auto_approve.iter().eq([tool]), "{text}");
+    }
+}
+
+#[test]
+fn a_clients_own_arguments_add_configs_or_are_refused() {
+    let world = World::new();
+    let profile = world.write("~/.codex/work.config.toml", server("a.toml"));
+    world.write("~/.codex/plain.config.toml", "model = 'm'");
+    let named = |line: &str| {
+        config::named_by(
+            &Vec::from_iter(line.split(' ').map(Into::into)),
+            &world.machine,
+        )
+    };
+    assert_eq!(named("codex -p work"), Ok(vec![profile]));
+    assert_eq!(named("cn --config=a.yaml"), Ok(vec!["a.yaml".into()]));
+    for line in [
+        "codex --profile plain -c model=m -C .",
+        "code .",
+        "env A=1 claude -c",
+        "sh -c mcp_servers",
+    ] {
+        assert_eq!(named(line), Ok(Vec::new()), "{line}");
+    }
+    for line in [
+        "npx @openai/codex@1 -c mcp_servers.a.command=CANARY",
+        "/bin/codex -cmcp_servers.a.command=CANARY",
+        "codex --cd=..",
+        "opencode ..",
+        "env OPENCODE_CONFIG_CONTENT=CANARY opencode",
+        "goose session --with-extension CANARY",
+        "code --add-mcp CANARY",
+        "claude --mcp-config {CANARY}",
+    ] {
+        assert!(!named(line).expect_err(line).contains("CANARY"));
     }
 }

@@ -282,6 +282,12 @@ fn a_local_copy_or_another_registry_is_a_mismatch_and_a_login_is_not() {
             true,
         ),
         (
+            "pnpm dlx srv@1.0.0",
+            "~/.config/pnpm/config.yaml",
+            "registries: {default: 'https://r.example'}",
+            false,
+        ),
+        (
             "pipx run srv==1",
             "~/.config/pip/pip.conf",
             "[global]\nindex-url = https://r.example",
@@ -314,4 +320,29 @@ fn one_registry_is_one_setting_however_it_is_spelled() {
         approved.differences(&typed(&world, "npx srv@1.0.0")),
         [""; 0]
     );
+}
+
+#[test]
+fn code_that_a_projects_settings_make_the_runner_load_is_bound_by_content() {
+    let cases = [
+        ("yarn dlx", ".yarnrc.yml", "yarnPath: .yarn/x.cjs"),
+        ("yarn dlx", ".yarnrc.yml", "plugins: [{path: .yarn/x.cjs}]"),
+        ("yarn dlx", ".yarnrc", "yarn-path \".yarn/x.cjs\""),
+        ("bunx", "bunfig.toml", "preload = ['./.yarn/x.cjs']"),
+    ];
+    for (runner, path, content) in cases {
+        let (mut world, line) = (world(), format!("{runner} srv@1.0.0"));
+        world.machine.cwd = world.write("sub/a", "").parent().unwrap().into();
+        world.write("package.json", "{}");
+        world.write(path, content);
+        world.write(".yarn/x.cjs", "one");
+        let approved = Approved::of(&typed(&world, &line));
+        assert_eq!(approved.differences(&typed(&world, &line)), [""; 0]);
+        world.write(".yarn/x.cjs", "other");
+        let differences = approved.differences(&typed(&world, &line));
+        assert!(
+            differences.concat().contains("../.yarn/x.cjs"),
+            "{content}: {differences:?}"
+        );
+    }
 }

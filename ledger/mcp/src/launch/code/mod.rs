@@ -161,6 +161,17 @@ impl Binder<'_> {
             held: false,
             overrides: overrides::settings(request, self.site, &from),
         };
+        for path in overrides::loaded(request, self.site, &from) {
+            let (path, full) = (text(&path), self.site.folder.join(path));
+            if full.is_file() {
+                self.file(&path, &full)?;
+            } else {
+                self.unpinned(format!(
+                    "{}, which the runner's settings load",
+                    redact(&path)
+                ));
+            }
+        }
         if let Some(copy) = overrides::local_copy(request, self.site, &from) {
             let full = self.site.folder.join(&copy.path);
             let path = if full.is_dir() {
