@@ -228,6 +228,16 @@ fn exec_becomes_the_client_only_while_every_config_holds() {
         json!({ "mcpServers": { "more": lab_entry(&user, "more") } }),
     );
     exec(&["--mcp-config", "more.json"]).exits(3);
+    let inline = |text| {
+        Run::of(
+            user.command(&["exec", "--", "true"])
+                .env("OPENCODE_CONFIG_CONTENT", text),
+        )
+    };
+    inline(r#"{"model": "m"}"#).exits(0);
+    inline(r#"{"mcp": {"a": {"command": ["x"]}}}"#)
+        .exits(1)
+        .says("$OPENCODE_CONFIG_CONTENT");
     user.write(
         ".zed/settings.json",
         json!({ "context_servers": { "extension": {} } }),

@@ -199,10 +199,8 @@ fn publish_wheel(user: &User, version: &str) {
     .exits(0);
 }
 
-#[test]
-#[ignore = "needs uv"]
-fn uvx_is_held_to_the_approved_version_behind_a_shell() {
-    let (user, _service) = User::with_ledger();
+/// Real uv, with version 1.0 of `srv` on offer.
+fn with_uv(user: User) -> Runner {
     let runner = Runner::new(user, Some(outside::peer("runners/bin")));
     let wheels = runner.user.root().join("wheels");
     runner.user.write(
@@ -210,6 +208,47 @@ fn uvx_is_held_to_the_approved_version_behind_a_shell() {
         format!("no-index = true\nfind-links = [{wheels:?}]\n"),
     );
     publish_wheel(&runner.user, "1.0");
+    runner
+}
+
+#[test]
+#[ignore = "needs uv"]
+fn an_installed_tool_that_uvx_would_prefer_is_the_version_that_is_checked() {
+    for (spec, runs, exit) in [
+        ("srv", "1.0", 3),
+        ("srv>=1", "1.0", 3),
+        ("srv>=2", "2.0", 0),
+    ] {
+        let (user, _service) = User::with_ledger();
+        let runner = with_uv(user);
+        publish_wheel(&runner.user, "2.0");
+        let args = ["--from", spec, "srv"];
+        mcp_json(
+            &runner.user,
+            json!({ "srv": { "command": "uvx", "args": args } }),
+        );
+        runner.run(&["approve", "--yes"]).exits(0);
+        assert_eq!(runner.last_started(), "2.0");
+        let mut uv = runner.user.program(outside::peer("runners/bin/uv"));
+        uv.env("PATH", &runner.path);
+        Run::of(uv.args(["tool", "install", "srv==1.0"])).exits(0);
+        assert!(lists_tools(
+            runner
+                .user
+                .program(outside::peer("runners/bin/uvx"))
+                .args(args)
+                .env("PATH", &runner.path)
+        ));
+        assert_eq!(runner.last_started(), runs);
+        runner.run(&["check"]).exits(exit);
+    }
+}
+
+#[test]
+#[ignore = "needs uv"]
+fn uvx_is_held_to_the_approved_version_behind_a_shell() {
+    let (user, _service) = User::with_ledger();
+    let runner = with_uv(user);
     let entry = json!({ "command": "sh", "args": ["-c", "exec uvx srv@latest"] });
     runner.assert_held(entry, ["1.0", "2.0"], || publish_wheel(&runner.user, "2.0"));
 }

@@ -55,6 +55,8 @@ pub(super) struct Request {
     pub prefix: Option<String>,
     /// The engine pulls the tag on every start.
     pub pulls: bool,
+    /// Nothing in it keeps uvx from using a copy that `uv tool install` made.
+    pub reuses: bool,
 }
 
 /// The package that the launch `words` runs.
@@ -139,6 +141,13 @@ pub(super) fn read(command: &[Word]) -> Option<Result<Request, String>> {
             .last()
             .map(|folder| folder.text.clone()),
         pulls: given.values("--pull").any(|policy| policy.text == "always"),
+        reuses: !spec.text.ends_with("@latest")
+            && given.flags.iter().all(|(flag, _)| {
+                listed(
+                    "--from -q --quiet -v --verbose --offline --no-progress",
+                    flag,
+                )
+            }),
         spec: spec.clone(),
     }))
 }

@@ -100,16 +100,27 @@ impl Lookup<'_> {
                     "--no-annotate",
                     "--quiet",
                 ];
-                let answer = self.run(
-                    "uv",
-                    &[&args, &*flags].concat(),
-                    elsewhere.path(),
-                    requirement,
-                )?;
-                Ok(answer
-                    .split_once("==")
-                    .and_then(|(_, rest)| rest.split_whitespace().next())
-                    .map(Into::into))
+                let newest = |requirements: &str| {
+                    let answer = self.run(
+                        "uv",
+                        &[&args, &*flags].concat(),
+                        elsewhere.path(),
+                        requirements,
+                    )?;
+                    let version = answer
+                        .split_once("==")
+                        .and_then(|(_, rest)| rest.split_whitespace().next());
+                    Ok(version.map(Into::into))
+                };
+                match self.installed_tool(elsewhere.path())? {
+                    Some(version) if !requirement.contains(['<', '>', '=']) => Ok(Some(version)),
+                    // It runs only if it is in the range.
+                    Some(version) => {
+                        newest(&format!("{requirement}\n{}=={version}", self.request.name))
+                            .or_else(|_| newest(requirement))
+                    }
+                    None => newest(requirement),
+                }
             }
             Runner::Pipx => {
                 let args = [
@@ -221,6 +232,18 @@ impl Lookup<'_> {
                 .ok()?;
             beside.filter(|beside| !self.site.is_in_project(beside))
         })
+    }
+
+    /// The version that `uv tool install` left, if uvx would prefer it to the registry's.
+    fn installed_tool(&self, folder: &Path) -> Result<Option<String>, String> {
+        if !self.request.reuses {
+            return Ok(None);
+        }
+        let tools = self.run("uv", &["tool", "list"], folder, "")?;
+        let start = format!("{} v", self.request.name);
+        Ok(tools
+            .lines()
+            .find_map(|line| Some(line.strip_prefix(&start)?.split(' ').next()?.into())))
     }
 
     fn run(&self, tool: &str, args: &[&str], folder: &Path, input: &str) -> Result<String, String> {
