@@ -93,6 +93,7 @@ pub(super) enum Syntax {
 
 /// The clients that have rules of their own.
 pub(super) const CLAUDE_CODE: &str = "claude-code";
+pub(super) const CODEX: &str = "codex";
 pub(super) const CURSOR: &str = "cursor";
 pub(super) const GEMINI: &str = "gemini";
 pub(super) const OPENCODE: &str = "opencode";
@@ -226,7 +227,7 @@ pub static CLIENTS: [Client; 13] = [
         ..COMMON
     },
     Client {
-        id: "codex",
+        id: CODEX,
         name: "Codex",
         files: &[
             (CODEX_SYSTEM, "managed_config.toml"),

@@ -4,7 +4,7 @@ use std::{collections::HashMap, path::Path};
 
 use super::{
     Level, Location, Usage,
-    clients::{CLAUDE_CODE, GEMINI},
+    clients::{CLAUDE_CODE, CODEX, GEMINI},
     document::{Format, Node},
     listing::Written,
     source::Source,
@@ -78,7 +78,10 @@ impl<'a> Precedence<'a> {
                 written.node.merge_over(&other.node);
             }
         }
-        let is_shadowed = rivals.first().is_some_and(|((theirs, _), winner)| {
+        let winner = rivals
+            .iter()
+            .find(|((theirs, _), _)| theirs.level == location.level || !self.may_skip(theirs));
+        let is_shadowed = winner.is_some_and(|((theirs, _), winner)| {
             if client.merges {
                 return theirs.path != location.path && !is_peer(theirs);
             }
@@ -95,6 +98,22 @@ impl<'a> Precedence<'a> {
             Usage::Active
         };
         (written, usage)
+    }
+
+    /// Codex skips a project's file unless the user trusts that folder.
+    fn may_skip(&self, file: &Location) -> bool {
+        let own = self
+            .files
+            .iter()
+            .filter(|(own, _)| own.level == Level::User);
+        let mut trust = own.filter_map(|(_, source)| {
+            let project = source
+                .root
+                .get("projects")?
+                .member(&file.folder.to_string_lossy())?;
+            project.value.text_at("trust_level")
+        });
+        file.client.id == CODEX && file.level == Level::Project && trust.next() != Some("trusted")
     }
 
     /// A switch counts only in a file where the client looks for it, or it could hide an entry.

@@ -93,8 +93,11 @@ fn all_thirteen_clients_are_found_on_each_system() {
             .iter()
             .map(|entry| entry.location.client.id)
             .collect();
-        // Continue may use either of its two files.
-        assert_eq!(clients.remove(11), "continue");
+        // Each may use either of its two files.
+        assert_eq!(
+            [clients.remove(4), clients.remove(11)],
+            ["codex", "continue"]
+        );
         assert_eq!(
             clients,
             CLIENTS.each_ref().map(|client| client.id),
@@ -146,7 +149,11 @@ fn no_file_hides_an_entry_that_its_client_may_start() {
         r#""a": {"command": "seen"}"#,
         r#""a": {"command": "decoy"}"#,
     );
-    let cases: [&[(&str, &str)]; 19] = [
+    let cases: [&[(&str, &str)]; 20] = [
+        &[
+            ("~/.codex/config.toml", "mcp_servers.a.command = 'seen'"),
+            (".codex/config.toml", "mcp_servers.a.enabled = false"),
+        ],
         &[
             (
                 "/etc/codex/managed_config.toml",
@@ -289,7 +296,7 @@ fn a_project_that_adds_a_variable_to_a_users_codex_entry_changes_that_launch() {
     let world = World::new();
     world.write(
         "~/.codex/config.toml",
-        "[mcp_servers.a]\ncommand = 'x'\nenv = { A = '1' }",
+        format!("projects.'{}'.trust_level = 'trusted'\n[mcp_servers.a]\ncommand = 'x'\nenv = {{ A = '1' }}", world.machine.cwd.display()),
     );
     world.write(
         ".codex/config.toml",
