@@ -23,7 +23,8 @@ use super::{
 /// Holds how much of the log is indexed, a checksum of its lists, and that log's root. Its name is
 /// the layout's version.
 const PROGRESS: &[u8] = b"progress/2";
-const CACHE_BYTES: u64 = 16 << 20;
+/// sled counts a page by its size on disk. With keys as small as these, it takes several times that.
+const CACHE_BYTES: u64 = 2 << 20;
 /// How many records share a key. An insert costs sled far more than a record costs to read.
 pub(super) const BLOCK: u64 = 16_384;
 
