@@ -142,7 +142,7 @@ pub struct Exporter {
     export: Export,
     statements: BufWriter<File>,
     /// The entries of the bundle that is being filled.
-    entries: Vec<Vec<u8>>,
+    entries: Vec<[u8; Entry::LEN]>,
     bundles: u64,
 }
 

@@ -33,6 +33,8 @@ const TRANSFER_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long one request waits in all when the ledger says `Retry-After`.
 const PATIENCE: Duration = Duration::from_secs(5);
 const TOKEN_LIFETIME: u64 = 900;
+/// Each connection clears and keeps two buffers.
+const BUFFER_BYTES: usize = 32 << 10;
 const MAX_ANSWER: u64 = 2 * subject::MAX_BYTES as u64;
 
 pub(crate) struct Http {
@@ -55,6 +57,9 @@ impl Http {
         let config = Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
+            .max_response_header_size(BUFFER_BYTES / 2)
+            .input_buffer_size(BUFFER_BYTES)
+            .output_buffer_size(BUFFER_BYTES)
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_recv_response(Some(ANSWER_TIMEOUT))
             .timeout_send_body(Some(TRANSFER_TIMEOUT))

@@ -232,7 +232,7 @@ impl Archive {
             .unwrap()
         });
         for (entry, statement) in records {
-            let payload = [&entry.bytes(), statement.signed_bytes()].concat();
+            let payload = [&entry.bytes()[..], statement.signed_bytes()].concat();
             bytes.extend((payload.len() as u32).to_be_bytes());
             bytes.extend(crc32fast::hash(&payload).to_be_bytes());
             bytes.extend(payload);

@@ -33,17 +33,13 @@ impl Entry {
     pub const LEN: usize = 1 + 2 * 8 + 3 * 32;
 
     /// The bytes that are hashed, stored and published.
-    pub fn bytes(&self) -> Vec<u8> {
-        let (index, time) = (self.index.to_be_bytes(), self.time.millis().to_be_bytes());
-        [
-            &[VERSION][..],
-            &index,
-            &time,
-            &self.previous.0,
-            &self.statement.0,
-            &self.state.0,
-        ]
-        .concat()
+    pub fn bytes(&self) -> [u8; Self::LEN] {
+        let mut bytes = [VERSION; Self::LEN];
+        bytes[1..9].copy_from_slice(&self.index.to_be_bytes());
+        bytes[9..17].copy_from_slice(&self.time.millis().to_be_bytes());
+        bytes[17..]
+            .copy_from_slice([self.previous.0, self.statement.0, self.state.0].as_flattened());
+        bytes
     }
 
     /// Reads an entry's bytes.

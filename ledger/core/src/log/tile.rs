@@ -59,9 +59,10 @@ impl Tile {
 }
 
 /// The content of a bundle: each entry after its length as a big-endian 16-bit integer.
-pub fn bundle(entries: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
+pub fn bundle(entries: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<u8> {
     let mut out = Vec::new();
     for entry in entries {
+        let entry = entry.as_ref();
         out.extend((entry.len() as u16).to_be_bytes());
         out.extend(entry);
     }

@@ -154,7 +154,7 @@ pub(super) async fn tile(_: Reader, path: Path<String>, app: Data<App>) -> Resul
         if let Some(hashes) = tile.hashes(&node.tree()) {
             return Ok(hashes);
         }
-        let entries = span.map(|index| node.log.frame(index).map(|frame| frame.entry.bytes()));
+        let entries = (node.log.frames(span)).map(|frame| frame.map(|frame| frame.entry.bytes()));
         Ok(tile::bundle(entries.collect::<io::Result<Vec<_>>>()?))
     });
     Ok(HttpResponse::Ok()

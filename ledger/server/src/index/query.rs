@@ -52,8 +52,13 @@ impl Index {
             if candidates.is_empty() {
                 range = 0..0;
             }
-            for index in candidates {
-                let frame = node.log.frame(index)?;
+            let runs = candidates.chunk_by(|index, next| index + 1 == *next);
+            let frames = runs.flat_map(|run| {
+                let first = run.first().copied().unwrap_or_default();
+                (first..).zip(node.log.frames(first..first + run.len() as u64))
+            });
+            for (index, frame) in frames {
+                let frame = frame?;
                 if clauses.is_empty()
                     || self.matches(node, filter, member, &parse(&frame.signed)?.statement)?
                 {

@@ -3,6 +3,8 @@
 use std::{
     fs::File,
     io::{self, Write as _},
+    iter, mem,
+    ops::Range,
     path::{Path, PathBuf},
     sync::{Arc, PoisonError, RwLock},
 };
@@ -14,6 +16,8 @@ use serde_json::value::RawValue;
 use super::scan::{Frame, HEADER, segment_path};
 use crate::{StoreError, error::Result};
 
+const READ_AHEAD_BYTES: u32 = 32 << 10;
+
 #[derive(Debug)]
 struct Segment {
     first: u64,
@@ -23,23 +27,67 @@ struct Segment {
     ends: Vec<u32>,
 }
 
+impl Segment {
+    fn start_of(&self, position: usize) -> u32 {
+        let before = position.checked_sub(1).and_then(|at| self.ends.get(at));
+        before.map_or(HEADER.len() as u32, |end| *end)
+    }
+}
+
 /// Reads durable records by index.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Reader(Arc<RwLock<Vec<Segment>>>);
 
 impl Reader {
     pub(crate) fn frame(&self, index: u64) -> io::Result<Frame> {
-        let (file, start, end) = self.locate(index).ok_or(io::ErrorKind::NotFound)?;
-        let mut bytes = vec![0; (end - start) as usize];
+        let frame = self.frames(index..index + 1).next();
+        frame.ok_or(io::ErrorKind::NotFound)?
+    }
+
+    /// The frames at `indexes`, several to a read. After an error there are no more.
+    pub(crate) fn frames(
+        &self,
+        mut indexes: Range<u64>,
+    ) -> impl Iterator<Item = io::Result<Frame>> {
+        let mut run = Vec::new().into_iter();
+        iter::from_fn(move || {
+            let index = indexes.next()?;
+            if run.len() == 0 {
+                match self.read_run(index..indexes.end) {
+                    Ok(frames) => run = frames.into_iter(),
+                    Err(error) => {
+                        indexes = 0..0;
+                        return Some(Err(error));
+                    }
+                }
+            }
+            run.next().map(Ok)
+        })
+    }
+
+    /// One or more frames, from the first of `indexes` on.
+    fn read_run(&self, indexes: Range<u64>) -> io::Result<Vec<Frame>> {
+        let (file, start, ends) = self.locate(indexes).ok_or(io::ErrorKind::NotFound)?;
+        let mut bytes = vec![0; ends.last().map_or(0, |end| end - start) as usize];
         files::read_at(&file, &mut bytes, start.into())?;
-        Frame::decode(&bytes)
+        let (mut rest, mut at) = (bytes.as_slice(), start);
+        let decode = |end| {
+            let frame = rest.split_off(..(end - mem::replace(&mut at, end)) as usize);
+            Frame::decode(frame.unwrap_or_default())
+        };
+        ends.into_iter().map(decode).collect()
     }
 
     pub(crate) fn record(&self, index: u64) -> io::Result<Record> {
         self.frame(index)?.into_record()
     }
 
-    fn locate(&self, index: u64) -> Option<(Arc<File>, u32, u32)> {
+    /// The file that has the first of `indexes`, where that frame starts, and where those end that
+    /// are worth reading with it.
+    fn locate(
+        &self,
+        Range { start: index, end }: Range<u64>,
+    ) -> Option<(Arc<File>, u32, Vec<u32>)> {
         let segments = self.0.read().unwrap_or_else(PoisonError::into_inner);
         let segment = segments.get(
             segments
@@ -47,14 +95,11 @@ impl Reader {
                 .checked_sub(1)?,
         )?;
         let position = usize::try_from(index - segment.first).ok()?;
-        let before = position
-            .checked_sub(1)
-            .and_then(|before| segment.ends.get(before));
-        Some((
-            segment.file.clone(),
-            before.map_or(HEADER.len() as u32, |end| *end),
-            *segment.ends.get(position)?,
-        ))
+        let ends = segment.ends.get(position..)?;
+        let limit = ends.first()?.saturating_add(READ_AHEAD_BYTES);
+        let ends = ends.iter().take((end - index) as usize).copied();
+        let ends = ends.take_while(|end| *end <= limit).collect();
+        Some((segment.file.clone(), segment.start_of(position), ends))
     }
 
     /// The first index of the last segment.
@@ -74,10 +119,7 @@ impl Reader {
         let segments = self.0.read().unwrap_or_else(PoisonError::into_inner);
         let place = |segment: &Segment| {
             let position = index.saturating_sub(segment.first) as usize;
-            let start = position
-                .checked_sub(1)
-                .and_then(|before| segment.ends.get(before));
-            let start = start.map_or(HEADER.len() as u64, |end| u64::from(*end));
+            let start = segment.start_of(position).into();
             (position < segment.ends.len()).then(|| (segment.path.clone(), start))
         };
         segments.iter().filter_map(place).collect()

@@ -132,7 +132,7 @@ impl Connection {
             .collect();
         let (entries, statements): (Vec<_>, Vec<_>) = records
             .iter()
-            .map(|(entry, signed)| (entry.bytes(), *signed))
+            .map(|(entry, signed)| (entry.bytes().to_vec(), *signed))
             .unzip();
         let (size, tip) = (last.index.cast_signed() + 1, last.hash().0.to_vec());
         self.client
