@@ -108,8 +108,10 @@ fn intercept(
         _ => real(),
     };
     let mut errno = unsafe { *__errno_location() };
-    if outcome != failure {
-        change(outcome).map(journal);
+    if outcome != failure
+        && let Some(change) = change(outcome)
+    {
+        journal(change);
     }
     if how.is_some() {
         (outcome, errno) = (failure, EIO);
@@ -169,7 +171,8 @@ calls! {
 extern "C" fn send(fd: c_int, bytes: *const u8, count: usize, flags: c_int) -> isize {
     outermost(|| {
         let _calls = CALLS.lock();
-        Some(journal(format!("send / 0 {}", hex(bytes, count as isize))))
+        journal(format!("send / 0 {}", hex(bytes, count as isize)));
+        Some(())
     });
     real!(send(c_int, *const u8, usize, c_int) -> isize)(fd, bytes, count, flags)
 }
