@@ -22,11 +22,12 @@ use super::{
 
 /// Holds how much of the log is indexed, a checksum of its lists, and that log's root. Its name is
 /// the layout's version.
-const PROGRESS: &[u8] = b"progress/2";
+const PROGRESS: &[u8] = b"progress/3";
 /// sled counts a page by its size on disk. With keys as small as these, it takes several times that.
 const CACHE_BYTES: u64 = 2 << 20;
-/// How many records share a key. An insert costs sled far more than a record costs to read.
-pub(super) const BLOCK: u64 = 16_384;
+/// How many records share a key: as many as an offset can count, since each key costs sled time and
+/// memory.
+pub(super) const BLOCK: u64 = 1 << u16::BITS;
 
 /// How many entries each hour had, by kind.
 pub(crate) type Activity = BTreeMap<(Time, &'static str), u64>;
@@ -308,7 +309,7 @@ mod tests {
 
     const SIZE: u64 = 3 * BLOCK + 100;
     /// Term `n` is on every record whose index `STRIDES[n]` divides.
-    const STRIDES: [u64; 5] = [7, 23, 20_000, 1009, 40_001];
+    const STRIDES: [u64; 5] = [29, 23, 80_000, 4001, 160_001];
 
     /// One is a server's and one a principal's, which meet in few blocks.
     fn term(n: usize) -> Term {
@@ -326,7 +327,7 @@ mod tests {
                 .collect())
         };
         while postings.size() < SIZE {
-            let end = (postings.size() + 5000).min((postings.size() / BLOCK + 1) * BLOCK);
+            let end = (postings.size() + 20_000).min((postings.size() / BLOCK + 1) * BLOCK);
             postings.add(end.min(SIZE), Digest::ZERO, terms).unwrap();
         }
         postings
