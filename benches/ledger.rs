@@ -7,8 +7,8 @@ use std::{
     time::Duration,
 };
 
-use consent_core::key::{Signature, SigningKey};
 use consent_ledger::Seen;
+use consent_proof::key::{Signature, SigningKey};
 use rayon::prelude::*;
 
 use crate::{

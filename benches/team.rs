@@ -1,10 +1,10 @@
 //! A warm `check` in a team of 10,000 members and 100 reviewers, against one in a team of one.
 
-use consent_core::{
+use consent_ledger::{keyfile, now};
+use consent_proof::{
     key::PublicKey,
     statement::{Amendment, Body, Change, Invite, Join, Role, Statement},
 };
-use consent_ledger::{keyfile, now};
 use rayon::prelude::*;
 
 use crate::{
@@ -60,7 +60,7 @@ pub fn run() {
     );
 }
 
-fn name(number: usize) -> consent_core::Principal {
+fn name(number: usize) -> consent_proof::Principal {
     format!("member-{number}").parse().unwrap()
 }
 

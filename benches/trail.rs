@@ -7,12 +7,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use consent_core::{
-    Time,
-    statement::Body,
-    subject::{Observation, Subject},
-};
 use consent_ledger::now;
+use consent_proof::{Time, statement::Body};
+use consent_verdict::subject::{Observation, Subject};
 use serde_json::json;
 use ureq::Agent;
 

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-pub use consent_core::time::{length as parse, rough};
-use consent_core::{Expected, Time};
 use consent_ledger::now;
+pub use consent_proof::time::{length as parse, rough};
+use consent_proof::{Expected, Time};
 
 /// Reads a time, a date (its start, in UTC), or a length of time from now.
 pub fn parse_end(text: &str) -> Result<Time, Expected> {

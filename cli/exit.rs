@@ -2,9 +2,11 @@
 
 use std::{fmt, io, path::Path};
 
-use consent_core::{Expected, audit::Finding, verdict::Reason};
-use consent_mcp::{capture::CaptureError, launch::LaunchError};
+use consent_launch::LaunchError;
+use consent_mcp::capture::CaptureError;
+use consent_proof::{Expected, audit::Finding};
 use consent_server::StoreError;
+use consent_verdict::verdict::Reason;
 
 /// What a command returns.
 pub type Result<T = Exit> = std::result::Result<T, Failure>;

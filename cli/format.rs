@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use consent_core::diff::{Diff, Level, render};
+use consent_review::{Diff, Level, render};
 use serde_json::json;
 
 use crate::{

@@ -1,11 +1,11 @@
 //! Walking the log, a page at a time.
 
-use consent_core::{
+use consent_ledger::Ledger;
+use consent_proof::{
     api::{Filter, Page},
     log::{Entry, Record},
     statement::Signed,
 };
-use consent_ledger::Ledger;
 
 use crate::{
     exit::{Failure, Result},

@@ -5,11 +5,9 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-pub use consent_core::text::command_line;
-use consent_core::{
-    diff::{Diff, render},
-    text::{self, visible},
-};
+pub use consent_proof::text::command_line;
+use consent_proof::text::{self, visible};
+use consent_review::{Diff, render};
 use serde::Serialize;
 
 /// Prints a line of the result.

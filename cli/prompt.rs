@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal as _, Write as _};
 
-use consent_core::text::visible;
+use consent_proof::text::visible;
 
 use crate::exit::{Failure, Result};
 

@@ -2,15 +2,18 @@
 
 use std::{env, path::Path, sync::Arc};
 
-use consent_core::{
-    Digest, ServerName,
-    diff::Context,
-    lock::{self, Lock, LockError, Verified},
-    lookup::Standing,
+use consent_ledger::{
+    Error, Home, Ledger, choose_standing,
+    lockfile::{self as lock, Lock, LockError, Verified},
+    now,
+};
+use consent_proof::{Digest, ServerName, lookup::Standing};
+use consent_review::Context;
+use consent_verdict::verdict::Judging as _;
+use consent_verdict::{
     subject::Subject,
     verdict::{Content, Match, Seen, Verdict},
 };
-use consent_ledger::{Error, Home, Ledger, choose_standing, now};
 
 use crate::{
     duration,

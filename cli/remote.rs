@@ -1,8 +1,10 @@
 //! The arguments that name a remote server, and those that say in which context it is used.
 
-use consent_access::filter::{Context, Risk};
-use consent_core::subject::launch::Transport;
 use consent_mcp::remote::RemoteLine;
+use consent_verdict::{
+    filter::{Context, Risk},
+    subject::launch::Transport,
+};
 
 #[derive(Default, clap::Args)]
 pub struct RemoteArgs {

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use consent_core::Time;
-use consent_core::subject::{
-    Kind, Launch, Observation, Subject, Tolerance,
-    launch::{Choices, LiveLaunch},
-};
+use consent_launch::{self as launch, Pin, Start};
 use consent_ledger::Home;
 use consent_mcp::{
     capture::{self, CaptureError, Options, StdioServer},
-    launch::{self, Pin, Start},
     remote::Endpoint,
     snapshot::{Content, Snapshot},
+};
+use consent_proof::Time;
+use consent_verdict::subject::{
+    Kind, Launch, Observation, Subject, Tolerance,
+    launch::{Choices, LiveLaunch},
 };
 
 use crate::{

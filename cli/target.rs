@@ -10,17 +10,14 @@ use std::{
     time::Duration,
 };
 
-use consent_core::{
-    ServerName,
-    subject::launch::{LiveLaunch, Scrubber, View},
-    text::visible,
-};
+use consent_launch::{CachedSealer, CommandLine, Machine};
 use consent_ledger::Home;
 use consent_mcp::{
-    launch::{CachedSealer, CommandLine, Machine},
     remote::RemoteLine,
     snapshot::{self, Snapshot},
 };
+use consent_proof::{ServerName, text::visible};
+use consent_verdict::subject::launch::{LiveLaunch, Scrubber, View};
 
 pub use self::configs::{Gathered, Origin, is_named, name_of};
 use crate::{
@@ -293,7 +290,7 @@ fn with_secrets(word: &str) -> Result<String> {
 
 impl Target {
     /// The guard that its config starts it with.
-    pub fn guard(&self) -> Option<&consent_mcp::config::Guard> {
+    pub fn guard(&self) -> Option<&consent_configs::Guard> {
         self.entry.as_ref()?.guard.as_ref()
     }
 

@@ -2,12 +2,12 @@
 
 use std::{ops::Range, time::Duration};
 
-use consent_core::{
+use consent_ledger::Ledger;
+use consent_proof::{
     Digest, ServerName,
     statement::{Approve, Body, Load, Scope},
-    subject::{Observation, PROFILE, Subject},
 };
-use consent_ledger::Ledger;
+use consent_verdict::subject::{Observation, PROFILE, Subject};
 use rayon::prelude::*;
 
 use super::load;

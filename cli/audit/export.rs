@@ -7,7 +7,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use consent_core::{
+use consent_ledger::files;
+use consent_proof::{
     Digest,
     audit::{Audit, Flaw},
     log::{
@@ -18,7 +19,6 @@ use consent_core::{
     state::NOW,
     statement::{self, Authentic},
 };
-use consent_ledger::files;
 use consent_server::store::Frame;
 
 use super::{Batch, Source};

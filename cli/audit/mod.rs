@@ -5,7 +5,8 @@ mod sources;
 
 use std::path::Path;
 
-use consent_core::{
+use consent_ledger::{Ledger, files};
+use consent_proof::{
     Digest,
     audit::{Audit, Finding, Flaw},
     evidence::Evidence,
@@ -13,7 +14,6 @@ use consent_core::{
     lookup::Trust,
     statement::Authentic,
 };
-use consent_ledger::{Ledger, files};
 use consent_server::store::{Folder, Frame};
 use indicatif::{ProgressBar, ProgressStyle};
 use rayon::prelude::*;

@@ -2,8 +2,8 @@
 
 use std::{fs, io};
 
-use consent_core::{Digest, api::Filter, audit::Flaw};
 use consent_ledger::{Ledger, files};
+use consent_proof::{Digest, api::Filter, audit::Flaw};
 use consent_server::store::{Folder, Frame, Scan};
 
 use super::{Batch, Source};

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use consent_core::{
-    ServerName,
-    subject::{Subject, launch::Choices},
-};
+use consent_proof::ServerName;
+use consent_verdict::subject::{Subject, launch::Choices};
 use serde_json::json;
 
 use crate::{

@@ -1,7 +1,7 @@
 //! `consent deny`.
 
-use consent_core::statement::{Body, Deny, Role};
 use consent_ledger::Ledger;
+use consent_proof::statement::{Body, Deny, Role};
 use serde_json::json;
 
 use crate::{

@@ -6,11 +6,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use consent_core::{
-    diff::{Context, Diff, Level},
-    subject::Subject,
-};
 use consent_mcp::snapshot::Snapshot;
+use consent_review::{Context, Diff, Level};
+use consent_verdict::subject::Subject;
 
 use crate::{
     exit::{Failure, Result},

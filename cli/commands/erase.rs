@@ -1,10 +1,10 @@
 //! `consent erase`.
 
-use consent_core::{
+use consent_ledger::Ledger;
+use consent_proof::{
     Digest,
     statement::{Body, Erase, Role},
 };
-use consent_ledger::Ledger;
 use serde_json::json;
 
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::Command};
 
-use consent_mcp::config;
+use consent_configs as config;
 
 use super::check;
 use crate::{

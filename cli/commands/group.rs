@@ -1,7 +1,7 @@
 //! `consent group`.
 
-use consent_core::{Principal, statement::Change};
 use consent_ledger::Ledger;
+use consent_proof::{Principal, statement::Change};
 
 use crate::{
     exit::{Failure, Result},

@@ -1,11 +1,11 @@
 //! `consent invite`.
 
-use consent_core::{
+use consent_ledger::{Ledger, keyfile, ledger_url, tls};
+use consent_proof::{
     Principal, Time,
     key::PublicKey,
     statement::{Body, Change, Invite, Join, Role, Statement},
 };
-use consent_ledger::{Ledger, keyfile, ledger_url, tls};
 use serde_json::json;
 
 use crate::{

@@ -6,13 +6,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use consent_core::{
+use consent_ledger::{Error, Home, Ledger, Settings, Signer, files, keyfile};
+use consent_proof::{
     Principal,
     key::SigningKey,
     state::NOW,
     statement::{Amendment, Body, Change, Join, Role},
 };
-use consent_ledger::{Error, Home, Ledger, Settings, Signer, files, keyfile};
 use serde_json::json;
 
 use super::key;

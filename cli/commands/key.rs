@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use consent_core::{
+use consent_ledger::{Home, Ledger, Signer, keyfile};
+use consent_proof::{
     Principal,
     api::Filter,
     event::describe,
@@ -10,7 +11,6 @@ use consent_core::{
     state::NOW,
     statement::{Body, Change, Role},
 };
-use consent_ledger::{Home, Ledger, Signer, keyfile};
 
 use super::whoami;
 use crate::{

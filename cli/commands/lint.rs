@@ -2,10 +2,8 @@
 
 use std::cmp::Reverse;
 
-use consent_core::{
-    diff::{Context, Diff, Level},
-    subject::{Subject, launch::Choices},
-};
+use consent_review::{Context, Diff, Level};
+use consent_verdict::subject::{Subject, launch::Choices};
 
 use crate::{
     exit::Result,

@@ -8,13 +8,16 @@ use std::{
     sync::Arc,
 };
 
-use consent_core::{
-    ServerName,
-    lock::{Lock, Verified},
-    lookup::{Standing, Untrusted},
-    verdict::{Reason, Seen, Verdict},
+use consent_ledger::{
+    Error, Ledger,
+    lockfile::{Lock, Verified},
+    now,
 };
-use consent_ledger::{Error, Ledger, now};
+use consent_proof::{
+    ServerName,
+    lookup::{Standing, Untrusted},
+};
+use consent_verdict::verdict::{Reason, Seen, Verdict};
 use serde_json::json;
 
 use crate::{

@@ -14,8 +14,9 @@ use consent_access::{
     login::{Login, Protection},
     oauth::{Attempt, Client},
 };
-use consent_core::{subject::launch::LiveValue, text::visible};
 use consent_ledger::Home;
+use consent_proof::text::visible;
+use consent_verdict::subject::launch::LiveValue;
 
 use crate::{
     exit::{Exit, Failure, Result},

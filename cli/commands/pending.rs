@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use consent_core::{
+use consent_ledger::{Error, Ledger};
+use consent_proof::{
     Digest, Principal, ServerName, Time,
-    diff::{Context, Diff},
     statement::{Body, Scope},
     text::visible,
 };
-use consent_ledger::{Error, Ledger};
+use consent_review::{Context, Diff};
 use serde::Serialize;
 
 use crate::{

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use consent_access::filter::SCHEMA;
-use consent_core::statement::Change;
 use consent_ledger::Ledger;
+use consent_proof::statement::Change;
+use consent_verdict::filter::SCHEMA;
 use serde_json::json;
 
 use crate::{

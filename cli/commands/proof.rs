@@ -2,14 +2,14 @@
 
 use std::{fs, path::Path};
 
-use consent_core::{
+use consent_ledger::Ledger;
+use consent_proof::{
     Digest,
     event::Event,
     lookup::{Exhibit, Shown, Untrusted},
-    subject,
     text::{self, visible},
 };
-use consent_ledger::Ledger;
+use consent_verdict::subject;
 use serde_json::json;
 
 use crate::{

@@ -1,7 +1,7 @@
 //! `consent resume`.
 
-use consent_core::statement::Change;
 use consent_ledger::{Home, Ledger, now};
+use consent_proof::statement::Change;
 
 use crate::{exit::Result, output::note, prompt::SignArgs};
 

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use consent_core::{
+use consent_ledger::Ledger;
+use consent_proof::{
     Digest, ServerName, Violation,
     lookup::Standing,
     state::NOW,
     statement::{Body, Revoke, Role},
 };
-use consent_ledger::Ledger;
 use serde_json::json;
 
 use crate::{

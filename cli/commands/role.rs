@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use consent_core::{
+use consent_ledger::Ledger;
+use consent_proof::{
     Principal,
     key::PublicKey,
     lookup::Profile,
     statement::{Change, Role},
 };
-use consent_ledger::Ledger;
 
 use crate::{
     exit::{Exit, Failure, Result},

@@ -2,8 +2,8 @@
 
 use std::{num::NonZeroU64, path::PathBuf};
 
-use consent_core::{Principal, key::PublicKey, state::State};
 use consent_ledger::{Error, Home, Settings, files, keyfile};
+use consent_proof::{Principal, key::PublicKey, state::State};
 use consent_server::{
     Endpoint, Founder, Limits, Service,
     store::{Database, Folder},

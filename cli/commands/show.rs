@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
-use consent_core::{Digest, ServerName, api::Filter, event::Event, statement::Body, text::visible};
 use consent_ledger::Ledger;
+use consent_proof::{
+    Digest, ServerName, api::Filter, event::Event, statement::Body, text::visible,
+};
 
 use crate::{
     exit::{Exit, Failure, Result},
@@ -154,7 +156,7 @@ fn show_subject(ledger: &Ledger, digest: Digest) -> Result {
             "the ledger has no subject {digest}: it was never stored, or was erased"
         ))
     })?;
-    let subject = consent_core::subject::Subject::open(&bytes, digest)
+    let subject = consent_verdict::subject::Subject::open(&bytes, digest)
         .map_err(|error| Failure::new(Exit::Misbehaviour, error))?;
     output::json(&subject.value());
     Ok(Exit::Success)

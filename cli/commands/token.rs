@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use consent_core::token::MAX_LIFETIME;
 use consent_ledger::{Ledger, now};
+use consent_proof::token::MAX_LIFETIME;
 use serde_json::json;
 
 use crate::{

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use consent_core::{Digest, lookup::Trust};
 use consent_ledger::{Error, Ledger};
+use consent_proof::{Digest, lookup::Trust};
 use serde_json::json;
 
 use crate::{

@@ -1,7 +1,7 @@
 //! `consent vote`.
 
-use consent_core::state::{Authority, Proposal};
 use consent_ledger::{Ledger, now};
+use consent_proof::state::{Authority, Proposal};
 
 use crate::{
     exit::{Exit, Failure, Result},

@@ -1,12 +1,12 @@
 //! `consent whoami` and `consent key list`.
 
-use consent_core::{
+use consent_ledger::{Ledger, keyfile};
+use consent_proof::{
     Principal,
     key::PublicKey,
     lookup::Profile,
     state::{Enrolment, NOW},
 };
-use consent_ledger::{Ledger, keyfile};
 use serde_json::{Value, json};
 
 use crate::{

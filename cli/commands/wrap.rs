@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use consent_core::{ServerName, text::visible};
-use consent_ledger::Ledger;
-use consent_mcp::config::{
+use consent_configs::{
     Entry, Inventory, Level, Problem,
     wrap::{self, Plan},
 };
+use consent_ledger::Ledger;
+use consent_proof::{ServerName, text::visible};
 use serde_json::json;
 
 use super::scan::verdicts;

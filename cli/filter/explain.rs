@@ -2,16 +2,15 @@
 
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
-use consent_access::filter::{Action, Asker, Filter, Sieve};
-use consent_core::{
-    Digest, Principal, ServerName,
-    allowance::Allowance,
-    subject::Kind,
-    text::visible,
-    verdict::{Match, Reason},
-};
 use consent_ledger::Ledger;
 use consent_mcp::relay::templates_behind;
+use consent_proof::{Digest, Principal, ServerName, text::visible};
+use consent_verdict::{
+    allowance::Allowance,
+    filter::{Action, Asker, Filter, Sieve},
+    subject::Kind,
+    verdict::{Match, Reason},
+};
 use serde::Serialize;
 use serde_json::json;
 

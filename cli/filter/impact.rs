@@ -8,14 +8,14 @@ use std::{
     sync::Arc,
 };
 
-use consent_access::filter::{Action, Asker, Context, Filter, Risk, Sieve};
-use consent_core::{
+use consent_ledger::Ledger;
+use consent_proof::{
     Principal, ServerName, api,
     state::Authority,
     statement::{Authentic, Policy},
     text::visible,
 };
-use consent_ledger::Ledger;
+use consent_verdict::filter::{Action, Asker, Context, Filter, Risk, Sieve};
 use rayon::prelude::*;
 use serde::Serialize;
 

@@ -5,15 +5,15 @@ pub mod impact;
 
 use std::{collections::BTreeSet, path::Path, sync::Arc};
 
-use consent_access::filter::{Action, Asker, Context, Filter, Object};
-use consent_core::{
+use consent_ledger::{Ledger, files, now};
+use consent_proof::{lookup::Standing, statement::Policy};
+use consent_verdict::verdict::Judging as _;
+use consent_verdict::{
     allowance::Allowance,
-    lookup::Standing,
-    statement::Policy,
+    filter::{Action, Asker, Context, Filter, Object},
     subject::{Item, Kind, Subject},
     verdict::{Approved, Match, Reason, Seen},
 };
-use consent_ledger::{Ledger, files, now};
 
 use crate::{
     exit::{Failure, Result},

@@ -6,9 +6,9 @@ use std::{
     process::{Command, Stdio},
 };
 
-use consent_core::subject::launch::redact;
+use consent_launch::{Machine, Os};
 use consent_ledger::{Ledger, files};
-use consent_mcp::launch::{Machine, Os};
+use consent_verdict::subject::launch::redact;
 
 use crate::{
     exit::{Exit, Failure, Result},

@@ -7,7 +7,7 @@ use std::{
 };
 
 use consent_access::oauth::Client;
-use consent_core::text::{visible, visible_json};
+use consent_proof::text::{visible, visible_json};
 use consent_server::{Monitoring, Webhook};
 use tracing_subscriber::{
     filter::{LevelFilter, Targets},

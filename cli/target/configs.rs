@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use consent_core::{
+use consent_configs::{self as config, Entry, Guard, Inventory, Level, Problem, Usage};
+use consent_proof::{
     ServerName,
-    subject::launch::LiveLaunch,
     text::{clip, visible},
 };
-use consent_mcp::config::{self, Entry, Guard, Inventory, Level, Problem, Usage};
+use consent_verdict::subject::launch::LiveLaunch;
 
 use super::{Local, Source, Target, TargetArgs};
 use crate::{

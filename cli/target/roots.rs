@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use consent_core::subject::launch::LiveLaunch;
+use consent_verdict::subject::launch::LiveLaunch;
 
 use super::Local;
 use crate::exit::{Failure, Result};

@@ -6,7 +6,8 @@ pub mod waiting;
 
 use std::path::Path;
 
-use consent_core::{
+use consent_ledger::{Error, Ledger, keyfile, now};
+use consent_proof::{
     Expected, Principal, Violation,
     event::describe,
     key::PublicKey,
@@ -15,7 +16,6 @@ use consent_core::{
     statement::{Amendment, Body, Change, Role},
     text::is_hidden,
 };
-use consent_ledger::{Error, Ledger, keyfile, now};
 use serde_json::json;
 
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use consent_core::{
+use consent_proof::{
     ServerName,
     statement::{Cosigners, Oidc, Override, Policy},
     text::{self, is_hidden},
@@ -207,7 +207,7 @@ struct Seconds(u64);
 
 impl fmt::Display for Seconds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "\"{}\"", consent_core::time::exact(self.0))
+        write!(f, "\"{}\"", consent_proof::time::exact(self.0))
     }
 }
 

@@ -3,8 +3,8 @@
 use std::{fmt, str::FromStr};
 
 use base64::{Engine as _, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
-use consent_core::{Digest, Expected, Principal, key::SigningKey};
 use consent_ledger::{Ledger, files};
+use consent_proof::{Digest, Expected, Principal, key::SigningKey};
 use serde::{Deserialize, Serialize};
 
 use crate::exit::{Failure, Result};

@@ -2,15 +2,14 @@
 
 use std::{fmt, str::FromStr, sync::Arc};
 
-use consent_core::{
+use consent_ledger::{Ledger, now};
+use consent_proof::{
     Digest, Expected, ServerName,
     api::ServerSummary,
     lookup::Standing,
     state::{Approval, OpenRequest},
-    subject::Subject,
-    verdict::Content,
 };
-use consent_ledger::{Ledger, now};
+use consent_verdict::{subject::Subject, verdict::Content};
 use uuid::Uuid;
 
 use crate::exit::{Exit, Failure, Result};

@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf};
 
-use consent_core::log::Entry;
+use consent_proof::log::Entry;
 
 use crate::{
     statements::load,
@@ -61,7 +61,7 @@ fn an_export_verifies_for_anyone_who_has_the_ledgers_id_and_no_other() {
     };
     verify(&["--ledger", &id]).exits(0).says("300 entries");
     verify(&[]).exits(2).says("--ledger");
-    verify(&["--ledger", &consent_core::Digest::ZERO.to_string()])
+    verify(&["--ledger", &consent_proof::Digest::ZERO.to_string()])
         .exits(5)
         .says("entry 0");
 }

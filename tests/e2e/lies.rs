@@ -2,12 +2,12 @@
 
 use std::fs;
 
-use consent_core::{
+use consent_ledger::{Seen, now};
+use consent_proof::{
     Time,
     statement::{Body, Change, Role},
-    subject::{Observation, Subject},
 };
-use consent_ledger::{Seen, now};
+use consent_verdict::subject::{Observation, Subject};
 use serde_json::Value;
 
 use crate::support::{
@@ -72,9 +72,9 @@ fn answers_to_several_lookups_are_refused_if_one_is_left_out_or_they_change_plac
     let verify = |parts: &[&Value]| {
         let servers = Value::from_iter(parts.iter().map(|answer| answer["server"].clone()));
         let answers = serde_json::json!({ "anchor": first["anchor"], "member": first["member"], "servers": servers });
-        let answers = serde_json::from_str(&consent_core::json::canonical(&answers)).unwrap();
+        let answers = serde_json::from_str(&consent_proof::json::canonical(&answers)).unwrap();
         let names = names.map(|name| name.parse().unwrap());
-        consent_core::lookup::Trust::pin(liar.book().id).verify_each(
+        consent_proof::lookup::Trust::pin(liar.book().id).verify_each(
             &answers,
             &names,
             client.caller(),

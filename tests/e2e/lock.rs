@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use consent_core::statement::{Amendment, Body, Change, Policy};
+use consent_proof::statement::{Amendment, Body, Change, Policy};
 use serde_json::{Value, json};
 
 use crate::support::{Run, Service, User, eventually, weather};

@@ -157,7 +157,7 @@ fn a_sign_ins_token_that_the_server_echoes_reaches_neither_the_client_nor_the_le
     let (user, _ledger) = User::with_ledger();
     user.lab("w", weather(&format!("Signed in with {KEY}")));
     let lab = WebLab::start(&user, "w", Style::Json);
-    let name = consent_core::Digest::of(&lab.url).hex();
+    let name = consent_proof::Digest::of(&lab.url).hex();
     let login = json!({
         "resource": lab.url, "provider": {}, "client": { "client_id": "c" }, "access": { "token": KEY },
     });

@@ -2,18 +2,18 @@
 
 use std::{env, fs, path::PathBuf};
 
-use consent_core::{
+use consent_proof::{
     Digest,
-    api::{Page, Problem, Submission},
+    api::{Page, Problem},
     audit::{Audit, Finding},
-    diff::Diff,
     json,
     log::{Entry, Record},
     lookup::{Anchor, Answer, Caller, Purpose, Receipt, Trust},
     state::Invitation,
     statement::{Authentic, Signed},
-    subject::Subject,
 };
+use consent_review::Diff;
+use consent_verdict::{Submission, subject::Subject};
 use schemars::schema_for;
 use serde_json::{Value, from_value};
 
@@ -42,10 +42,10 @@ fn the_schemas_are_those_of_the_types() {
         ("diff", schema_for!(Diff)),
         ("entry", schema_for!(Entry)),
         ("invitation", schema_for!(Invitation)),
-        ("lock", schema_for!(consent_core::lock::Lock)),
+        ("lock", schema_for!(consent_ledger::lockfile::Lock)),
         ("page", schema_for!(Page)),
         ("problem", schema_for!(Problem)),
-        ("proof", schema_for!(consent_core::lookup::Exhibit)),
+        ("proof", schema_for!(consent_proof::lookup::Exhibit)),
         ("receipt", schema_for!(Receipt)),
         ("statement", schema_for!(Signed)),
         ("subject", schema_for!(Subject)),

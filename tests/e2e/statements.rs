@@ -2,17 +2,18 @@
 
 use std::fs;
 
-use consent_core::{
-    Digest, Time,
-    api::Submission,
-    json,
+use consent_ledger::{Home, keyfile, now, random};
+use consent_proof::{
+    Digest, Time, json,
     log::{Head, merkle},
     lookup::Receipt,
     state::NOW,
     statement::{Body, Load, Request, Revoke, Signed, Statement},
+};
+use consent_verdict::{
+    Submission,
     subject::{Observation, Subject},
 };
-use consent_ledger::{Home, keyfile, now, random};
 use serde_json::{Value, json};
 
 use crate::support::{

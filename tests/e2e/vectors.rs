@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use consent_core::{
+use consent_proof::{
     Digest, json,
     log::{
         Checkpoint, Proof, Tree, merkle,

@@ -7,7 +7,8 @@ use std::{
     process::{Command, Stdio},
 };
 
-use consent_mcp::{config, launch::Machine};
+use consent_configs as config;
+use consent_launch::Machine;
 use serde_json::{Value, json};
 
 use crate::support::{Run, User, weather};

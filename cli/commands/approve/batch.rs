@@ -1,6 +1,6 @@
 //! Reviewing several servers in one run.
 
-use consent_core::subject::launch::Choices;
+use consent_verdict::subject::launch::Choices;
 
 use crate::{
     exit::{Exit, Failure, Result},

@@ -1,12 +1,11 @@
 //! Capturing a server for a review. A launch that is not approved runs only if the user agrees.
 
-use consent_core::{
-    ServerName,
+use consent_proof::{ServerName, text::visible};
+use consent_verdict::{
     subject::{
         Launch, Subject,
         launch::{Choices, LiveLaunch},
     },
-    text::visible,
     verdict::Match,
 };
 

@@ -1,12 +1,12 @@
 //! Showing a subject, and signing exactly what was shown.
 
-use consent_core::{
+use consent_proof::{
     Digest,
-    diff::{Context, Diff},
     state::Approval,
     statement::{Approve, Body, Scope},
-    subject::{self, Subject, launch::Scrubber},
 };
+use consent_review::{Context, Diff};
+use consent_verdict::subject::{self, Subject, launch::Scrubber};
 
 use super::{
     outcome::Outcome,

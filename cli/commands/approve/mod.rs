@@ -13,14 +13,9 @@ mod scope;
 
 use std::collections::BTreeSet;
 
-use consent_core::{
-    Digest,
-    lookup::Standing,
-    state::NOW,
-    statement::Role,
-    subject::{Tolerance, launch::Scrubber},
-};
 use consent_ledger::Ledger;
+use consent_proof::{Digest, lookup::Standing, state::NOW, statement::Role};
+use consent_verdict::subject::{Tolerance, launch::Scrubber};
 
 use self::{review::Review, scope::ScopeArgs};
 use crate::{

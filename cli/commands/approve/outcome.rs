@@ -1,6 +1,6 @@
 //! What became of one approval.
 
-use consent_core::{Digest, ServerName, state::Approval, statement::Scope};
+use consent_proof::{Digest, ServerName, state::Approval, statement::Scope};
 use serde::Serialize;
 
 use crate::output::out;

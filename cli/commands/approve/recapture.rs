@@ -1,13 +1,11 @@
 //! Capturing a drifted server again, from the launch that is already approved.
 
-use consent_core::{
-    lookup::Standing,
-    subject::{
-        Launch, Manifest, Subject,
-        launch::{Part, Parts, Places},
-    },
+use consent_launch::CommandLine;
+use consent_proof::lookup::Standing;
+use consent_verdict::subject::{
+    Launch, Manifest, Subject,
+    launch::{Part, Parts, Places},
 };
-use consent_mcp::launch::CommandLine;
 
 use super::review::may_start;
 use crate::{

@@ -1,12 +1,13 @@
 //! `consent request`, which captures a server just as `approve` does.
 
-use consent_core::{
-    diff::{Context, Diff},
+use consent_ledger::{Ledger, now};
+use consent_proof::{
     state::Approval,
     statement::{Body, Request},
-    subject::Tolerance,
 };
-use consent_ledger::{Ledger, now};
+use consent_review::{Context, Diff};
+use consent_verdict::subject::Tolerance;
+use consent_verdict::verdict::Judging as _;
 use serde_json::json;
 
 use super::{Options, batch, review::Review};

@@ -1,10 +1,8 @@
 //! `consent approve --request`. What a request holds is shown and signed, and never run.
 
-use consent_core::{
-    ServerName,
-    subject::{Subject, launch::Scrubber},
-};
 use consent_ledger::Ledger;
+use consent_proof::ServerName;
+use consent_verdict::subject::{Subject, launch::Scrubber};
 
 use super::{Options, outcome::Outcome, recapture::recapture, review::Review};
 use crate::{

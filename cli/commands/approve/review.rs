@@ -2,14 +2,13 @@
 
 use std::{env, sync::Arc};
 
-use consent_core::{
-    Digest,
-    lookup::Standing,
-    state::Approval,
+use consent_ledger::{Ledger, now};
+use consent_proof::{Digest, lookup::Standing, state::Approval};
+use consent_verdict::verdict::Judging as _;
+use consent_verdict::{
     subject::{Subject, launch::Scrubber},
     verdict::{Match, Reason, Seen},
 };
-use consent_ledger::{Ledger, now};
 use uuid::Uuid;
 
 use super::Options;

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use consent_core::{
+use consent_ledger::now;
+use consent_proof::{
     Principal, Time,
     state::Approval,
     statement::{OnMismatch, Policy, Scope},
-    subject::{Kind, Subject},
 };
-use consent_ledger::now;
+use consent_verdict::subject::{Kind, Subject};
 
 use crate::{
     duration,

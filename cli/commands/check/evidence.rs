@@ -1,9 +1,8 @@
 //! What there is to show of a refused server.
 
-use consent_core::{
-    Digest,
-    diff::{self, Context, Diff},
-    lookup::Standing,
+use consent_proof::{Digest, lookup::Standing};
+use consent_review::{self as diff, Context, Diff};
+use consent_verdict::{
     subject::{
         Observation, Subject,
         launch::{Choices, Scrubber},

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use consent_core::diff::{self, Context, Diff, Level, Rule, render};
+use consent_review::{self as diff, Context, Diff, Level, Rule, render};
 
 use super::report::{Finding, Report};
 use crate::{

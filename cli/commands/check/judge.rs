@@ -2,11 +2,9 @@
 
 use std::{cell::OnceCell, path::Path};
 
-use consent_core::{
-    ServerName,
-    lookup::Standing,
+use consent_proof::{ServerName, lookup::Standing, text::visible};
+use consent_verdict::{
     subject::launch::{Choices, LiveLaunch},
-    text::visible,
     verdict::{Approved, Reason, Seen, Verdict},
 };
 

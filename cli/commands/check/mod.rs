@@ -11,8 +11,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use consent_core::Digest;
 use consent_ledger::Ledger;
+use consent_proof::Digest;
 use serde::Serialize;
 
 use self::{judge::Checker, report::Report};

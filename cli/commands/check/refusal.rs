@@ -1,14 +1,17 @@
 //! What follows from a refusal: its reason in words, the command to run next, and the drift's record.
 
-use consent_core::{
+use consent_ledger::now;
+use consent_proof::{
     lookup::Standing,
     state::NOW,
     statement::{Body, Drift, Role},
-    subject::Subject,
     text::clip,
+};
+use consent_verdict::verdict::Judging as _;
+use consent_verdict::{
+    subject::Subject,
     verdict::{Nearest, Reason, Refused},
 };
-use consent_ledger::now;
 
 use super::{
     evidence::Evidence,

@@ -1,13 +1,8 @@
 //! The outcome of checking one server.
 
-use consent_core::{
-    Digest, ServerName,
-    diff::Diff,
-    lookup::Standing,
-    statement::Scope,
-    text::visible,
-    verdict::{Approved, Reason},
-};
+use consent_proof::{Digest, ServerName, lookup::Standing, statement::Scope, text::visible};
+use consent_review::Diff;
+use consent_verdict::verdict::{Approved, Reason};
 use serde::Serialize;
 
 use crate::{

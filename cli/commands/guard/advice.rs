@@ -2,9 +2,10 @@
 
 use std::env;
 
-use consent_core::{Digest, lookup::Standing, statement::Role};
+use consent_configs as config;
+use consent_launch::Machine;
 use consent_ledger::Ledger;
-use consent_mcp::{config, launch::Machine};
+use consent_proof::{Digest, lookup::Standing, statement::Role};
 use serde::Serialize;
 
 use super::Notice;

@@ -5,22 +5,23 @@ mod notice;
 
 use std::{path::PathBuf, sync::Arc, thread, time::Duration};
 
-use consent_access::filter::{Action, Context};
-use consent_core::{
-    ServerName, Time,
+use consent_enforce::{self as guard, LedgerJudge, News, Reporter, Spool};
+use consent_launch::{CachedSealer, CommandLine, LaunchError, Machine};
+use consent_ledger::{Home, Ledger, now};
+use consent_mcp::{
+    Line,
+    pump::{Ending, Pump},
+    relay::{Decision, Judge, Relay, Report, Ruling},
+    remote::Endpoint,
+};
+use consent_proof::{ServerName, Time};
+use consent_verdict::filter::{Action, Context};
+use consent_verdict::{
     subject::{
         Item, Kind, Observation,
         launch::{LiveLaunch, Scrubber, View},
     },
     verdict::{Seen, Verdict},
-};
-use consent_ledger::{Home, Ledger, now};
-use consent_mcp::{
-    guard::{self, LedgerJudge, News, Reporter, Spool},
-    launch::{CachedSealer, CommandLine, LaunchError, Line, Machine},
-    pump::{Ending, Pump},
-    relay::{Decision, Judge, Relay, Report, Ruling},
-    remote::Endpoint,
 };
 
 use self::notice::Noticeboard;

@@ -7,20 +7,17 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use consent_core::{
-    Digest, ServerName, Time,
+use consent_enforce::LedgerJudge;
+use consent_launch::CommandLine;
+use consent_ledger::{Home, files, now};
+use consent_mcp::{Line, relay::Report};
+use consent_proof::{Digest, ServerName, Time, text::visible};
+use consent_verdict::{
     subject::{
         Subject,
         launch::{Choices, LiveLaunch, Part, Scrubber},
     },
-    text::visible,
     verdict::Content,
-};
-use consent_ledger::{Home, files, now};
-use consent_mcp::{
-    guard::LedgerJudge,
-    launch::{CommandLine, Line},
-    relay::Report,
 };
 use serde::{Deserialize, Serialize};
 

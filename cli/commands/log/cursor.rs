@@ -5,8 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use consent_core::{Digest, text};
 use consent_ledger::{Ledger, files};
+use consent_proof::{Digest, text};
 use serde::Serialize;
 
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::{fmt::Write as _, mem};
 
-use consent_core::{
+use consent_proof::{
     Digest,
     event::Event,
     text::{self, visible, visible_json},

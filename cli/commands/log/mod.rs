@@ -11,11 +11,11 @@ use std::{
     time::Duration,
 };
 
-use consent_core::{
+use consent_ledger::{Error, Ledger};
+use consent_proof::{
     Digest, Principal, ServerName, Time, api::Filter, event::Event, lookup::Untrusted,
     statement::Body,
 };
-use consent_ledger::{Error, Ledger};
 
 use self::{
     cursor::Cursor,

@@ -3,7 +3,7 @@
 //! What a guard reports is a Detection Finding. All else is Entity Management: of a server, a
 //! subject, a principal or the ledger.
 
-use consent_core::{Digest, event::Event, statement::Body};
+use consent_proof::{Digest, event::Event, statement::Body};
 use serde_json::{Value, json};
 
 const VERSION: &str = "1.8.0";

@@ -5,13 +5,13 @@ pub mod verdicts;
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use consent_core::{
-    ServerName,
+use consent_configs::{Entry, Level, Problem, Usage};
+use consent_ledger::{Error, Ledger};
+use consent_proof::ServerName;
+use consent_verdict::{
     subject::launch::{Choices, Salt, Sealer, Transport},
     verdict::Reason,
 };
-use consent_ledger::{Error, Ledger};
-use consent_mcp::config::{Entry, Level, Problem, Usage};
 use serde::Serialize;
 use serde_json::json;
 

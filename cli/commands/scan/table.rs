@@ -1,10 +1,8 @@
 //! A scan as people read it.
 
-use consent_core::{
-    text::{clip, visible},
-    verdict::Reason,
-};
-use consent_mcp::config::{Inventory, Problem, Usage};
+use consent_configs::{Inventory, Problem, Usage};
+use consent_proof::text::{clip, visible};
+use consent_verdict::verdict::Reason;
 
 use super::{Row, Verdict};
 use crate::{

@@ -2,12 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use consent_core::{
-    ServerName,
-    verdict::{Reason, Seen},
-};
+use consent_configs::Entry;
 use consent_ledger::{Error, Ledger};
-use consent_mcp::config::Entry;
+use consent_proof::ServerName;
+use consent_verdict::verdict::{Reason, Seen};
 use rayon::prelude::*;
 
 use crate::{

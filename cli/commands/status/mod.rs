@@ -5,15 +5,15 @@ mod past;
 
 use std::collections::BTreeSet;
 
-use consent_core::{
+use consent_enforce::Spool;
+use consent_ledger::{Ledger, now};
+use consent_proof::{
     Digest, Principal, ServerName, Time,
     lookup::Standing,
     state::{Condition, NOW, OpenRequest},
     statement::{Role, Scope},
     text::visible,
 };
-use consent_ledger::{Ledger, now};
-use consent_mcp::guard::Spool;
 use serde::Serialize;
 
 use self::outlook::{Ending, Expiring};

@@ -1,6 +1,7 @@
 //! What `status` says of decisions that have been made, and of approvals that will soon end.
 
-use consent_core::{
+use consent_ledger::{Ledger, now};
+use consent_proof::{
     Digest, Principal, ServerName, Time,
     lookup::Standing,
     state::{Approval, Condition, Ended},
@@ -8,7 +9,6 @@ use consent_core::{
     text::visible,
     time::rough,
 };
-use consent_ledger::{Ledger, now};
 use serde::Serialize;
 
 use crate::{exit::Result, output::out};

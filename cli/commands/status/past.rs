@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use consent_core::{
+use consent_ledger::{Error, Ledger, now};
+use consent_proof::{
     Digest, Principal, ServerName, Time,
     api::Filter,
     lookup::{Held, Untrusted},
@@ -10,7 +11,6 @@ use consent_core::{
     statement::{Authentic, Scope},
     text::visible,
 };
-use consent_ledger::{Error, Ledger, now};
 use serde::Serialize;
 
 use crate::{
@@ -93,7 +93,7 @@ fn replay(ledger: &Ledger, held: &Held, name: Option<&ServerName>, at: Time) -> 
     let unlawful =
         |index| move |violation| Failure::from(Error::from(Untrusted::Unlawful(index, violation)));
     let mut past = Past::found(&ledger.entry(0, held)?.1).map_err(unlawful(0))?;
-    let mut apply = |(entry, signed): (consent_core::log::Entry, _)| {
+    let mut apply = |(entry, signed): (consent_proof::log::Entry, _)| {
         Authentic::check(signed)
             .and_then(|statement| past.apply(&entry, &statement))
             .map_err(unlawful(entry.index))

@@ -6,8 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use consent_core::{Digest, Time};
 use consent_ledger::{Home, files, now};
+use consent_proof::{Digest, Time};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -217,7 +217,7 @@ impl Login {
 
     fn write(&self, saved: &Saved) -> Result<()> {
         let mut bytes = Vec::new();
-        consent_core::json::plain(saved, &mut bytes);
+        consent_proof::json::plain(saved, &mut bytes);
         files::replace_durably(&self.path, &bytes).map_err(|e| self.fault(&e))
     }
 

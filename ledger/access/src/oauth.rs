@@ -4,8 +4,8 @@ use base64::{
     Engine as _,
     prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD as BASE64},
 };
-use consent_core::Digest;
 use consent_ledger::random;
+use consent_proof::Digest;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use url::{Url, form_urlencoded};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use consent_core::text::{clip, visible};
 use consent_ledger::tls::{self, Roots};
+use consent_proof::text::{clip, visible};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use ureq::{Agent, Body, http::Response};

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use consent_core::api::Cosigned;
+use consent_proof::api::Cosigned;
 
 use crate::{Ledger, Result};
 

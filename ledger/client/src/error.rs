@@ -2,7 +2,7 @@
 
 use std::{io, path::PathBuf};
 
-use consent_core::{lookup::Untrusted, text::visible};
+use consent_proof::{lookup::Untrusted, text::visible};
 
 /// The result of asking the ledger.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use consent_core::key::SigningKey;
+use consent_proof::key::SigningKey;
 
 use crate::{Error, Result, Settings, Signer, http::Http, tls::Roots};
 

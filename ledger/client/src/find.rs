@@ -5,10 +5,12 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use consent_core::{
+use consent_proof::{
     ServerName,
     api::ServerSummary,
     lookup::{Names, Standing},
+};
+use consent_verdict::{
     subject::launch::Place,
     verdict::{Reason, Seen, Verdict},
 };

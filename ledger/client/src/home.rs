@@ -5,8 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use consent_core::{Digest, Principal};
 use consent_platform::SYSTEM_FOLDER;
+use consent_proof::{Digest, Principal};
 use etcetera::BaseStrategy as _;
 use serde::{Deserialize, Serialize};
 

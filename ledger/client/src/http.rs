@@ -7,15 +7,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use consent_core::{
+use consent_proof::{
     Digest, Principal, Time,
     api::Problem,
     key::{PublicKey, Signature, SigningKey},
     log,
     lookup::Untrusted,
-    subject,
     token::Claims,
 };
+use consent_verdict::subject;
 use serde::de::DeserializeOwned;
 use ureq::{
     Agent, Body,

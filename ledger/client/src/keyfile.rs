@@ -2,7 +2,7 @@
 
 use std::{io, path::Path};
 
-use consent_core::key::{PublicKey, SigningKey};
+use consent_proof::key::{PublicKey, SigningKey};
 use ssh_key::{
     LineEnding, PrivateKey,
     private::{Ed25519Keypair, Ed25519PrivateKey},
@@ -91,7 +91,7 @@ pub fn parse_public(text: &str) -> io::Result<PublicKey> {
         }
     };
     if key.is_weak() {
-        return Err(io::Error::other(consent_core::Violation::WeakKey(key)));
+        return Err(io::Error::other(consent_proof::Violation::WeakKey(key)));
     }
     Ok(key)
 }

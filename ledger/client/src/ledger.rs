@@ -5,15 +5,13 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use consent_core::{
-    Digest, Time,
-    api::Submission,
-    json,
+use consent_proof::{
+    Digest, Time, json,
     key::{PublicKey, SigningKey},
     lookup::{Caller, Held, Receipt, Since, Trust},
     statement::{Body, Signed, Statement},
-    subject::Subject,
 };
+use consent_verdict::{Submission, subject::Subject};
 
 use crate::{
     Error, Home, Result, Settings, Signer, failover::Nodes, http::decode, keyfile, lookup::Answers,

@@ -25,6 +25,7 @@
 
 pub mod files;
 pub mod keyfile;
+pub mod lockfile;
 pub mod tls;
 
 mod cosigned;
@@ -42,9 +43,8 @@ mod subjects;
 mod team;
 mod trust;
 
-pub use consent_core::{
-    self as core, Digest, ServerName,
-    lookup::Standing,
+pub use consent_proof::{self as core, Digest, ServerName, lookup::Standing};
+pub use consent_verdict::{
     subject::{
         Observation,
         launch::{Argon2Sealer, LiveLaunch},

@@ -7,12 +7,13 @@ use std::{
     time::Duration,
 };
 
-use consent_core::{
+use consent_proof::{
     Digest, ServerName, Time, json,
     lookup::{Answer, Names, Purpose, Since, Standing, Trust, Untrusted},
     state::Ending,
-    verdict::{Content, Seen, Verdict},
 };
+use consent_verdict::verdict::Judging as _;
+use consent_verdict::verdict::{Content, Seen, Verdict};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 

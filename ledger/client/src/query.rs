@@ -1,6 +1,6 @@
 //! Reading the log and its indexes.
 
-use consent_core::{
+use consent_proof::{
     Digest, Time,
     api::{ConsoleLink, Filter, Notes, Page, ServerSummary},
     log::Entry,

@@ -2,7 +2,7 @@
 
 use std::{thread, time::Duration};
 
-use consent_core::{
+use consent_proof::{
     api::LaterHead,
     json,
     log::{Head, Proof, merkle},

@@ -6,7 +6,8 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use consent_core::{Digest, lookup::Untrusted, subject::SubjectError, verdict::Content};
+use consent_proof::{Digest, lookup::Untrusted};
+use consent_verdict::{subject::SubjectError, verdict::Content};
 
 use crate::{Error, Home, Result, failover::Nodes, files};
 

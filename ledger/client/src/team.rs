@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, PoisonError},
 };
 
-use consent_core::{
+use consent_proof::{
     Digest, Principal,
     key::PublicKey,
     lookup::Profile,

@@ -6,7 +6,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use consent_core::{
+use consent_proof::{
     Digest, json,
     log::Head,
     lookup::{Held, Trust, Untrusted},

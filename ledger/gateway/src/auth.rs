@@ -6,18 +6,16 @@ use std::{
 };
 
 use actix_web::web;
-use consent_access::{
-    filter::{Asker, Context, Risk},
-    oidc::{self, Identity, Rejection, Verifier},
-};
-use consent_core::{
+use consent_access::oidc::{self, Identity, Rejection, Verifier};
+use consent_ledger::{Ledger, now};
+use consent_proof::{
     Digest, Principal, Time,
     key::PublicKey,
     state::{Authority, Member},
     statement::Oidc,
     token::Token,
 };
-use consent_ledger::{Ledger, now};
+use consent_verdict::filter::{Asker, Context, Risk};
 use tokio::sync::Semaphore;
 
 use crate::{fronted::Fronted, http::Site, lock};

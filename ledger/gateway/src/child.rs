@@ -12,12 +12,13 @@ use std::{
     time::Duration,
 };
 
-use consent_core::{subject::launch::Scrubber, text::visible};
+use consent_launch::process::{Pipes, Process, Stderr};
 use consent_mcp::{
-    process::{Pipes, Process, Stderr},
     remote::{Listener as _, Source},
     wire::{Lines, MAX_MESSAGE_BYTES},
 };
+use consent_proof::text::visible;
+use consent_verdict::subject::launch::Scrubber;
 use tokio::sync::oneshot;
 
 use crate::session::Ear;

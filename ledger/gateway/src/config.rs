@@ -5,16 +5,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use consent_access::filter::{Context, Risk};
-use consent_core::{
-    ServerName,
-    subject::launch::{Transport, View},
-    text::visible,
-};
+use consent_launch::{CommandLine, Machine};
 use consent_ledger::files;
-use consent_mcp::{
-    launch::{CommandLine, Line, Machine},
-    remote::RemoteLine,
+use consent_mcp::{Line, remote::RemoteLine};
+use consent_proof::{ServerName, text::visible};
+use consent_verdict::{
+    filter::{Context, Risk},
+    subject::launch::{Transport, View},
 };
 use serde::Deserialize;
 

@@ -7,21 +7,22 @@ use std::{
 };
 
 use arc_swap::ArcSwapOption;
-use consent_access::filter::{Asker, Context};
-use consent_core::{
-    Principal, ServerName, Time,
+use consent_enforce::{self as guard, LedgerJudge, News};
+use consent_launch::LaunchError;
+use consent_ledger::{Standing, now};
+use consent_mcp::{
+    Line,
+    relay::{OwnTasks, Relay, Report},
+    remote::Endpoint,
+};
+use consent_proof::{Principal, ServerName, Time};
+use consent_verdict::{
+    filter::{Asker, Context},
     subject::{
         Observation,
         launch::{LiveLaunch, View},
     },
     verdict::{Reason, Verdict},
-};
-use consent_ledger::{Standing, now};
-use consent_mcp::{
-    guard::{self, LedgerJudge, News},
-    launch::{LaunchError, Line},
-    relay::{OwnTasks, Relay, Report},
-    remote::Endpoint,
 };
 
 use crate::{

@@ -25,12 +25,10 @@ use std::{
 };
 
 use actix_web::{HttpServer, rt, web::Data};
-use consent_core::Digest;
+use consent_enforce::{Reporter, Spool};
+use consent_launch::{CachedSealer, Machine};
 use consent_ledger::{Ledger, files, tls};
-use consent_mcp::{
-    guard::{Reporter, Spool},
-    launch::{CachedSealer, Machine},
-};
+use consent_proof::Digest;
 
 pub use self::config::{Config, ConfigError};
 use self::{auth::Authenticator, fronted::Fronted, http::Site, metrics::Metrics};

@@ -6,7 +6,7 @@ use std::{
 };
 
 use actix_web::web;
-use consent_access::filter::Asker;
+use consent_verdict::filter::Asker;
 use tokio::runtime::Handle;
 
 use crate::{fronted::Fronted, lock, session::Session};

@@ -13,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-use consent_core::subject::Kind;
+use consent_verdict::subject::Kind;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -1,11 +1,9 @@
 //! What capture, snapshots and the relay all need to know of MCP.
 
-use consent_core::{
-    Digest,
-    subject::{
-        Item, Kind, Observation,
-        manifest::{INSTRUCTIONS, SERVER_INFO},
-    },
+use consent_proof::Digest;
+use consent_verdict::subject::{
+    Item, Kind, Observation,
+    manifest::{INSTRUCTIONS, SERVER_INFO},
 };
 use serde_json::Value;
 

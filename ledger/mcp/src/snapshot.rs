@@ -1,12 +1,9 @@
 //! Reading what a server showed from a file.
 
-use consent_core::{
-    json,
-    subject::{
-        self, Kind, Observation, Subject, SubjectError,
-        manifest::{Tally, TooLarge, Unnamed},
-    },
-    text::visible,
+use consent_proof::{json, text::visible};
+use consent_verdict::subject::{
+    self, Kind, Observation, Subject, SubjectError,
+    manifest::{Tally, TooLarge, Unnamed},
 };
 use serde_json::Value;
 

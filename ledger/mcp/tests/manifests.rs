@@ -4,10 +4,10 @@
 
 use std::{env, fs, path::PathBuf};
 
-use consent_core::subject::{
+use consent_mcp::snapshot;
+use consent_verdict::subject::{
     Kind, Observation, Subject, Tolerance, matching::How, proposal::propose,
 };
-use consent_mcp::snapshot;
 use serde_json::{Value, json};
 
 fn observe(file: &Value) -> Observation {

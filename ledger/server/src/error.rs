@@ -2,7 +2,7 @@
 
 use std::{io, path::PathBuf};
 
-use consent_core::{Violation, audit::Finding};
+use consent_proof::{Violation, audit::Finding};
 
 /// A failure of a data folder, a database or a mirrored ledger.
 #[derive(Debug, thiserror::Error)]

@@ -9,7 +9,7 @@ use std::{
 };
 
 use arc_swap::{ArcSwap, ArcSwapOption};
-use consent_core::{
+use consent_proof::{
     Principal, ServerName,
     log::{Head, Tree},
     lookup::{Anchor, Answer, Answers, Since, View},

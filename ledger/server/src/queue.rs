@@ -2,7 +2,7 @@
 
 use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
 
-use consent_core::{Violation, log::Entry, statement::Authentic};
+use consent_proof::{Violation, log::Entry, statement::Authentic};
 use tokio::sync::oneshot;
 
 use crate::store::Later;

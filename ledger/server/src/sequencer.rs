@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use consent_core::{
+use consent_proof::{
     Time, Violation,
     log::Entry,
     state::NOW,

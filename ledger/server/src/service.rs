@@ -9,8 +9,8 @@ use std::{
     thread,
 };
 
-use consent_core::state::State;
 use consent_ledger::{Ledger, tls::Roots};
+use consent_proof::state::State;
 
 use crate::{
     Cosigner, Founder, StoreError,

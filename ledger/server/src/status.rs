@@ -3,7 +3,7 @@
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use arc_swap::ArcSwapOption;
-use consent_core::log::CosignerKey;
+use consent_proof::log::CosignerKey;
 
 use crate::queue::Rejection;
 

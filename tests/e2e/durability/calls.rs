@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs, io::Write as _, process::Command};
 
-use consent_core::statement::{Body, Erase};
+use consent_proof::statement::{Body, Erase};
 use consent_server::store::Folder;
 
 use super::{Promises, Site, copy, with_shim};

@@ -2,11 +2,9 @@
 
 use std::{fs, thread, time::Duration};
 
-use consent_core::{
-    api::Submission,
-    statement::{Body, Load},
-};
 use consent_ledger::{Digest, files, now};
+use consent_proof::statement::{Body, Load};
+use consent_verdict::Submission;
 
 use super::{Promises, Site, is_ready, with_shim};
 use crate::support::{Service, address, eventually, http};

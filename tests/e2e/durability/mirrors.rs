@@ -2,7 +2,8 @@
 
 use std::{fs, thread};
 
-use consent_core::{
+use consent_ledger::{keyfile, now};
+use consent_proof::{
     Digest,
     api::{Notes, Page},
     evidence::Evidence,
@@ -10,7 +11,6 @@ use consent_core::{
     lookup::Proven,
     statement::{Authentic, Body, Erase, Revoke},
 };
-use consent_ledger::{keyfile, now};
 use consent_server::store::Folder;
 use serde_json::value::RawValue;
 

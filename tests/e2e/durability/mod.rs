@@ -23,16 +23,15 @@ use std::{
     time::Duration,
 };
 
-use consent_core::{
+use consent_ledger::{Home, Ledger, Settings};
+use consent_proof::{
     Digest,
-    api::Submission,
     log::{self, Entry, Tree},
     lookup::{Receipt, Trust},
     statement::{Body, Load, Request},
-    subject::Subject,
 };
-use consent_ledger::{Home, Ledger, Settings};
 use consent_server::store::{Folder, Scan};
+use consent_verdict::{Submission, subject::Subject};
 
 use crate::support::{
     Run, Service, User, address,

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use consent_core::statement::{Body, Erase, Revoke};
+use consent_proof::statement::{Body, Erase, Revoke};
 use consent_server::store::Folder;
 
 use super::{Promises, Site, is_ready, size_at, witnesses::cosigning_mirror};

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, fs, path::Path};
 
-use consent_core::{
+use consent_proof::{
     Digest,
     audit::Audit,
     lookup::Receipt,

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use consent_core::state::NOW;
+use consent_proof::state::NOW;
 
 use super::{Promises, Site, copy, is_ready, size_at, trust};
 use crate::support::{Service, User, eventually};
@@ -81,14 +81,14 @@ fn a_client_shows_its_head_before_it_writes() {
     let service = back_up(&site, service);
     site.revoke().exits(0);
     let service = roll_back(&site, service);
-    let load = consent_core::statement::Load {
+    let load = consent_proof::statement::Load {
         digest: Default::default(),
         server: "weather".parse().unwrap(),
     };
     let error = site
         .user
         .client()
-        .submit(consent_core::statement::Body::Load(load), None)
+        .submit(consent_proof::statement::Body::Load(load), None)
         .unwrap_err();
     assert!(error.is_misbehaviour() && size_at(&service.url) == 2 && !is_ready(&service.url));
     let _service = restore(&site, service);
@@ -201,9 +201,9 @@ fn a_false_head_by_a_key_that_was_replaced_stops_nothing() {
     let held = site.user.client().sync().unwrap();
     site.user.run(&["key", "rotate-ledger", "--yes"]).exits(0);
     let mut tree = held.head().checkpoint();
-    tree.root = consent_core::Digest::ZERO;
+    tree.root = consent_proof::Digest::ZERO;
     let origin = held.authority().origin(tree.size);
-    let head = consent_core::log::Head::sign(tree, held.head().time, &origin, &stolen);
+    let head = consent_proof::log::Head::sign(tree, held.head().time, &origin, &stolen);
     site.user.client().show(&head).unwrap();
     assert!(is_ready(&service.url));
     site.check().exits(0);

@@ -12,12 +12,12 @@ use std::{
     time::Duration,
 };
 
-use consent_core::{
+use consent_ledger::{keyfile, now};
+use consent_proof::{
     key::PublicKey,
     log::{AddCheckpoint, CosignerKey, Head},
     state::NOW,
 };
-use consent_ledger::{keyfile, now};
 use serde_json::Value;
 
 use super::{

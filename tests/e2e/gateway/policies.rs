@@ -1,9 +1,7 @@
 //! Setting and explaining a Cedar policy, and where it is not evaluated.
 
-use consent_core::{
-    statement::{Amendment, Body, Change},
-    verdict::Seen,
-};
+use consent_proof::statement::{Amendment, Body, Change};
+use consent_verdict::verdict::Seen;
 
 use super::*;
 

@@ -6,7 +6,8 @@ use std::{
     io::Write as _,
 };
 
-use consent_core::{
+use consent_ledger::{Home, keyfile, random};
+use consent_proof::{
     Digest, Principal, Time, json,
     key::{PublicKey, SigningKey},
     log::{self, Entry, Head, Tree},
@@ -15,10 +16,9 @@ use consent_core::{
         Amendment, Approve, Authentic, Body, Change, Genesis, Invite, Join, Policy, Role, Scope,
         Statement,
     },
-    subject::{PROFILE, Subject},
 };
-use consent_ledger::{Home, keyfile, random};
 use consent_server::store::Folder;
+use consent_verdict::subject::{PROFILE, Subject};
 use rayon::prelude::*;
 
 use super::User;

@@ -8,16 +8,16 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use consent_core::{
+use consent_ledger::{Home, Settings, keyfile, now, random};
+use consent_proof::{
     Digest, Time, json,
     key::{PublicKey, SigningKey},
     log::{self, Entry, Head, Proof, Tree},
     statement::{
         Amendment, Approve, Body, Change, Genesis, Policy, Revoke, Scope, Signed, Statement,
     },
-    subject::{PROFILE, Subject},
 };
-use consent_ledger::{Home, Settings, keyfile, now, random};
+use consent_verdict::subject::{PROFILE, Subject};
 use serde_json::{Value, json};
 
 use super::{User, http};

@@ -2,8 +2,8 @@
 
 use std::{fs, path::PathBuf};
 
-use consent_core::key::PublicKey;
 use consent_ledger::keyfile;
+use consent_proof::key::PublicKey;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
 use super::{Run, User};

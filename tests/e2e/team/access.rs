@@ -2,14 +2,16 @@
 
 use std::time::Instant;
 
-use consent_core::{
+use consent_ledger::{Ledger, keyfile, now};
+use consent_proof::{
     Digest,
-    api::Submission,
     key::PublicKey,
     statement::{Amendment, Body, Change, Deny, Erase, Invite, Load, Request, Revoke},
+};
+use consent_verdict::{
+    Submission,
     subject::{Observation, Subject},
 };
-use consent_ledger::{Ledger, keyfile, now};
 
 use super::{approve, on_snapshot};
 use crate::support::{Service, User, http, tool};
@@ -120,7 +122,7 @@ fn each_kind_of_statement_needs_its_role() {
     let tip = || founder.sync().unwrap().authority().tip();
     let approval = || {
         let lifts = founder.lookup(&server()).unwrap().server().revocation;
-        Body::Approve(consent_core::statement::Approve {
+        Body::Approve(consent_proof::statement::Approve {
             authority: tip(),
             lifts,
             ..approved.clone()

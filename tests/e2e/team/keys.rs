@@ -2,7 +2,7 @@
 
 use std::{fs, process::Stdio};
 
-use consent_core::key::PublicKey;
+use consent_proof::key::PublicKey;
 
 use super::{Hosted, approve, check, machine_key, on_snapshot};
 use crate::support::{Run, User, eventually, weather};

@@ -2,11 +2,11 @@
 
 use std::{fs, thread, time::Duration};
 
-use consent_core::{
+use consent_ledger::{now, random};
+use consent_proof::{
     Time,
     statement::{Body, Load, Statement},
 };
-use consent_ledger::{now, random};
 
 use super::{approve, check};
 use crate::support::{User, eventually, weather};

@@ -2,10 +2,8 @@
 
 use std::{thread, time::Duration};
 
-use consent_core::{
-    statement::{Body, Drift},
-    subject::Subject,
-};
+use consent_proof::statement::{Body, Drift};
+use consent_verdict::subject::Subject;
 use serde_json::{Value, json};
 
 use super::{Hosted, approve, check, on_snapshot};

@@ -114,7 +114,7 @@ fn behind_a_tls_proxy_tokens_are_for_the_public_url() {
     let home = consent_ledger::Home::at(admin.consent_home());
     let key = consent_ledger::keyfile::load(&admin.project().join("id")).unwrap();
     for (url, status) in [("https://ledger.test", 200), ("https://other.test", 401)] {
-        let (ledger, principal) = (consent_core::Digest::ZERO, "admin".parse().unwrap());
+        let (ledger, principal) = (consent_proof::Digest::ZERO, "admin".parse().unwrap());
         let settings = consent_ledger::Settings {
             url: url.into(),
             ledger,

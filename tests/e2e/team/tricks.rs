@@ -1,15 +1,16 @@
 //! Ways around a quorum of two. The service refuses each, or does not count it; and so does a
 //! client whose service lets it through.
 
-use consent_core::{
-    Digest,
-    api::Submission,
-    json,
+use consent_ledger::{Home, keyfile, now};
+use consent_proof::{
+    Digest, json,
     key::PublicKey,
     statement::{Amendment, Approve, Body, Change, Invite, Join, Policy, Revoke, Role, Signed},
+};
+use consent_verdict::{
+    Submission,
     subject::{Observation, PROFILE, Subject},
 };
-use consent_ledger::{Home, keyfile, now};
 
 use super::check;
 use crate::support::{

@@ -8,7 +8,7 @@ use std::{
     thread,
 };
 
-use consent_core::statement::{Change, Policy};
+use consent_proof::statement::{Change, Policy};
 use serde_json::{Value, json};
 
 use super::{HOSTILE, Story, assert_nothing_hidden, source};
@@ -140,7 +140,7 @@ fn replayed(story: Story, receiver: &Receiver) -> Story {
 fn requests_drift_revocations_and_changes_of_authority_are_each_one_alert_of_plain_text() {
     let receiver = Receiver::new(Some(200));
     let story = Story::with(|archive| {
-        let drift = json!({ "drift": { "server": "mail", "approved": consent_core::Digest::ZERO, "fields": ["env.X"] } });
+        let drift = json!({ "drift": { "server": "mail", "approved": consent_proof::Digest::ZERO, "fields": ["env.X"] } });
         ["mel", "otto", "mel"]
             .iter()
             .for_each(|who| _ = archive.say(who, body(drift.clone())));

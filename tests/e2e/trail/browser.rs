@@ -2,10 +2,8 @@
 
 use std::{env, fs};
 
-use consent_core::{
-    statement::Body,
-    subject::{Kind, Subject, manifest::Item},
-};
+use consent_proof::statement::Body;
+use consent_verdict::subject::{Kind, Subject, manifest::Item};
 use serde_json::json;
 
 use super::{DAY, add_hostile, days_ago, source};

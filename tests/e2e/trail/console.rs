@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
-use consent_core::statement::{Amendment, Body};
 use consent_ledger::tls::{self, Roots};
+use consent_proof::statement::{Amendment, Body};
 use serde_json::json;
 use ureq::http::{HeaderMap, Request};
 

@@ -169,7 +169,7 @@ fn a_cursor_file_moves_only_past_what_was_written() {
 
     story
         .admin
-        .write("place", format!("{} 3", consent_core::Digest::ZERO));
+        .write("place", format!("{} 3", consent_proof::Digest::ZERO));
     story.admin.run(&args).exits(1).says("another ledger's");
     story.admin.write("place", "my own notes");
     story.admin.run(&args).exits(1).says("not a cursor");

@@ -12,12 +12,9 @@ mod single_sign_on;
 
 use std::path::PathBuf;
 
-use consent_core::{
-    Digest, Time,
-    statement::Body,
-    subject::{Observation, Subject},
-};
 use consent_ledger::now;
+use consent_proof::{Digest, Time, statement::Body};
+use consent_verdict::subject::{Observation, Subject};
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -208,6 +205,6 @@ fn assert_nothing_hidden(text: &str) {
     let hidden = text
         .replace("\r\n", "\n")
         .chars()
-        .find(|c| *c != '\n' && consent_core::text::is_hidden(*c));
+        .find(|c| *c != '\n' && consent_proof::text::is_hidden(*c));
     assert_eq!(hidden, None, "{text:?}");
 }

@@ -180,7 +180,7 @@ fn a_cursor_keeps_its_place_while_the_log_grows() {
 
 /// More than a page reads during a rebuild.
 fn add_loads(archive: &mut Archive) {
-    let load = |number: usize| json!({ "load": { "server": format!("server-{}", number % 400), "digest": consent_core::Digest::of([number as u8]) } });
+    let load = |number: usize| json!({ "load": { "server": format!("server-{}", number % 400), "digest": consent_proof::Digest::of([number as u8]) } });
     archive.say_all(
         (0..1200)
             .map(|number| ("otto".into(), body(load(number))))

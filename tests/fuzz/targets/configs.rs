@@ -7,12 +7,10 @@ mod machine;
 
 use std::fs;
 
-use consent_core::{
-    Digest,
-    subject::launch::{Choices, Salt, Sealer},
-};
-use consent_mcp::config;
 use machine::{machine, write};
+use consent_proof::Digest;
+use consent_verdict::subject::launch::{Choices, Salt, Sealer};
+use consent_configs as config;
 
 const NAMES: [&str; 10] = [
     ".mcp.json",

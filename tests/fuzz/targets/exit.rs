@@ -17,8 +17,8 @@ impl From<consent_ledger::Error> for Failure {
     }
 }
 
-impl From<consent_core::Expected> for Failure {
-    fn from(_: consent_core::Expected) -> Self {
+impl From<consent_proof::Expected> for Failure {
+    fn from(_: consent_proof::Expected) -> Self {
         Self
     }
 }

@@ -20,23 +20,9 @@ mod exit;
 
 use std::{fmt::Display, str::FromStr};
 
-use consent_core::{
-    Digest, Principal, ServerName, Time,
-    api::Submission,
-    json,
-    key::{PublicKey, Signature, SigningKey},
-    lock::Lock,
-    log::{
-        self, AddCheckpoint, Checkpoint, CosignerKey, Entry, Head, Proof,
-        note::{self, Verifier},
-        tile::{self, Tile},
-    },
-    lookup::{Answer, Caller, Exhibit, Purpose, Trust},
-    state::State,
-    statement::Signed,
-    time,
-    token::Token,
-};
+use consent_proof::{Digest, Principal, ServerName, Time, json, key::{PublicKey, Signature, SigningKey}, log::{self, AddCheckpoint, Checkpoint, CosignerKey, Entry, Head, Proof, note::{self, Verifier}, tile::{self, Tile}}, lookup::{Answer, Caller, Exhibit, Purpose, Trust}, state::State, statement::Signed, time, token::Token};
+use consent_verdict::Submission;
+use consent_ledger::lockfile::Lock;
 use consent_mcp::{remote::Fault, wire};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

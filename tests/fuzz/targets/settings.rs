@@ -36,18 +36,13 @@ mod output {
 
 use std::{net::IpAddr, sync::LazyLock};
 
-use consent_access::{oauth::Attempt, oidc};
-use consent_core::{
-    Digest, Time,
-    key::SigningKey,
-    log::Checkpoint,
-    statement::{Oidc, Policy},
-};
-use consent_ledger::{Home, Ledger, Settings, tls::Roots};
-use consent_mcp::{relay, remote, snapshot};
 use error::StoreError;
 use machine::{ROOT, machine, write};
 use tokio_postgres::config::{Host, SslMode};
+use consent_access::{oauth::Attempt, oidc};
+use consent_proof::{Digest, Time, key::SigningKey, log::Checkpoint, statement::{Oidc, Policy}};
+use consent_ledger::{Home, Ledger, Settings, tls::Roots};
+use consent_mcp::{relay, remote, snapshot};
 
 const READERS: [fn(&[u8]); 10] = [
     database_url,

@@ -12,8 +12,8 @@ use std::{
 };
 
 use base64::{Engine as _, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
-use consent_core::{Principal, Time, json, statement::Oidc};
 use consent_ledger::now;
+use consent_proof::{Principal, Time, json, statement::Oidc};
 use serde_json::Value;
 
 use self::keys::{Key, KeySet};

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write as _};
 
-use consent_core::key::{PublicKey, Signature};
+use consent_proof::key::{PublicKey, Signature};
 
 const REQUEST_IDENTITIES: u8 = 11;
 const IDENTITIES_ANSWER: u8 = 12;

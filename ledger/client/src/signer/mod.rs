@@ -9,7 +9,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use consent_core::{
+use consent_proof::{
     key::{PublicKey, Signature, SigningKey},
     statement::{Signed, Statement},
 };

@@ -13,10 +13,10 @@ use actix_web::{
     },
     web::{Data, Payload},
 };
-use consent_access::filter::{Asker, Context};
-use consent_core::Digest;
 use consent_ledger::random;
 use consent_mcp::{protocol, remote::mirror, wire::MAX_NAME_BYTES};
+use consent_proof::Digest;
+use consent_verdict::filter::{Asker, Context};
 
 use super::{
     inbound::{Inbound, check_version, read_body, single},

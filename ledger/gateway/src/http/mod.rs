@@ -13,7 +13,7 @@ use actix_web::{
     web::{self, Data, ServiceConfig},
 };
 use consent_access::oidc::Rejection;
-use consent_core::Digest;
+use consent_proof::Digest;
 use serde_json::json;
 
 use self::reply::Refusal;

@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 
 use actix_web::{HttpRequest, http::header};
-use consent_core::ServerName;
 use consent_ledger::origin;
+use consent_proof::ServerName;
 
 use crate::{Config, ConfigError};
 

@@ -12,16 +12,17 @@ use std::{
     },
 };
 
-use consent_access::filter::Asker;
-use consent_core::{Time, subject::Item};
+use consent_enforce::LedgerJudge;
 use consent_ledger::now;
 use consent_mcp::{
-    guard::LedgerJudge,
     protocol,
     relay::{Output, Relay},
     remote::{OnExpiry, Remote, Source, mirror},
     wire::{self, Line, Object},
 };
+use consent_proof::Time;
+use consent_verdict::filter::Asker;
+use consent_verdict::subject::Item;
 use tokio::runtime::Handle;
 
 use self::waiters::Waiters;

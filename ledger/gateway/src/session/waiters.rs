@@ -9,11 +9,11 @@ use std::{
     task::{Context, Poll},
 };
 
-use consent_core::{Time, state::Authority};
 use consent_mcp::{
     relay::code,
     wire::{self, Object},
 };
+use consent_proof::{Time, state::Authority};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
 use crate::auth::Caller;

@@ -12,15 +12,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use consent_core::{
-    subject::{
-        Kind, Manifest, Observation, Tolerance,
-        launch::Scrubber,
-        manifest::{TooLarge, Unnamed},
-        proposal::propose,
-        tolerance::Rule,
-    },
-    text::visible,
+use consent_proof::text::visible;
+use consent_verdict::subject::{
+    Kind, Manifest, Observation, Tolerance,
+    launch::Scrubber,
+    manifest::{TooLarge, Unnamed},
+    proposal::propose,
+    tolerance::Rule,
 };
 
 use self::session::Session;

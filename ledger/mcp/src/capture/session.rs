@@ -5,14 +5,11 @@ use std::{
     time::Instant,
 };
 
-use consent_core::{
-    json,
-    subject::{
-        Item, Kind, Observation,
-        launch::Scrubber,
-        manifest::{MAX_ITEMS, SERVER_INFO, Tally},
-    },
-    text::visible,
+use consent_proof::{json, text::visible};
+use consent_verdict::subject::{
+    Item, Kind, Observation,
+    launch::Scrubber,
+    manifest::{MAX_ITEMS, SERVER_INFO, Tally},
 };
 use serde_json::{Value, json};
 

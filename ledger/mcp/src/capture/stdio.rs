@@ -8,13 +8,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use consent_core::subject::launch::Scrubber;
+use consent_launch::process::{Process, Stderr};
+use consent_verdict::subject::launch::Scrubber;
 
 use super::{Cause, Connection, Server};
-use crate::{
-    process::{Process, Stderr},
-    wire::{Line, Lines, Malformed},
-};
+use crate::wire::{Line, Lines, Malformed};
 
 /// How often a silent server is checked for having exited. Its children may keep its output open.
 const EXIT_POLL: Duration = Duration::from_millis(200);

@@ -15,11 +15,12 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use consent_core::{Time, subject::launch::Scrubber};
+use consent_launch::process::{Process, Stderr};
+use consent_proof::Time;
+use consent_verdict::subject::launch::Scrubber;
 
 use self::outbox::Outbox;
 use crate::{
-    process::{Process, Stderr},
     relay::{Judge, Output, Relay, Report},
     remote::Remote,
     wire::{Lines, MAX_MESSAGE_BYTES},

@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use consent_core::{Time, subject::Kind};
+use consent_proof::Time;
+use consent_verdict::subject::Kind;
 
 use super::{
     Decision, Judge, Output, Relay, Upstream, code,

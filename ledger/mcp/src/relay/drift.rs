@@ -5,8 +5,8 @@ use std::{
     sync::Arc,
 };
 
-use consent_core::{
-    Digest,
+use consent_proof::Digest;
+use consent_verdict::{
     subject::{Kind, Manifest},
     verdict::Content,
 };

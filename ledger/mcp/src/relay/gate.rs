@@ -1,6 +1,6 @@
 //! Which of the client's requests may go to the server.
 
-use consent_core::subject::Kind;
+use consent_verdict::subject::Kind;
 
 use super::{Judge, Relay, exchange::Expect, subscriptions::Subscription, tasks::unknown_task};
 use crate::{

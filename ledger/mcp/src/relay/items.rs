@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use consent_access::filter::Action;
-use consent_core::{
-    json,
+use consent_proof::json;
+use consent_verdict::{
+    filter::Action,
     subject::{Item, Kind, Observation, Subject, matching::Fit},
 };
 use serde_json::Value;

@@ -5,12 +5,10 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
 };
 
-use consent_core::{
-    Digest, Time,
-    subject::{
-        Kind, Observation,
-        manifest::{MAX_ITEMS, Tally},
-    },
+use consent_proof::{Digest, Time};
+use consent_verdict::subject::{
+    Kind, Observation,
+    manifest::{MAX_ITEMS, Tally},
 };
 
 use super::{

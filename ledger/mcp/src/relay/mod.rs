@@ -24,10 +24,8 @@ mod tests;
 
 use std::collections::{BTreeSet, VecDeque};
 
-use consent_core::{
-    Time,
-    subject::{Item, Kind, Observation, launch::Scrubber},
-};
+use consent_proof::Time;
+use consent_verdict::subject::{Item, Kind, Observation, launch::Scrubber};
 
 use self::{
     client::Held, drift::Reporting, exchange::Exchanges, lists::Lists, opening::Opening,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use consent_core::subject::{
+use consent_verdict::subject::{
     Item, Kind, Observation,
     manifest::{INSTRUCTIONS, SERVER_INFO},
 };

@@ -3,10 +3,8 @@
 use std::borrow::Cow;
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
-use consent_core::{
-    Digest,
-    subject::{Item, Kind, Subject},
-};
+use consent_proof::Digest;
+use consent_verdict::subject::{Item, Kind, Subject};
 use serde_json::Value;
 
 use super::{

@@ -3,7 +3,7 @@
 //! The driver numbers these routes, and the relay says which route each message belongs to. So
 //! several clients of one principal can share a relay, though their request ids collide.
 
-use consent_core::Time;
+use consent_proof::Time;
 
 use super::{Judge, Output, Relay, exchange::Origin};
 use crate::wire::{self, Line, Object};

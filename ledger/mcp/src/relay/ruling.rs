@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use consent_access::filter::Action;
-use consent_core::{
-    Digest, Time,
+use consent_proof::{Digest, Time, lookup::Standing};
+use consent_verdict::{
     allowance::Allowance,
-    lookup::Standing,
+    filter::Action,
     subject::{Item, Kind, Observation, matching::Mismatch},
     verdict::{Content, Match, Reason, Verdict},
 };

@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use consent_core::{Time, subject::Kind};
+use consent_proof::Time;
+use consent_verdict::subject::Kind;
 
 use super::{
     Judge, Output, Relay, code,

@@ -1,6 +1,6 @@
 //! Telling the client that its lists have changed, which a modern one hears only by subscription.
 
-use consent_core::subject::Kind;
+use consent_verdict::subject::Kind;
 
 use super::{
     Judge, Output, Relay,

@@ -4,11 +4,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use consent_access::login::{Access, Login};
-use consent_core::{
-    subject::launch::{LiveLaunch, LiveValue, Piece, Scrubber, Transport, View},
-    text::visible,
-};
+use consent_launch::{LaunchError, Machine};
 use consent_ledger::Home;
+use consent_proof::text::visible;
+use consent_verdict::subject::launch::{LiveLaunch, LiveValue, Piece, Scrubber, Transport, View};
 use http_body_util::Full;
 use hyper::{
     HeaderMap, Method, Request, StatusCode, Uri,
@@ -22,7 +21,6 @@ use super::{
     Fault,
     pool::{Answer, Origin},
 };
-use crate::launch::{LaunchError, Machine};
 
 /// Headers that the transport sets. A launch that set one could change what a message means.
 const RESERVED: [&str; 6] = [
@@ -39,21 +37,12 @@ const RESERVED: [&str; 6] = [
 pub struct RemoteLine {
     /// The endpoint.
     pub url: String,
-    /// By default, [`transport_of`] the URL.
+    /// By default, [`Transport::of_url`] the URL.
     pub transport: Option<Transport>,
     /// `Name: value`, or `Name` for the value of the variable of that name.
     pub headers: Vec<String>,
     /// The variable that holds a bearer token.
     pub bearer: Option<String>,
-}
-
-/// The transport of a URL that comes with none.
-pub fn transport_of(url: &str) -> Transport {
-    let path = url.split('?').next().unwrap_or_default();
-    match path.trim_end_matches('/').ends_with("/sse") {
-        true => Transport::Sse,
-        false => Transport::Http,
-    }
 }
 
 fn unusable(why: impl Into<String>) -> LaunchError {
@@ -63,7 +52,9 @@ fn unusable(why: impl Into<String>) -> LaunchError {
 impl RemoteLine {
     /// The launch that this is on `machine`. Nothing is contacted.
     pub fn live(&self, machine: &Machine, view: View) -> Result<LiveLaunch, LaunchError> {
-        let transport = self.transport.unwrap_or_else(|| transport_of(&self.url));
+        let transport = self
+            .transport
+            .unwrap_or_else(|| Transport::of_url(&self.url));
         let mut live = LiveLaunch::remote(transport, &self.url);
         live.view = view;
         let typed = self.headers.iter().map(|line| match line.split_once(':') {

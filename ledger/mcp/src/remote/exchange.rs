@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use consent_core::subject::{self, Item};
+use consent_verdict::subject::{self, Item};
 use hyper::{
     Method, StatusCode,
     body::Bytes,

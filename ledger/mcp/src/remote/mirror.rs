@@ -3,7 +3,8 @@
 use std::{borrow::Cow, collections::HashSet};
 
 use base64::{Engine as _, prelude::BASE64_STANDARD as BASE64};
-use consent_core::{json, subject::Item};
+use consent_proof::json;
+use consent_verdict::subject::Item;
 use hyper::header::HeaderName;
 use serde_json::{Map, Value};
 
@@ -160,7 +161,7 @@ fn is_primitive(schema: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use consent_core::subject::Kind;
+    use consent_verdict::subject::Kind;
     use proptest::prelude::*;
     use serde_json::json;
 

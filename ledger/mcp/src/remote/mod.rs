@@ -18,7 +18,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use consent_core::subject::{Item, launch::Transport};
+use consent_verdict::subject::{Item, launch::Transport};
 use hyper::{Method, body::Bytes, header::HeaderValue};
 use tokio::{
     runtime::{Builder, Handle},
@@ -27,7 +27,7 @@ use tokio::{
     time::timeout,
 };
 
-pub use self::endpoint::{Endpoint, RemoteLine, transport_of};
+pub use self::endpoint::{Endpoint, RemoteLine};
 use self::exchange::{Kind, Outgoing};
 use crate::{
     relay::code,

@@ -2,23 +2,20 @@
 //!
 //! Values stay as the text that was received, so numbers survive digit for digit.
 
-mod lines;
 mod object;
 mod scan;
 mod scrub;
 
 use std::borrow::Cow;
 
+pub use consent_launch::process::{Line, Lines, MAX_MESSAGE_BYTES};
+
 pub use self::{
-    lines::{Line, Lines},
     object::{Object, elements, quote, string},
     scan::{Remains, remains},
     scrub::scrubbed,
 };
 use crate::protocol::code;
-
-/// The largest message.
-pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
 /// The longest request id, method name or other short text that the peer chooses.
 pub const MAX_NAME_BYTES: usize = 256;

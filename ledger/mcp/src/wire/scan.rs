@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use consent_core::json::MAX_DEPTH;
+use consent_proof::json::MAX_DEPTH;
 
 use super::{Malformed, is_id, string};
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use consent_core::subject::launch::Scrubber;
+use consent_verdict::subject::launch::Scrubber;
 use serde::Deserialize;
 
 use super::{object::push_quoted, scan::end_of_string};

@@ -1,6 +1,6 @@
 //! An alert's body: a Standard Webhooks payload that is also a Slack message.
 
-use consent_core::{
+use consent_proof::{
     event::Event,
     state::Authority,
     text::{clip, visible_json},

@@ -12,14 +12,14 @@ use std::{
     time::Duration,
 };
 
-use consent_core::{
+use consent_ledger::files;
+use consent_proof::{
     Time,
     api::Filter,
     event::Event,
     log::Entry,
     statement::{Body, Signed},
 };
-use consent_ledger::files;
 
 pub use self::webhook::Webhook;
 use crate::node::Node;

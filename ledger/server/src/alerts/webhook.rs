@@ -3,11 +3,11 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
-use consent_core::{Time, statement::Body, text::clip};
 use consent_ledger::{
     now,
     tls::{self, Roots},
 };
+use consent_proof::{Time, statement::Body, text::clip};
 use hmac::{Hmac, KeyInit as _, Mac as _};
 use serde::Deserialize;
 use sha2::Sha256;

@@ -9,8 +9,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use consent_core::{Digest, log::CosignerKey, state::NOW, statement::Cosigner};
 use consent_ledger::tls::Roots;
+use consent_proof::{Digest, log::CosignerKey, state::NOW, statement::Cosigner};
 
 use self::peer::{Outcome, Peer};
 use crate::{

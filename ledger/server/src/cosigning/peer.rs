@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use consent_core::{
+use consent_ledger::tls::{self, Roots};
+use consent_proof::{
     log::AddCheckpoint,
     state::NOW,
     statement::Cosigner,
     text::{clip, visible},
 };
-use consent_ledger::tls::{self, Roots};
 use ureq::Agent;
 
 use crate::node::{Node, Snapshot};

@@ -9,8 +9,8 @@ use actix_web::{
     web,
 };
 use consent_access::oidc::{self, Identity, Rejection, Verifier};
-use consent_core::{Principal, key::PublicKey, state::State, statement::Statement, token::Token};
 use consent_ledger::now;
+use consent_proof::{Principal, key::PublicKey, state::State, statement::Statement, token::Token};
 
 use super::{Problem, Result, app_of};
 use crate::index::is_public_kind;

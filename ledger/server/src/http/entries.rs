@@ -7,7 +7,7 @@ use actix_web::{
     http::{StatusCode, header::ContentType},
     web::{Data, Path, Query},
 };
-use consent_core::{
+use consent_proof::{
     Principal,
     api::Filter,
     log::{

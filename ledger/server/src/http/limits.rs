@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use consent_core::{
+use consent_proof::{
     Principal,
     state::{NOW, State},
     statement::{Authentic, Body, Role},

@@ -8,13 +8,13 @@ use actix_web::{
     rt::time::timeout,
     web::{Data, Path, Payload, Query},
 };
-use consent_core::{
+use consent_ledger::now;
+use consent_proof::{
     Digest, ServerName,
     api::ServerSummary,
     lookup::{Names, Since},
     state::{Authority, Server, tally},
 };
-use consent_ledger::now;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -8,8 +8,8 @@ use actix_web::{
     http::{StatusCode, header::AUTHORIZATION},
     web::Data,
 };
-use consent_core::{Digest, Time, state::Condition, statement::Body};
 use consent_ledger::now;
+use consent_proof::{Digest, Time, state::Condition, statement::Body};
 use prometheus_client::{
     encoding::text::encode,
     metrics::{

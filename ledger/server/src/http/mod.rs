@@ -22,7 +22,7 @@ use actix_web::{
     http::{StatusCode, header::ContentType},
     web::{self, Data},
 };
-use consent_core::{json, statement::Oidc};
+use consent_proof::{json, statement::Oidc};
 use serde::Serialize;
 
 pub use self::metrics::Monitoring;

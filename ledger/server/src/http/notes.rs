@@ -5,13 +5,12 @@ use actix_web::{
     http::{StatusCode, header::ContentType},
     web::{Data, Payload},
 };
-use consent_core::{
+use consent_ledger::now;
+use consent_proof::{
     api::{Cosigned, LaterHead, Notes},
     log::{self, AddCheckpoint, Checkpoint},
     state::NOW,
 };
-
-use consent_ledger::now;
 
 use super::{App, Problem, Result, auth::Reader, body, reply};
 use crate::{node::Node, store::Later};

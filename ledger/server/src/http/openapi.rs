@@ -1,12 +1,12 @@
 //! The API's description, made from the types that the handlers use.
 
-use consent_core::{
-    api::{ConsoleLink, Filter, LaterHead, Notes, Page, Problem, ServerSummary, Submission},
+use consent_proof::{
+    api::{ConsoleLink, Filter, LaterHead, Notes, Page, Problem, ServerSummary},
     key::PublicKey,
     log::Proof,
     lookup::{Anchor, Answer, Answers, Exhibit, Names, ProfileAnswer, Proven, Receipt, Since},
-    subject::Subject,
 };
+use consent_verdict::{Submission, subject::Subject};
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 

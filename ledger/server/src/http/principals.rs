@@ -4,7 +4,7 @@ use actix_web::{
     http::StatusCode,
     web::{Data, Path, Query},
 };
-use consent_core::{
+use consent_proof::{
     Principal, Violation,
     lookup::{ProfileAnswer, Since},
     state::NOW,

@@ -6,7 +6,7 @@ use actix_web::{
     HttpResponse, ResponseError,
     http::{StatusCode, header},
 };
-use consent_core::{Violation, api, state::Fault};
+use consent_proof::{Violation, api, state::Fault};
 
 use crate::queue::Rejection;
 

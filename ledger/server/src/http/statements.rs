@@ -5,14 +5,16 @@ use actix_web::{
     http::{StatusCode, header::CONTENT_LENGTH},
     web::{Bytes, Data, Payload},
 };
-use consent_access::filter::Filter;
-use consent_core::{
+use consent_ledger::now;
+use consent_proof::{
     Digest, Violation,
-    api::Submission,
     statement::{self, Authentic, Body, Change, Policy, Role},
+};
+use consent_verdict::{
+    Submission,
+    filter::Filter,
     subject::{self, Subject},
 };
-use consent_ledger::now;
 use serde_json::value::RawValue;
 use tokio::sync::SemaphorePermit;
 

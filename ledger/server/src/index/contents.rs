@@ -6,7 +6,8 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use consent_core::{Digest, subject::Subject};
+use consent_proof::Digest;
+use consent_verdict::subject::Subject;
 
 use crate::node::Node;
 

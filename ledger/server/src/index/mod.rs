@@ -20,7 +20,7 @@ use std::{
 };
 
 use arc_swap::ArcSwapOption;
-use consent_core::{Time, statement::Signed};
+use consent_proof::{Time, statement::Signed};
 
 use self::{
     contents::Contents,

@@ -12,7 +12,7 @@ use std::{
     },
 };
 
-use consent_core::{Digest, Time};
+use consent_proof::{Digest, Time};
 use sled::IVec;
 
 use super::{

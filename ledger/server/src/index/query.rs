@@ -2,7 +2,7 @@
 
 use std::{io, ops::Range, sync::atomic::Ordering};
 
-use consent_core::{
+use consent_proof::{
     Principal, Time,
     api::{Filter, Page},
     log::Entry,

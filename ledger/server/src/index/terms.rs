@@ -1,11 +1,11 @@
 //! What a record is filed under, and where a filter looks.
 
-use consent_core::{
+use consent_proof::{
     Digest, Principal, Time,
     api::Filter,
     statement::{Body, Statement},
-    subject::{Kind, Subject},
 };
+use consent_verdict::subject::{Kind, Subject};
 
 const HOUR: u64 = 3_600_000;
 

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use consent_core::{
+use consent_ledger::{Error, Ledger, files, now};
+use consent_proof::{
     Digest,
     api::Filter,
     audit::{Finding, Flaw},
@@ -12,7 +13,6 @@ use consent_core::{
     lookup::{Proven, Untrusted},
     time::MAX_SKEW,
 };
-use consent_ledger::{Error, Ledger, files, now};
 
 use crate::{
     StoreError,

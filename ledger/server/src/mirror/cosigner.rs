@@ -2,11 +2,11 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use consent_core::{
+use consent_ledger::now;
+use consent_proof::{
     key::{PublicKey, SigningKey},
     log::{Checkpoint, CosignerKey},
 };
-use consent_ledger::now;
 
 /// A mirror's own key, with which it cosigns the heads whose state it has recomputed.
 pub struct Cosigner {
@@ -16,7 +16,7 @@ pub struct Cosigner {
 
 impl Cosigner {
     /// The cosigner `name`.
-    pub fn new(name: &str, private: SigningKey) -> Result<Self, consent_core::Expected> {
+    pub fn new(name: &str, private: SigningKey) -> Result<Self, consent_proof::Expected> {
         let public = CosignerKey::new(name, PublicKey::of(&private))?;
         Ok(Self { public, private })
     }

@@ -11,14 +11,14 @@ use std::{
     time::Duration,
 };
 
-use consent_core::{
+use consent_ledger::Ledger;
+use consent_proof::{
     api::{Cosigned, Notes},
     evidence::Misbehaviour,
     log::Head,
     state::{Recent, State},
     statement::Authentic,
 };
-use consent_ledger::Ledger;
 
 use self::copy::Copy;
 pub use self::cosigner::Cosigner;

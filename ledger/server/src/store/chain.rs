@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, PoisonError, RwLock, RwLockReadGuard},
 };
 
-use consent_core::{
+use consent_proof::{
     Digest,
     audit::{Finding, Flaw},
     log::{Head, Tree},

@@ -2,8 +2,8 @@
 
 use std::{io, path::PathBuf};
 
-use consent_core::{Time, json, time::MAX_SKEW};
 use consent_ledger::{files, now};
+use consent_proof::{Time, json, time::MAX_SKEW};
 
 use super::{
     Chain, Folder, Founder, Later, Role, Sequenced, Store, Tip, founding, segments::Durability,

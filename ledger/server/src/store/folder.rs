@@ -21,8 +21,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use consent_core::{Digest, log::Head};
 use consent_ledger::files;
+use consent_proof::{Digest, log::Head};
 
 use crate::{StoreError, error::Result};
 

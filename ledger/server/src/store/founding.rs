@@ -2,14 +2,14 @@
 
 use std::{fs, io, path::Path};
 
-use consent_core::{
+use consent_ledger::{files, keyfile, now, random};
+use consent_proof::{
     Digest, Principal,
     key::{PublicKey, SigningKey},
     log::{self, Checkpoint, Head},
     state::State,
     statement::{Authentic, Body, Genesis, Policy, Statement},
 };
-use consent_ledger::{files, keyfile, now, random};
 
 use super::{
     Folder, Frame,

@@ -6,13 +6,13 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use consent_core::{
+use consent_ledger::keyfile;
+use consent_proof::{
     Digest, Time,
     key::{PublicKey, SigningKey},
     log::{Checkpoint, Head, note::Verifier},
     state::{Authority, NOW},
 };
-use consent_ledger::keyfile;
 
 use super::Folder;
 use crate::StoreError;

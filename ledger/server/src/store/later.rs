@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use consent_core::{
+use consent_proof::{
     Digest,
     log::{Checkpoint, CosignerKey},
     state::Authority,

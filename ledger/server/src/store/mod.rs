@@ -20,7 +20,7 @@ mod transfer;
 
 use std::{ops::Range, time::Duration};
 
-use consent_core::{Digest, Time, log::Entry, statement::Authentic};
+use consent_proof::{Digest, Time, log::Entry, statement::Authentic};
 
 pub(crate) use self::{
     chain::Chain,

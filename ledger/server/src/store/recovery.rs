@@ -5,14 +5,14 @@
 
 use std::{collections::HashSet, io, ops::Range, path::PathBuf};
 
-use consent_core::{
+use consent_ledger::files;
+use consent_proof::{
     Digest,
     audit::{self, Finding, Flaw},
     log::{self, Head, Tree},
     state::{Recent, State},
     statement::{Authentic, Body},
 };
-use consent_ledger::files;
 
 use super::{Folder, Frame, Reader, Role, Saved, Scan, Source, tail::Tail};
 use crate::{StoreError, error::Result};

@@ -5,8 +5,8 @@
 
 use std::{collections::HashSet, fs, io, path::PathBuf};
 
-use consent_core::{Digest, json, state::State};
 use consent_ledger::files;
+use consent_proof::{Digest, json, state::State};
 
 use super::Folder;
 

@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use consent_core::{
+use consent_proof::{
     audit::Flaw,
     log::{Entry, Record},
     statement::{self, Authentic},

@@ -9,8 +9,8 @@ use std::{
     sync::{Arc, PoisonError, RwLock},
 };
 
-use consent_core::log::{Entry, Record};
 use consent_ledger::files;
+use consent_proof::log::{Entry, Record};
 use serde_json::value::RawValue;
 
 use super::scan::{Frame, HEADER, segment_path};
@@ -273,7 +273,7 @@ impl Writer {
 
 #[cfg(test)]
 mod tests {
-    use consent_core::{Digest, Time};
+    use consent_proof::{Digest, Time};
 
     use super::*;
     use crate::store::Scan;

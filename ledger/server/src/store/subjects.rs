@@ -6,8 +6,9 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use consent_core::{Digest, subject::Subject};
 use consent_ledger::files;
+use consent_proof::Digest;
+use consent_verdict::subject::Subject;
 
 use super::Folder;
 

@@ -6,8 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use consent_core::audit::Flaw;
 use consent_ledger::{files, now};
+use consent_proof::audit::Flaw;
 
 use super::{Folder, Reader, scan::HEADER, segments::Writer};
 

@@ -10,8 +10,8 @@ mod sharing;
 
 use std::{collections::BTreeSet, mem::take, sync::Arc};
 
-use consent_core::{
-    Digest, Time,
+use consent_proof::{Digest, Time};
+use consent_verdict::{
     allowance::Allowance,
     subject::{Item, Kind, Manifest, Observation, Subject, launch::Scrubber},
     verdict::Content,
@@ -73,7 +73,7 @@ impl Judge for Bench {
 
     fn admits(
         &self,
-        _: consent_access::filter::Action,
+        _: consent_verdict::filter::Action,
         _: Kind,
         key: &str,
         _: Option<&Item>,

@@ -1,7 +1,7 @@
 //! Entries over time, as stacked bars.
 
-use consent_core::{Time, statement::Body};
 use consent_ledger::now;
+use consent_proof::{Time, statement::Body};
 use maud::{Markup, html};
 
 use super::{Problem, Result, Visit, parts};

@@ -1,10 +1,8 @@
 //! A graded diff, with the two sides next to each other.
 
-use consent_core::{
-    diff::{Action, Change, Diff, Group, Level, Span, render, words},
-    subject::Kind,
-    text::{clip, listed},
-};
+use consent_proof::text::{clip, listed};
+use consent_review::{Action, Change, Diff, Group, Level, Span, render, words};
+use consent_verdict::subject::Kind;
 use maud::{Markup, html};
 use serde_json::Value;
 

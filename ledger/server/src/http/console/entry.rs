@@ -1,6 +1,6 @@
 //! One entry: what was said, who signed it, and the proof that it is in the log.
 
-use consent_core::{
+use consent_proof::{
     Digest,
     event::Event,
     log::{Entry, merkle},
@@ -53,7 +53,7 @@ pub(super) fn show(visit: &Visit, index: u64) -> Result<Page> {
         div.columns.even { (parts::card("Statement", "", said)) (signer(visit, index, &signed)) }
         @if let Some(drift) = &drift { (diff::changes(drift, "What changed", ["Approved", "Then served"])) }
         (proof(visit, &record.entry, Digest::of(record.signed.get())))
-        section.card { details.group { summary { span.what { strong { "The signed statement, as JSON" } } } div.change { div.whole { pre { (prose(&consent_core::text::json(&signed))) } } } } }
+        section.card { details.group { summary { span.what { strong { "The signed statement, as JSON" } } } div.change { div.whole { pre { (prose(&consent_proof::text::json(&signed))) } } } } }
     };
     let lead = html! { (parts::principal(visit, event.principal)) " " (event.verb()) @if let Some(name) = event.server { " " (parts::server(name)) } ", " (parts::relative(event.time)) "." };
     Ok(Page::new(Section::Log, format!("Entry {index}"), content)

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use consent_core::{
+use consent_ledger::now;
+use consent_proof::{
     Digest,
     api::Filter,
     state::{Condition, Server, tally},
     statement::Scope,
 };
-use consent_ledger::now;
 use maud::{Markup, html};
 
 use super::{

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use actix_web::{ResponseError as _, http::StatusCode};
-use consent_core::{Digest, text::visible};
+use consent_proof::{Digest, text::visible};
 use maud::{DOCTYPE, Markup, html};
 
 use super::{Problem, Visit, parts, review};

@@ -1,8 +1,8 @@
 //! The log with its filters, and the timelines that other pages show of it.
 
 use actix_web::ResponseError as _;
-use consent_core::{Time, api::Filter, event::Event, statement::Body, text::clip};
 use consent_ledger::now;
+use consent_proof::{Time, api::Filter, event::Event, statement::Body, text::clip};
 use maud::{Markup, html};
 
 use super::{

@@ -24,7 +24,8 @@ use actix_web::{
     http::{StatusCode, header},
     web::{self, Data, Path},
 };
-use consent_core::{Digest, api::Filter, state::State, subject::Subject, text};
+use consent_proof::{Digest, api::Filter, state::State, text};
+use consent_verdict::subject::Subject;
 
 pub(super) use self::session::link;
 use self::{layout::Page, single_sign_on::SingleSignOn};

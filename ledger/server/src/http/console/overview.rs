@@ -1,12 +1,12 @@
 //! The first page: what needs attention, activity, and the ledger's health.
 
-use consent_core::{
+use consent_ledger::now;
+use consent_proof::{
     api::Filter,
     event::describe,
     state::{Approval, Condition, Server, tally},
     text::listed,
 };
-use consent_ledger::now;
 use maud::{Markup, html};
 
 use super::{

@@ -1,13 +1,13 @@
 //! The pieces that pages share. The templates escape markup; [`text`] also shows hidden characters.
 
-use consent_core::{
+use consent_ledger::now;
+use consent_proof::{
     Digest, Principal, ServerName, Time,
-    diff::Level,
     state::{Authority, Condition},
     text::{command_line, is_hidden, visible},
     time::rough,
 };
-use consent_ledger::now;
+use consent_review::Level;
 use maud::{Markup, Render, html};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 

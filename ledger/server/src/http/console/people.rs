@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use consent_core::{Principal, api::Filter, state::NOW};
+use consent_proof::{Principal, api::Filter, state::NOW};
 use maud::{Markup, html};
 
 use super::{

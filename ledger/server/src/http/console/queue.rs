@@ -1,6 +1,6 @@
 //! The review queue, and one request with the commands that decide it.
 
-use consent_core::{
+use consent_proof::{
     api::Filter,
     state::{OpenRequest, Server},
     statement::{Body, Signed},

@@ -5,12 +5,12 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use consent_core::{
+use consent_proof::{
     Digest, ServerName,
-    diff::{Context, Diff, Level, Seen, render},
     state::{OpenRequest, Server},
-    subject::{Observation, Subject},
 };
+use consent_review::{Context, Diff, Level, Seen, render};
+use consent_verdict::subject::{Observation, Subject};
 
 use super::{Result, Visit};
 

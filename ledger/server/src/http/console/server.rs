@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use consent_core::{
+use consent_ledger::now;
+use consent_proof::{
     Digest, ServerName,
     api::Filter,
     state::{Condition, Server, tally},
     time::rough,
 };
-use consent_ledger::now;
 use maud::{Markup, html};
 
 use super::{
@@ -131,7 +131,7 @@ Markup::default(), Markup::default(), parts::entry(ended.index)]);
         @if rows.is_empty() { (parts::empty("Never approved", "Guards refuse it until a reviewer signs an approval.")) }
         @else { (parts::table(["Version", "Condition", "Signed by", "Scope", "Expires", "Entry"], rows)) }
     };
-    let revoke = html! { @if !approvals.is_empty() { "To block it: " code.whole { "consent " (consent_core::text::command_line(["revoke", server.name.as_str()])) } } };
+    let revoke = html! { @if !approvals.is_empty() { "To block it: " code.whole { "consent " (consent_proof::text::command_line(["revoke", server.name.as_str()])) } } };
     Ok(parts::card("Versions", revoke, body))
 }
 

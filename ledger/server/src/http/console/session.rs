@@ -11,8 +11,8 @@ use actix_web::{
     http::{StatusCode, header},
     web::{Data, Query},
 };
-use consent_core::{Digest, Time, api::ConsoleLink, statement::Oidc};
 use consent_ledger::{now, random};
+use consent_proof::{Digest, Time, api::ConsoleLink, statement::Oidc};
 use serde::Deserialize;
 
 use super::{App, Reader, Result, html, layout, redirect, single_sign_on};

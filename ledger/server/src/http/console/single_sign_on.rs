@@ -12,8 +12,8 @@ use actix_web::{
 };
 use base64::{Engine as _, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use consent_access::oauth::{Attempt, Client, Provider};
-use consent_core::{Time, statement::Oidc};
 use consent_ledger::now;
+use consent_proof::{Time, statement::Oidc};
 use serde::Deserialize;
 
 use super::{

@@ -1,10 +1,7 @@
 //! Stored content: exactly what was approved, requested or reported, alone or beside another.
 
-use consent_core::{
-    Digest,
-    api::Filter,
-    diff::{Context, Diff},
-};
+use consent_proof::{Digest, api::Filter};
+use consent_review::{Context, Diff};
 use maud::html;
 
 use super::{

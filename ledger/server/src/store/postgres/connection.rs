@@ -2,7 +2,7 @@
 
 use std::{error::Error as _, ops::Range, time::Duration};
 
-use consent_core::{Digest, Time, log::Entry, time::MAX_SKEW};
+use consent_proof::{Digest, Time, log::Entry, time::MAX_SKEW};
 use futures_util::future::{try_join, try_join3};
 use tokio::runtime::{Builder, Runtime};
 use tokio_postgres::{Client, Error, Row, Statement};

@@ -7,7 +7,7 @@ mod settings;
 
 use std::{collections::HashSet, ops::Range, time::Duration};
 
-use consent_core::{
+use consent_proof::{
     Digest,
     audit::{Finding, Flaw},
     log::Tree,

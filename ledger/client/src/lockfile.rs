@@ -1,0 +1,272 @@
+//! The lockfile: a project's approvals with their proofs, to be verified with no network.
+//!
+//! Nothing in the file is believed. Each proof is a whole lookup answer that must lead back to a
+//! ledger id given from elsewhere, and what a person reads in the file must be what it proves.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use base64::{Engine as _, engine::general_purpose::STANDARD};
+use consent_proof::{
+    Digest, Principal, ServerName, Time, json,
+    key::PublicKey,
+    lookup::{Answer, Caller, Purpose, Standing, Trust, Untrusted},
+    statement::Scope,
+    text,
+};
+use consent_verdict::verdict::Content;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Names the lockfile's layout.
+pub const FORMAT: &str = "consent-lock/1";
+
+/// The largest lockfile.
+pub const MAX_BYTES: usize = 256 << 20;
+
+/// How far a lockfile nests around its items.
+const WRAPPING_DEPTH: usize = 8;
+
+/// A lockfile as written: first what a person reviews, then the proofs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Lock {
+    format: String,
+    /// The ledger's id, which must be the one given to [`Lock::verify`].
+    ledger: Digest,
+    /// Whose lookups these are, and so for whom a scope is judged.
+    principal: Principal,
+    /// Their key.
+    key: PublicKey,
+    servers: BTreeMap<ServerName, Server>,
+    /// Each server's lookup answer, in base64, so that no formatter disturbs its signed bytes.
+    proofs: BTreeMap<ServerName, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "LockedServer")]
+struct Server {
+    approvals: Vec<Approval>,
+    /// In the order of their first approval, so that an upgrade edits lines and moves none.
+    subjects: Vec<Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "LockedApproval")]
+struct Approval {
+    digest: Digest,
+    reviewers: BTreeSet<Principal>,
+    time: Time,
+    scope: Scope,
+}
+
+fn approvals(standing: &Standing) -> Vec<Approval> {
+    let oldest_first = standing.approvals().iter().rev();
+    let listed = oldest_first.map(|approval| Approval {
+        digest: approval.digest(),
+        reviewers: approval.reviewers.clone(),
+        time: approval.latest.time,
+        scope: approval.scope().clone(),
+    });
+    listed.collect()
+}
+
+fn digests(approvals: &[Approval]) -> Vec<Digest> {
+    let mut seen = BTreeSet::new();
+    let digests = approvals.iter().map(|approval| approval.digest);
+    digests.filter(|digest| seen.insert(*digest)).collect()
+}
+
+/// Why a lockfile cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum LockError {
+    /// Not JSON of a lockfile's shape.
+    #[error("not a lockfile: {}; write it again with `consent lock`", text::visible(&.0.to_string()))]
+    Shape(#[from] serde_json::Error),
+    /// A layout that this version does not know.
+    #[error("not a {FORMAT} lockfile; upgrade consent, or write it again with `consent lock`")]
+    Format,
+    /// It disagrees with its proofs, or they with the pinned ledger.
+    #[error("{0}")]
+    Tampered(String),
+    /// Older than the signed policy allows.
+    #[error(
+        "the lockfile's proofs date from {signed}, and the policy accepts them only until {until}; renew it with `consent lock`"
+    )]
+    Stale {
+        /// When its head was signed.
+        signed: Time,
+        /// When it ended.
+        until: Time,
+    },
+    /// Signed after `now`.
+    #[error(transparent)]
+    Future(Untrusted),
+}
+
+impl Lock {
+    /// An empty lockfile for what `caller` looks up in `ledger`.
+    pub fn new(ledger: Digest, caller: &Caller) -> Self {
+        Self {
+            format: FORMAT.into(),
+            ledger,
+            principal: caller.principal.clone(),
+            key: caller.key,
+            servers: BTreeMap::new(),
+            proofs: BTreeMap::new(),
+        }
+    }
+
+    /// Adds the server that `answer` proves. `fetch` gets the subject of a digest.
+    pub fn add<E>(
+        &mut self,
+        answer: &Answer,
+        standing: &Standing,
+        mut fetch: impl FnMut(Digest) -> Result<Arc<Content>, E>,
+    ) -> Result<(), E> {
+        let approvals = approvals(standing);
+        let subjects = digests(&approvals)
+            .into_iter()
+            .map(|digest| Ok(fetch(digest)?.subject().value()));
+        let subjects = subjects.collect::<Result<_, E>>()?;
+        let mut proof = Vec::new();
+        json::plain(answer, &mut proof);
+        self.servers.insert(
+            standing.name().clone(),
+            Server {
+                approvals,
+                subjects,
+            },
+        );
+        self.proofs
+            .insert(standing.name().clone(), STANDARD.encode(proof));
+        Ok(())
+    }
+
+    /// Reads a lockfile, and verifies nothing.
+    pub fn parse(text: &str) -> Result<Self, LockError> {
+        let mut value = json::parse_nested(text.as_bytes(), json::MAX_DEPTH + WRAPPING_DEPTH)?;
+        if value.get("format").is_none_or(|format| format != FORMAT) {
+            return Err(LockError::Format);
+        }
+        Ok(serde_json::from_value(value.take())?)
+    }
+
+    /// The servers that it lists.
+    pub fn names(&self) -> impl Iterator<Item = &ServerName> {
+        self.servers.keys()
+    }
+
+    /// The file's text.
+    pub fn text(&self) -> String {
+        text::json(self) + "\n"
+    }
+
+    /// Whether the two differ at most in their proofs, and in who fetched them.
+    pub fn says_the_same_as(&self, other: &Self) -> bool {
+        self.ledger == other.ledger && self.servers == other.servers
+    }
+
+    /// Verifies all of it against `ledger`, an id that must not come from the file.
+    pub fn verify(&self, ledger: Digest, now: Time) -> Result<Verified, LockError> {
+        let tampered = |why: String| Err(LockError::Tampered(why));
+        if self.ledger != ledger {
+            return tampered(format!(
+                "it is from the ledger {}, not the pinned {ledger}",
+                self.ledger
+            ));
+        }
+        if self.servers.is_empty() || !self.servers.keys().eq(self.proofs.keys()) {
+            return tampered("it does not have one proof for each of its servers".into());
+        }
+        let mut verified = Verified {
+            standings: BTreeMap::new(),
+            contents: HashMap::new(),
+        };
+        for ((name, server), proof) in self.servers.iter().zip(self.proofs.values()) {
+            let standing = self.standing(name, proof, now)?;
+            let digests = digests(&server.approvals);
+            if server.approvals != approvals(&standing) || digests.len() != server.subjects.len() {
+                return tampered(format!(
+                    "the approvals listed for {name} are not those proved"
+                ));
+            }
+            for (digest, subject) in digests.into_iter().zip(&server.subjects) {
+                let bytes = json::canonical(subject);
+                let Ok(content) = Content::open(bytes.as_bytes(), digest) else {
+                    let found = Digest::of(bytes);
+                    return tampered(format!(
+                        "hash mismatch: a subject of {name} has the digest {found}, not the approved {digest}"
+                    ));
+                };
+                verified.contents.insert(digest, Arc::new(content));
+            }
+            verified.standings.insert(name.clone(), Arc::new(standing));
+        }
+        // Or a proof from under a laxer policy could be spliced into a recent file.
+        if verified.authorities().len() > 1 {
+            return tampered("its proofs were made under different keys or policies".into());
+        }
+        Ok(verified)
+    }
+
+    fn standing(&self, name: &ServerName, proof: &str, now: Time) -> Result<Standing, LockError> {
+        let answer = STANDARD
+            .decode(proof)
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let answer: Answer = answer
+            .ok_or_else(|| LockError::Tampered(format!("the proof for {name} is damaged")))?;
+        let caller = Caller {
+            principal: self.principal.clone(),
+            key: self.key,
+        };
+        let standing = Trust::pin(self.ledger).verify(&answer, name, &caller, Purpose::Lock, now);
+        standing.map_err(|untrusted| match untrusted {
+            Untrusted::Stale { signed, until } => LockError::Stale { signed, until },
+            Untrusted::Future(_) => LockError::Future(untrusted),
+            _ => LockError::Tampered(format!("the proof for {name} fails: {untrusted}")),
+        })
+    }
+}
+
+/// What a lockfile proves. It cannot know of anything since, a revocation included.
+#[derive(Clone, Debug)]
+pub struct Verified {
+    standings: BTreeMap<ServerName, Arc<Standing>>,
+    contents: HashMap<Digest, Arc<Content>>,
+}
+
+impl Verified {
+    /// Each server's standing when the file was written.
+    pub fn standings(&self) -> &BTreeMap<ServerName, Arc<Standing>> {
+        &self.standings
+    }
+
+    /// The approved subject that has `digest`.
+    pub fn subject(&self, digest: Digest) -> Option<Arc<Content>> {
+        self.contents.get(&digest).cloned()
+    }
+
+    /// When its oldest proof was signed, and when the policy stops accepting that.
+    pub fn life(&self) -> (Time, Time) {
+        let each = self
+            .standings
+            .values()
+            .map(|standing| (standing.held().head().time, standing.valid_until()));
+        each.min().unwrap_or_default()
+    }
+
+    /// The latest change of authority behind each proof, of which a sound file has one.
+    pub fn authorities(&self) -> BTreeSet<Digest> {
+        self.standings
+            .values()
+            .map(|standing| standing.held().authority().tip())
+            .collect()
+    }
+}

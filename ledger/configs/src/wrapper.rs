@@ -1,0 +1,190 @@
+//! Seeing through the guard in an entry.
+//!
+//! Whatever is not plainly this program's `guard` is left as it is: one more command to approve.
+
+use std::{collections::BTreeSet, path::Path};
+
+use consent_launch::{Machine, Site, shell, text};
+use consent_proof::text::visible;
+use consent_verdict::subject::launch::{LiveLaunch, LiveValue, Piece, decides_code};
+
+use super::guard_args::Parsed;
+
+/// This program's name.
+pub(super) const PROGRAM: &str = "consent";
+/// Variables that would send the guard to other settings than the user's.
+const STEERING: [&str; 7] = [
+    "HOME",
+    "USERPROFILE",
+    "APPDATA",
+    "LOCALAPPDATA",
+    "XDG_CONFIG_HOME",
+    "XDG_CACHE_HOME",
+    "XDG_DATA_HOME",
+];
+
+/// The guard in an entry.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Guard {
+    /// The name that it looks up.
+    pub name: String,
+    /// Its `--environment`.
+    pub environment: Option<String>,
+}
+
+/// The variable in `live` that a guard must not be started with.
+pub(super) fn steering(live: &LiveLaunch) -> Option<&str> {
+    let steers = |name: &&String| {
+        let name = name.to_ascii_uppercase();
+        name.starts_with("CONSENT_") || STEERING.contains(&&*name)
+    };
+    live.env.keys().find(steers).map(String::as_str)
+}
+
+/// This program's absolute path. A link to it in `PATH` is preferred, as that outlives an upgrade.
+pub(super) fn own_path(machine: &Machine) -> String {
+    let Some(exe) = &machine.exe else {
+        return PROGRAM.into();
+    };
+    let linked = Site::new(&LiveLaunch::default(), machine)
+        .find(PROGRAM, &machine.cwd)
+        .ok()
+        .flatten();
+    text(
+        linked
+            .as_ref()
+            .filter(|link| machine.real(link) == machine.real(exe))
+            .unwrap_or(exe),
+    )
+}
+
+/// Whether `command` would start this program.
+pub(super) fn is_ours(command: &str, live: &LiveLaunch, machine: &Machine) -> bool {
+    let undeclared = LiveLaunch {
+        places: live.places.clone(),
+        ..LiveLaunch::default()
+    };
+    let (site, ours) = (Site::new(live, machine), Site::new(&undeclared, machine));
+    let real = |path: &Path| machine.real(path);
+    let installed = ours.find(PROGRAM, &site.folder).ok().flatten();
+    match site.find(command, &site.folder) {
+        Ok(Some(found)) if command == PROGRAM || Path::new(command).is_absolute() => machine
+            .exe
+            .iter()
+            .chain(&installed)
+            .any(|exe| real(exe) == real(&found)),
+        Ok(None) => command == PROGRAM,
+        _ => false,
+    }
+}
+
+/// Replaces a guard's launch in `live` with the one that it guards. `workspace` is what the client
+/// calls its workspace, and `lacks_env_file` excuses variables that only that file would declare.
+pub(super) fn see_through(
+    live: &mut LiveLaunch,
+    machine: &Machine,
+    workspace: &Path,
+    lacks_env_file: bool,
+) -> Result<Option<Guard>, String> {
+    let command = live
+        .command
+        .as_ref()
+        .map(LiveValue::expose)
+        .unwrap_or_default();
+    let Some(parsed) = Parsed::read(&live.args) else {
+        return Ok(None);
+    };
+    if !is_ours(&command, live, machine) {
+        if shell::tool_name(&command) == PROGRAM {
+            live.unpinned.push(
+                "its guard, which is another program than this one; `consent wrap` replaces it"
+                    .into(),
+            );
+        }
+        return Ok(None);
+    }
+    if let Some(name) = steering(live) {
+        return Err(format!(
+            "it sets {} for the guard, which would change what the guard trusts; remove it",
+            visible(name)
+        ));
+    }
+    let keys: BTreeSet<String> = live.env.keys().cloned().collect();
+    let stray = keys
+        .difference(&parsed.passed)
+        .chain(parsed.passed.difference(&keys).filter(|_| !lacks_env_file));
+    if let Some(name) = stray.into_iter().next().filter(|_| parsed.url.is_none()) {
+        return Err(format!(
+            "its guard's `--env` list and its variables differ at {}; run `consent wrap` to renew the list",
+            visible(name)
+        ));
+    }
+    if parsed.project.is_some_and(|project| {
+        machine.project_of(&workspace.join(project)) != machine.project_of(workspace)
+    }) {
+        return Err("its guard's `--project` is not this project; remove it".into());
+    }
+    match (&parsed.cwd, &live.cwd) {
+        (Some(cwd), Some(_)) if cwd.expose() == "." => {}
+        (cwd, None) => live.cwd = cwd.clone(),
+        _ => return Err(
+            "it has a `cwd`, so its guard needs `--cwd .`; run `consent wrap` to renew the guard"
+                .into(),
+        ),
+    }
+    live.env.extend(parsed.set);
+    unguard_remote(live, machine);
+    let mut words = parsed.command.into_iter();
+    (live.command, live.args) = (words.next(), words.collect());
+    Ok(Some(parsed.guard))
+}
+
+/// Whether a variable of this name, which carries a header, means nothing else to the guard.
+pub(super) fn is_inert(name: &str) -> bool {
+    let plain = [
+        "authorization",
+        "cookie",
+        "apikey",
+        "api_key",
+        "token",
+        "accept",
+    ];
+    let is_token = name
+        .bytes()
+        .all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b));
+    is_token
+        && !name.starts_with('-')
+        && (name.contains('-') || plain.contains(&&*name.to_ascii_lowercase()))
+}
+
+/// If `live` has the arguments of a remote server's guard, makes it that server's launch. Variables
+/// that carry no header stay declared, and so have to be approved.
+pub(super) fn unguard_remote(live: &mut LiveLaunch, machine: &Machine) {
+    let parsed = Parsed::read(&live.args);
+    let Some((transport, parsed)) = parsed.and_then(|parsed| Some((parsed.transport()?, parsed)))
+    else {
+        return;
+    };
+    let mut variable = |name: &str, is_only_that: bool| {
+        let declared = if is_only_that {
+            live.env.remove(name)
+        } else {
+            live.env.get(name).cloned()
+        };
+        declared.unwrap_or_else(|| machine.inherited(name))
+    };
+    let mut headers = parsed.headers;
+    for name in &parsed.passed_headers {
+        headers.push((name.to_ascii_lowercase(), variable(name, is_inert(name))));
+    }
+    if let Some(name) = &parsed.bearer {
+        let upper = name.to_ascii_uppercase();
+        let steers = decides_code(&upper) || upper.ends_with("_PROXY") || upper.starts_with("SSL_");
+        let mut token = variable(name, !steers);
+        token.pieces.insert(0, Piece::literal("Bearer "));
+        headers.push(("authorization".into(), token));
+    }
+    live.headers.extend(headers);
+    (live.transport, live.url) = (transport, parsed.url);
+    (live.command, live.args) = (None, Vec::new());
+}

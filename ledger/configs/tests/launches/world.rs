@@ -1,0 +1,141 @@
+//! A made-up machine in a temporary folder.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use consent_configs::{self as config, Inventory};
+use consent_launch::{CommandLine, Machine, Memo, Os};
+use consent_proof::Digest;
+use consent_verdict::subject::launch::{Choices, Launch, LiveLaunch, Salt, Sealer, View};
+use tempfile::TempDir;
+
+/// Stands in for Argon2id, which would only make these tests slow.
+pub struct Quick;
+
+impl Sealer for Quick {
+    fn seal(&self, salt: Salt, secret: &str) -> String {
+        Digest::of_parts(&[&salt.0, secret.as_bytes()]).hex()
+    }
+}
+
+/// A user with a checkout at `home/app`, and programs in `bin`.
+pub struct World {
+    pub machine: Machine,
+    root: PathBuf,
+    _folder: TempDir,
+}
+
+/// What an approval holds of a launch.
+pub struct Approved(pub String, pub Launch);
+
+impl Approved {
+    pub fn of(live: &LiveLaunch) -> Self {
+        Self(live.identity(), live.record(&Choices::default(), &Quick))
+    }
+
+    pub fn differences(&self, live: &LiveLaunch) -> Vec<String> {
+        self.1.differences(&self.0, live, &Quick)
+    }
+}
+
+impl World {
+    pub fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let root = dunce::canonicalize(folder.path()).unwrap();
+        let variables = [("HOME", "home"), ("PATH", "bin")];
+        let machine = Machine {
+            os: Os::Linux,
+            home: Some(root.join("home")),
+            cwd: root.join("home/app"),
+            env: variables
+                .map(|(name, path)| (name.into(), root.join(path).display().to_string()))
+                .into(),
+            system: root.clone(),
+            cache: Some(root.join("cache")),
+            exe: Some(root.join("bin/consent")),
+            memo: Memo::default(),
+        };
+        let world = Self {
+            machine,
+            root,
+            _folder: folder,
+        };
+        world.write(".git/HEAD", "");
+        world.program("/bin/consent", "\0ours");
+        world
+    }
+
+    /// A path in the checkout, or with a leading `/` or `~/` in the world or the home.
+    pub fn path(&self, path: &str) -> PathBuf {
+        match (path.strip_prefix('/'), path.strip_prefix("~/")) {
+            (Some(rest), _) => self.root.join(rest),
+            (_, Some(rest)) => self.root.join("home").join(rest),
+            _ => self.root.join("home/app").join(path),
+        }
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    pub fn program(&self, path: &str, content: &str) -> PathBuf {
+        let path = self.write(path, content);
+        #[cfg(unix)]
+        fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+        path
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.machine.env.insert(name.into(), value.into());
+    }
+
+    pub fn typed(&self, words: &[&str]) -> LiveLaunch {
+        let command = words.iter().map(ToString::to_string).collect();
+        CommandLine {
+            command,
+            ..CommandLine::default()
+        }
+        .live(&self.machine, View::Config)
+        .unwrap()
+    }
+
+    pub fn read(&self, path: &str, content: impl AsRef<[u8]>) -> Inventory {
+        config::read(&self.write(path, content), &self.machine)
+    }
+
+    /// The launch of the one entry in a config.
+    pub fn entry(&self, path: &str, content: &str) -> LiveLaunch {
+        let mut inventory = self.read(path, content);
+        assert_eq!(
+            (inventory.entries.len(), &inventory.problems),
+            (1, &Vec::new())
+        );
+        inventory.entries.remove(0).launch.unwrap()
+    }
+
+    /// Copies the samples to `/samples`, and returns each config file among them.
+    pub fn samples(&self) -> Vec<PathBuf> {
+        let from = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/configs");
+        let (mut pending, mut files) = (vec![from.clone()], Vec::new());
+        while let Some(path) = pending.pop() {
+            if path.is_dir() {
+                pending.extend(
+                    fs::read_dir(path)
+                        .unwrap()
+                        .map(|entry| entry.unwrap().path()),
+                );
+                continue;
+            }
+            let name = format!("/samples/{}", path.strip_prefix(&from).unwrap().display());
+            let copy = self.write(&name, fs::read(&path).unwrap());
+            files.extend((!name.contains("/.env") && !name.ends_with(".txt")).then_some(copy));
+        }
+        files.sort();
+        files
+    }
+}

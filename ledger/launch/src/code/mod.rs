@@ -1,0 +1,281 @@
+//! Finding the code and the config files that a launch names.
+
+mod mentions;
+mod programs;
+mod tools;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use consent_proof::text::visible;
+use consent_verdict::subject::launch::{LiveLaunch, LivePackage, redact, words};
+
+use super::{
+    LaunchError,
+    disk::{self, Disk},
+    imports,
+    known::{BUILT_INS, ENGINES},
+    listed, overrides,
+    package::{self, Request},
+    paths, roots,
+    shell::{self, Word},
+    start::Site,
+    text,
+};
+
+/// Hashes what `live` names, and notes its package and what stays unpinned.
+pub(super) fn bind(live: &mut LiveLaunch, site: &Site<'_>) -> Result<(), LaunchError> {
+    let commands = shell::commands(&shell::words_of(live));
+    let helpers: Vec<String> = (live.helpers.iter())
+        .filter(|(name, _)| !name.contains('.'))
+        .filter(|(name, _)| {
+            words(name)
+                .iter()
+                .any(|word| listed("helper command", word))
+        })
+        .map(|(_, script)| script.expose())
+        .collect();
+    let variables: Vec<_> = live
+        .env
+        .iter()
+        .map(|(name, value)| (name.clone(), value.expose()))
+        .collect();
+    let mut binder = Binder {
+        live,
+        site,
+        at: PathBuf::new(),
+        scripts: Vec::new(),
+        folders: Vec::new(),
+    };
+    commands
+        .iter()
+        .try_for_each(|command| binder.command(command))?;
+    for script in helpers {
+        binder.at.clear();
+        let commands = shell::commands(&["sh".into(), "-c".into(), script]);
+        commands
+            .iter()
+            .skip(1)
+            .try_for_each(|command| binder.helper(command))?;
+    }
+    binder.at.clear();
+    variables
+        .iter()
+        .try_for_each(|(name, value)| binder.variable(name, value))?;
+    if !binder.scripts.is_empty() || !binder.folders.is_empty() {
+        binder.unpinned(
+            "installed dependencies, and files that the code loads by a computed name".into(),
+        );
+    }
+    let Binder {
+        scripts, folders, ..
+    } = binder;
+    live.disk = Some(Arc::new(Disk {
+        machine: site.machine.clone(),
+        folder: site.folder.clone(),
+        scripts,
+        folders,
+    }));
+    Ok(())
+}
+
+struct Binder<'a> {
+    live: &'a mut LiveLaunch,
+    site: &'a Site<'a>,
+    /// Where a script's `cd` or a runner's flag has led, from the working directory.
+    at: PathBuf,
+    scripts: Vec<PathBuf>,
+    folders: Vec<PathBuf>,
+}
+
+impl Binder<'_> {
+    fn command(&mut self, command: &[Word]) -> Result<(), LaunchError> {
+        let Some((program, args)) = command.split_first() else {
+            return Ok(());
+        };
+        let name = if program.text == "." {
+            "source".into()
+        } else {
+            paths::tool_name(&program.text)
+        };
+        let is_built_in = program.within.is_some() && listed(BUILT_INS, &program.text);
+        if is_built_in || shell::assignment(&program.text).is_some() {
+            if let ("cd", Some(folder)) = (&*name, args.last()) {
+                self.at = self.path(&folder.text);
+            }
+            let mut assigned = command
+                .iter()
+                .filter_map(|word| shell::assignment(&word.text));
+            return assigned.try_for_each(|(name, value)| self.variable(name, value));
+        }
+        let is_tool = name == "source" || self.program(&program.text)?;
+        match package::read(command) {
+            Some(Ok(request)) => self.package(&request)?,
+            Some(Err(spec)) if self.full(&spec).exists() => self.run(&spec)?,
+            Some(Err(spec)) => self.unpinned(format!("what {} serves", redact(&spec))),
+            None if is_tool => self.tool(&name, args)?,
+            None => self.wrapped(args)?,
+        }
+        let before = [""].into_iter().chain(args.iter().map(|word| &*word.text));
+        for (before, word) in before.zip(args) {
+            let is_flag = before.starts_with('-') && !before.contains('=');
+            let flag = if is_flag { before } else { "" };
+            let (flag, value) = word.text.split_once('=').unwrap_or((flag, &word.text));
+            if !listed(ENGINES, &name) {
+                self.executable(before, flag, value)?;
+            }
+            self.mention(flag, value)?;
+        }
+        Ok(())
+    }
+
+    /// A helper's own program and scripts. No guard starts it, so its package cannot be held.
+    fn helper(&mut self, command: &[Word]) -> Result<(), LaunchError> {
+        let (package, program) = (self.live.package.clone(), self.live.program.clone());
+        self.live.package.get_or_insert_default();
+        self.command(command)?;
+        (self.live.package, self.live.program) = (package, program);
+        Ok(())
+    }
+
+    fn package(&mut self, request: &Request) -> Result<(), LaunchError> {
+        let Request { name, runner, .. } = request;
+        for extra in &request.extras {
+            self.unpinned(format!("the version of {extra}"));
+        }
+        if self.live.package.is_some() {
+            if request.version.is_none() {
+                self.unpinned(format!("the version of {name}"));
+            }
+            return Ok(());
+        }
+        let from = self.path(request.prefix.as_deref().unwrap_or_default());
+        let mut package = LivePackage {
+            registry: runner.registry().into(),
+            name: name.clone(),
+            version: request.version.clone(),
+            held: false,
+            overrides: overrides::settings(request, self.site, &from),
+        };
+        for path in overrides::loaded(request, self.site, &from) {
+            let (path, full) = (text(&path), self.site.folder.join(path));
+            if full.is_file() {
+                self.file(&path, &full)?;
+            } else {
+                self.unpinned(format!(
+                    "{}, which the runner's settings load",
+                    redact(&path)
+                ));
+            }
+        }
+        if let Some(copy) = overrides::local_copy(request, self.site, &from) {
+            let full = self.site.folder.join(&copy.path);
+            let path = if full.is_dir() {
+                paths::root_name(&copy.path)
+            } else {
+                text(&copy.path)
+            };
+            self.file(&path, &full)?;
+            package
+                .overrides
+                .insert(0, format!("a local copy at {path}"));
+            package.version = package.version.or(copy.version).or(Some("local".into()));
+        }
+        self.live.package = Some(package);
+        match (runner.registry(), request.date_variable(self.live)) {
+            ("oci", _) => {}
+            (_, Some(_)) => self.unpinned(format!(
+                "the dependencies of {name}, which only a guard holds to the approval's date"
+            )),
+            (_, None) => self.unpinned(format!("the dependencies of {name}")),
+        }
+        Ok(())
+    }
+
+    /// A script or a package's folder that is run.
+    fn run(&mut self, operand: &str) -> Result<(), LaunchError> {
+        let spellings = ["", ".js"].map(|ending| format!("{operand}{ending}"));
+        match spellings
+            .iter()
+            .find(|spelled| self.full(spelled).is_file())
+        {
+            Some(script) => {
+                self.live.program = Some(text(&paths::clean(&self.path(script))));
+                self.script(self.path(script))?;
+            }
+            None if self.full(operand).is_dir() => self.folder(self.path(operand)),
+            None => self.missing(&text(&paths::clean(&self.path(operand)))),
+        }
+        Ok(())
+    }
+
+    fn script(&mut self, path: PathBuf) -> Result<(), LaunchError> {
+        let base = &self.site.folder;
+        if self.scripts.contains(&path) {
+            return Ok(());
+        }
+        self.file(&text(&path), &base.join(&path))?;
+        // A module that appears beside a lone Python script takes the place of an installed one.
+        let folder = path.parent().unwrap_or(&path);
+        if paths::extension(&text(&path)) == "py"
+            && roots::nearest_package(self.site.machine, base, folder).is_none()
+        {
+            for module in imports::of(base, &paths::clean(&path), folder) {
+                self.file(&text(&module), &base.join(&module))?;
+            }
+        }
+        self.scripts.push(path);
+        Ok(())
+    }
+
+    fn folder(&mut self, path: PathBuf) {
+        self.live.program.get_or_insert(paths::root_name(&path));
+        self.folders.push(path);
+    }
+
+    fn file(&mut self, name: &str, full: &Path) -> Result<(), LaunchError> {
+        let digest = disk::digest(self.site.machine, full, name.ends_with('/'));
+        self.live.files.insert(
+            name.into(),
+            digest.map_err(|error| unreadable(name, &error))?,
+        );
+        Ok(())
+    }
+
+    fn missing(&mut self, name: &str) {
+        let name = redact(name);
+        self.unpinned(format!(
+            "{}, which is not on this machine",
+            self.live.places.abbreviate(&name)
+        ));
+        self.live.program.get_or_insert(name);
+    }
+
+    fn unpinned(&mut self, what: String) {
+        self.live.unpinned.push(what);
+    }
+
+    /// The path that `word` names, from the working directory.
+    fn path(&self, word: &str) -> PathBuf {
+        let from_home = ["~/", "$HOME/", "${HOME}/"]
+            .iter()
+            .find_map(|start| word.strip_prefix(start));
+        let home = self.site.machine.home.as_deref();
+        from_home
+            .zip(home)
+            .map_or_else(|| self.at.join(word), |(rest, home)| home.join(rest))
+    }
+
+    fn full(&self, word: &str) -> PathBuf {
+        self.site.folder.join(self.path(word))
+    }
+}
+
+fn unreadable(path: &str, error: &std::io::Error) -> LaunchError {
+    LaunchError::File {
+        path: visible(&redact(path)).into(),
+        cause: error.to_string(),
+    }
+}

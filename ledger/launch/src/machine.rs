@@ -1,0 +1,170 @@
+//! What launches and configs need to know of the machine that they are read on.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    env, fmt, io,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+};
+
+use super::paths::clean;
+
+/// What marks a project's root: a checkout, or a client's project config.
+const PROJECT_MARKS: [&str; 11] = [
+    ".git",
+    ".mcp.json",
+    ".cursor/mcp.json",
+    ".vscode/mcp.json",
+    ".codex/config.toml",
+    ".gemini/settings.json",
+    "opencode.json",
+    "opencode.jsonc",
+    ".zed/settings.json",
+    ".roo/mcp.json",
+    ".continue/mcpServers",
+];
+
+const SYSTEM_FOLDERS: &str = "/bin /opt /tmp /usr /usr/bin /usr/local /usr/local/bin";
+
+/// Whose conventions for paths apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Os {
+    /// Linux and other Unix systems.
+    Linux,
+    /// macOS.
+    Mac,
+    /// Windows.
+    Windows,
+}
+
+/// This process's surroundings, as data, so that tests can make up others.
+#[derive(Clone)]
+pub struct Machine {
+    /// The system.
+    pub os: Os,
+    /// The user's home.
+    pub home: Option<PathBuf>,
+    /// The current folder.
+    pub cwd: PathBuf,
+    /// The environment, secrets included.
+    pub env: BTreeMap<String, String>,
+    /// What `/` stands for in the paths of system-wide configs.
+    pub system: PathBuf,
+    /// A private folder in which to remember digests and seals.
+    pub cache: Option<PathBuf>,
+    /// This program.
+    pub exe: Option<PathBuf>,
+    /// Spares asking the disk the same thing for each entry of a config.
+    pub memo: Memo,
+}
+
+impl Machine {
+    /// The machine that this process runs on.
+    pub fn current(cache: Option<PathBuf>) -> io::Result<Self> {
+        let variables = env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        Ok(Self {
+            os: match env::consts::OS {
+                "macos" => Os::Mac,
+                "windows" => Os::Windows,
+                _ => Os::Linux,
+            },
+            home: env::home_dir().map(|home| clean(&home)),
+            cwd: env::current_dir()?,
+            env: variables.collect(),
+            system: "/".into(),
+            cache,
+            exe: env::current_exe().ok(),
+            memo: Memo::default(),
+        })
+    }
+
+    /// This machine for one reading of its configs, during which no folder is expected to move.
+    pub fn for_one_reading(&self) -> Self {
+        Self {
+            memo: Memo(Some(Arc::default())),
+            ..self.clone()
+        }
+    }
+
+    /// The variable `name`. Windows ignores the case of names.
+    pub fn var(&self, name: &str) -> Option<&str> {
+        let by_case = || {
+            let mut variables = self.env.iter().filter(|_| self.os == Os::Windows);
+            variables.find_map(|(key, value)| key.eq_ignore_ascii_case(name).then_some(value))
+        };
+        self.env.get(name).or_else(by_case).map(String::as_str)
+    }
+
+    /// The root of the project that `folder` is in; `folder` itself if it is in none.
+    pub fn project_of(&self, folder: &Path) -> PathBuf {
+        self.memo.get(Question::Project(folder.into()), || {
+            let folder = self.real(folder);
+            let is_marked =
+                |root: &&Path| PROJECT_MARKS.iter().any(|mark| root.join(mark).exists());
+            let mut ancestors = folder
+                .ancestors()
+                .take_while(|root| self.may_be_project(root));
+            ancestors.find(is_marked).unwrap_or(&folder).into()
+        })
+    }
+
+    /// Whether `folder` is narrower than the home, and is not the system's. Desktop clients start
+    /// their servers in such folders.
+    pub fn may_be_project(&self, folder: &Path) -> bool {
+        let windows = self.var("SystemRoot").filter(|_| self.os == Os::Windows);
+        let is_system = SYSTEM_FOLDERS
+            .split(' ')
+            .any(|system| folder == Path::new(system))
+            || windows.is_some_and(|system| folder.starts_with(system));
+        let holds_home = self.home.iter().any(|home| home.starts_with(folder));
+        folder.parent().is_some() && !is_system && !holds_home
+    }
+
+    /// `path` as a process that changed to it would see it, but with the home spelled as it is here.
+    pub fn real(&self, path: &Path) -> PathBuf {
+        let target = |path: &Path| {
+            let follow = || dunce::canonicalize(path).unwrap_or_else(|_| clean(path));
+            self.memo.get(Question::Target(path.into()), follow)
+        };
+        let real = target(path);
+        let under_home = self.home.as_ref().and_then(|home| {
+            let rest = real.strip_prefix(target(home)).ok()?;
+            Some(clean(&home.join(rest)))
+        });
+        under_home.unwrap_or(real)
+    }
+}
+
+/// What has been learnt of folders during one reading. The default remembers nothing.
+#[derive(Clone, Default)]
+pub struct Memo(Option<Arc<Mutex<HashMap<Question, PathBuf>>>>);
+
+#[derive(PartialEq, Eq, Hash)]
+enum Question {
+    Target(PathBuf),
+    Project(PathBuf),
+}
+
+impl Memo {
+    fn get(&self, question: Question, find: impl FnOnce() -> PathBuf) -> PathBuf {
+        let known = || self.0.as_ref()?.lock().ok();
+        if let Some(answer) = known().and_then(|known| known.get(&question).cloned()) {
+            return answer;
+        }
+        let answer = find();
+        if let Some(mut known) = known() {
+            known.insert(question, answer.clone());
+        }
+        answer
+    }
+}
+
+impl fmt::Debug for Machine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Machine")
+            .field("cwd", &self.cwd)
+            .finish_non_exhaustive()
+    }
+}

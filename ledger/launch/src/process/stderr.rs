@@ -1,0 +1,64 @@
+//! Draining a server's log, and keeping its end.
+
+use std::{
+    collections::VecDeque,
+    io::Read,
+    sync::{Arc, Mutex, PoisonError, mpsc},
+    thread,
+    time::Duration,
+};
+
+use consent_proof::text::visible;
+
+use super::{Line, Lines};
+
+const KEPT_LINES: usize = 20;
+const MAX_LINE_BYTES: usize = 64 << 10;
+const SHOWN_CHARS: usize = 400;
+
+/// How long a dead server's last words may take to arrive.
+const LAST_WORDS: Duration = Duration::from_millis(300);
+
+/// The end of a server's log.
+pub struct Stderr {
+    kept: Arc<Mutex<VecDeque<String>>>,
+    ended: mpsc::Receiver<()>,
+}
+
+impl Stderr {
+    /// Reads `log` to its end. Each line goes through `pass`, which must remove the secrets from
+    /// it, and must not block.
+    pub fn drain(
+        log: impl Read + Send + 'static,
+        mut pass: impl FnMut(&str) -> String + Send + 'static,
+    ) -> Self {
+        let kept = Arc::new(Mutex::new(VecDeque::new()));
+        let (end, ended) = mpsc::channel();
+        let shared = Arc::clone(&kept);
+        thread::spawn(move || {
+            let mut lines = Lines::with_limit(log, MAX_LINE_BYTES);
+            while let Some(line) = lines.read() {
+                let line = match line {
+                    Line::Whole(line) => pass(&String::from_utf8_lossy(line)),
+                    // A cut could fall inside a secret, and leave a piece that no one recognises.
+                    Line::Oversized(_) => pass("(a line of over 64 KiB)"),
+                };
+                let mut kept = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                if kept.len() == KEPT_LINES {
+                    kept.pop_front();
+                }
+                kept.push_back(line);
+            }
+            drop(end);
+        });
+        Self { kept, ended }
+    }
+
+    /// The last lines, fit for a terminal.
+    pub fn tail(&self) -> Vec<String> {
+        _ = self.ended.recv_timeout(LAST_WORDS);
+        let kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        let shown = |line: &String| visible(line).chars().take(SHOWN_CHARS).collect();
+        kept.iter().map(shown).collect()
+    }
+}

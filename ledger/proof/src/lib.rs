@@ -1,0 +1,27 @@
+//! The formats, proofs and rules of the consent ledger.
+//!
+//! Nothing here does I/O or reads a clock: bytes and time are arguments.
+
+pub mod api;
+pub mod audit;
+pub mod digest;
+pub mod event;
+pub mod evidence;
+pub mod json;
+pub mod key;
+pub mod log;
+pub mod lookup;
+pub mod state;
+pub mod statement;
+pub mod text;
+pub mod time;
+pub mod token;
+
+mod name;
+mod textual;
+
+pub use digest::Digest;
+pub use name::{Principal, ServerName};
+pub use state::Violation;
+pub use textual::Expected;
+pub use time::Time;

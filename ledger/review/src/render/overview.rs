@@ -1,0 +1,231 @@
+//! The first screen and the last line, which every format for people shares.
+
+use std::collections::{HashMap, HashSet};
+
+use consent_proof::text::{clip, listed};
+use consent_verdict::subject::Kind;
+
+use super::page::{MARGIN, WIDTH};
+use crate::{Basis, Diff, Finding, Group, Level, Rule};
+
+/// How many lines one rule gets at one level, so that it cannot push the others off the screen.
+const LINES_PER_RULE: usize = 3;
+
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// What one item of `list` is called.
+pub fn noun(list: Kind) -> &'static str {
+    match list {
+        Kind::Server => "server field",
+        Kind::Tools => "tool",
+        Kind::Prompts => "prompt",
+        Kind::Resources => "resource",
+        Kind::ResourceTemplates => "resource template",
+        Kind::Skills => "skill",
+        Kind::Contents => "pinned content",
+    }
+}
+
+pub(super) fn verdict(diff: &Diff) -> String {
+    let state = match diff.basis {
+        Basis::Lint if diff.is_empty() => return "no findings".into(),
+        Basis::Lint => "findings",
+        Basis::First => "new",
+        Basis::Removal => "removed",
+        Basis::Refusal => "refused",
+        _ if diff.is_empty() => "no changes",
+        Basis::Launch => "launch changed, so not started",
+        Basis::Subjects | Basis::Observation => "changed",
+    };
+    match diff.level() {
+        Some(level) => format!("{state}, highest risk {level}"),
+        None => state.into(),
+    }
+}
+
+pub(super) fn facts(diff: &Diff) -> Vec<(&'static str, String)> {
+    let new = match diff.basis {
+        Basis::Observation | Basis::Launch => "seen",
+        Basis::Lint | Basis::First => "digest",
+        _ => "new",
+    };
+    let facts = [
+        (
+            "identity",
+            Some(diff.identity.clone()).filter(|identity| !identity.is_empty()),
+        ),
+        ("scope", diff.scope.clone()),
+        ("old", diff.old.map(|digest| digest.to_string())),
+        (new, diff.new.map(|digest| digest.to_string())),
+    ];
+    facts
+        .into_iter()
+        .filter_map(|(label, value)| Some((label, value?)))
+        .collect()
+}
+
+/// Whether approving expands access, in words.
+pub fn consequence(diff: &Diff) -> Option<&'static str> {
+    match diff.basis {
+        Basis::Lint | Basis::Refusal => None,
+        _ if diff.is_empty() => None,
+        _ if diff.expands.is_empty() => {
+            Some("Expands access: no sign of it in what the server declares")
+        }
+        Basis::First => Some("Expands access: yes, all of this is new"),
+        _ => Some("Expands access: yes"),
+    }
+}
+
+pub(super) fn expansions(diff: &Diff) -> impl Iterator<Item = (&'static str, &[String])> {
+    diff.expands
+        .iter()
+        .map(|expansion| (expansion.access.phrase(), expansion.items.as_slice()))
+}
+
+/// The counts, in words.
+pub fn totals(diff: &Diff) -> String {
+    let totals = &diff.totals;
+    let tally = |counts: &[(usize, &str)]| {
+        let counts = counts.iter().filter(|(count, _)| *count > 0);
+        let counts: Vec<_> = counts
+            .map(|(count, label)| format!("{count} {label}"))
+            .collect();
+        if counts.is_empty() {
+            "none".into()
+        } else {
+            counts.join(", ")
+        }
+    };
+    let findings = tally(&Level::ALL.map(|level| {
+        (
+            totals.findings.get(&level).copied().unwrap_or(0),
+            level.name(),
+        )
+    }));
+    let items = tally(&[
+        (
+            totals.added,
+            if diff.basis == Basis::Lint {
+                "read"
+            } else {
+                "added"
+            },
+        ),
+        (totals.changed, "changed"),
+        (totals.renamed, "renamed"),
+        (totals.removed, "removed"),
+        (totals.unchanged, "unchanged"),
+    ]);
+    match totals.fields {
+        0 => format!("Items: {items}. Findings: {findings}."),
+        fields => format!("Items: {items}. Fields changed: {fields}. Findings: {findings}."),
+    }
+}
+
+/// One line of the first screen: a finding, or several of a kind.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Headline {
+    /// The findings' grade.
+    pub level: Level,
+    /// Their rule.
+    pub rule: Rule,
+    /// The items, and the field if there is one.
+    pub place: String,
+    /// What was found.
+    pub message: String,
+}
+
+type Found<'a> = (&'a Group, &'a Finding);
+
+/// What to read first: high and critical findings one by one, and medium ones by rule. For a
+/// lint, which has no other part, every finding.
+pub fn headlines(diff: &Diff) -> Vec<Headline> {
+    let is_lint = diff.basis == Basis::Lint;
+    let mut findings = diff.findings();
+    findings.retain(|(_, finding)| is_lint || finding.level >= Level::Medium);
+    let mut headlines = Vec::new();
+    for kind in findings.chunk_by(|(_, a), (_, b)| (a.level, a.rule) == (b.level, b.rule)) {
+        let mut places = HashMap::new();
+        let mut alike: Vec<Vec<Found<'_>>> = Vec::new();
+        for &(group, finding) in kind {
+            let place = *places.entry(&finding.message).or_insert(alike.len());
+            match alike.get_mut(place) {
+                Some(same) => same.push((group, finding)),
+                None => alike.push(vec![(group, finding)]),
+            }
+        }
+        let most = match kind.first() {
+            _ if is_lint => usize::MAX,
+            Some((_, finding)) if finding.level >= Level::High => LINES_PER_RULE,
+            _ => 0,
+        };
+        let rest = alike.split_off(if alike.len() - 1 > most {
+            most
+        } else {
+            alike.len()
+        });
+        alike.push(rest.concat());
+
+        headlines.extend(alike.iter().filter_map(|found| headline(found, is_lint)));
+    }
+    headlines
+}
+
+fn headline(found: &[Found<'_>], is_lint: bool) -> Option<Headline> {
+    let (_, first) = found.first()?;
+    let (mut groups, mut seen) = (HashSet::new(), HashSet::new());
+    let fresh = found
+        .iter()
+        .filter(|(group, _)| group.list.is_none() || groups.insert(std::ptr::from_ref(*group)));
+    let items = fresh.flat_map(|(group, finding)| match group.list {
+        Some(_) => group.items.as_slice(),
+        None => std::slice::from_ref(&finding.field),
+    });
+    let items: Vec<_> = items
+        .map(|item| clip(item, 80))
+        .filter(|item| seen.insert(item.clone()))
+        .collect();
+    let is_brief = first.level < Level::High && !is_lint;
+    let message = match found
+        .iter()
+        .all(|(_, finding)| finding.message == first.message)
+    {
+        true if is_brief => clip(&first.message, 120).into(),
+        true => first.message.clone(),
+        false => format!("{}, see below", counted(found.len(), "finding")),
+    };
+    let taken = MARGIN + first.rule.id().len() + message.len() + 4;
+    let mut place = listed(
+        &items,
+        if is_lint {
+            usize::MAX
+        } else {
+            WIDTH.saturating_sub(taken).max(36)
+        },
+    );
+    let is_one_field = found
+        .iter()
+        .all(|(group, finding)| group.list.is_some() && finding.field == first.field);
+    // The other rules' messages name their field.
+    let is_about_text = matches!(
+        first.rule,
+        Rule::PoisonedText
+            | Rule::HiddenText
+            | Rule::Injection
+            | Rule::Exfiltration
+            | Rule::Steering
+            | Rule::NewUrl
+    );
+    if is_about_text && is_one_field && !is_brief && !first.field.is_empty() {
+        place = format!("{place} {}", clip(&first.field, 120));
+    }
+    Some(Headline {
+        level: first.level,
+        rule: first.rule,
+        place,
+        message,
+    })
+}

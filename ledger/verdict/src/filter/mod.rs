@@ -1,0 +1,277 @@
+//! The Cedar policy: which of a server's approved items one principal may list and call.
+
+#[cfg_attr(not(feature = "cedar"), path = "without_cedar.rs")]
+mod cedar;
+mod sieve;
+#[cfg(test)]
+#[cfg(feature = "cedar")]
+mod tests;
+
+use std::{collections::BTreeSet, fmt, str::FromStr};
+
+use consent_proof::{Expected, Principal, lookup::Standing, statement::Policy};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use self::cedar::Rules;
+pub use self::sieve::{Sieve, Sieves};
+use crate::subject::{Item, Kind};
+
+/// What policies are validated against.
+pub const SCHEMA: &str = include_str!("schema.cedarschema");
+
+/// The Cedar text of one signed policy, ready to decide.
+pub struct Filter(Option<Result<Rules, Invalid>>);
+
+/// Why Cedar text cannot be a policy.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the Cedar policy is not valid: {0}")]
+pub struct Invalid(String);
+
+/// How much is at stake in a session.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "what a level means is the policy's to say")]
+pub enum Risk {
+    #[default]
+    Low,
+    Medium,
+    High,
+}
+
+/// The circumstances of a request.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+pub struct Context {
+    /// The risk level.
+    pub risk: Risk,
+    /// What the agent is working on.
+    pub task: Option<String>,
+    /// Where it runs, such as `production`.
+    pub environment: Option<String>,
+}
+
+/// Who asks, and in which circumstances.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Asker {
+    /// Their name.
+    pub principal: Principal,
+    /// Their groups.
+    pub groups: BTreeSet<String>,
+    /// From their token, or from the operator.
+    pub context: Context,
+    /// The context that they state themselves. A use must be allowed in both, so this only narrows.
+    pub narrowed: Option<Context>,
+}
+
+impl Asker {
+    /// The principal who looked `standing` up, in `context`.
+    pub fn of(standing: &Standing, context: Context) -> Self {
+        Self {
+            principal: standing.principal().clone(),
+            groups: standing.groups().clone(),
+            context,
+            narrowed: None,
+        }
+    }
+}
+
+/// What is asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    /// To see the item.
+    List,
+    /// To call, get or read it. What cannot be listed cannot be called.
+    Call,
+}
+
+/// One item of one server.
+#[derive(Clone, Copy, Debug)]
+pub struct Object<'a> {
+    /// The ledger's name for the server.
+    pub server: &'a str,
+    /// The list that the item is in.
+    pub kind: Kind,
+    /// Its name or URI.
+    pub key: &'a str,
+    /// The item as it was approved.
+    pub approved: Option<&'a Item>,
+}
+
+/// A decision, and what made it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// No Cedar policy is set, so what is approved and in scope is allowed.
+    Default,
+    /// These policies permit it, and none forbids it.
+    Permitted(Vec<String>),
+    /// These policies forbid it.
+    Forbidden(Vec<String>),
+    /// No policy permits it.
+    NotPermitted,
+    /// A policy could not be evaluated, which denies.
+    Failed(String),
+}
+
+impl Filter {
+    /// The filter that `policy` sets. If its text is not valid, it allows nothing.
+    pub fn of(policy: &Policy) -> Self {
+        Self(policy.cedar.as_deref().map(Rules::parse))
+    }
+
+    /// Checks the text against [`SCHEMA`].
+    pub fn validity(&self) -> Result<(), Invalid> {
+        match &self.0 {
+            Some(Err(invalid)) => Err(invalid.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    /// The groups, principals and strings that its policies name, for trying them out.
+    pub fn mentions(&self) -> Mentions {
+        let rules = self.0.iter().flatten();
+        rules
+            .map(Rules::mentions)
+            .next()
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    /// All that its decisions can depend on of `asker`.
+    fn likeness(&self, asker: &Asker) -> Likeness {
+        let Some(Ok(rules)) = &self.0 else {
+            return Likeness::default();
+        };
+        let named = rules.mentions();
+        let is_named = named.reads_names || named.principals.contains(asker.principal.as_str());
+        Likeness {
+            principal: is_named.then(|| asker.principal.clone()),
+            groups: &asker.groups & &named.groups,
+            contexts: (asker.context.clone(), asker.narrowed.clone()),
+        }
+    }
+
+    /// Decides one use of one item.
+    pub fn decide(&self, asker: &Asker, action: Action, object: &Object) -> Answer {
+        let rules = match &self.0 {
+            None => return Answer::Default,
+            Some(Err(invalid)) => return Answer::Failed(invalid.to_string()),
+            Some(Ok(rules)) => rules,
+        };
+        let actions = [Action::List].into_iter();
+        let mut answer = Answer::NotPermitted;
+        for action in actions.chain((action == Action::Call).then_some(action)) {
+            for context in [&asker.context].into_iter().chain(&asker.narrowed) {
+                answer = rules.evaluate(asker, context, action, object);
+                if !answer.allows() {
+                    return answer;
+                }
+            }
+        }
+        answer
+    }
+}
+
+/// Equal for askers whom a policy cannot tell apart.
+#[derive(Default, PartialEq, Eq, Hash)]
+struct Likeness {
+    principal: Option<Principal>,
+    groups: BTreeSet<String>,
+    contexts: (Context, Option<Context>),
+}
+
+/// What a policy's text names.
+#[derive(Clone, Debug, Default)]
+pub struct Mentions {
+    /// Each `Group::"NAME"`.
+    pub groups: BTreeSet<String>,
+    /// Each `Principal::"NAME"`.
+    pub principals: BTreeSet<String>,
+    /// Whether it may read `principal.name`.
+    pub reads_names: bool,
+    /// Each string that `context.task` is compared with.
+    pub tasks: BTreeSet<String>,
+    /// Each string that `context.environment` is compared with.
+    pub environments: BTreeSet<String>,
+}
+
+impl Answer {
+    /// Whether the answer is yes.
+    pub fn allows(&self) -> bool {
+        matches!(self, Self::Default | Self::Permitted(_))
+    }
+}
+
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Default => f.write_str("approved and in scope, and no Cedar policy is set"),
+            Self::Permitted(by) => write!(f, "permitted by {}", by.join(", ")),
+            Self::Forbidden(by) => write!(f, "forbidden by {}", by.join(", ")),
+            Self::NotPermitted => f.write_str("no policy permits it"),
+            Self::Failed(why) => write!(f, "denied because of an error: {why}"),
+        }
+    }
+}
+
+impl Risk {
+    /// Every level, from the lowest.
+    pub const ALL: [Self; 3] = [Self::Low, Self::Medium, Self::High];
+
+    /// Its name in a policy.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+        }
+    }
+}
+
+impl FromStr for Risk {
+    type Err = Expected;
+
+    fn from_str(text: &str) -> Result<Self, Expected> {
+        let known = Self::ALL.into_iter().find(|risk| risk.name() == text);
+        known.ok_or(Expected("a risk level: low, medium or high"))
+    }
+}
+
+/// A tool's approved annotations, each with MCP's default unless it is a boolean.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Hints {
+    read_only: bool,
+    destructive: bool,
+    idempotent: bool,
+    open_world: bool,
+}
+
+impl Hints {
+    fn of(object: &Object) -> Self {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Stated {
+            read_only_hint: Value,
+            destructive_hint: Value,
+            idempotent_hint: Value,
+            open_world_hint: Value,
+        }
+        #[derive(Deserialize)]
+        struct Tool {
+            annotations: Stated,
+        }
+        let text = object.approved.map(Item::text);
+        let text = text.filter(|text| text.contains(r#""annotations":{"#));
+        let tool = text.and_then(|text| serde_json::from_str::<Tool>(text).ok());
+        let stated = tool.map(|tool| tool.annotations).unwrap_or_default();
+        let read_only = stated.read_only_hint == true;
+        Self {
+            read_only,
+            destructive: stated.destructive_hint.as_bool().unwrap_or(!read_only),
+            idempotent: stated.idempotent_hint == true,
+            open_world: stated.open_world_hint != false,
+        }
+    }
+}

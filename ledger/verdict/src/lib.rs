@@ -1,0 +1,10 @@
+//! Subjects, matching, and the decision. Nothing here does I/O or reads a clock.
+
+pub mod allowance;
+pub mod filter;
+pub mod subject;
+pub mod verdict;
+
+mod submission;
+
+pub use self::submission::Submission;

@@ -1,0 +1,176 @@
+//! A launch as it would run on this machine.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use consent_proof::Digest;
+
+use super::{LiveValue, Places, Slot, Transport, secrets, value::cut};
+
+/// Packages that only carry messages to the URL in their arguments.
+const BRIDGES: [&str; 3] = ["mcp-remote", "mcp-proxy", "supergateway"];
+
+/// A launch with its effective values, secrets included. `Debug` shows none of them.
+///
+/// ```
+/// use crate::subject::launch::{Argon2Sealer, Choices, LiveLaunch};
+///
+/// let mut live = LiveLaunch::stdio("notes-server", ["--port", "8080"]);
+/// let approved = live.record(&Choices::default(), &Argon2Sealer);
+/// live.args[1] = "8081".into();
+/// assert_eq!(approved.differences(&live.identity(), &live, &Argon2Sealer), ["args[1]"]);
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct LiveLaunch {
+    /// How much of the launch the observer can see.
+    pub view: View,
+    /// How client and server talk.
+    pub transport: Transport,
+    /// The program.
+    pub command: Option<LiveValue>,
+    /// Its arguments, in order.
+    pub args: Vec<LiveValue>,
+    /// The declared variables.
+    pub env: BTreeMap<String, LiveValue>,
+    /// The declared working directory.
+    pub cwd: Option<LiveValue>,
+    /// A remote server's endpoint.
+    pub url: Option<LiveValue>,
+    /// The headers sent to it, by lower-case name.
+    pub headers: BTreeMap<String, LiveValue>,
+    /// Anything else in the config that runs code or carries a credential, by its key there.
+    pub helpers: BTreeMap<String, LiveValue>,
+    /// The tools that the client may call without asking; `*` stands for all.
+    pub auto_approve: Vec<String>,
+    /// The home and the project on this machine.
+    pub places: Places,
+    /// The folder in which the client starts it, if it declares none.
+    pub folder: Option<String>,
+    /// The script or binary that is the server, as the launch names it.
+    pub program: Option<String>,
+    /// The files that it names, by the path that it uses. An approval must hold each of them.
+    pub files: BTreeMap<String, Digest>,
+    /// The further paths that a new record should bind, in place of those that `disk` proposes.
+    /// Matching uses the approved ones instead.
+    pub roots: Vec<String>,
+    /// Reads those paths. Without it, no approval that has roots matches.
+    pub disk: Option<Arc<dyn Roots>>,
+    /// The package that it runs.
+    pub package: Option<LivePackage>,
+    /// What can still change without changing this launch.
+    pub unpinned: Vec<String>,
+}
+
+/// Who is looking at a launch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum View {
+    /// A reader of the config or the command line, who sees where each value comes from.
+    #[default]
+    Config,
+    /// A guard, which is handed finished values, and sees no helpers or auto-approve keys.
+    Guard,
+}
+
+/// Hashes the roots that an approval names, which are not known until it has been looked up.
+pub trait Roots: fmt::Debug + Send + Sync {
+    /// The digest of the file, or of the sources in the folder, at `path`; else why there is none.
+    fn digest(&self, path: &str) -> Result<Digest, String>;
+
+    /// The paths that hold the code which the launch's scripts load.
+    fn propose(&self) -> Vec<String>;
+}
+
+/// The package that a live launch asks for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LivePackage {
+    /// `npm`, `pypi` or `oci`.
+    pub registry: String,
+    /// Its name there.
+    pub name: String,
+    /// The version that would run; `None` while a floating one is unresolved.
+    pub version: Option<String>,
+    /// Whoever starts it will ask for the approved version, so a floating one needs no resolving.
+    pub held: bool,
+    /// The settings and local copies that change where it comes from, sorted.
+    pub overrides: Vec<String>,
+}
+
+impl LiveLaunch {
+    /// A local server's launch, with every value written out.
+    pub fn stdio<A: Into<LiveValue>>(command: &str, args: impl IntoIterator<Item = A>) -> Self {
+        Self {
+            command: Some(command.into()),
+            args: args.into_iter().map(Into::into).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// A remote server's launch.
+    pub fn remote(transport: Transport, url: &str) -> Self {
+        Self {
+            transport,
+            url: Some(url.into()),
+            ..Self::default()
+        }
+    }
+
+    /// Whether one of its references has no value here, as a token has none in CI.
+    pub(crate) fn lacks_a_value(&self) -> bool {
+        let mut pieces = self.values().flat_map(|(_, value)| &value.pieces);
+        pieces.any(|piece| piece.reference.is_some() && piece.text.is_empty())
+    }
+
+    /// The package without its version, the URL without its query, or the script's path.
+    /// It holds no secret.
+    pub fn identity(&self) -> String {
+        if let Some(url) = &self.url {
+            return endpoint(url);
+        }
+        if let Some(package) = &self.package {
+            let is_url = |arg: &&LiveValue| arg.expose().starts_with("http");
+            return match self.args.iter().find(is_url) {
+                Some(url) if BRIDGES.contains(&&*package.name) => endpoint(url),
+                _ => format!("{}:{}", package.registry, package.name),
+            };
+        }
+        if let Some(program) = &self.program {
+            return self.places.abbreviate(program);
+        }
+        let command = self
+            .command
+            .as_ref()
+            .map(LiveValue::expose)
+            .unwrap_or_default();
+        self.places.abbreviate(&mask(Slot::Command, &command))
+    }
+}
+
+/// `url` without its user, query and fragment, and with `*` for each secret in its path.
+fn endpoint(url: &LiveValue) -> String {
+    let text: String = (url.pieces.iter())
+        .map(|piece| match &piece.reference {
+            Some(reference) if piece.missing().is_some() || reference.names_a_secret() => "*",
+            _ => &piece.text,
+        })
+        .collect();
+    let text = mask(Slot::Url, &text);
+    let text = text.split(['?', '#']).next().unwrap_or_default();
+    let Some((scheme, rest)) = text.split_once("://") else {
+        return text.into();
+    };
+    let authority = rest.split('/').next().unwrap_or_default();
+    let host = authority.rfind('@').map_or(0, |at| at + 1);
+    format!("{scheme}://{}", cut(rest, host..rest.len()))
+}
+
+/// `text` with `*` for each URL password, named token or the like in it.
+pub fn redact(text: &str) -> String {
+    mask(Slot::Url, text)
+}
+
+fn mask(slot: Slot<'_>, text: &str) -> String {
+    let mut masked = text.to_owned();
+    for found in secrets::find(slot, None, text).into_iter().rev() {
+        masked.replace_range(found.range, "*");
+    }
+    masked
+}

@@ -1,0 +1,261 @@
+//! Whether a live launch is the approved one. It follows the approved parts, and guesses nothing.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use consent_proof::Digest;
+
+use super::{
+    DEFAULT_MARK, LITERAL, Launch, LiveLaunch, LiveValue, Part, Parts, Piece, Places, Salt, Sealer,
+    Slot, UNSET_MARK, View, credential, value::cut,
+};
+
+impl Launch {
+    /// The paths of the fields in which `live` differs, such as `args[1]` or `env.PATH`. None means
+    /// that it matches. `identity` is that of the subject which holds this launch.
+    pub fn differences(
+        &self,
+        identity: &str,
+        live: &LiveLaunch,
+        sealer: &dyn Sealer,
+    ) -> Vec<String> {
+        let mut slots: BTreeMap<Slot<'_>, (Option<&Parts>, Option<&LiveValue>)> = BTreeMap::new();
+        for (slot, parts) in self.values() {
+            slots.entry(slot).or_default().0 = Some(parts);
+        }
+        for (slot, value) in live.values() {
+            slots.entry(slot).or_default().1 = Some(value);
+        }
+        let mut changed = Vec::new();
+        if self.transport != live.transport {
+            changed.push("transport".into());
+        }
+        for (slot, pair) in slots {
+            let holds = match pair {
+                (Some(parts), Some(value)) => {
+                    Site::new(identity, slot, live, sealer).matches(parts, value)
+                }
+                (Some(_), None) if slot.is_only_in_config() => live.view == View::Guard,
+                (Some(parts), None) => is_from_env_file(parts),
+                (None, _) => false,
+            };
+            changed.extend((!holds).then(|| slot.to_string()));
+        }
+        changed.extend(self.changed_files(live));
+        changed.extend(self.changed_package(live).map(Into::into));
+        let allowed = |tool: &String| {
+            self.auto_approve
+                .iter()
+                .any(|ours| ours == "*" || ours == tool)
+        };
+        if !live.auto_approve.iter().all(allowed) {
+            changed.push("auto_approve".into());
+        }
+        changed
+    }
+
+    pub(super) fn changed_files(&self, live: &LiveLaunch) -> Vec<String> {
+        let mut unapproved = live.files.clone();
+        let mut changed = Vec::new();
+        for (path, approved) in &self.files {
+            if live.digest_of(path) != Ok(*approved) {
+                changed.push(path.clone());
+            }
+            unapproved.remove(&live.places.expand(path).unwrap_or_default());
+        }
+        changed.extend(unapproved.keys().map(|path| live.places.abbreviate(path)));
+        changed.iter().map(|path| format!("files.{path}")).collect()
+    }
+
+    fn changed_package(&self, live: &LiveLaunch) -> Option<&'static str> {
+        let (ours, theirs) = match (&self.package, &live.package) {
+            (None, None) => return None,
+            (Some(ours), Some(theirs)) => (ours, theirs),
+            _ => return Some("package"),
+        };
+        let same_version = (theirs.version.as_ref()).map_or(theirs.held, |v| *v == ours.version);
+        if (&ours.registry, &ours.name) != (&theirs.registry, &theirs.name) {
+            Some("package")
+        } else if ours.overrides != theirs.overrides {
+            Some("package.overrides")
+        } else {
+            (!same_version).then_some("package.version")
+        }
+    }
+}
+
+impl LiveLaunch {
+    /// What a record's `path` holds on this machine.
+    pub(super) fn digest_of(&self, path: &str) -> Result<Digest, String> {
+        let path = self.places.expand(path).ok_or("its place is unknown")?;
+        match (self.files.get(&path), &self.disk) {
+            (Some(digest), _) => Ok(*digest),
+            (None, Some(disk)) => disk.digest(&path),
+            (None, None) => Err("nothing here reads files".into()),
+        }
+    }
+}
+
+/// A credential from an env file, which a fresh checkout does not have.
+fn is_from_env_file(parts: &Parts) -> bool {
+    matches!(parts.0.as_slice(), [Part::Open(source)] if source.starts_with("env-file:"))
+}
+
+/// One slot of one launch, with all that judging or recording its value takes.
+pub(super) struct Site<'a> {
+    pub identity: &'a str,
+    pub slot: Slot<'a>,
+    pub live: &'a LiveLaunch,
+    pub sealer: &'a dyn Sealer,
+}
+
+impl<'a> Site<'a> {
+    pub fn new(
+        identity: &'a str,
+        slot: Slot<'a>,
+        live: &'a LiveLaunch,
+        sealer: &'a dyn Sealer,
+    ) -> Self {
+        Self {
+            identity,
+            slot,
+            live,
+            sealer,
+        }
+    }
+
+    pub fn seal(&self, secret: &str) -> String {
+        self.sealer
+            .seal(Salt::new(self.identity, self.slot), secret)
+    }
+
+    /// What an open part holds for `piece`. A default is a literal in waiting, so it is bound.
+    pub fn source_of(&self, piece: &Piece) -> String {
+        let Some(reference) = &piece.reference else {
+            return LITERAL.into();
+        };
+        match &reference.default {
+            Some(default) => format!("{}{DEFAULT_MARK}{}", reference.source, self.seal(default)),
+            None => reference.source.clone(),
+        }
+    }
+
+    pub fn matches(&self, parts: &Parts, value: &LiveValue) -> bool {
+        let in_config = self.live.view == View::Config;
+        if parts.0.is_empty() {
+            return value.absent && (!in_config || value.pieces.is_empty());
+        }
+        if let ([piece], Slot::Env(_), true) = (value.pieces.as_slice(), self.slot, in_config)
+            && piece.missing().is_some()
+            && parts.0.contains(&Part::Open(self.source_of(piece)))
+        {
+            return true;
+        }
+        let Some(hidden) = split(parts, value, &self.live.places) else {
+            return false;
+        };
+        if value.absent && hidden.is_empty() {
+            return false;
+        }
+        // Elsewhere a reference that is empty here may have a value, so none may go unrecorded.
+        let opens = hidden
+            .iter()
+            .filter(|(part, _)| matches!(part, Part::Open(_)));
+        let mut missing = value
+            .ranges()
+            .filter(|(piece, _)| piece.missing().is_some());
+        let is_recorded = |(piece, at): (&Piece, Range<usize>)| {
+            (opens.clone()).any(|(part, range)| *range == at && is_source(part, piece))
+        };
+        if in_config && !missing.all(is_recorded) {
+            return false;
+        }
+        let text = value.expose();
+        hidden.iter().all(|(part, range)| match part {
+            Part::Open(source) => self.opens(source, value, &text, range.clone()),
+            Part::Sealed(hash) => *hash == self.seal(cut(&text, range.clone())),
+            Part::Text(_) | Part::Place(_) => true,
+        })
+    }
+
+    /// Whether an open part from `source` may stand for `range` of the value.
+    pub fn opens(&self, source: &str, value: &LiveValue, text: &str, range: Range<usize>) -> bool {
+        let (before, after) = (cut(text, 0..range.start), cut(text, range.end..text.len()));
+        let credential = cut(text, range.clone());
+        let must_be_unset = source.strip_prefix(UNSET_MARK);
+        let source = must_be_unset.unwrap_or(source);
+        let fits =
+            must_be_unset.is_none() && credential::is_shaped(self.slot, before, credential, after);
+        if self.live.view == View::Guard {
+            let name = source.strip_prefix("env:").unwrap_or(source);
+            let left_as_written =
+                credential == format!("${{{name}}}") || credential == format!("${name}");
+            return fits || credential.is_empty() || left_as_written;
+        }
+        if source == LITERAL {
+            let overlaps = |at: &Range<usize>| at.start < range.end && range.start < at.end;
+            return fits
+                && !value
+                    .ranges()
+                    .any(|(piece, at)| piece.reference.is_some() && overlaps(&at));
+        }
+        value.ranges().any(|(piece, at)| {
+            let holds = at.start <= range.start && range.end <= at.end;
+            holds && (fits || piece.missing().is_some()) && self.source_of(piece) == source
+        })
+    }
+}
+
+/// Whether `part` is open, and names the reference that `piece` came from.
+fn is_source(part: &Part, piece: &Piece) -> bool {
+    let (Part::Open(source), Some(reference)) = (part, &piece.reference) else {
+        return false;
+    };
+    let source = source.strip_prefix(UNSET_MARK).unwrap_or(source);
+    source.split(DEFAULT_MARK).next() == Some(&reference.source)
+}
+
+/// The range of `value` that each sealed or open part stands for, if the other parts all match.
+///
+/// There is one way to split, so that a value costs one seal for each sealed part.
+pub(super) fn split<'p>(
+    parts: &'p Parts,
+    value: &LiveValue,
+    places: &Places,
+) -> Option<Vec<(&'p Part, Range<usize>)>> {
+    let text = value.expose();
+    let join = |run: &[Part]| -> Option<String> {
+        let texts = run.iter().map(|part| match part {
+            Part::Text(text) => Some(text.as_str()),
+            Part::Place(place) => places.folder(*place),
+            Part::Sealed(_) | Part::Open(_) => None,
+        });
+        texts.collect()
+    };
+    let mut fixed = parts.0.split(Part::is_hidden).map(join).peekable();
+    let first = fixed.next()??;
+    let mut at = text.starts_with(&first).then_some(first.len())?;
+    let mut hidden = Vec::new();
+    for part in parts.0.iter().filter(|part| part.is_hidden()) {
+        let next = fixed.next()??;
+        let rest = text.get(at..)?;
+        let whole_reference = value.ranges().find(|(piece, range)| {
+            range.start == at
+                && is_source(part, piece)
+                && cut(&text, range.end..text.len()).starts_with(&next)
+        });
+        let next_reference = || {
+            value
+                .ranges()
+                .find(|(piece, range)| range.start >= at && piece.missing().is_some())
+        };
+        let length = match (whole_reference, part) {
+            _ if fixed.peek().is_none() => rest.strip_suffix(&next)?.len(),
+            (Some((_, range)), _) => range.len(),
+            (_, Part::Sealed(_)) if next.is_empty() => next_reference()?.1.start - at,
+            _ => rest.find(&next)?,
+        };
+        hidden.push((part, at..at + length));
+        at += length + next.len();
+    }
+    (at == text.len()).then_some(hidden)
+}

@@ -1,0 +1,45 @@
+//! Sealing: a slow hash that binds a secret without revealing it.
+
+use argon2::{Algorithm, Argon2, Params, Version};
+use consent_proof::Digest;
+
+use super::Slot;
+
+const MEMORY_KIB: u32 = 19 * 1024;
+const PASSES: u32 = 2;
+
+/// Ties a seal to one slot of one server, so that equal secrets do not look equal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Salt(pub [u8; 32]);
+
+impl Salt {
+    /// The salt of `slot` in a launch of the server with this `identity`.
+    pub fn new(identity: &str, slot: Slot<'_>) -> Self {
+        Self(Digest::of(format!("consent/1 seal\0{identity}\0{slot}")).0)
+    }
+}
+
+/// Computes seals. Each takes tens of milliseconds, so an implementation may remember them.
+pub trait Sealer: Send + Sync {
+    /// What [`Argon2Sealer`] returns for `secret` and `salt`.
+    fn seal(&self, salt: Salt, secret: &str) -> String;
+}
+
+/// Argon2id with 19 MiB, two passes and one lane, as 64 hex digits.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Argon2Sealer;
+
+impl Sealer for Argon2Sealer {
+    #[expect(
+        clippy::expect_used,
+        reason = "the parameters are constants, and no launch holds a value of 4 GiB"
+    )]
+    fn seal(&self, salt: Salt, secret: &str) -> String {
+        let mut hash = [0; 32];
+        let params = Params::new(MEMORY_KIB, PASSES, 1, Some(hash.len())).expect("valid costs");
+        Argon2::new(Algorithm::Argon2id, Version::V0x13, params)
+            .hash_password_into(secret.as_bytes(), &salt.0, &mut hash)
+            .expect("valid lengths");
+        faster_hex::hex_string(&hash)
+    }
+}

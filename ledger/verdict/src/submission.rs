@@ -1,0 +1,63 @@
+//! What a client sends to be appended.
+
+use consent_proof::{
+    key::{PublicKey, Signature},
+    statement::{Signed, Statement},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::subject::Subject;
+
+/// A signed statement, with the subject that it names if the ledger may not have it.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Submission {
+    /// The signer's key.
+    pub key: PublicKey,
+    /// The signature.
+    pub signature: Signature,
+    /// The statement.
+    pub statement: Statement,
+    /// The subject, in its canonical bytes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Subject>")]
+    pub subject: Option<Box<RawValue>>,
+}
+
+impl Submission {
+    /// Joins a statement and a subject.
+    pub fn new(signed: Signed, subject: Option<&Subject>) -> Self {
+        let Signed {
+            key,
+            signature,
+            statement,
+        } = signed;
+        let text = subject.and_then(|subject| String::from_utf8(subject.bytes()).ok());
+        Self {
+            key,
+            signature,
+            statement,
+            subject: text.and_then(|t| RawValue::from_string(t).ok()),
+        }
+    }
+
+    /// Parts the statement from the subject.
+    pub fn split(self) -> (Signed, Option<Box<RawValue>>) {
+        let Self {
+            key,
+            signature,
+            statement,
+            subject,
+        } = self;
+        (
+            Signed {
+                key,
+                signature,
+                statement,
+            },
+            subject,
+        )
+    }
+}
