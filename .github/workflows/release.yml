@@ -26,7 +26,7 @@ jobs:
       - name: Build the wheel, and run it
         run: |
           pip install 'maturin>=1.8,<2'
-          maturin build --release --out dist
+          maturin build --profile dist --out dist
           pip install dist/*.whl
           consent demo
       - name: Pack the binary
