@@ -84,12 +84,12 @@ impl Review<'_> {
             live = target.resolved(&live, local)?;
         }
         if !is_approved(&live) {
-            for slot in live.literal_credentials() {
+            for position in live.literal_credentials() {
                 let question = format!(
-                    "{slot} holds a credential. Let each user have their own, rather than approve this value only?"
+                    "{position} holds a credential. Let each user have their own, rather than approve this value only?"
                 );
                 if self.options.expect.is_empty() && self.options.sign.consent.offer(&question)? {
-                    choices.secrets.push(slot);
+                    choices.secrets.push(position);
                 }
             }
             let prepared = Prepared {
@@ -145,9 +145,10 @@ impl Review<'_> {
 
 fn show_launch(label: &ServerName, launch: &Launch) {
     note!("{label} starts like this:");
-    let show = |slot: &str, value: &str| note!("  {:<12} {}", visible(slot), visible(value));
-    for (slot, value) in launch.values() {
-        show(&slot.to_string(), &value.to_string());
+    let show =
+        |position: &str, value: &str| note!("  {:<12} {}", visible(position), visible(value));
+    for (position, value) in launch.values() {
+        show(&position.to_string(), &value.to_string());
     }
     for setting in launch.package.iter().flat_map(|package| &package.overrides) {
         show("override", setting);

@@ -166,7 +166,7 @@ impl<'a> Row<'a> {
                     transport: launch.transport,
                     launch: launch
                         .values()
-                        .map(|(slot, parts)| (slot.to_string(), parts.to_string()))
+                        .map(|(position, parts)| (position.to_string(), parts.to_string()))
                         .collect(),
                     auto_approve: launch.auto_approve,
                     unpinned: launch.unpinned,

@@ -113,12 +113,12 @@ impl Reader<'_> {
                 .filter(|piece| piece.reference.is_some())
                 .count()
         };
-        if let Some((slot, _)) = live
+        if let Some((position, _)) = live
             .values()
             .find(|(_, value)| references(value) > MAX_REFERENCES)
         {
             return Err(self.fault(format!(
-                "{slot} is over the limit of {MAX_REFERENCES} references"
+                "{position} is over the limit of {MAX_REFERENCES} references"
             )));
         }
         Ok(live)

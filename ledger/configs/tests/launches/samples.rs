@@ -25,7 +25,7 @@ fn describe(inventory: &Inventory) -> String {
         .unwrap();
         let values = launch
             .values()
-            .map(|(slot, parts)| format!("{slot} = {}", visible(&parts.to_string())));
+            .map(|(position, parts)| format!("{position} = {}", visible(&parts.to_string())));
         let lines = values
             .chain(
                 launch

@@ -2,15 +2,15 @@
 //!
 //! Unlike the guesses in `secrets`, this is part of the format, and never changes in a profile.
 
-use super::Slot;
+use super::Position;
 
-/// Whether `value`, standing between `before` and `after` in `slot`, can only be a credential: it
+/// Whether `value`, standing between `before` and `after` in `position`, can only be a credential: it
 /// holds no delimiter that could change a host, a flag or a shell command there.
-pub(super) fn is_shaped(slot: Slot<'_>, before: &str, value: &str, after: &str) -> bool {
+pub(super) fn is_shaped(position: Position<'_>, before: &str, value: &str, after: &str) -> bool {
     if value.contains("://") {
         return false;
     }
-    if matches!(slot.reading(), Slot::Env(_) | Slot::Header(_))
+    if matches!(position.reading(), Position::Env(_) | Position::Header(_))
         && before.is_empty()
         && after.is_empty()
     {
@@ -18,11 +18,11 @@ pub(super) fn is_shaped(slot: Slot<'_>, before: &str, value: &str, after: &str) 
     }
     let word = before.rsplit(char::is_whitespace).next().unwrap_or("");
     let starts_word = word.chars().all(|c| matches!(c, '"' | '\''));
-    if starts_word && value.starts_with('-') && !matches!(slot, Slot::Header(_)) {
+    if starts_word && value.starts_with('-') && !matches!(position, Position::Header(_)) {
         return false;
     }
     let in_url = word.rsplit_once("://").map(|(_, rest)| rest);
-    if slot == Slot::Url && in_url.is_none() {
+    if position == Position::Url && in_url.is_none() {
         return false;
     }
     if in_url.is_some_and(|rest| !rest.contains(['/', '?', '#'])) && !user_continues(after) {

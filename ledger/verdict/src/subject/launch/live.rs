@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use consent_proof::Digest;
 
-use super::{LiveValue, Places, Slot, Transport, secrets, value::cut};
+use super::{LiveValue, Places, Position, Transport, secrets, value::cut};
 
 /// Packages that only carry messages to the URL in their arguments.
 const BRIDGES: [&str; 3] = ["mcp-remote", "mcp-proxy", "supergateway"];
@@ -140,7 +140,7 @@ impl LiveLaunch {
             .as_ref()
             .map(LiveValue::expose)
             .unwrap_or_default();
-        self.places.abbreviate(&mask(Slot::Command, &command))
+        self.places.abbreviate(&mask(Position::Command, &command))
     }
 }
 
@@ -152,7 +152,7 @@ fn endpoint(url: &LiveValue) -> String {
             _ => &piece.text,
         })
         .collect();
-    let text = mask(Slot::Url, &text);
+    let text = mask(Position::Url, &text);
     let text = text.split(['?', '#']).next().unwrap_or_default();
     let Some((scheme, rest)) = text.split_once("://") else {
         return text.into();
@@ -164,12 +164,12 @@ fn endpoint(url: &LiveValue) -> String {
 
 /// `text` with `*` for each URL password, named token or the like in it.
 pub fn redact(text: &str) -> String {
-    mask(Slot::Url, text)
+    mask(Position::Url, text)
 }
 
-fn mask(slot: Slot<'_>, text: &str) -> String {
+fn mask(position: Position<'_>, text: &str) -> String {
     let mut masked = text.to_owned();
-    for found in secrets::find(slot, None, text).into_iter().rev() {
+    for found in secrets::find(position, None, text).into_iter().rev() {
         masked.replace_range(found.range, "*");
     }
     masked

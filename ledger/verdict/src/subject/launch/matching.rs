@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, ops::Range};
 use consent_proof::Digest;
 
 use super::{
-    DEFAULT_MARK, LITERAL, Launch, LiveLaunch, LiveValue, Part, Parts, Piece, Places, Salt, Sealer,
-    Slot, UNSET_MARK, View, credential, value::cut,
+    DEFAULT_MARK, LITERAL, Launch, LiveLaunch, LiveValue, Part, Parts, Piece, Places, Position,
+    Salt, Sealer, UNSET_MARK, View, credential, value::cut,
 };
 
 impl Launch {
@@ -18,27 +18,28 @@ impl Launch {
         live: &LiveLaunch,
         sealer: &dyn Sealer,
     ) -> Vec<String> {
-        let mut slots: BTreeMap<Slot<'_>, (Option<&Parts>, Option<&LiveValue>)> = BTreeMap::new();
-        for (slot, parts) in self.values() {
-            slots.entry(slot).or_default().0 = Some(parts);
+        let mut positions: BTreeMap<Position<'_>, (Option<&Parts>, Option<&LiveValue>)> =
+            BTreeMap::new();
+        for (position, parts) in self.values() {
+            positions.entry(position).or_default().0 = Some(parts);
         }
-        for (slot, value) in live.values() {
-            slots.entry(slot).or_default().1 = Some(value);
+        for (position, value) in live.values() {
+            positions.entry(position).or_default().1 = Some(value);
         }
         let mut changed = Vec::new();
         if self.transport != live.transport {
             changed.push("transport".into());
         }
-        for (slot, pair) in slots {
+        for (position, pair) in positions {
             let holds = match pair {
                 (Some(parts), Some(value)) => {
-                    Site::new(identity, slot, live, sealer).matches(parts, value)
+                    Site::new(identity, position, live, sealer).matches(parts, value)
                 }
-                (Some(_), None) if slot.is_only_in_config() => live.view == View::Guard,
+                (Some(_), None) if position.is_only_in_config() => live.view == View::Guard,
                 (Some(parts), None) => is_from_env_file(parts),
                 (None, _) => false,
             };
-            changed.extend((!holds).then(|| slot.to_string()));
+            changed.extend((!holds).then(|| position.to_string()));
         }
         changed.extend(self.changed_files(live));
         changed.extend(self.changed_package(live).map(Into::into));
@@ -100,10 +101,10 @@ fn is_from_env_file(parts: &Parts) -> bool {
     matches!(parts.0.as_slice(), [Part::Open(source)] if source.starts_with("env-file:"))
 }
 
-/// One slot of one launch, with all that judging or recording its value takes.
+/// One position of one launch, with all that judging or recording its value takes.
 pub(super) struct Site<'a> {
     pub identity: &'a str,
-    pub slot: Slot<'a>,
+    pub position: Position<'a>,
     pub live: &'a LiveLaunch,
     pub sealer: &'a dyn Sealer,
 }
@@ -111,13 +112,13 @@ pub(super) struct Site<'a> {
 impl<'a> Site<'a> {
     pub fn new(
         identity: &'a str,
-        slot: Slot<'a>,
+        position: Position<'a>,
         live: &'a LiveLaunch,
         sealer: &'a dyn Sealer,
     ) -> Self {
         Self {
             identity,
-            slot,
+            position,
             live,
             sealer,
         }
@@ -125,7 +126,7 @@ impl<'a> Site<'a> {
 
     pub fn seal(&self, secret: &str) -> String {
         self.sealer
-            .seal(Salt::new(self.identity, self.slot), secret)
+            .seal(Salt::new(self.identity, self.position), secret)
     }
 
     /// What an open part holds for `piece`. A default is a literal in waiting, so it is bound.
@@ -144,7 +145,8 @@ impl<'a> Site<'a> {
         if parts.0.is_empty() {
             return value.absent && (!in_config || value.pieces.is_empty());
         }
-        if let ([piece], Slot::Env(_), true) = (value.pieces.as_slice(), self.slot, in_config)
+        if let ([piece], Position::Env(_), true) =
+            (value.pieces.as_slice(), self.position, in_config)
             && piece.missing().is_some()
             && parts.0.contains(&Part::Open(self.source_of(piece)))
         {
@@ -183,8 +185,8 @@ impl<'a> Site<'a> {
         let credential = cut(text, range.clone());
         let must_be_unset = source.strip_prefix(UNSET_MARK);
         let source = must_be_unset.unwrap_or(source);
-        let fits =
-            must_be_unset.is_none() && credential::is_shaped(self.slot, before, credential, after);
+        let fits = must_be_unset.is_none()
+            && credential::is_shaped(self.position, before, credential, after);
         if self.live.view == View::Guard {
             let name = source.strip_prefix("env:").unwrap_or(source);
             let left_as_written =

@@ -149,7 +149,7 @@ pub enum Place {
 
 /// Where a value stands in a launch. It is shown as the field's path, such as `args[1]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Slot<'a> {
+pub enum Position<'a> {
     /// The program.
     Command,
     /// An argument.
@@ -167,31 +167,39 @@ pub enum Slot<'a> {
 }
 
 /// Lists the values of a [`Launch`] or a [`LiveLaunch`], which name their fields alike.
-macro_rules! slots {
+macro_rules! positions {
     ($launch:expr) => {{
         let launch = $launch;
         let args = launch.args.iter().enumerate();
-        (launch.command.iter().map(|value| (Slot::Command, value)))
-            .chain(args.map(|(index, value)| (Slot::Arg(index), value)))
-            .chain(launch.env.iter().map(|(k, value)| (Slot::Env(k), value)))
-            .chain(launch.cwd.iter().map(|value| (Slot::Cwd, value)))
-            .chain(launch.url.iter().map(|value| (Slot::Url, value)))
-            .chain(launch.headers.iter().map(|(k, v)| (Slot::Header(k), v)))
-            .chain(launch.helpers.iter().map(|(k, v)| (Slot::Helper(k), v)))
+        (launch
+            .command
+            .iter()
+            .map(|value| (Position::Command, value)))
+        .chain(args.map(|(index, value)| (Position::Arg(index), value)))
+        .chain(
+            launch
+                .env
+                .iter()
+                .map(|(k, value)| (Position::Env(k), value)),
+        )
+        .chain(launch.cwd.iter().map(|value| (Position::Cwd, value)))
+        .chain(launch.url.iter().map(|value| (Position::Url, value)))
+        .chain(launch.headers.iter().map(|(k, v)| (Position::Header(k), v)))
+        .chain(launch.helpers.iter().map(|(k, v)| (Position::Helper(k), v)))
     }};
 }
 
 impl Launch {
-    /// Every value, with its slot.
-    pub fn values(&self) -> impl Iterator<Item = (Slot<'_>, &Parts)> {
-        slots!(self)
+    /// Every value, with its position.
+    pub fn values(&self) -> impl Iterator<Item = (Position<'_>, &Parts)> {
+        positions!(self)
     }
 }
 
 impl LiveLaunch {
-    /// Every value, with its slot.
-    pub fn values(&self) -> impl Iterator<Item = (Slot<'_>, &LiveValue)> {
-        slots!(self)
+    /// Every value, with its position.
+    pub fn values(&self) -> impl Iterator<Item = (Position<'_>, &LiveValue)> {
+        positions!(self)
     }
 }
 
@@ -202,13 +210,13 @@ impl Part {
     }
 }
 
-impl Slot<'_> {
-    /// Whether a guard cannot see this slot.
+impl Position<'_> {
+    /// Whether a guard cannot see this position.
     fn is_only_in_config(self) -> bool {
         matches!(self.reading(), Self::Helper(_))
     }
 
-    /// The kind of slot whose rules apply: a helper named `env.NAME` is read as that variable.
+    /// The kind of position whose rules apply: a helper named `env.NAME` is read as that variable.
     fn reading(self) -> Self {
         match self {
             Self::Helper(name) => name.strip_prefix("env.").map_or(self, Self::Env),
@@ -217,7 +225,7 @@ impl Slot<'_> {
     }
 }
 
-impl fmt::Display for Slot<'_> {
+impl fmt::Display for Position<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Command => f.write_str("command"),

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use super::{
-    Launch, LiveLaunch, LiveValue, Package, Part, Parts, Piece, Sealer, Slot, State, UNSET_MARK,
-    View, decides_code,
+    Launch, LiveLaunch, LiveValue, Package, Part, Parts, Piece, Position, Sealer, State,
+    UNSET_MARK, View, decides_code,
     matching::{Site, split},
     names::Class,
     secrets::{self, Found},
@@ -30,7 +30,7 @@ impl Launch {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Choices {
     /// Values that are each user's own credential, whatever they look like: a variable, header or
-    /// flag by its name, or any slot by its path, such as `args[2]`.
+    /// flag by its name, or any position by its path, such as `args[2]`.
     pub secrets: Vec<String>,
 }
 
@@ -57,32 +57,32 @@ impl LiveLaunch {
             unpinned: self.unpinned.clone(),
             ..Launch::default()
         };
-        for (slot, value) in self.values() {
-            let site = Site::new(identity, slot, self, sealer);
-            let parts = site.record(value, earlier.get(&slot).copied(), choices);
+        for (position, value) in self.values() {
+            let site = Site::new(identity, position, self, sealer);
+            let parts = site.record(value, earlier.get(&position).copied(), choices);
             let hidden = parts.0.iter().filter(|part| part.is_hidden());
             if matches!(Vec::from_iter(hidden)[..], [Part::Sealed(_)])
-                && self.guess(slot, value).len() > 1
+                && self.guess(position, value).len() > 1
             {
                 launch.unpinned.push(format!(
-                    "the seal in {slot} is bound but hides more than secrets; read it in the config"
+                    "the seal in {position} is bound but hides more than secrets; read it in the config"
                 ));
             }
-            match slot {
-                Slot::Command => launch.command = Some(parts),
-                Slot::Arg(_) => launch.args.push(parts),
-                Slot::Env(name) => _ = launch.env.insert(name.into(), parts),
-                Slot::Cwd => launch.cwd = Some(parts),
-                Slot::Url => launch.url = Some(parts),
-                Slot::Header(name) => _ = launch.headers.insert(name.into(), parts),
-                Slot::Helper(name) => _ = launch.helpers.insert(name.into(), parts),
+            match position {
+                Position::Command => launch.command = Some(parts),
+                Position::Arg(_) => launch.args.push(parts),
+                Position::Env(name) => _ = launch.env.insert(name.into(), parts),
+                Position::Cwd => launch.cwd = Some(parts),
+                Position::Url => launch.url = Some(parts),
+                Position::Header(name) => _ = launch.headers.insert(name.into(), parts),
+                Position::Helper(name) => _ = launch.helpers.insert(name.into(), parts),
             }
         }
         if self.view == View::Guard {
             let unseen = approved
                 .helpers
                 .iter()
-                .filter(|(name, _)| Slot::Helper(name).is_only_in_config());
+                .filter(|(name, _)| Position::Helper(name).is_only_in_config());
             launch
                 .helpers
                 .extend(unseen.map(|(name, parts)| (name.clone(), parts.clone())));
@@ -97,14 +97,18 @@ impl LiveLaunch {
         launch
     }
 
-    /// The paths of the slots that hold a credential written out, for which a reviewer chooses:
+    /// The paths of the positions that hold a credential written out, for which a reviewer chooses:
     /// this value only, or each user's own.
     pub fn literal_credentials(&self) -> Vec<String> {
         let is_literal = |value: &LiveValue| value.pieces.iter().all(|p| p.reference.is_none());
         (self.values())
-            .filter(|&(slot, value)| is_literal(value) && !is_code(slot))
-            .filter(|&(slot, value)| self.guess(slot, value).iter().any(|found| found.certain))
-            .map(|(slot, _)| slot.to_string())
+            .filter(|&(position, value)| is_literal(value) && !is_code(position))
+            .filter(|&(position, value)| {
+                self.guess(position, value)
+                    .iter()
+                    .any(|found| found.certain)
+            })
+            .map(|(position, _)| position.to_string())
             .collect()
     }
 
@@ -152,7 +156,7 @@ impl LiveLaunch {
     }
 
     /// The stretches of `value` that look secret, by their surroundings or by their source's name.
-    pub(super) fn guess(&self, slot: Slot<'_>, value: &LiveValue) -> Vec<Found> {
+    pub(super) fn guess(&self, position: Position<'_>, value: &LiveValue) -> Vec<Found> {
         let probe = probe(value);
         let text = probe.expose();
         if self.names_code(&text) {
@@ -160,15 +164,15 @@ impl LiveLaunch {
         }
         // After `-e`, a container engine takes a variable, and an interpreter code.
         let is_engine = self.package.iter().any(|package| package.registry == "oci");
-        let flag = self.flag_before(slot).map(|flag| {
+        let flag = self.flag_before(position).map(|flag| {
             if flag == "-e" && !is_engine {
                 "--eval".into()
             } else {
                 flag
             }
         });
-        let mut found = secrets::find(slot, flag.as_deref(), &text);
-        for (piece, range) in probe.ranges().filter(|_| !is_code(slot)) {
+        let mut found = secrets::find(position, flag.as_deref(), &text);
+        for (piece, range) in probe.ranges().filter(|_| !is_code(position)) {
             let Some(reference) = &piece.reference else {
                 continue;
             };
@@ -184,8 +188,10 @@ impl LiveLaunch {
         secrets::merged(found)
     }
 
-    fn flag_before(&self, slot: Slot<'_>) -> Option<String> {
-        let Slot::Arg(index) = slot else { return None };
+    fn flag_before(&self, position: Position<'_>) -> Option<String> {
+        let Position::Arg(index) = position else {
+            return None;
+        };
         self.args.get(index.checked_sub(1)?).map(LiveValue::expose)
     }
 
@@ -201,22 +207,24 @@ impl LiveLaunch {
         package.is_some_and(is_version) || self.files.contains_key(text)
     }
 
-    fn is_chosen(&self, slot: Slot<'_>, text: &str, choices: &Choices) -> bool {
-        let flag = self.flag_before(slot).filter(|flag| flag.starts_with('-'));
-        let name = match slot {
-            Slot::Env(name) | Slot::Header(name) | Slot::Helper(name) => Some(name),
+    fn is_chosen(&self, position: Position<'_>, text: &str, choices: &Choices) -> bool {
+        let flag = self
+            .flag_before(position)
+            .filter(|flag| flag.starts_with('-'));
+        let name = match position {
+            Position::Env(name) | Position::Header(name) | Position::Helper(name) => Some(name),
             _ => flag.as_deref(),
         };
-        let names = [name, assignment(slot, text).map(|(name, _)| name)];
+        let names = [name, assignment(position, text).map(|(name, _)| name)];
         let is_named = |choice: &str| {
             let bare = |name: &str| name.trim_start_matches('-').to_ascii_lowercase();
-            choice == slot.to_string()
+            choice == position.to_string()
                 || names
                     .iter()
                     .flatten()
                     .any(|name| bare(name) == bare(choice))
         };
-        !is_code(slot) && !self.names_code(text) && choices.secrets.iter().any(|c| is_named(c))
+        !is_code(position) && !self.names_code(text) && choices.secrets.iter().any(|c| is_named(c))
     }
 
     /// The `choices` that name no value which may be open.
@@ -225,7 +233,7 @@ impl LiveLaunch {
             let one = Choices {
                 secrets: vec![name.clone()],
             };
-            (self.values()).any(|(slot, value)| self.is_chosen(slot, &value.expose(), &one))
+            (self.values()).any(|(position, value)| self.is_chosen(position, &value.expose(), &one))
         };
         (choices.secrets.iter().filter(|name| !is_used(name)))
             .map(String::as_str)
@@ -233,18 +241,18 @@ impl LiveLaunch {
     }
 }
 
-fn is_code(slot: Slot<'_>) -> bool {
-    matches!(slot, Slot::Command | Slot::Cwd)
-        || matches!(slot.reading(), Slot::Env(name) if decides_code(name))
+fn is_code(position: Position<'_>) -> bool {
+    matches!(position, Position::Command | Position::Cwd)
+        || matches!(position.reading(), Position::Env(name) if decides_code(name))
 }
 
 /// An argument of the form `--flag=value` or `NAME=value`.
-fn assignment<'t>(slot: Slot<'_>, text: &'t str) -> Option<(&'t str, &'t str)> {
+fn assignment<'t>(position: Position<'_>, text: &'t str) -> Option<(&'t str, &'t str)> {
     let is_name = |name: &str| {
         name.bytes()
             .all(|b| b.is_ascii_alphabetic() || b"-_".contains(&b))
     };
-    (text.split_once('=')).filter(|(name, _)| matches!(slot, Slot::Arg(_)) && is_name(name))
+    (text.split_once('=')).filter(|(name, _)| matches!(position, Position::Arg(_)) && is_name(name))
 }
 
 /// `value` with a word in place of each reference that has no value.
@@ -263,17 +271,17 @@ pub(super) fn probe(value: &LiveValue) -> LiveValue {
 impl Site<'_> {
     fn record(&self, value: &LiveValue, earlier: Option<&Parts>, choices: &Choices) -> Parts {
         let text = probe(value).expose();
-        let chosen = self.live.is_chosen(self.slot, &text, choices);
+        let chosen = self.live.is_chosen(self.position, &text, choices);
         if let Some(parts) = earlier.filter(|parts| !chosen && self.matches(parts, value)) {
             return parts.clone();
         }
         if value.pieces.is_empty() && value.absent {
             return Parts::default();
         }
-        let mut found = self.live.guess(self.slot, value);
+        let mut found = self.live.guess(self.position, value);
         let hid_before = earlier.is_some_and(|parts| parts.0.iter().any(Part::is_hidden));
         if found.is_empty() && chosen {
-            let start = assignment(self.slot, &text).map_or(0, |(name, _)| name.len() + 1);
+            let start = assignment(self.position, &text).map_or(0, |(name, _)| name.len() + 1);
             found.push(Found {
                 range: start..text.len(),
                 certain: true,
@@ -282,7 +290,7 @@ impl Site<'_> {
             // A variable that once held a secret holds one still, however harmless it now looks.
             // Arguments shift, so there that takes the same text around it.
             let hidden = split(parts, &probe(value), &self.live.places);
-            let is_anchored = parts.0.len() > 1 || !matches!(self.slot, Slot::Arg(_));
+            let is_anchored = parts.0.len() > 1 || !matches!(self.position, Position::Arg(_));
             let ranges = hidden.into_iter().flatten().filter(|(part, _)| {
                 is_anchored && !matches!(part, Part::Open(source) if source.starts_with(UNSET_MARK))
             });
@@ -327,8 +335,8 @@ impl Site<'_> {
             let certain = found
                 .iter()
                 .any(|one| one.certain && one.range.contains(&range.start));
-            let by_reference =
-                origin.filter(|piece| piece.reference.is_some() && certain && !is_code(self.slot));
+            let by_reference = origin
+                .filter(|piece| piece.reference.is_some() && certain && !is_code(self.position));
             let source = by_reference
                 .or(origin.filter(|_| chosen))
                 .map(|piece| self.source_of(piece));

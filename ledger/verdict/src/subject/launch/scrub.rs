@@ -114,14 +114,14 @@ impl LiveLaunch {
     /// part of a launch that was `recorded` or approved for it.
     pub fn secrets<'a>(&self, recorded: impl IntoIterator<Item = &'a Launch>) -> Vec<String> {
         let mut secrets = Vec::new();
-        for (slot, value) in self.values() {
+        for (position, value) in self.values() {
             let text = probe(value).expose();
-            let found = self.guess(slot, value).into_iter();
+            let found = self.guess(position, value).into_iter();
             secrets.extend(found.map(|one| cut(&text, one.range).to_owned()));
         }
         let values: BTreeMap<_, _> = self.values().collect();
-        for (slot, parts) in recorded.into_iter().flat_map(Launch::values) {
-            let Some(value) = values.get(&slot) else {
+        for (position, parts) in recorded.into_iter().flat_map(Launch::values) {
+            let Some(value) = values.get(&position) else {
                 continue;
             };
             let text = value.expose();

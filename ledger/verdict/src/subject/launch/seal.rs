@@ -3,19 +3,19 @@
 use argon2::{Algorithm, Argon2, Params, Version};
 use consent_proof::Digest;
 
-use super::Slot;
+use super::Position;
 
 const MEMORY_KIB: u32 = 19 * 1024;
 const PASSES: u32 = 2;
 
-/// Ties a seal to one slot of one server, so that equal secrets do not look equal.
+/// Ties a seal to one position of one server, so that equal secrets do not look equal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Salt(pub [u8; 32]);
 
 impl Salt {
-    /// The salt of `slot` in a launch of the server with this `identity`.
-    pub fn new(identity: &str, slot: Slot<'_>) -> Self {
-        Self(Digest::of(format!("consent/1 seal\0{identity}\0{slot}")).0)
+    /// The salt of `position` in a launch of the server with this `identity`.
+    pub fn new(identity: &str, position: Position<'_>) -> Self {
+        Self(Digest::of(format!("consent/1 seal\0{identity}\0{position}")).0)
     }
 }
 

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::{
-    Slot,
+    Position,
     credential::{is_scheme, without_scheme},
     names::{self, Class},
     plain,
@@ -25,16 +25,16 @@ pub(super) struct Found {
 }
 
 /// The secrets in `text`, in order. `previous` is the argument before it, which may name it.
-pub(super) fn find(slot: Slot<'_>, previous: Option<&str>, text: &str) -> Vec<Found> {
-    let class = match slot.reading() {
-        Slot::Command | Slot::Cwd => Class::Code,
-        Slot::Url => Class::Plain,
-        Slot::Arg(_) => previous.map_or(Class::Plain, announced_by),
-        Slot::Env(name) => names::of_variable(name),
-        Slot::Header(name) => return Finder::run(text, |finder| finder.field(name, text)),
-        Slot::Helper(name) if names::of_name(name) == Class::Secret => Class::Secret,
-        Slot::Helper(name) if name.contains(['.', '[']) => Class::Plain,
-        Slot::Helper(_) => Class::Script,
+pub(super) fn find(position: Position<'_>, previous: Option<&str>, text: &str) -> Vec<Found> {
+    let class = match position.reading() {
+        Position::Command | Position::Cwd => Class::Code,
+        Position::Url => Class::Plain,
+        Position::Arg(_) => previous.map_or(Class::Plain, announced_by),
+        Position::Env(name) => names::of_variable(name),
+        Position::Header(name) => return Finder::run(text, |finder| finder.field(name, text)),
+        Position::Helper(name) if names::of_name(name) == Class::Secret => Class::Secret,
+        Position::Helper(name) if name.contains(['.', '[']) => Class::Plain,
+        Position::Helper(_) => Class::Script,
     };
     find_as(class, text)
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 
-/// Each line is a slot or a flag, and a value with `«` and `»` around what must be sealed.
+/// Each line is a position or a flag, and a value with `«` and `»` around what must be sealed.
 const CASES: &str = r#"
 env.GITHUB_TOKEN «abc»
 env.DB_PASSWORD «correct horse battery»

@@ -13,7 +13,7 @@ impl Sealer for Quick {
     }
 }
 
-/// A launch whose one value stands in the slot with this `path`.
+/// A launch whose one value stands in the position with this `path`.
 fn launch_with(path: &str, value: LiveValue) -> LiveLaunch {
     let mut live = LiveLaunch::default();
     match path.split_once('.') {

@@ -19,7 +19,7 @@ fn text<'a>(vector: &'a Value, key: &str) -> &'a str {
 #[test]
 fn seals_are_as_published() {
     for vector in vectors("seals") {
-        let live = launch_with(text(&vector, "slot"), "".into());
+        let live = launch_with(text(&vector, "position"), "".into());
         let salt = Salt::new(text(&vector, "identity"), live.values().next().unwrap().0);
         assert_eq!(
             Argon2Sealer.seal(salt, text(&vector, "secret")),
@@ -31,7 +31,7 @@ fn seals_are_as_published() {
 #[test]
 fn credential_shaped_is_as_published() {
     for vector in vectors("credential_shaped") {
-        let live = launch_with(text(&vector, "slot"), "".into());
+        let live = launch_with(text(&vector, "position"), "".into());
         let [before, value, after] = ["before", "value", "after"].map(|key| text(&vector, key));
         let shaped = credential::is_shaped(live.values().next().unwrap().0, before, value, after);
         assert_eq!(vector["shaped"], shaped, "{vector}");
