@@ -99,6 +99,12 @@ impl From<Expected> for Failure {
     }
 }
 
+impl From<consent_verdict::subject::launch::Unreadable> for Failure {
+    fn from(error: consent_verdict::subject::launch::Unreadable) -> Self {
+        Self::incomplete(error)
+    }
+}
+
 impl From<LaunchError> for Failure {
     fn from(error: LaunchError) -> Self {
         match error {

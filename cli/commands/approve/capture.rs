@@ -69,6 +69,7 @@ impl Review<'_> {
             (old.launch.as_ref()).map(|l| l.differences(&old.identity, live, &local.sealer).len())
         };
         let mut live = held(live);
+        live.measure(subjects.clone().flat_map(|old| &old.launch))?;
         let followed = subjects
             .filter(|old| old.identity == identity && old.launch.is_some())
             .min_by_key(|old| distance(old, &live));

@@ -38,7 +38,8 @@ pub fn recapture(approved: &Subject, standing: &Standing, local: &Local) -> Resu
         let Source::Launch(live) = &target.source else {
             continue;
         };
-        let live = &held(live);
+        let live = &mut held(live);
+        live.measure([launch])?;
         if launch
             .differences(&approved.identity, live, &local.sealer)
             .is_empty()

@@ -73,8 +73,10 @@ impl Checker<'_> {
         };
         let is_this = |subject: &Subject| {
             subject.launch.as_ref().is_some_and(|launch| {
-                (launch.differences(&subject.identity, prepared.live, &prepared.local.sealer))
-                    .is_empty()
+                let mut live = prepared.live.clone();
+                live.measure([launch]).is_ok()
+                    && (launch.differences(&subject.identity, &live, &prepared.local.sealer))
+                        .is_empty()
             })
         };
         (standing.server().requests.iter())

@@ -3,6 +3,7 @@
 use std::{io, path::PathBuf};
 
 use consent_proof::{lookup::Untrusted, text::visible};
+use consent_verdict::subject::launch::Unreadable;
 
 /// The result of asking the ledger.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -48,6 +49,9 @@ pub enum Error {
     /// The answer is not of the shape that the API describes.
     #[error("the ledger's answer cannot be read: {}", visible(.0))]
     Garbled(String),
+    /// A file that an approval names could not be hashed.
+    #[error(transparent)]
+    Unreadable(#[from] Unreadable),
     /// The answer failed verification, or is too old.
     #[error(transparent)]
     Untrusted(#[from] Untrusted),

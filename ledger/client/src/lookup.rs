@@ -12,6 +12,7 @@ use consent_proof::{
     lookup::{Answer, Names, Purpose, Since, Standing, Trust, Untrusted},
     state::Ending,
 };
+use consent_verdict::subject::launch::Unreadable;
 use consent_verdict::verdict::Judging as _;
 use consent_verdict::verdict::{Content, Seen, Verdict};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -75,7 +76,7 @@ impl Ledger {
             };
             let digest = match standing.judge(seen, now(), at_hand) {
                 Ok(verdict) => return Ok(verdict),
-                Err(Pause::Untrusted(untrusted)) => return Err(untrusted.into()),
+                Err(Pause::Failed(error)) => return Err(error),
                 Err(Pause::Fetch(digest)) => digest,
             };
             let ledger = self.clone();
@@ -268,11 +269,17 @@ fn path(name: &ServerName, since: Since, more: &str) -> String {
 /// Why judging without blocking had to stop.
 enum Pause {
     Fetch(Digest),
-    Untrusted(Untrusted),
+    Failed(Error),
+}
+
+impl From<Unreadable> for Pause {
+    fn from(unreadable: Unreadable) -> Self {
+        Self::Failed(unreadable.into())
+    }
 }
 
 impl From<Untrusted> for Pause {
     fn from(untrusted: Untrusted) -> Self {
-        Self::Untrusted(untrusted)
+        Self::Failed(untrusted.into())
     }
 }

@@ -25,7 +25,6 @@ use super::{
 
 /// Every client's configs for this user and the current folder.
 pub fn discover(machine: &Machine) -> Inventory {
-    let machine = &machine.for_one_reading();
     let mut inventory = Inventory::default();
     let folder = machine.real(&machine.cwd);
     for client in &CLIENTS {
@@ -45,7 +44,6 @@ pub fn discover(machine: &Machine) -> Inventory {
 
 /// The config file at `path`, of whichever client it is.
 pub fn read(path: &Path, machine: &Machine) -> Inventory {
-    let machine = &machine.for_one_reading();
     let mut inventory = Inventory::default();
     let source = match Source::read(&machine.cwd.join(path)) {
         Ok(source) => source,

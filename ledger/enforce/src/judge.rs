@@ -5,7 +5,7 @@ use std::{collections::HashSet, process::Command, sync::Arc};
 use consent_launch::{Machine, Pin, Start};
 use consent_ledger::{Error, Ledger, Standing};
 use consent_mcp::relay::{Decision, Judge, Ruling};
-use consent_proof::{Digest, Time, lookup::Untrusted};
+use consent_proof::{Digest, Time};
 use consent_verdict::verdict::Judging as _;
 use consent_verdict::{
     filter::{Action, Asker, Context, Sieve, Sieves},
@@ -153,6 +153,13 @@ impl LedgerJudge {
     /// The verdict on the launch and on what its server has shown, if the standing can give one.
     pub fn verdict(&mut self, seen: &Observation, now: Time) -> Option<(Verdict, &Standing)> {
         let standing = self.offline.as_deref().or(self.standing.as_deref())?;
+        for approval in standing.approvals() {
+            let content = self.ledger.subject(approval.digest()).ok()??;
+            if self.launch.measure(&content.subject().launch).is_err() {
+                self.distrust = Some("its code could not be read");
+                return None;
+            }
+        }
         let seen = Seen::launch(&self.launch, &*self.sealer).showing(seen);
         let mut seen = seen
             .environment(self.context.environment.as_deref())
@@ -167,7 +174,7 @@ impl LedgerJudge {
                 .then(|| self.ledger.subject(digest).ok()?)
                 .flatten();
             self.missing.extend(content.is_none().then_some(digest));
-            Ok::<_, Untrusted>(content)
+            Ok::<_, Error>(content)
         };
         let verdict = standing.judge(&seen, now, fetch).ok()?;
         self.refused = verdict.clone().approved().err();

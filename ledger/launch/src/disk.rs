@@ -1,17 +1,22 @@
 //! The digests of files, and of the sources under a root.
 
 use std::{
-    fs, io,
+    fs::{self, File},
+    io::{self, BufRead as _, BufReader},
     path::{Path, PathBuf},
 };
 
 use consent_proof::Digest;
-use consent_verdict::subject::launch::Roots;
+use consent_verdict::subject::launch::{Roots, Unreadable};
+use rayon::prelude::*;
+use sha2::{Digest as _, Sha256};
 
-use super::{Machine, cache::Index, listed, paths, roots, text};
+use super::{Machine, listed, paths, roots, text};
 
 /// The most files and folders that are looked at under one root.
 const MAX_ENTRIES: usize = 100_000;
+/// Fewer files than this are hashed before a pool of threads would have started.
+const WORTH_THREADS: usize = 200;
 
 /// The endings of files that hold code.
 pub(super) const CODE: &str = "js mjs cjs jsx ts mts cts tsx node wasm py pyw pyz pyc pyd pth so \
@@ -40,9 +45,18 @@ pub(super) struct Disk {
 }
 
 impl Roots for Disk {
-    fn digest(&self, path: &str) -> Result<Digest, String> {
-        digest(&self.machine, &self.folder.join(path), path.ends_with('/'))
-            .map_err(|e| e.to_string())
+    fn digest(&self, path: &str) -> Result<Option<Digest>, Unreadable> {
+        use io::ErrorKind::{IsADirectory, NotADirectory, NotFound};
+        match digest(&self.folder.join(path), path.ends_with('/')) {
+            Ok(digest) => Ok(Some(digest)),
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory | IsADirectory) => {
+                Ok(None)
+            }
+            Err(error) => Err(Unreadable {
+                path: path.into(),
+                cause: error.to_string(),
+            }),
+        }
     }
 
     fn propose(&self) -> Vec<String> {
@@ -51,20 +65,42 @@ impl Roots for Disk {
 }
 
 /// The digest of a file's bytes, or of the list of a root's sources.
-pub(super) fn digest(machine: &Machine, path: &Path, is_root: bool) -> io::Result<Digest> {
-    let mut index = Index::open(machine.cache.as_deref(), path);
-    let digest = if is_root {
-        let mut listing = String::new();
-        for name in sources(path)? {
-            let file = index.digest(&name, &path.join(&name))?;
-            listing.extend([&file.hex(), " ", &name, "\0"]);
-        }
-        Digest::of(listing)
+pub(super) fn digest(path: &Path, is_root: bool) -> io::Result<Digest> {
+    if !is_root {
+        return hash(path);
+    }
+    let names = sources(path)?;
+    let line = |name: &String| Ok(format!("{} {name}\0", hash(&path.join(name))?.hex()));
+    let listing: io::Result<String> = if names.len() < WORTH_THREADS {
+        names.iter().map(line).collect()
     } else {
-        index.digest("", path)?
+        names.par_iter().map(line).collect()
     };
-    index.save();
-    Ok(digest)
+    Ok(Digest::of(listing?))
+}
+
+/// Reads the whole file each time. Its size and times prove nothing, as a write through a shared
+/// mapping changes neither.
+fn hash(path: &Path) -> io::Result<Digest> {
+    let meta = path.metadata()?;
+    if meta.is_dir() {
+        return Err(io::ErrorKind::IsADirectory.into());
+    }
+    // Opening a pipe would wait for a writer.
+    if !meta.is_file() {
+        return Err(io::Error::other("it is not a file"));
+    }
+    let mut reader = BufReader::with_capacity(1 << 16, File::open(path)?);
+    let mut hasher = Sha256::new();
+    loop {
+        let bytes = reader.fill_buf()?;
+        if bytes.is_empty() {
+            return Ok(Digest(hasher.finalize().into()));
+        }
+        hasher.update(bytes);
+        let count = bytes.len();
+        reader.consume(count);
+    }
 }
 
 /// The paths of the sources, manifests and lockfiles under `root`, sorted. A package inside it is

@@ -22,11 +22,11 @@ mod start;
 
 use std::path::{Path, PathBuf};
 
-use consent_verdict::subject::launch::{Launch, LiveLaunch, LiveValue, Places, View};
+use consent_verdict::subject::launch::{Launch, LiveLaunch, LiveValue, Places, Unreadable, View};
 
 pub use self::{
     cache::CachedSealer,
-    machine::{Machine, Memo, Os},
+    machine::{Machine, Os},
     resolve::resolve,
     start::{Pin, Start},
 };
@@ -59,13 +59,8 @@ pub enum LaunchError {
         found: String,
     },
     /// A file that the approval must cover could not be hashed.
-    #[error("could not read {path}: {cause}")]
-    File {
-        /// The path as the launch names it.
-        path: String,
-        /// What went wrong.
-        cause: String,
-    },
+    #[error(transparent)]
+    File(#[from] Unreadable),
     /// The package manager gave no version.
     #[error("could not learn which version of {package} would run: {cause}")]
     Resolve {
@@ -165,12 +160,13 @@ pub fn require_roots(live: &LiveLaunch, recorded: &Launch) -> Result<(), LaunchE
     } else {
         live.roots.clone()
     };
-    roots
-        .into_iter()
-        .try_for_each(|path| match disk.digest(&path) {
-            Ok(_) => Ok(()),
-            Err(cause) => Err(LaunchError::File { path, cause }),
-        })
+    for path in roots {
+        if disk.digest(&path)?.is_none() {
+            let cause = "it is not there".into();
+            return Err(Unreadable { path, cause }.into());
+        }
+    }
+    Ok(())
 }
 
 /// Whether `word` is in the space-separated `list`.

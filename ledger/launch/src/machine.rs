@@ -1,10 +1,9 @@
 //! What launches and configs need to know of the machine that they are read on.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     env, fmt, io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
 };
 
 use super::paths::clean;
@@ -50,12 +49,10 @@ pub struct Machine {
     pub env: BTreeMap<String, String>,
     /// What `/` stands for in the paths of system-wide configs.
     pub system: PathBuf,
-    /// A private folder in which to remember digests and seals.
+    /// A private folder in which to remember seals.
     pub cache: Option<PathBuf>,
     /// This program.
     pub exe: Option<PathBuf>,
-    /// Spares asking the disk the same thing for each entry of a config.
-    pub memo: Memo,
 }
 
 impl Machine {
@@ -76,16 +73,7 @@ impl Machine {
             system: "/".into(),
             cache,
             exe: env::current_exe().ok(),
-            memo: Memo::default(),
         })
-    }
-
-    /// This machine for one reading of its configs, during which no folder is expected to move.
-    pub fn for_one_reading(&self) -> Self {
-        Self {
-            memo: Memo(Some(Arc::default())),
-            ..self.clone()
-        }
     }
 
     /// The variable `name`. Windows ignores the case of names.
@@ -99,15 +87,12 @@ impl Machine {
 
     /// The root of the project that `folder` is in; `folder` itself if it is in none.
     pub fn project_of(&self, folder: &Path) -> PathBuf {
-        self.memo.get(Question::Project(folder.into()), || {
-            let folder = self.real(folder);
-            let is_marked =
-                |root: &&Path| PROJECT_MARKS.iter().any(|mark| root.join(mark).exists());
-            let mut ancestors = folder
-                .ancestors()
-                .take_while(|root| self.may_be_project(root));
-            ancestors.find(is_marked).unwrap_or(&folder).into()
-        })
+        let folder = self.real(folder);
+        let is_marked = |root: &&Path| PROJECT_MARKS.iter().any(|mark| root.join(mark).exists());
+        let mut ancestors = folder
+            .ancestors()
+            .take_while(|root| self.may_be_project(root));
+        ancestors.find(is_marked).unwrap_or(&folder).into()
     }
 
     /// Whether `folder` is narrower than the home, and is not the system's. Desktop clients start
@@ -124,40 +109,13 @@ impl Machine {
 
     /// `path` as a process that changed to it would see it, but with the home spelled as it is here.
     pub fn real(&self, path: &Path) -> PathBuf {
-        let target = |path: &Path| {
-            let follow = || dunce::canonicalize(path).unwrap_or_else(|_| clean(path));
-            self.memo.get(Question::Target(path.into()), follow)
-        };
+        let target = |path: &Path| dunce::canonicalize(path).unwrap_or_else(|_| clean(path));
         let real = target(path);
         let under_home = self.home.as_ref().and_then(|home| {
             let rest = real.strip_prefix(target(home)).ok()?;
             Some(clean(&home.join(rest)))
         });
         under_home.unwrap_or(real)
-    }
-}
-
-/// What has been learnt of folders during one reading. The default remembers nothing.
-#[derive(Clone, Default)]
-pub struct Memo(Option<Arc<Mutex<HashMap<Question, PathBuf>>>>);
-
-#[derive(PartialEq, Eq, Hash)]
-enum Question {
-    Target(PathBuf),
-    Project(PathBuf),
-}
-
-impl Memo {
-    fn get(&self, question: Question, find: impl FnOnce() -> PathBuf) -> PathBuf {
-        let known = || self.0.as_ref()?.lock().ok();
-        if let Some(answer) = known().and_then(|known| known.get(&question).cloned()) {
-            return answer;
-        }
-        let answer = find();
-        if let Some(mut known) = known() {
-            known.insert(question, answer.clone());
-        }
-        answer
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
     allowance::Allowance,
     subject::{
         Observation, Subject, SubjectError,
-        launch::{LiveLaunch, Sealer},
+        launch::{LiveLaunch, Sealer, Unreadable},
         matching::{How, Mismatch},
     },
 };
@@ -301,7 +301,7 @@ pub trait Judging {
     /// The same, for the caller in `seen`.
     fn obstacle_for(&self, approval: &Approval, seen: &Seen<'_>, now: Time) -> Option<Reason>;
     /// The verdict.
-    fn judge<E: From<Untrusted>>(
+    fn judge<E: From<Untrusted> + From<Unreadable>>(
         &self,
         seen: &Seen<'_>,
         now: Time,
@@ -339,7 +339,7 @@ impl Judging for Standing {
     }
 
     /// Judges `seen` at `now`. `fetch` gets the subject of a digest, or `None` if it is not kept.
-    fn judge<E: From<Untrusted>>(
+    fn judge<E: From<Untrusted> + From<Unreadable>>(
         &self,
         seen: &Seen<'_>,
         now: Time,
@@ -348,6 +348,14 @@ impl Judging for Standing {
         self.check_age(now)?;
         let mut fetch =
             |digest| Ok::<_, E>(fetch(digest)?.filter(|content| content.digest == digest));
+        let mut measured = seen.launch.map(|(live, sealer)| (live.clone(), sealer));
+        let mut compare = |subject: &Subject| {
+            if let Some((live, _)) = &mut measured {
+                live.measure(&subject.launch)?;
+            }
+            let launch = measured.as_ref().map(|(live, sealer)| (live, *sealer));
+            Ok::<_, Unreadable>(Seen { launch, ..*seen }.compare(subject))
+        };
         let (mut matches, mut others) = (Vec::new(), Vec::new());
         // What has happened to this very content, and failing that to the server, by index.
         let (mut own, mut general) = (Vec::new(), Vec::new());
@@ -359,7 +367,7 @@ impl Judging for Standing {
             let content = fetch(approval.digest())?;
             let content =
                 content.ok_or(Untrusted::False("it does not have an approved subject"))?;
-            let Some((launch, items)) = seen.compare(&content.subject) else {
+            let Some((launch, items)) = compare(&content.subject)? else {
                 general.push((index, obstacle.unwrap_or(Reason::SnapshotOnly)));
                 continue;
             };
@@ -390,8 +398,10 @@ impl Judging for Standing {
             .rev()
             .filter(|e| e.how != Ending::Erased)
         {
-            let differences =
-                fetch(ended.digest)?.and_then(|content| seen.compare(&content.subject));
+            let Some(content) = fetch(ended.digest)? else {
+                continue;
+            };
+            let differences = compare(&content.subject)?;
             if differences.is_some_and(|(launch, items)| launch.is_empty() && items.is_empty()) {
                 let is_denied = ended.how == Ending::Denied;
                 own.push((

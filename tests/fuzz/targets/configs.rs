@@ -52,7 +52,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         .filter_map(|entry| entry.launch.as_ref().ok())
     {
         let recorded = live.record(&Choices::default(), &Quick);
-        let mut differences = recorded.differences(&live.identity(), live, &Quick);
+        let mut live = live.clone();
+        live.measure([&recorded]).unwrap();
+        let mut differences = recorded.differences(&live.identity(), &live, &Quick);
         // A floating version matches nothing until a registry has been asked.
         differences.retain(|path| path != "package.version");
         assert!(

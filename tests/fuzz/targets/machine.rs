@@ -16,7 +16,6 @@ pub fn machine() -> Machine {
         system: ROOT.path().into(),
         cache: None,
         exe: None,
-        memo: Default::default(),
     }
 }
 

@@ -1,11 +1,11 @@
 //! The code behind a command, and the process that is made from it.
 
-use std::{collections::BTreeMap, fs, thread, time::Duration};
+use std::{collections::BTreeMap, fs};
 
 use consent_launch::{CommandLine, LaunchError, Start};
 use consent_verdict::subject::launch::View;
 
-use crate::world::{Approved, World};
+use crate::world::{Approved, Quick, World};
 
 /// Approves `words`, then changes one file at a time: each `bound` one must be a mismatch, and no
 /// `free` one. A file that does not exist yet is added.
@@ -378,29 +378,51 @@ fn chosen_roots_replace_the_default_ones() {
     );
 }
 
-#[cfg(unix)]
 #[test]
-fn a_remembered_digest_does_not_hide_an_edit_that_keeps_the_size_and_the_time() {
+fn an_edit_that_keeps_the_size_and_the_time_is_a_change() {
     let world = World::new();
     let script = world.write("a.js", "one");
-    thread::sleep(Duration::from_millis(2100));
     let approved = Approved::of(&world.typed(&["node", "a.js"]));
-    assert_eq!(
-        fs::read_dir(world.path("/cache/digests")).unwrap().count(),
-        1
-    );
     let modified = script.metadata().unwrap().modified().unwrap();
     fs::write(&script, "two").unwrap();
-    fs::File::options()
-        .write(true)
-        .open(&script)
-        .unwrap()
-        .set_modified(modified)
-        .unwrap();
+    let file = fs::File::options().write(true).open(&script).unwrap();
+    file.set_modified(modified).unwrap();
     assert_eq!(
         approved.differences(&world.typed(&["node", "a.js"])),
         ["files.a.js"]
     );
+    assert!(!world.path("/cache").exists(), "no digest is remembered");
+}
+
+#[test]
+fn matching_goes_by_what_was_measured_and_reads_no_file() {
+    let world = monorepo();
+    let words = ["node", "apps/server/src/main.js"];
+    let Approved(identity, approved) = Approved::of(&world.typed(&words));
+    let mut live = world.typed(&words);
+    assert_ne!(approved.differences(&identity, &live, &Quick), [""; 0]);
+    live.measure([&approved]).unwrap();
+    fs::remove_dir_all(world.path("apps")).unwrap();
+    live.measure([&approved]).unwrap();
+    assert_eq!(approved.differences(&identity, &live, &Quick), [""; 0]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_root_that_cannot_be_read_is_an_error_and_one_that_is_gone_is_a_change() {
+    let world = monorepo();
+    let words = ["node", "apps/server/src/main.js"];
+    let mut live = world.typed(&words);
+    live.roots = vec!["shared/".into()];
+    let approved = Approved::of(&live);
+    fs::remove_dir_all(world.path("shared")).unwrap();
+    assert_eq!(
+        approved.differences(&world.typed(&words)),
+        ["files.shared/"]
+    );
+    std::os::unix::fs::symlink("shared", world.path("shared")).unwrap();
+    let error = world.typed(&words).measure([&approved.1]).unwrap_err();
+    assert_eq!(error.path, "shared/");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::{
 };
 
 use consent_configs::{self as config, Inventory};
-use consent_launch::{CommandLine, Machine, Memo, Os};
+use consent_launch::{CommandLine, Machine, Os};
 use consent_proof::Digest;
 use consent_verdict::subject::launch::{Choices, Launch, LiveLaunch, Salt, Sealer, View};
 use tempfile::TempDir;
@@ -36,7 +36,9 @@ impl Approved {
     }
 
     pub fn differences(&self, live: &LiveLaunch) -> Vec<String> {
-        self.1.differences(&self.0, live, &Quick)
+        let mut live = live.clone();
+        live.measure([&self.1]).unwrap();
+        self.1.differences(&self.0, &live, &Quick)
     }
 }
 
@@ -55,7 +57,6 @@ impl World {
             system: root.clone(),
             cache: Some(root.join("cache")),
             exe: Some(root.join("bin/consent")),
-            memo: Memo::default(),
         };
         let world = Self {
             machine,

@@ -9,8 +9,7 @@ use std::{
     sync::Arc,
 };
 
-use consent_proof::text::visible;
-use consent_verdict::subject::launch::{LiveLaunch, LivePackage, redact, words};
+use consent_verdict::subject::launch::{LiveLaunch, LivePackage, Unreadable, redact, words};
 
 use super::{
     LaunchError,
@@ -236,7 +235,7 @@ impl Binder<'_> {
     }
 
     fn file(&mut self, name: &str, full: &Path) -> Result<(), LaunchError> {
-        let digest = disk::digest(self.site.machine, full, name.ends_with('/'));
+        let digest = disk::digest(full, name.ends_with('/'));
         self.live.files.insert(
             name.into(),
             digest.map_err(|error| unreadable(name, &error))?,
@@ -274,8 +273,8 @@ impl Binder<'_> {
 }
 
 fn unreadable(path: &str, error: &std::io::Error) -> LaunchError {
-    LaunchError::File {
-        path: visible(&redact(path)).into(),
+    LaunchError::File(Unreadable {
+        path: redact(path),
         cause: error.to_string(),
-    }
+    })
 }

@@ -136,7 +136,7 @@ impl Binder<'_> {
         };
         let package = python
             .or_else(node_package)
-            .map(|path| disk::digest(machine, &path, path.is_dir()));
+            .map(|path| disk::digest(&path, path.is_dir()));
         let package = package.transpose()?.unwrap_or_default();
         Ok(Digest::of_parts(&[
             &package.0,
@@ -167,7 +167,7 @@ impl Binder<'_> {
         } else if self.full(&format!("{top}.py")).is_file() {
             self.script(self.path(&format!("{top}.py")))?;
         } else if let Some(installed) = interpreter.and_then(|python| site_package(&python, top)) {
-            let digest = disk::digest(self.site.machine, &installed, installed.is_dir());
+            let digest = disk::digest(&installed, installed.is_dir());
             self.live
                 .files
                 .insert(name, digest.map_err(|error| unreadable(top, &error))?);

@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use consent_proof::Digest;
+use consent_proof::{Digest, text::visible};
 
-use super::{LiveValue, Places, Position, Transport, secrets, value::cut};
+use super::{Launch, LiveValue, Places, Position, Transport, secrets, value::cut};
 
 /// Packages that only carry messages to the URL in their arguments.
 const BRIDGES: [&str; 3] = ["mcp-remote", "mcp-proxy", "supergateway"];
@@ -52,8 +52,10 @@ pub struct LiveLaunch {
     /// The further paths that a new record should bind, in place of those that `disk` proposes.
     /// Matching uses the approved ones instead.
     pub roots: Vec<String>,
-    /// Reads those paths. Without it, no approval that has roots matches.
+    /// Reads those paths, when the launch is recorded or measured. Matching never asks it.
     pub disk: Option<Arc<dyn Roots>>,
+    /// What [`LiveLaunch::measure`] found at the paths that approvals name; `None` for nothing.
+    pub measured: BTreeMap<String, Option<Digest>>,
     /// The package that it runs.
     pub package: Option<LivePackage>,
     /// What can still change without changing this launch.
@@ -72,11 +74,21 @@ pub enum View {
 
 /// Hashes the roots that an approval names, which are not known until it has been looked up.
 pub trait Roots: fmt::Debug + Send + Sync {
-    /// The digest of the file, or of the sources in the folder, at `path`; else why there is none.
-    fn digest(&self, path: &str) -> Result<Digest, String>;
+    /// The digest of the file, or of the sources in the folder, at `path`, if there is one.
+    fn digest(&self, path: &str) -> Result<Option<Digest>, Unreadable>;
 
     /// The paths that hold the code which the launch's scripts load.
     fn propose(&self) -> Vec<String>;
+}
+
+/// A path that an approval must cover is there, but could not be hashed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("could not read {}: {}", visible(.path), visible(.cause))]
+pub struct Unreadable {
+    /// The path, as the launch or its approval names it.
+    pub path: String,
+    /// What went wrong.
+    pub cause: String,
 }
 
 /// The package that a live launch asks for.
@@ -111,6 +123,25 @@ impl LiveLaunch {
             url: Some(url.into()),
             ..Self::default()
         }
+    }
+
+    /// Hashes the paths that the `approved` launches name, each once in this launch's life. Call it
+    /// before [`Launch::differences`], which takes a path that was never measured for a change.
+    pub fn measure<'a>(
+        &mut self,
+        approved: impl IntoIterator<Item = &'a Launch>,
+    ) -> Result<(), Unreadable> {
+        let Some(disk) = &self.disk else {
+            return Ok(());
+        };
+        let named = approved.into_iter().flat_map(|launch| launch.files.keys());
+        for path in named.filter_map(|path| self.places.expand(path)) {
+            if !self.files.contains_key(&path) && !self.measured.contains_key(&path) {
+                let digest = disk.digest(&path)?;
+                self.measured.insert(path, digest);
+            }
+        }
+        Ok(())
     }
 
     /// Whether one of its references has no value here, as a token has none in CI.

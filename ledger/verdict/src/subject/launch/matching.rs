@@ -11,7 +11,8 @@ use super::{
 
 impl Launch {
     /// The paths of the fields in which `live` differs, such as `args[1]` or `env.PATH`. None means
-    /// that it matches. `identity` is that of the subject which holds this launch.
+    /// that it matches. `identity` is that of the subject which holds this launch. This reads no
+    /// file: it goes by what [`LiveLaunch::measure`] has found.
     pub fn differences(
         &self,
         identity: &str,
@@ -58,7 +59,7 @@ impl Launch {
         let mut unapproved = live.files.clone();
         let mut changed = Vec::new();
         for (path, approved) in &self.files {
-            if live.digest_of(path) != Ok(*approved) {
+            if live.digest_of(path) != Some(*approved) {
                 changed.push(path.clone());
             }
             unapproved.remove(&live.places.expand(path).unwrap_or_default());
@@ -85,13 +86,12 @@ impl Launch {
 }
 
 impl LiveLaunch {
-    /// What a record's `path` holds on this machine.
-    pub(super) fn digest_of(&self, path: &str) -> Result<Digest, String> {
-        let path = self.places.expand(path).ok_or("its place is unknown")?;
-        match (self.files.get(&path), &self.disk) {
-            (Some(digest), _) => Ok(*digest),
-            (None, Some(disk)) => disk.digest(&path),
-            (None, None) => Err("nothing here reads files".into()),
+    /// What a record's `path` was found to hold on this machine.
+    pub(super) fn digest_of(&self, path: &str) -> Option<Digest> {
+        let path = self.places.expand(path)?;
+        match self.files.get(&path) {
+            Some(digest) => Some(*digest),
+            None => *self.measured.get(&path)?,
         }
     }
 }

@@ -21,7 +21,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    live::{LiveLaunch, LivePackage, Roots, View, redact},
+    live::{LiveLaunch, LivePackage, Roots, Unreadable, View, redact},
     names::{decides_code, words},
     places::Places,
     record::Choices,

@@ -120,15 +120,29 @@ impl LiveLaunch {
         let known: Vec<String> = named.iter().map(expand).collect();
         let new = self.files.keys().filter(|path| !known.contains(path));
         paths.extend(new.map(|path| self.places.abbreviate(path)));
+        let digest_of = |path: &str| {
+            let from_disk = || {
+                self.disk
+                    .as_ref()?
+                    .digest(&self.places.expand(path)?)
+                    .ok()?
+            };
+            self.digest_of(path).or_else(from_disk)
+        };
         let mut chosen = self.roots.clone();
         if chosen.is_empty() {
-            let is_readable = |path: &&String| self.digest_of(path).is_ok();
+            let is_readable = |path: &&String| digest_of(path).is_some();
             let same_files = !approved.files.is_empty() && named.len() == self.files.len();
             if same_files {
                 paths.extend(roots.into_iter().filter(is_readable).cloned());
             }
             // Changed code may load files that the approved code did not.
-            if !same_files || !approved.changed_files(self).is_empty() {
+            if !same_files
+                || approved
+                    .files
+                    .iter()
+                    .any(|(path, old)| digest_of(path) != Some(*old))
+            {
                 chosen.extend(self.disk.iter().flat_map(|disk| disk.propose()));
             }
         }
@@ -136,9 +150,9 @@ impl LiveLaunch {
         let new = chosen.iter().filter(|path| !held.contains(path));
         paths.extend(new.map(|path| self.places.abbreviate(path)));
         for path in paths {
-            match self.digest_of(&path) {
-                Ok(digest) => _ = launch.files.insert(path, digest),
-                Err(_) => launch.unpinned.push(format!("{path}{UNREADABLE}")),
+            match digest_of(&path) {
+                Some(digest) => _ = launch.files.insert(path, digest),
+                None => launch.unpinned.push(format!("{path}{UNREADABLE}")),
             }
         }
     }
