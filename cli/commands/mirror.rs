@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result {
-    let monitoring = args.monitoring.start()?;
+    let (monitoring, console) = args.monitoring.start()?;
     let ledger = Ledger::from_env()?;
     let listening = args.network.bind(&args.listen)?;
     let folder = Folder::new(
@@ -61,7 +61,7 @@ pub fn run(args: Args) -> Result {
         origins: listening.origins,
         limits: Limits::NONE,
     };
-    service.run(endpoint, monitoring, || {
+    service.run(endpoint, monitoring, console, || {
         out!("listening on {}", listening.url)
     })?;
     Ok(Exit::Success)

@@ -61,7 +61,7 @@ pub fn run(args: Args) -> Result {
     if args.install {
         return crate::service::install::this_command(args.consent);
     }
-    let monitoring = args.monitoring.start()?;
+    let (monitoring, console) = args.monitoring.start()?;
     let home = Home::from_env()?;
     let listening = args.network.bind(&args.listen)?;
     let folder = Folder::new(args.data.unwrap_or_else(|| home.data.join("ledger")));
@@ -106,7 +106,7 @@ pub fn run(args: Args) -> Result {
             bytes: args.member_quota.saturating_mul(MIB),
         },
     };
-    service.run(endpoint, monitoring, || {
+    service.run(endpoint, monitoring, console, || {
         out!("listening on {}", listening.url)
     })?;
     Ok(Exit::Success)

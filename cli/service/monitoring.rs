@@ -7,8 +7,9 @@ use std::{
 };
 
 use consent_access::oauth::Client;
+use consent_console::Console;
 use consent_proof::text::{visible, visible_json};
-use consent_server::{Monitoring, Webhook};
+use consent_server::{Monitoring, Webhook, pages::Backend};
 use tracing_subscriber::{
     filter::{LevelFilter, Targets},
     prelude::*,
@@ -49,8 +50,8 @@ enum LogFormat {
 }
 
 impl Args {
-    /// Starts logging, and reads the files that the options name.
-    pub fn start(&self) -> Result<Monitoring> {
+    /// Starts logging, and reads the files that the options name. The second result makes the console.
+    pub fn start(&self) -> Result<(Monitoring, impl FnOnce(Backend) -> Console + use<>)> {
         let format = self.log_format;
         crate::output::COMMENTS_ARE_JSON.store(format == LogFormat::Json, Ordering::Relaxed);
         // A full disk or a closed pipe must not turn a log line into a panic.
@@ -89,8 +90,8 @@ impl Args {
             client_secret: secret.map(|secret| secret.trim().into()),
             ..Client::default()
         };
-        Ok(Monitoring {
-            console_client: self.console_client_id.clone().map(client),
+        let client = self.console_client_id.clone().map(client);
+        let monitoring = Monitoring {
             webhooks: self
                 .webhooks
                 .as_deref()
@@ -98,7 +99,8 @@ impl Args {
                 .transpose()?
                 .unwrap_or_default(),
             metrics_token: self.metrics_token_file.as_deref().map(token).transpose()?,
-        })
+        };
+        Ok((monitoring, |backend| Console::new(backend, client)))
     }
 }
 

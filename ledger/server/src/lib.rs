@@ -18,7 +18,7 @@ mod status;
 pub use self::{
     alerts::Webhook,
     error::StoreError,
-    http::{Endpoint, Limits, Monitoring, openapi},
+    http::{Endpoint, Limits, Monitoring, openapi, pages},
     mirror::Cosigner,
     service::Service,
     store::Founder,

@@ -125,10 +125,11 @@ impl Service {
 
     /// Serves until the process is told to stop, or a mirror finds misbehaviour. `ready` is called
     /// once requests and signals are both being handled.
-    pub fn run(
+    pub fn run<P: http::pages::Pages>(
         self,
         endpoint: http::Endpoint,
         monitoring: http::Monitoring,
+        pages: impl FnOnce(http::pages::Backend) -> P,
         ready: impl FnOnce(),
     ) -> Result {
         let Self {
@@ -139,7 +140,6 @@ impl Service {
             roots,
         } = self;
         let (node, root) = (&node, writer.chain().folder.root().to_owned());
-        let console = http::Console::new(monitoring.console_client.clone());
         let monitor = http::Monitor::start(monitoring, node, &root, &endpoint.origins)
             .map_err(StoreError::Serving)?;
         thread::scope(|threads| {
@@ -159,7 +159,7 @@ impl Service {
                 threads.spawn(move || cosigning.run());
             }
 
-            let served = http::serve(node.clone(), monitor, console, endpoint, ready);
+            let served = http::serve(node.clone(), monitor, pages, endpoint, ready);
             node.queue.stop();
             let written = writing.join();
             node.published.close();

@@ -40,12 +40,13 @@ impl Tokens {
 
 /// An enrolled principal, or one whom the policy's issuer vouches for.
 #[derive(Clone)]
-pub(super) struct Reader {
-    pub(super) principal: Principal,
+pub struct Reader {
+    /// Their name.
+    pub principal: Principal,
     /// None for the bearer of a token from the policy's issuer.
     key: Option<PublicKey>,
     /// Whether they hold any role.
-    pub(super) reads_everything: bool,
+    pub reads_everything: bool,
 }
 
 fn bearer(request: &HttpRequest) -> Result<&str> {
@@ -93,7 +94,7 @@ impl Reader {
     }
 
     /// The reader that a verified token of the issuer's names. They have the roles of that name.
-    pub(super) fn vouched_for(identity: &Identity, state: &State) -> Result<Self> {
+    pub fn vouched_for(identity: &Identity, state: &State) -> Result<Self> {
         let reader = Self {
             principal: identity.principal.clone(),
             key: None,
@@ -150,7 +151,7 @@ impl Reader {
     }
 
     /// The same reader, with the rights that they have in `state`.
-    pub(super) fn renewed(self, state: &State) -> Result<Self> {
+    pub fn renewed(self, state: &State) -> Result<Self> {
         self.check(state)?;
         let reads_everything = state.authority().roles(&self.principal).next().is_some();
         Ok(Self {
@@ -160,7 +161,7 @@ impl Reader {
     }
 
     /// A member sees the decisions that bind them, and nobody's activity but their own.
-    pub(super) fn may_see(&self, statement: &Statement) -> bool {
+    pub fn may_see(&self, statement: &Statement) -> bool {
         self.reads_everything
             || statement.principal == self.principal
             || is_public_kind(statement.body.kind())

@@ -62,7 +62,7 @@ pub(super) fn read_filter(pairs: &[(String, String)], node: &Node) -> Result<Fil
 
 impl Reader {
     /// The reader's name, if they see no more than a member does.
-    pub(super) fn as_member(&self) -> Option<&Principal> {
+    pub fn as_member(&self) -> Option<&Principal> {
         Some(&self.principal).filter(|_| !self.reads_everything)
     }
 

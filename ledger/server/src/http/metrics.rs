@@ -36,8 +36,6 @@ pub struct Monitoring {
     pub webhooks: Vec<Webhook>,
     /// A bearer token that may read metrics, and nothing else.
     pub metrics_token: Option<String>,
-    /// What the policy's issuer knows the console as, for single sign-on.
-    pub console_client: Option<consent_access::oauth::Client>,
 }
 
 /// What the service knows of its own running.

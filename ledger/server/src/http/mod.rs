@@ -2,13 +2,13 @@
 
 mod auth;
 mod body;
-mod console;
 mod entries;
 mod limits;
 mod lookups;
 mod metrics;
 mod notes;
 mod openapi;
+pub mod pages;
 mod principals;
 mod problem;
 mod public;
@@ -25,10 +25,13 @@ use actix_web::{
 use consent_proof::{json, statement::Oidc};
 use serde::Serialize;
 
+pub(crate) use self::metrics::Monitor;
 pub use self::metrics::Monitoring;
-use self::problem::{Problem, Result};
-pub(crate) use self::{console::Console, metrics::Monitor};
 pub use self::{limits::Limits, openapi::openapi};
+use self::{
+    pages::{Backend, Pages},
+    problem::{Problem, Result},
+};
 use crate::node::Node;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(60);
@@ -56,7 +59,6 @@ pub(crate) struct App {
     /// The audiences of valid tokens.
     pub(crate) origins: Vec<String>,
     pub(crate) monitor: Monitor,
-    pub(crate) console: Console,
     pub(crate) meter: limits::Meter,
 }
 
@@ -92,16 +94,15 @@ fn routes() -> Vec<(&'static str, Route)> {
         ("/v1/entries", web::get().to(entries::list)),
         ("/v1/entries/{index}", web::get().to(entries::one)),
         ("/v1/entries/{index}/proof", web::get().to(entries::proof)),
-        ("/v1/console/links", web::post().to(console::link)),
         ("/metrics", web::get().to(metrics::scrape)),
         ("/tile/{path:.*}", web::get().to(entries::tile)),
     ]
 }
 
-pub(crate) fn serve(
+pub(crate) fn serve<P: Pages>(
     node: Arc<Node>,
     monitor: Monitor,
-    console: Console,
+    pages: impl FnOnce(Backend) -> P,
     endpoint: Endpoint,
     ready: impl FnOnce(),
 ) -> io::Result<()> {
@@ -111,11 +112,12 @@ pub(crate) fn serve(
         origins: endpoint.origins,
         meter: limits::Meter::new(endpoint.limits),
         monitor,
-        console,
     });
+    let pages = Data::new(pages(Backend(app.clone())));
     let worker = move || {
         let base = actix_web::App::new()
             .app_data(app.clone())
+            .app_data(pages.clone())
             .app_data(auth::Tokens::default())
             .app_data(
                 web::QueryConfig::default()
@@ -128,7 +130,7 @@ pub(crate) fn serve(
             .default_service(web::to(|| {
                 refuse(StatusCode::NOT_FOUND, "no such route; see /openapi.json")
             }));
-        let all = routes().into_iter().chain(console::routes());
+        let all = routes().into_iter().chain(P::routes());
         all.fold(base, |base, (path, route)| {
             let app = app.clone();
             let other_method = || {

@@ -234,6 +234,8 @@ mod tests {
         let mut routes: Vec<_> = crate::http::routes()
             .iter()
             .map(|(path, _)| path.replace(":.*", ""))
+            // The console serves its own part of the API.
+            .chain(["/v1/console/links".to_owned()])
             .collect();
         let mut described: Vec<_> = super::openapi()["paths"]
             .as_object()

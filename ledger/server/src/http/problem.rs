@@ -15,9 +15,10 @@ const MAX_DETAIL: usize = 1000;
 
 pub(super) type Result<T = HttpResponse> = std::result::Result<T, Problem>;
 
+/// Why a request failed, with the status to answer.
 #[derive(Debug, thiserror::Error)]
 #[error("{detail}")]
-pub(super) struct Problem {
+pub struct Problem {
     status: StatusCode,
     detail: String,
     /// In seconds.
@@ -25,7 +26,8 @@ pub(super) struct Problem {
 }
 
 impl Problem {
-    pub(super) fn new(status: StatusCode, detail: impl fmt::Display) -> Self {
+    /// A problem with any status.
+    pub fn new(status: StatusCode, detail: impl fmt::Display) -> Self {
         Self {
             status,
             detail: detail.to_string().chars().take(MAX_DETAIL).collect(),
@@ -40,15 +42,18 @@ impl Problem {
         }
     }
 
-    pub(super) fn bad_request(detail: impl fmt::Display) -> Self {
+    /// The request is malformed.
+    pub fn bad_request(detail: impl fmt::Display) -> Self {
         Self::new(StatusCode::BAD_REQUEST, detail)
     }
 
-    pub(super) fn unauthorized(detail: impl fmt::Display) -> Self {
+    /// The caller has not shown who they are.
+    pub fn unauthorized(detail: impl fmt::Display) -> Self {
         Self::new(StatusCode::UNAUTHORIZED, detail)
     }
 
-    pub(super) fn not_found(detail: impl fmt::Display) -> Self {
+    /// There is no such thing, or none that the caller may see.
+    pub fn not_found(detail: impl fmt::Display) -> Self {
         Self::new(StatusCode::NOT_FOUND, detail)
     }
 }
@@ -102,6 +107,15 @@ impl From<Rejection> for Problem {
                 "this is a mirror, which takes no writes; list a node of the ledger in your settings too",
             ),
             Rejection::Unavailable(why) => Self::new(StatusCode::SERVICE_UNAVAILABLE, why),
+        }
+    }
+}
+
+impl From<consent_access::Error> for Problem {
+    fn from(error: consent_access::Error) -> Self {
+        match error {
+            consent_access::Error::Unreachable(why) => Self::new(StatusCode::BAD_GATEWAY, why),
+            consent_access::Error::Refused(why) => Self::unauthorized(why),
         }
     }
 }

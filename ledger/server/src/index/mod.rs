@@ -22,12 +22,13 @@ use std::{
 use arc_swap::ArcSwapOption;
 use consent_proof::{Time, statement::Signed};
 
+pub(crate) use self::postings::Activity;
 use self::{
     contents::Contents,
     postings::{BLOCK, Postings},
     terms::Term,
 };
-pub(crate) use self::{postings::Activity, query::Found, terms::is_public_kind};
+pub use self::{query::Found, terms::is_public_kind};
 use crate::node::Node;
 
 const INTERVAL: Duration = Duration::from_millis(250);

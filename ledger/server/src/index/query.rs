@@ -26,11 +26,15 @@ const MAX_MISSES: u64 = 2 * BLOCK;
 const MAX_MISSES_IN_REBUILD: u64 = 1000;
 
 /// A page whose statements have been read.
-pub(crate) struct Found {
-    pub(crate) records: Vec<(Entry, Signed)>,
-    pub(crate) next: Option<u64>,
-    pub(crate) size: u64,
-    pub(crate) incomplete: bool,
+pub struct Found {
+    /// The entries that match.
+    pub records: Vec<(Entry, Signed)>,
+    /// Where the next page starts, unless this is the last.
+    pub next: Option<u64>,
+    /// The size of the log.
+    pub size: u64,
+    /// Whether the page was cut short because the indexes are being rebuilt.
+    pub incomplete: bool,
 }
 
 impl Index {

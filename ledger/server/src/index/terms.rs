@@ -145,7 +145,7 @@ pub(super) fn clauses(filter: &Filter, member: Option<&Principal>) -> Vec<Clause
 }
 
 /// Whether every member may read it: the decisions that bind them, and the genesis.
-pub(crate) fn is_public_kind(kind: &str) -> bool {
+pub fn is_public_kind(kind: &str) -> bool {
     kind == "genesis" || Body::DECISIONS.contains(&kind)
 }
 

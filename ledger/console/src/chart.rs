@@ -2,10 +2,10 @@
 
 use consent_ledger::now;
 use consent_proof::{Time, statement::Body};
+use consent_server::pages::is_public_kind;
 use maud::{Markup, html};
 
 use super::{Problem, Result, Visit, parts};
-use crate::index::is_public_kind;
 
 const HOUR: u64 = 3_600_000;
 const DAY: u64 = 24 * HOUR;
@@ -22,7 +22,7 @@ const SERIES: [(&str, &str, &[&str]); 4] = [
 pub(super) fn card(visit: &Visit) -> Result<Markup> {
     let age = now()
         .millis()
-        .saturating_sub(visit.node().log.frame(0)?.entry.time.millis());
+        .saturating_sub(visit.backend().time_of(0)?.millis());
     let range = match visit.field::<String>("range")? {
         Some(name) => RANGES.into_iter().find(|(known, ..)| *known == name),
         None => RANGES
@@ -33,7 +33,7 @@ pub(super) fn card(visit: &Visit) -> Result<Markup> {
         range.ok_or_else(|| Problem::bad_request("`range` must be 24h, 7d or 30d"))?;
     let start = (now().millis() / step + 1).saturating_sub(bars) * step;
     let mut counts = vec![[0; SERIES.len()]; bars as usize];
-    for ((hour, kind), count) in visit.node().index.activity(Time::from_millis(start)) {
+    for ((hour, kind), count) in visit.backend().activity(Time::from_millis(start)) {
         let series = SERIES
             .iter()
             .position(|(.., kinds)| kinds.contains(&kind) || kinds.is_empty());
@@ -60,7 +60,7 @@ pub(super) fn card(visit: &Visit) -> Result<Markup> {
         div.axis aria-hidden="true" { @for bar in [0, bars / 2, bars - 1] { span { (label(bar)) } } }
         figcaption {
             @for (name, tone, total) in totals.filter(|(.., total)| *total > 0) { span.key.(tone) { (name) " " strong { (parts::number(total)) } } }
-            span.faint { @if visit.node().index.is_rebuilding() { "Incomplete while the indexes are rebuilt" } @else { "Times in UTC" } }
+            span.faint { @if visit.backend().reindexed().is_some() { "Incomplete while the indexes are rebuilt" } @else { "Times in UTC" } }
         }
     } };
     let switch = html! { nav.switch aria-label="Range" { @for (other, ..) in RANGES {

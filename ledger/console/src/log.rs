@@ -3,6 +3,7 @@
 use actix_web::ResponseError as _;
 use consent_ledger::now;
 use consent_proof::{Time, api::Filter, event::Event, statement::Body, text::clip};
+use consent_server::pages::Found;
 use maud::{Markup, html};
 
 use super::{
@@ -10,7 +11,6 @@ use super::{
     layout::{Page, Section},
     parts::{self, input, text},
 };
-use crate::{http::entries::read_filter, index::Found};
 
 const PAGE: usize = 50;
 const TIMELINE: usize = 20;
@@ -62,7 +62,7 @@ fn filter(visit: &Visit) -> Result<Filter> {
             .map_err(|error| Problem::bad_request(format!("`{name}` is not valid: {error}")))?;
         *value = time.to_string();
     }
-    read_filter(&pairs, visit.node())
+    visit.backend().filter(&pairs)
 }
 
 fn results(visit: &Visit, filter: Filter) -> Result<Markup> {

@@ -168,7 +168,6 @@ impl<'a> Reviewer<'a> {
         let key = Digest::of_parts(&[&self.fingerprint.0, &indexes]);
         let known = || {
             self.visit
-                .app
                 .console
                 .grades
                 .0

@@ -20,9 +20,7 @@ pub(super) fn page(visit: &Visit) -> Result<Page> {
 }
 
 pub(super) fn show(visit: &Visit, index: u64) -> Result<Page> {
-    let (record, signed) = visit
-        .reader
-        .record(visit.node(), index, visit.snapshot.head.size)?;
+    let (record, signed) = visit.backend().record(&visit.tip, index, &visit.reader)?;
     let (event, body) = (Event::new(&record.entry, &signed), &signed.statement.body);
     let detail = event.under(visit.state().authority()).detail();
     let said = parts::facts([
@@ -94,11 +92,8 @@ fn signer(visit: &Visit, index: u64, Signed { key, statement, .. }: &Signed) -> 
 }
 
 fn proof(visit: &Visit, entry: &Entry, statement: Digest) -> Markup {
-    let head = &visit.snapshot.head;
-    let path = visit
-        .snapshot
-        .view(&visit.node().tree())
-        .inclusion(entry.index);
+    let head = visit.tip.head();
+    let path = visit.backend().inclusion(&visit.tip, entry.index);
     let holds = statement == entry.statement
         && merkle::check_inclusion(&path, entry.hash(), entry.index, head.size, head.root);
     let (file, ledger) = (

@@ -58,10 +58,7 @@ pub(super) fn page(visit: &Visit) -> Result<Page> {
 
 /// Whether a revocation has reached everywhere, and what it leaves open.
 fn blocked(visit: &Visit, server: &Server, index: u64) -> Result<Markup> {
-    let (authority, revoked) = (
-        visit.state().authority(),
-        visit.node().log.frame(index)?.entry.time,
-    );
+    let (authority, revoked) = (visit.state().authority(), visit.backend().time_of(index)?);
     // A guard that is cut off goes by the policy that it last saw.
     let policy = authority.policy_at(index).1;
     let deadline = revoked.plus(policy.head_age).plus(policy.offline_grace);

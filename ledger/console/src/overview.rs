@@ -170,39 +170,32 @@ fn lapse(condition: Condition, approval: &Approval) -> Markup {
 }
 
 fn health(visit: &Visit) -> Markup {
-    let (node, head, authority) = (
-        visit.node(),
-        &visit.snapshot.head,
-        visit.state().authority(),
-    );
+    let (backend, head, authority) = (visit.backend(), visit.tip.head(), visit.state().authority());
     let is_fresh = now().since(head.time) <= authority.policy().head_age;
-    let couriers = visit
-        .app
-        .monitor
-        .couriers
-        .iter()
-        .filter(|_| visit.reader.reads_everything);
-    let receivers: Vec<_> = couriers
-        .map(|courier| (courier.name(), courier.progress().stuck.clone()))
-        .collect();
+    let receivers = if visit.reader.reads_everything {
+        backend.receivers()
+    } else {
+        Vec::new()
+    };
+    let reindexed = backend.reindexed();
     let overall = match () {
-        () if node.halted.get().is_some() => badge("bad", "writes stopped"),
+        () if backend.is_halted() => badge("bad", "writes stopped"),
         () if !is_fresh => badge("bad", "head too old"),
         () if receivers.iter().any(|(_, stuck)| stuck.is_some()) => badge("warn", "alerts held up"),
-        () if node.index.is_rebuilding() => badge("warn", "indexing"),
+        () if reindexed.is_some() => badge("warn", "indexing"),
         () => badge("good", "healthy"),
     };
-    let index = if node.index.is_rebuilding() {
+    let index = if let Some(done) = reindexed {
         format!(
             "rebuilding, {}% done",
-            node.index.size().min(head.size) * 100 / head.size.max(1)
+            done.min(head.size) * 100 / head.size.max(1)
         )
     } else {
         "up to date".into()
     };
     let alerts = html! {
         @if receivers.is_empty() { span.faint { "no webhook is set" } }
-        @for (name, stuck) in &receivers { div { (name) ": " @match stuck { Some((_, why)) => { (text(why)) } None => { "nothing failing" } } } }
+        @for (name, stuck) in &receivers { div { (name) ": " @match stuck { Some(why) => { (text(why)) } None => { "nothing failing" } } } }
     };
     let facts = parts::facts([
         ("Entries", Some(html! { (number(head.size)) })),

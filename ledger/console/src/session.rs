@@ -15,8 +15,7 @@ use consent_ledger::{now, random};
 use consent_proof::{Digest, Time, api::ConsoleLink, statement::Oidc};
 use serde::Deserialize;
 
-use super::{App, Reader, Result, html, layout, redirect, single_sign_on};
-use crate::http::reply;
+use super::{Console, Reader, html, layout, redirect, single_sign_on};
 
 const LINK_SECONDS: u64 = 300;
 const SESSION_SECONDS: u64 = 8 * 3600;
@@ -42,8 +41,9 @@ struct Ticket {
 
 impl Ticket {
     /// Its holder, with the rights that they have now.
-    fn reader(self, app: &App) -> Option<Reader> {
-        let state = &app.node.snapshot.load().state;
+    fn reader(self, console: &Console) -> Option<Reader> {
+        let tip = console.backend.tip();
+        let state = tip.state();
         let holds = now() < self.expires && self.oidc == state.authority().policy().oidc;
         self.reader.renewed(state).ok().filter(|_| holds)
     }
@@ -54,8 +54,8 @@ impl Tickets {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn issue(&self, reader: Reader, expires: Time, app: &App) -> String {
-        let oidc = app.oidc();
+    fn issue(&self, reader: Reader, expires: Time, console: &Console) -> String {
+        let oidc = console.backend.oidc();
         let (secret, now, mut all) = (Digest(random()).hex(), now(), self.all());
         all.retain(|_, ticket| now < ticket.expires);
         let own = all
@@ -92,11 +92,11 @@ pub(super) struct Cookie {
 }
 
 impl Cookie {
-    pub(super) fn new(purpose: &str, request: &HttpRequest, app: &App) -> Self {
+    pub(super) fn new(purpose: &str, request: &HttpRequest, console: &Console) -> Self {
         // Browsers keep cookies by host and not by port, so two ledgers need two names.
-        let ledger = app.node.snapshot.load().state.authority().ledger().hex();
+        let ledger = console.backend.tip().state().authority().ledger().hex();
         let name = format!("consent-{purpose}-{ledger:.8}");
-        if origin(request, app).starts_with("http:") {
+        if origin(request, console).starts_with("http:") {
             Self {
                 name,
                 scope: "Path=/console",
@@ -135,18 +135,20 @@ impl Cookie {
 }
 
 /// Which of the ledger's own origins a request came to. Behind a proxy that is the first.
-pub(super) fn origin<'a>(request: &HttpRequest, app: &'a App) -> &'a str {
+pub(super) fn origin<'a>(request: &HttpRequest, console: &'a Console) -> &'a str {
     let host = request
         .headers()
         .get(header::HOST)
         .and_then(|host| host.to_str().ok());
-    let first = app.origins.first().map_or("", String::as_str);
+    let first = console.backend.origins().first().map_or("", String::as_str);
     let is_dialled = |origin: &&String| {
         origin
             .strip_prefix("http://")
             .is_some_and(|own| Some(own) == host)
     };
-    app.origins
+    console
+        .backend
+        .origins()
         .iter()
         .find(is_dialled)
         .filter(|_| first.starts_with("http:"))
@@ -154,15 +156,15 @@ pub(super) fn origin<'a>(request: &HttpRequest, app: &'a App) -> &'a str {
 }
 
 /// Who the request's session is of, with the rights that they have now.
-pub(super) fn reader(request: &HttpRequest, app: &App) -> Option<Reader> {
-    let secret = Cookie::new("session", request, app).read(request)?;
-    app.console.sessions.open.get(secret)?.reader(app)
+pub(super) fn reader(request: &HttpRequest, console: &Console) -> Option<Reader> {
+    let secret = Cookie::new("session", request, console).read(request)?;
+    console.sessions.open.get(secret)?.reader(console)
 }
 
-pub(in crate::http) async fn link(reader: Reader, app: Data<App>) -> Result {
+pub(super) async fn link(reader: Reader, console: Data<Console>) -> HttpResponse {
     let expires = now().plus(LINK_SECONDS);
-    let code = app.console.sessions.links.issue(reader, expires, &app);
-    reply(&ConsoleLink {
+    let code = console.sessions.links.issue(reader, expires, &console);
+    HttpResponse::Ok().json(ConsoleLink {
         path: format!("/console/sign-in?code={code}"),
         expires,
     })
@@ -176,21 +178,21 @@ pub(super) struct SignIn {
 pub(super) async fn sign_in(
     request: HttpRequest,
     query: Query<SignIn>,
-    app: Data<App>,
+    console: Data<Console>,
 ) -> HttpResponse {
     match query
         .code
         .as_ref()
-        .map(|code| app.console.sessions.links.take(code)?.reader(&app))
+        .map(|code| console.sessions.links.take(code)?.reader(&console))
     {
-        Some(Some(reader)) => open(reader, &request, &app, "/console").finish(),
+        Some(Some(reader)) => open(reader, &request, &console, "/console").finish(),
         Some(None) => welcome(
             &request,
-            &app,
+            &console,
             StatusCode::UNAUTHORIZED,
             Some("This link has been used, or has expired."),
         ),
-        None => welcome(&request, &app, StatusCode::OK, None),
+        None => welcome(&request, &console, StatusCode::OK, None),
     }
 }
 
@@ -198,28 +200,27 @@ pub(super) async fn sign_in(
 pub(super) fn open(
     reader: Reader,
     request: &HttpRequest,
-    app: &App,
+    console: &Console,
     then: &str,
 ) -> HttpResponseBuilder {
     tracing::info!(principal = %reader.principal, "signed in to the console");
-    let secret = app
-        .console
+    let secret = console
         .sessions
         .open
-        .issue(reader, now().plus(SESSION_SECONDS), app);
+        .issue(reader, now().plus(SESSION_SECONDS), console);
     let mut response = redirect(then);
-    response.append_header(Cookie::new("session", request, app).set(&secret, SESSION_SECONDS));
+    response.append_header(Cookie::new("session", request, console).set(&secret, SESSION_SECONDS));
     response
 }
 
-pub(super) async fn sign_out(request: HttpRequest, app: Data<App>) -> HttpResponse {
+pub(super) async fn sign_out(request: HttpRequest, console: Data<Console>) -> HttpResponse {
     let (cookie, mut response) = (
-        Cookie::new("session", &request, &app),
+        Cookie::new("session", &request, &console),
         redirect("/console/sign-in"),
     );
     // Another site's form comes without the cookie, and so cannot clear it.
     if let Some(secret) = cookie.read(&request) {
-        app.console.sessions.open.take(secret);
+        console.sessions.open.take(secret);
         response.append_header(cookie.set("", 0));
     }
     response.finish()
@@ -228,10 +229,10 @@ pub(super) async fn sign_out(request: HttpRequest, app: Data<App>) -> HttpRespon
 /// The page for someone who is not signed in.
 pub(super) fn welcome(
     request: &HttpRequest,
-    app: &App,
+    console: &Console,
     status: StatusCode,
     trouble: Option<&str>,
 ) -> HttpResponse {
-    let issuer = single_sign_on::link(request, app);
+    let issuer = single_sign_on::link(request, console);
     html(status, layout::welcome(trouble, issuer.as_deref())).into()
 }

@@ -3,7 +3,7 @@
 use consent_proof::{
     api::Filter,
     state::{OpenRequest, Server},
-    statement::{Body, Signed},
+    statement::Body,
 };
 use maud::{Markup, html};
 use uuid::Uuid;
@@ -76,8 +76,7 @@ pub(super) fn one(visit: &Visit) -> Result<Page> {
             .ok_or_else(|| Problem::not_found("you can see no request that has this id"))?;
         return entry::show(visit, first.index);
     };
-    let frame = visit.node().log.frame(request.index)?;
-    let statement = Signed::parse(&frame.signed)?.statement;
+    let statement = visit.backend().statement(request.index)?.statement;
     let (reason, fields) = match &statement.body {
         Body::Request(asked) if visit.reader.may_see(&statement) => {
             (asked.reason.as_str(), &[][..])

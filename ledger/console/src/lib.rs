@@ -25,20 +25,18 @@ use actix_web::{
     web::{self, Data, Path},
 };
 use consent_proof::{Digest, api::Filter, state::State, text};
+use consent_server::pages::{Backend, Found, Pages, Problem, Reader, Tip};
 use consent_verdict::subject::Subject;
 
-pub(super) use self::session::link;
 use self::{layout::Page, single_sign_on::SingleSignOn};
-use super::{App, Problem, Result, auth::Reader};
-use crate::{
-    index::Found,
-    node::{Node, Snapshot},
-};
+
+type Result<T = HttpResponse> = std::result::Result<T, Problem>;
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 /// What the console keeps between requests.
-pub(crate) struct Console {
+pub struct Console {
+    backend: Backend,
     sessions: session::Sessions,
     single_sign_on: Option<SingleSignOn>,
     grades: review::Grades,
@@ -46,8 +44,9 @@ pub(crate) struct Console {
 
 impl Console {
     /// `client` is what the policy's issuer knows the console as.
-    pub(crate) fn new(client: Option<consent_access::oauth::Client>) -> Self {
+    pub fn new(backend: Backend, client: Option<consent_access::oauth::Client>) -> Self {
         Self {
+            backend,
             sessions: Default::default(),
             single_sign_on: client.map(SingleSignOn::new),
             grades: Default::default(),
@@ -55,51 +54,54 @@ impl Console {
     }
 }
 
-pub(super) fn routes() -> Vec<(&'static str, Route)> {
-    let home = || web::get().to(|| async { redirect("/console").finish() });
-    vec![
-        ("/", home()),
-        ("/console/", home()),
-        ("/console", page(overview::page)),
-        ("/console/queue", page(queue::list)),
-        ("/console/queue/{key}", page(queue::one)),
-        ("/console/servers", page(inventory::page)),
-        ("/console/servers/{key}", page(server::page)),
-        ("/console/people", page(people::list)),
-        ("/console/people/{key}", page(people::one)),
-        ("/console/log", page(log::page)),
-        ("/console/entries/{key}", page(entry::page)),
-        ("/console/entries/{key}/proof", handler(download_proof)),
-        ("/console/subjects/{key}", page(subject::page)),
-        ("/console/sign-in", web::get().to(session::sign_in)),
-        (
-            "/console/sign-in/start",
-            web::get().to(single_sign_on::start),
-        ),
-        (
-            "/console/sign-in/callback",
-            web::get().to(single_sign_on::finish),
-        ),
-        ("/console/sign-out", web::post().to(session::sign_out)),
-        (
-            "/console/style.css",
-            asset("text/css; charset=utf-8", layout::STYLE),
-        ),
-        (
-            "/console/icon.svg",
-            asset("image/svg+xml", include_str!("icon.svg")),
-        ),
-        (
-            "/console/{rest:.*}",
-            page(|_| Err(Problem::not_found("the console has no such page"))),
-        ),
-    ]
+impl Pages for Console {
+    fn routes() -> Vec<(&'static str, Route)> {
+        let home = || web::get().to(|| async { redirect("/console").finish() });
+        vec![
+            ("/v1/console/links", web::post().to(session::link)),
+            ("/", home()),
+            ("/console/", home()),
+            ("/console", page(overview::page)),
+            ("/console/queue", page(queue::list)),
+            ("/console/queue/{key}", page(queue::one)),
+            ("/console/servers", page(inventory::page)),
+            ("/console/servers/{key}", page(server::page)),
+            ("/console/people", page(people::list)),
+            ("/console/people/{key}", page(people::one)),
+            ("/console/log", page(log::page)),
+            ("/console/entries/{key}", page(entry::page)),
+            ("/console/entries/{key}/proof", handler(download_proof)),
+            ("/console/subjects/{key}", page(subject::page)),
+            ("/console/sign-in", web::get().to(session::sign_in)),
+            (
+                "/console/sign-in/start",
+                web::get().to(single_sign_on::start),
+            ),
+            (
+                "/console/sign-in/callback",
+                web::get().to(single_sign_on::finish),
+            ),
+            ("/console/sign-out", web::post().to(session::sign_out)),
+            (
+                "/console/style.css",
+                asset("text/css; charset=utf-8", layout::STYLE),
+            ),
+            (
+                "/console/icon.svg",
+                asset("image/svg+xml", include_str!("icon.svg")),
+            ),
+            (
+                "/console/{rest:.*}",
+                page(|_| Err(Problem::not_found("the console has no such page"))),
+            ),
+        ]
+    }
 }
 
 /// One request of someone who is signed in, and the ledger as it then stood.
 struct Visit {
-    app: Data<App>,
-    snapshot: Arc<Snapshot>,
+    console: Data<Console>,
+    tip: Tip,
     reader: Reader,
     /// The part of the path that varies.
     key: String,
@@ -108,12 +110,12 @@ struct Visit {
 }
 
 impl Visit {
-    fn node(&self) -> &Node {
-        &self.app.node
+    fn backend(&self) -> &Backend {
+        &self.console.backend
     }
 
     fn state(&self) -> &State {
-        &self.snapshot.state
+        self.tip.state()
     }
 
     fn key<T: FromStr<Err: Display>>(&self) -> Result<T> {
@@ -140,14 +142,11 @@ impl Visit {
             limit: Some(limit),
             ..filter
         };
-        Ok(self
-            .node()
-            .index
-            .find(self.node(), &filter, self.reader.as_member())?)
+        Ok(self.backend().find(&filter, &self.reader)?)
     }
 
     fn subject(&self, digest: Digest) -> Result<Option<Arc<Subject>>> {
-        Ok(self.node().index.contents.get(self.node(), digest)?)
+        Ok(self.backend().subject(digest)?)
     }
 }
 
@@ -158,9 +157,9 @@ fn page(make: fn(&Visit) -> Result<Page>) -> Route {
 /// The only way to a [`Visit`], so no page can forget to ask who is reading.
 fn handler(answer: impl Fn(&Visit) -> Result<Reply> + Copy + Send + 'static) -> Route {
     web::get().to(
-        move |request: HttpRequest, key: Option<Path<String>>, app: Data<App>| async move {
-            let Some(reader) = session::reader(&request, &app) else {
-                return session::welcome(&request, &app, StatusCode::UNAUTHORIZED, None);
+        move |request: HttpRequest, key: Option<Path<String>>, console: Data<Console>| async move {
+            let Some(reader) = session::reader(&request, &console) else {
+                return session::welcome(&request, &console, StatusCode::UNAUTHORIZED, None);
             };
             let pairs: Vec<(String, String)> =
                 serde_urlencoded::from_str(request.query_string()).unwrap_or_default();
@@ -168,8 +167,8 @@ fn handler(answer: impl Fn(&Visit) -> Result<Reply> + Copy + Send + 'static) -> 
                 .into_iter()
                 .map(|(name, value)| (name, value.trim().to_owned()));
             let visit = Visit {
-                snapshot: app.node.snapshot.load_full(),
-                app,
+                tip: console.backend.tip(),
+                console,
                 reader,
                 key: key.map(Path::into_inner).unwrap_or_default(),
                 query: query.filter(|(_, value)| !value.is_empty()).collect(),
@@ -230,7 +229,7 @@ fn download_proof(visit: &Visit) -> Result<Reply> {
             header::CONTENT_DISPOSITION,
             format!("attachment; filename=\"entry-{index}.proof.json\""),
         ),
-        body: text::json(&visit.reader.exhibit(visit.node(), index)?),
+        body: text::json(&visit.backend().exhibit(index, &visit.reader)?),
     })
 }
 

@@ -7,7 +7,6 @@ use std::sync::{Mutex, PoisonError};
 
 use actix_web::{
     HttpRequest, HttpResponse, ResponseError as _,
-    http::StatusCode,
     web::{self, Data, Query},
 };
 use base64::{Engine as _, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
@@ -17,10 +16,9 @@ use consent_proof::{Time, statement::Oidc};
 use serde::Deserialize;
 
 use super::{
-    App, Problem, Reader, Result, parts, redirect,
+    Console, Problem, Reader, Result, parts, redirect,
     session::{self, Cookie},
 };
-use crate::http::auth::VERIFIER;
 
 const SCOPE: &str = "openid email profile";
 const ATTEMPT_SECONDS: u64 = 600;
@@ -43,10 +41,10 @@ impl SingleSignOn {
         }
     }
 
-    fn of(app: &App) -> Result<(&Self, Oidc)> {
-        let oidc = app.oidc();
+    fn of(console: &Console) -> Result<(&Self, Oidc)> {
+        let oidc = console.backend.oidc();
         let unset = "single sign-on is not set up: it needs an issuer in the policy, and `serve --console-client-id`";
-        app.console
+        console
             .single_sign_on
             .as_ref()
             .zip(oidc)
@@ -66,22 +64,13 @@ impl SingleSignOn {
     }
 }
 
-impl From<consent_access::Error> for Problem {
-    fn from(error: consent_access::Error) -> Self {
-        match error {
-            consent_access::Error::Unreachable(why) => Self::new(StatusCode::BAD_GATEWAY, why),
-            consent_access::Error::Refused(why) => Self::unauthorized(why),
-        }
-    }
-}
-
 /// Where a sign-in starts that comes back to the page of `request`, if there is single sign-on.
-pub(super) fn link(request: &HttpRequest, app: &App) -> Option<String> {
+pub(super) fn link(request: &HttpRequest, console: &Console) -> Option<String> {
     let page = request
         .uri()
         .path_and_query()
         .map_or("", |page| page.as_str());
-    SingleSignOn::of(app)
+    SingleSignOn::of(console)
         .ok()
         .map(|_| parts::with_query("/console/sign-in/start", [("then", own_page(page))]))
 }
@@ -94,20 +83,20 @@ fn own_page(page: &str) -> &str {
 }
 
 async fn away<T: Send + 'static>(
-    app: &Data<App>,
-    work: impl FnOnce(&App) -> Result<T> + Send + 'static,
+    console: &Data<Console>,
+    work: impl FnOnce(&Console) -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let app = app.clone();
-    web::block(move || work(&app))
+    let console = console.clone();
+    web::block(move || work(&console))
         .await
         .map_err(std::io::Error::other)?
 }
 
-fn apologise(request: &HttpRequest, app: &App, problem: &Problem) -> HttpResponse {
+fn apologise(request: &HttpRequest, console: &Console, problem: &Problem) -> HttpResponse {
     tracing::info!(error = problem.to_string(), "a single sign-on failed");
     session::welcome(
         request,
-        app,
+        console,
         problem.status_code(),
         Some(&problem.to_string()),
     )
@@ -122,34 +111,34 @@ pub(super) struct Start {
 pub(super) async fn start(
     request: HttpRequest,
     query: Query<Start>,
-    app: Data<App>,
+    console: Data<Console>,
 ) -> HttpResponse {
     let attempt = Attempt::new(
         &format!(
             "{}/console/sign-in/callback",
-            session::origin(&request, &app)
+            session::origin(&request, &console)
         ),
         None,
     );
     let kept =
         BASE64.encode(serde_json::to_vec(&(&attempt, own_page(&query.then))).unwrap_or_default());
-    let url = away(&app, move |app| {
-        let (sign_on, oidc) = SingleSignOn::of(app)?;
+    let url = away(&console, move |console| {
+        let (sign_on, oidc) = SingleSignOn::of(console)?;
         Ok(sign_on
             .provider(&oidc)?
             .sign_in_url(&sign_on.client, &attempt, SCOPE)?)
     });
     match url.await {
         Ok(url) => redirect(&url)
-            .append_header(Cookie::new("attempt", &request, &app).set(&kept, ATTEMPT_SECONDS))
+            .append_header(Cookie::new("attempt", &request, &console).set(&kept, ATTEMPT_SECONDS))
             .finish(),
-        Err(problem) => apologise(&request, &app, &problem),
+        Err(problem) => apologise(&request, &console, &problem),
     }
 }
 
-pub(super) async fn finish(request: HttpRequest, app: Data<App>) -> HttpResponse {
+pub(super) async fn finish(request: HttpRequest, console: Data<Console>) -> HttpResponse {
     let (cookie, query) = (
-        Cookie::new("attempt", &request, &app),
+        Cookie::new("attempt", &request, &console),
         request.query_string().to_owned(),
     );
     let kept = cookie.read(&request).and_then(|kept| {
@@ -158,26 +147,28 @@ pub(super) async fn finish(request: HttpRequest, app: Data<App>) -> HttpResponse
     let Some((attempt, then)) = kept.filter(|(attempt, _)| attempt.is_answered_by(&query)) else {
         return apologise(
             &request,
-            &app,
+            &console,
             &Problem::unauthorized(
                 "this sign-in did not start in this browser, or took too long; try again",
             ),
         );
     };
-    match away(&app, move |app| identify(app, &attempt, &query)).await {
-        Ok(reader) => session::open(reader, &request, &app, own_page(&then))
+    match away(&console, move |console| identify(console, &attempt, &query)).await {
+        Ok(reader) => session::open(reader, &request, &console, own_page(&then))
             .append_header(cookie.set("", 0))
             .finish(),
-        Err(problem) => apologise(&request, &app, &problem),
+        Err(problem) => apologise(&request, &console, &problem),
     }
 }
 
-fn identify(app: &App, attempt: &Attempt, query: &str) -> Result<Reader> {
-    let (sign_on, oidc) = SingleSignOn::of(app)?;
+fn identify(console: &Console, attempt: &Attempt, query: &str) -> Result<Reader> {
+    let (sign_on, oidc) = SingleSignOn::of(console)?;
     let (client, provider) = (&sign_on.client, sign_on.provider(&oidc)?);
     let token = provider.redeem(client, attempt, query)?.id_token;
     let token = token.ok_or_else(|| Problem::unauthorized("the issuer sent no ID token"))?;
-    let identity = VERIFIER
+    let identity = console
+        .backend
+        .verifier()
         .verify(&oidc, &token, |audience| audience == client.client_id)
         .map_err(Problem::unauthorized)?;
     let claim = |name| identity.claims.get(name).and_then(|claim| claim.as_str());
@@ -186,7 +177,7 @@ fn identify(app: &App, attempt: &Attempt, query: &str) -> Result<Reader> {
     {
         return Err(Problem::unauthorized("the ID token is for another sign-in"));
     }
-    Reader::vouched_for(&identity, &app.node.snapshot.load().state)
+    Reader::vouched_for(&identity, console.backend.tip().state())
 }
 
 #[cfg(test)]

@@ -1,0 +1,135 @@
+//! What pages that are served beside the API, as the console's are, may read of the service.
+//! Nothing here writes to the ledger.
+
+use std::{io, sync::Arc};
+
+use actix_web::{Route, web::Data};
+use consent_access::oidc::Verifier;
+use consent_proof::{
+    Digest, Time,
+    api::Filter,
+    log::{Head, Record, merkle::Proof},
+    lookup::Exhibit,
+    state::State,
+    statement::{Oidc, Signed},
+};
+use consent_verdict::subject::Subject;
+
+use super::{App, auth::VERIFIER, entries::read_filter, problem::Result};
+pub use super::{auth::Reader, problem::Problem};
+pub use crate::index::{Found, is_public_kind};
+use crate::{index::Activity, node::Snapshot};
+
+/// Pages that are served beside the API. Their handlers can take `Data<Self>`.
+pub trait Pages: Send + Sync + 'static {
+    /// Each path with its handler.
+    fn routes() -> Vec<(&'static str, Route)>;
+}
+
+/// A running service, as its pages see it.
+pub struct Backend(pub(super) Data<App>);
+
+/// The ledger at one signed head.
+pub struct Tip(Arc<Snapshot>);
+
+impl Tip {
+    /// The head.
+    pub fn head(&self) -> &Head {
+        &self.0.head
+    }
+
+    /// The state under it.
+    pub fn state(&self) -> &State {
+        &self.0.state
+    }
+}
+
+impl Backend {
+    /// The ledger as it stands now.
+    pub fn tip(&self) -> Tip {
+        Tip(self.0.node.snapshot.load_full())
+    }
+
+    /// The origins that the service answers at.
+    pub fn origins(&self) -> &[String] {
+        &self.0.origins
+    }
+
+    /// The issuer that the policy names now.
+    pub fn oidc(&self) -> Option<Oidc> {
+        self.0.oidc()
+    }
+
+    /// What checks that issuer's tokens.
+    pub fn verifier(&self) -> &Verifier {
+        &VERIFIER
+    }
+
+    /// The filter that a query's fields spell.
+    pub fn filter(&self, fields: &[(String, String)]) -> Result<Filter> {
+        read_filter(fields, &self.0.node)
+    }
+
+    /// One page of the entries that match `filter`, of those that `reader` may see.
+    pub fn find(&self, filter: &Filter, reader: &Reader) -> io::Result<Found> {
+        let node = &self.0.node;
+        node.index.find(node, filter, reader.as_member())
+    }
+
+    /// The entry at `index`, if `reader` may see it.
+    pub fn record(&self, tip: &Tip, index: u64, reader: &Reader) -> Result<(Record, Signed)> {
+        reader.record(&self.0.node, index, tip.head().size)
+    }
+
+    /// That entry with all that verifies it offline.
+    pub fn exhibit(&self, index: u64, reader: &Reader) -> Result<Exhibit> {
+        reader.exhibit(&self.0.node, index)
+    }
+
+    /// The statement at `index`, whoever may see it.
+    pub fn statement(&self, index: u64) -> Result<Signed> {
+        Ok(Signed::parse(&self.0.node.log.frame(index)?.signed)?)
+    }
+
+    /// When the entry at `index` was recorded.
+    pub fn time_of(&self, index: u64) -> io::Result<Time> {
+        Ok(self.0.node.log.frame(index)?.entry.time)
+    }
+
+    /// The proof that the entry at `index` is under the head of `tip`.
+    pub fn inclusion(&self, tip: &Tip, index: u64) -> Proof {
+        tip.0.view(&self.0.node.tree()).inclusion(index)
+    }
+
+    /// The subject that has `digest`, unless it is erased, missing or altered.
+    pub fn subject(&self, digest: Digest) -> io::Result<Option<Arc<Subject>>> {
+        self.0.node.index.contents.get(&self.0.node, digest)
+    }
+
+    /// How many entries of each kind were recorded in each hour that starts at `since` or later.
+    pub fn activity(&self, since: Time) -> Activity {
+        self.0.node.index.activity(since)
+    }
+
+    /// How many entries are indexed so far, if the indexes are being rebuilt.
+    pub fn reindexed(&self) -> Option<u64> {
+        let index = &self.0.node.index;
+        index.is_rebuilding().then(|| index.size())
+    }
+
+    /// Whether the node has stopped taking writes.
+    pub fn is_halted(&self) -> bool {
+        self.0.node.halted.get().is_some()
+    }
+
+    /// The name of each receiver of alerts, with the error that holds it up.
+    pub fn receivers(&self) -> Vec<(&str, Option<String>)> {
+        let couriers = self.0.monitor.couriers.iter();
+        couriers
+            .map(|courier| {
+                let stuck = courier.progress().stuck.clone();
+                (courier.name(), stuck.map(|(_, why)| why))
+            })
+            .collect()
+    }
+}
