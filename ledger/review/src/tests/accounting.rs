@@ -155,6 +155,7 @@ fn small_subject(mut dice: impl FnMut() -> usize) -> Subject {
         helpers: [("a".into(), parts(dice()))].into(),
         files: [("a".into(), Digest([dice() as u8; 32]))].into(),
         package: Some(Package {
+            lock: None,
             registry: "npm".into(),
             name: dice().to_string(),
             version: dice().to_string(),

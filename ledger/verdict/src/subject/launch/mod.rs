@@ -2,6 +2,7 @@
 
 mod credential;
 mod live;
+mod lock;
 mod matching;
 mod names;
 mod places;
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     live::{LiveLaunch, LivePackage, Roots, Unreadable, View, redact},
+    lock::{Lock, Locked},
     names::{decides_code, words},
     places::Places,
     record::Choices,
@@ -116,6 +118,10 @@ pub struct Package {
     /// The settings and local copies that change where it comes from, sorted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub overrides: Vec<String>,
+    /// The bytes of this release. An image needs none, and a request or a subject of the profile
+    /// `consent/1` has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lock: Option<Lock>,
 }
 
 /// A recorded value. With no parts, it is a variable that is declared to be unset.

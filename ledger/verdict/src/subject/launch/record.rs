@@ -166,6 +166,7 @@ impl LiveLaunch {
             name: live.name.clone(),
             version: version.map_or("unresolved", String::as_str).into(),
             overrides: live.overrides.clone(),
+            lock: None,
         })
     }
 
