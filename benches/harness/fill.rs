@@ -7,7 +7,7 @@ use consent_proof::{
     Digest, ServerName,
     statement::{Approve, Body, Load, Scope},
 };
-use consent_verdict::subject::{Observation, PROFILE, Subject};
+use consent_verdict::subject::{Observation, Subject};
 use rayon::prelude::*;
 
 use super::load;
@@ -43,7 +43,7 @@ impl Fleet {
             identity: subject.identity.clone(),
             lifts: None,
             policy: held.authority().policy_version(),
-            profile: PROFILE.into(),
+            profile: "consent/1".into(),
             reason: "reviewed the release".into(),
             replace: false,
             scope: Scope::default(),

@@ -32,7 +32,7 @@ pub fn run(Args { proposal, amend }: Args) -> Result {
                 ))
             })?;
             note!("proposed by {}:", team::list(proposal.voters.keys()));
-            return amend.vote(&ledger, authority, proposal.changes.clone());
+            return amend.vote(&ledger, authority, authority.as_meant(&proposal.changes));
         }
         None if amend.json => output::json(&open),
         None if open.is_empty() => out!("No change waits for an admin's vote."),
@@ -50,8 +50,8 @@ fn print(proposal: &Proposal, authority: &Authority) {
         authority.policy().admin_quorum,
         proposal.expires
     );
-    for line in proposal
-        .changes
+    for line in authority
+        .as_meant(&proposal.changes)
         .iter()
         .flat_map(|change| team::explain(change, authority))
     {

@@ -1,5 +1,7 @@
 //! What the team's commands share: changing the authority, and naming keys.
 
+pub mod format;
+mod older_clients;
 pub mod policy_file;
 pub mod ticket;
 pub mod waiting;
@@ -25,29 +27,38 @@ use crate::{
 };
 
 impl SignArgs {
-    /// Shows `changes` to `authority`, and signs this admin's vote for them.
-    pub fn vote(&self, ledger: &Ledger, authority: &Authority, changes: Vec<Change>) -> Result {
+    /// Shows `changes` to `authority`, and signs this admin's vote for them. Returns its index.
+    fn sign_vote(&self, ledger: &Ledger, authority: &Authority, changes: &[Change]) -> Result<u64> {
         require_role(ledger, authority, Role::Admin)?;
 
         for line in changes.iter().flat_map(|change| explain(change, authority)) {
             note!("{line}");
         }
+        if authority.is_switch(changes) {
+            note!("{}", older_clients::preview(ledger, authority)?);
+        }
         self.consent.confirm("Sign this change?")?;
         let amendment = Amendment {
-            changes: changes.clone(),
+            changes: authority.ballot(changes, &ledger.caller().principal, now()),
             previous: authority.tip(),
             reason: self.reason.clone(),
         };
-        let index = match ledger.submit(Body::Authority(amendment), None) {
+        match ledger.submit(Body::Authority(amendment), None) {
             Err(Error::Unread(index)) if changes.iter().any(|change| locks_out(ledger, change)) => {
                 note!("this machine can no longer read the ledger, so it cannot verify that");
-                index
+                Ok(index)
             }
-            receipt => receipt?.entry.index,
-        };
+            receipt => Ok(receipt?.entry.index),
+        }
+    }
+
+    /// Has this admin vote for `changes`, and says whether they are now in force.
+    pub fn vote(&self, ledger: &Ledger, authority: &Authority, changes: Vec<Change>) -> Result {
+        let index = self.sign_vote(ledger, authority, &changes)?;
         let after = ledger.trust()?.held.filter(|held| held.head().size > index);
         let mut proposals = after.iter().flat_map(|held| held.authority().proposals());
-        let waiting = proposals.find(|open| open.changes == changes && now() < open.expires);
+        let proposed = authority.as_proposed(&changes);
+        let waiting = proposals.find(|open| open.changes == proposed && now() < open.expires);
         let quorum = authority.policy().admin_quorum;
         match waiting {
             _ if self.json => output::json(&json!({

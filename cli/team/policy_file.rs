@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use consent_proof::{
-    ServerName,
+    Format, ServerName,
     statement::{Cosigners, Oidc, Override, Policy},
     text::{self, is_hidden},
 };
@@ -15,6 +15,7 @@ use crate::duration;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct PolicyFile {
+    format: Option<Format>,
     quorum: Option<u32>,
     admin_quorum: Option<u32>,
     requester_counts: Option<bool>,
@@ -59,6 +60,7 @@ pub fn parse(text: &str, present: &Policy) -> Result<Policy, toml::de::Error> {
     }
     let (file, mut policy): (PolicyFile, _) = (toml::from_str(text)?, present.clone());
     let seconds = |given: Option<Seconds>| given.map(|seconds| seconds.0);
+    set(&mut policy.format, file.format);
     set(&mut policy.quorum, file.quorum);
     set(&mut policy.admin_quorum, file.admin_quorum);
     set(&mut policy.requester_counts, file.requester_counts);
@@ -95,6 +97,8 @@ pub fn parse(text: &str, present: &Policy) -> Result<Policy, toml::de::Error> {
 pub fn render(policy: &Policy) -> String {
     let mut text = format!(
         "\
+# What the ledger may hold. Programs older than the format stop, and it never goes back.
+format = {}
 # How many reviewers must approve the same digest and scope.
 quorum = {}
 # How many admins must vote to change keys, roles, groups or this policy.
@@ -125,6 +129,7 @@ cedar = {}
 
 # Servers that have a quorum of their own: NAME = REVIEWERS.
 [overrides]",
+        policy.format,
         policy.quorum,
         policy.admin_quorum,
         policy.requester_counts,
@@ -259,6 +264,7 @@ mod tests {
                 issuer: "https://id.example.com".into(),
                 principal_claim: "email".into(),
             });
+            policy.format = Format::needed(random.bool());
             policy.oldest_version = random.u64(..9);
             policy.overrides = own.into_iter().take(random.usize(..4)).collect();
             assert_eq!(parse(&render(&policy), &Policy::default()).unwrap(), policy);

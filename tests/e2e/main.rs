@@ -17,6 +17,7 @@ mod corpus;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod durability;
 mod embedding;
+mod format;
 mod gateway;
 mod guard;
 mod lies;

@@ -135,12 +135,12 @@ fn a_bad_statement_gets_its_cause_and_nothing_is_written() {
     );
     refused(
         Statement {
-            version: 2,
+            version: 3,
             ..good()
         }
         .sign(&key),
         400,
-        "version 2",
+        "version 3",
     );
     refused(
         Statement {

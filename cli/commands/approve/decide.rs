@@ -157,7 +157,7 @@ impl Review<'_> {
             identity: subject.identity.clone(),
             lifts: server.revocation,
             policy: authority.policy_version(),
-            profile: subject::PROFILE.into(),
+            profile: subject.profile().into(),
             reason: self.options.sign.reason.clone(),
             replace: self.options.replace,
             scope,

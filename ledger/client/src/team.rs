@@ -6,7 +6,7 @@ use std::{
 };
 
 use consent_proof::{
-    Digest, Principal,
+    Digest, Format, Principal,
     key::PublicKey,
     lookup::Profile,
     state::NOW,
@@ -26,6 +26,14 @@ impl Ledger {
             self.keep(trust, &profile.held)?;
             Ok(profile)
         })
+    }
+
+    /// The ledger's format. It never goes back, so only a ledger last seen in format 1 is asked.
+    pub fn format(&self) -> Result<Format> {
+        match self.trust()?.held {
+            Some(held) if held.authority().format() == Format::Two => Ok(Format::Two),
+            _ => Ok(self.sync()?.authority().format()),
+        }
     }
 
     /// Drops this machine's copy of a subject.

@@ -17,10 +17,12 @@ pub mod text;
 pub mod time;
 pub mod token;
 
+mod format;
 mod name;
 mod textual;
 
 pub use digest::Digest;
+pub use format::Format;
 pub use name::{Principal, ServerName};
 pub use state::Violation;
 pub use textual::Expected;

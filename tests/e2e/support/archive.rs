@@ -18,7 +18,7 @@ use consent_proof::{
     },
 };
 use consent_server::store::Folder;
-use consent_verdict::subject::{PROFILE, Subject};
+use consent_verdict::subject::Subject;
 use rayon::prelude::*;
 
 use super::User;
@@ -196,7 +196,7 @@ impl Archive {
                 .server(&server)
                 .and_then(|server| server.revocation),
             policy: authority.policy_version(),
-            profile: PROFILE.into(),
+            profile: subject.profile().into(),
             reason: String::new(),
             replace: false,
             scope: Scope::default(),

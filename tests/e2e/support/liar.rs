@@ -17,7 +17,7 @@ use consent_proof::{
         Amendment, Approve, Body, Change, Genesis, Policy, Revoke, Scope, Signed, Statement,
     },
 };
-use consent_verdict::subject::{PROFILE, Subject};
+use consent_verdict::subject::Subject;
 use serde_json::{Value, json};
 
 use super::{User, http};
@@ -144,7 +144,7 @@ impl Book {
             identity: subject.identity.clone(),
             lifts: None,
             policy: 1,
-            profile: PROFILE.into(),
+            profile: subject.profile().into(),
             reason: String::new(),
             replace: false,
             scope: Scope::default(),

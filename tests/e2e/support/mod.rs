@@ -59,6 +59,14 @@ impl User {
         (user, service)
     }
 
+    /// The same, with a ledger that has not moved to format 2.
+    pub fn with_ledger_in_format_1() -> (Self, Service) {
+        let user = Self::new();
+        archive::Archive::found(&user, consent_ledger::now());
+        let service = user.serve();
+        (user, service)
+    }
+
     /// Whether the suite is running on PostgreSQL.
     pub fn has_database(&self) -> bool {
         self.database.is_some()

@@ -9,7 +9,7 @@ use consent_proof::{
 };
 use consent_verdict::{
     Submission,
-    subject::{Observation, PROFILE, Subject},
+    subject::{Observation, Subject},
 };
 
 use super::check;
@@ -148,7 +148,7 @@ impl Stage {
             identity: "weather".into(),
             lifts: None,
             policy: 2,
-            profile: PROFILE.into(),
+            profile: "consent/1".into(),
             reason: String::new(),
             replace: false,
             scope: Default::default(),

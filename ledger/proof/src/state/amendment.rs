@@ -69,22 +69,16 @@ impl Authority {
         require(!amendment.changes.is_empty(), || {
             Violation::Impossible("it is empty")
         })?;
-        self.proposals.retain(|proposal| time < proposal.expires);
-        let known = self
-            .proposals
-            .iter()
-            .position(|p| p.changes == amendment.changes);
-        let mut proposal = known.map_or_else(
-            || Proposal {
-                changes: amendment.changes.clone(),
-                index,
-                expires: time.plus(PROPOSAL_LIFETIME),
-                voters: BTreeMap::new(),
-            },
-            |position| self.proposals.remove(position),
-        );
+        let proposed = self.as_proposed(&amendment.changes);
+        let known = self.open_proposal(&proposed, time);
+        (self.proposals).retain(|open| time < open.expires && open.changes != proposed);
+        let mut proposal = known.unwrap_or_else(|| Proposal {
+            changes: proposed,
+            index,
+            expires: time.plus(PROPOSAL_LIFETIME),
+            voters: BTreeMap::new(),
+        });
         let voters = &mut proposal.voters;
-        voters.retain(|voter, key| self.require_role(voter, key, Role::Admin, NOW).is_ok());
         let voter = &statement.principal;
         let is_new = voters.insert(voter.clone(), *statement.key()).is_none();
         let is_quorate = voters.len() >= self.policy().admin_quorum as usize;
@@ -92,7 +86,7 @@ impl Authority {
             Violation::AlreadyVoted(voter.clone())
         })?;
         if is_quorate {
-            self.enact(&proposal.changes, index)?;
+            self.enact(&amendment.changes, index)?;
             for change in proposal.changes {
                 if let Change::Resume(kept) = change {
                     require(statement.time > self.resumed_at(), || {
@@ -110,12 +104,26 @@ impl Authority {
                 }
             }
         } else {
+            require(!self.is_switch(&amendment.changes), || {
+                Violation::Impossible(
+                    "only the vote that completes the quorum may say `format = 2`; run the command again",
+                )
+            })?;
             // The first admin hears of an impossible change, not only the last.
             self.clone().enact(&proposal.changes, index)?;
             self.proposals.push(proposal);
         }
         self.links.later.push((index, statement.digest()));
         Ok(self)
+    }
+
+    /// The proposal of `changes` that is open at `time`, with the votes that still count.
+    pub(super) fn open_proposal(&self, changes: &[Change], time: Time) -> Option<Proposal> {
+        let mut open = self.proposals.iter().filter(|open| time < open.expires);
+        let mut proposal = open.find(|open| open.changes == changes)?.clone();
+        (proposal.voters)
+            .retain(|voter, key| self.require_role(voter, key, Role::Admin, NOW).is_ok());
+        Some(proposal)
     }
 
     fn enact(&mut self, changes: &[Change], index: u64) -> Result<(), Violation> {
@@ -213,6 +221,9 @@ impl Authority {
                         )
                     },
                 )?;
+                require(policy.format >= self.format(), || {
+                    Violation::Impossible("format cannot go back; start from `consent policy show`")
+                })?;
                 self.policies.later.push((index, policy.clone()));
             }
             Change::Resume(kept) => require((1..=index).contains(&kept.size), || {

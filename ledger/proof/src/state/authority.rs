@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Member, Resumption, Violation, violation::require};
+use super::{Member, Resumption, Violation, switch::sets_format_2, violation::require};
 use crate::{
     Digest, Principal, Time,
     key::PublicKey,
@@ -325,6 +325,12 @@ impl Authority {
             signed: statement.time,
             ledger: time,
         })?;
+        let is_switch =
+            matches!(&statement.body, Body::Authority(it) if sets_format_2(&it.changes));
+        require(
+            is_switch || statement.version <= self.format_at(index).into(),
+            || Violation::NeedsFormat2,
+        )?;
         let role = |role| self.require_role(&statement.principal, statement.key(), role, index);
         let latest = |named: &Digest| {
             require(named == self.links.at(index).1, || {

@@ -15,6 +15,7 @@ mod recent;
 mod resumption;
 mod saved;
 mod server;
+mod switch;
 #[cfg(test)]
 mod tests;
 mod violation;

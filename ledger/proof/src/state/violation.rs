@@ -14,6 +14,10 @@ pub enum Violation {
     TooLarge,
     #[error("the statement has format version {0}, which this program does not know; upgrade it")]
     Version(u32),
+    #[error(
+        "that needs format 2, and the ledger is in format 1; to move it, its admins run `consent policy set` on a file that says `format = 2`"
+    )]
+    NeedsFormat2,
     #[error("the statement's id must be a version 7 UUID that holds the statement's time")]
     Id,
     #[error("the statement's signature is wrong")]
@@ -124,6 +128,7 @@ impl Violation {
             DeviceKey(_) | MissingRole(..) | Lifetime(_) | OwnRequest(_) | InviteEnded
             | InviteSpent | InviteFor(_) => Fault::Forbidden,
             Repeated(_)
+            | NeedsFormat2
             | AuthorityMoved
             | RevocationNotLifted
             | NothingToRevoke(_)

@@ -5,6 +5,7 @@
 
 mod authority;
 mod cosigners;
+mod format;
 mod policy;
 mod review;
 mod signed;
@@ -16,8 +17,8 @@ use uuid::Uuid;
 pub use self::{authority::*, cosigners::*, policy::*, review::*, signed::*};
 use crate::{Digest, Principal, ServerName, Time, json};
 
-/// The version of the statement format.
-pub const VERSION: u32 = 1;
+/// Ends the `client` of each program that reads format 2, whatever the format of what it signs.
+const READS_FORMAT_2: &str = " format/2";
 /// The largest signed statement, in bytes.
 pub const MAX_BYTES: usize = 64 << 10;
 
@@ -27,7 +28,7 @@ pub const MAX_BYTES: usize = 64 << 10;
 pub struct Statement {
     /// What is said.
     pub body: Body,
-    /// The program that made it, and its version.
+    /// The program that made it, its version, and the latest format that it reads.
     pub client: String,
     /// A version 7 UUID that holds `time`.
     pub id: Uuid,
@@ -37,7 +38,7 @@ pub struct Statement {
     pub principal: Principal,
     /// The signer's time.
     pub time: Time,
-    /// The format's version.
+    /// The earliest format that can hold it.
     pub version: u32,
 }
 
@@ -50,15 +51,22 @@ impl Statement {
         time: Time,
         random: [u8; 10],
     ) -> Self {
-        Self {
+        let mut statement = Self {
             body,
-            client: concat!("consent/", env!("CARGO_PKG_VERSION")).into(),
+            client: format!("consent/{}{READS_FORMAT_2}", env!("CARGO_PKG_VERSION")),
             id: uuid::Builder::from_unix_timestamp_millis(time.millis(), &random).into_uuid(),
             ledger,
             principal,
             time,
-            version: VERSION,
-        }
+            version: 0,
+        };
+        statement.version = statement.format().into();
+        statement
+    }
+
+    /// Whether the program that made it says that it reads format 2.
+    pub fn client_reads_format_2(&self) -> bool {
+        self.client.ends_with(READS_FORMAT_2)
     }
 
     /// The canonical bytes, over which the SSH signature is made.

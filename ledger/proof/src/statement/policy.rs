@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Cosigners, is_default};
-use crate::{ServerName, time::exact};
+use crate::{Format, ServerName, time::exact};
 
 /// The rules that admins set. Durations are in seconds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -21,6 +21,10 @@ pub struct Policy {
     /// in an approval's scope may.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cedar: Option<String>,
+    /// The ledger's format. It never goes back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "u32", range(min = 1, max = 2))]
+    pub format: Format,
     /// The oldest head that a client accepts.
     pub head_age: u64,
     /// The oldest lockfile that `check --lock` accepts.
@@ -82,6 +86,7 @@ impl Default for Policy {
         Self {
             admin_quorum: 1,
             cedar: None,
+            format: Format::One,
             head_age: 300,
             lock_age: 30 * 24 * 3600,
             max_lifetime: None,
@@ -101,6 +106,14 @@ impl Default for Policy {
 impl Policy {
     /// The least `head_age`: an idle ledger signs a head more often than this.
     pub const MIN_HEAD_AGE: u64 = 2;
+
+    /// The first policy of a new ledger.
+    pub fn founding() -> Self {
+        Self {
+            format: Format::Two,
+            ..Self::default()
+        }
+    }
 
     /// How many reviewers `server` needs.
     pub fn quorum_for(&self, server: &ServerName) -> u32 {
@@ -134,6 +147,7 @@ impl Policy {
         let Self {
             admin_quorum,
             cedar: _,
+            format,
             head_age,
             lock_age,
             max_lifetime,
@@ -150,6 +164,7 @@ impl Policy {
         let mut all = BTreeMap::new();
         let mut set = |name: &str, value: &dyn Display| all.insert(name.into(), value.to_string());
         set("admin_quorum", admin_quorum);
+        set("format", format);
         set("head_age", &exact(*head_age));
         set("lock_age", &exact(*lock_age));
         set("max_lifetime", &exact(max_lifetime.unwrap_or(0)));

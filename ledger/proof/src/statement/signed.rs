@@ -5,9 +5,9 @@ use std::ops::Deref;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{MAX_BYTES, Statement, VERSION};
+use super::{MAX_BYTES, Statement};
 use crate::{
-    Digest, Violation, json,
+    Digest, Format, Violation, json,
     key::{PublicKey, Signature, SigningKey, ssh_signing_input},
     state::time_of,
 };
@@ -70,8 +70,13 @@ impl Authentic {
             signature,
             statement,
         } = &signed;
-        if statement.version != VERSION {
-            return Err(Violation::Version(statement.version));
+        let version = Format::try_from(statement.version)
+            .map_err(|_| Violation::Version(statement.version))?;
+        if version != statement.format() {
+            return Err(Violation::Malformed(format!(
+                "what it holds has version {}, not {version}",
+                statement.format()
+            )));
         }
         if statement.id.get_version_num() != 7 || time_of(&statement.id) != statement.time {
             return Err(Violation::Id);

@@ -19,7 +19,7 @@ use serde_json::value::RawValue;
 use tokio::sync::SemaphorePermit;
 
 use super::{App, Problem, Result, auth::Reader, blocking, body, reply};
-use crate::{node::Node, queue::Rejection};
+use crate::{node::Node, queue::Rejection, store::Facts};
 
 /// The most that is read from someone who has not yet shown who they are.
 const MAX_ANONYMOUS: usize = 2 * statement::MAX_BYTES;
@@ -44,7 +44,7 @@ pub(super) async fn append(request: HttpRequest, payload: Payload, app: Data<App
         }
         _ => statement,
     };
-    let is_stored = |digest| app.node.subjects.known_identity(digest).is_some();
+    let is_stored = |digest| app.node.subjects.known_facts(digest).is_some();
     let new = subject
         .as_ref()
         .filter(|_| !statement.body.stored_subject().is_some_and(is_stored));
@@ -61,10 +61,10 @@ pub(super) async fn append(request: HttpRequest, payload: Payload, app: Data<App
         (Some(digest), subject) => match app
             .node
             .subjects
-            .known_identity(digest)
+            .known_facts(digest)
             .filter(|_| subject.is_none())
         {
-            Some(identity) => check_claims(&statement, &identity).map(|()| statement)?,
+            Some(facts) => check_claims(&statement, &facts).map(|()| statement)?,
             None => {
                 blocking(&app, move |node| {
                     store(node, &statement, digest, subject).map(|()| statement)
@@ -150,8 +150,8 @@ fn store(
     digest: Digest,
     sent: Option<Box<RawValue>>,
 ) -> Result<()> {
-    if let Some(identity) = node.subjects.identity(digest)? {
-        return check_claims(statement, &identity);
+    if let Some(facts) = node.subjects.facts(digest)? {
+        return check_claims(statement, &facts);
     }
     node.snapshot.load().state.admits(statement, now())?;
     if node.subjects.is_erased(digest) && !matches!(statement.body, Body::Approve(_)) {
@@ -169,18 +169,26 @@ fn store(
         ));
     }
     let subject = Subject::parse_canonical(bytes).map_err(Problem::bad_request)?;
-    check_claims(statement, &subject.identity)?;
+    if subject.format() > node.snapshot.load().state.authority().format() {
+        return Err(Violation::NeedsFormat2.into());
+    }
+    check_claims(statement, &Facts::of(&subject))?;
     Ok(node.subjects.put(digest, &subject, bytes)?)
 }
 
-fn check_claims(statement: &Authentic, identity: &str) -> Result<()> {
+fn check_claims(statement: &Authentic, facts: &Facts) -> Result<()> {
     match &statement.body {
-        body if body.identity().is_some_and(|claimed| claimed != identity) => Err(
-            Problem::bad_request("the statement's identity is not its subject's"),
+        body if body
+            .identity()
+            .is_some_and(|claimed| *claimed != *facts.identity) =>
+        {
+            Err(Problem::bad_request(
+                "the statement's identity is not its subject's",
+            ))
+        }
+        Body::Approve(approve) if approve.profile != subject::profile(facts.format) => Err(
+            Problem::bad_request("the statement's profile is not its subject's"),
         ),
-        Body::Approve(approve) if approve.profile != subject::PROFILE => Err(Problem::bad_request(
-            "the statement's profile is not its subject's",
-        )),
         _ => Ok(()),
     }
 }

@@ -39,7 +39,7 @@ pub(super) fn ensure(folder: &Folder, founder: Option<Founder>) -> Result {
         let body = Body::Genesis(Genesis {
             admin: founder.principal.clone(),
             key: founder.key,
-            policy: Policy::default(),
+            policy: Policy::founding(),
         });
         let statement = Statement::new(Digest::ZERO, founder.principal, body, now(), random());
         start_log(

@@ -31,7 +31,7 @@ pub(crate) use self::{
     postgres::Postgres,
     saved::Saved,
     segments::Reader,
-    subjects::Subjects,
+    subjects::{Facts, Subjects},
 };
 pub use self::{
     folder::Folder,

@@ -7,7 +7,7 @@ use std::{
 };
 
 use consent_ledger::files;
-use consent_proof::Digest;
+use consent_proof::{Digest, Format};
 use consent_verdict::subject::Subject;
 
 use super::Folder;
@@ -20,10 +20,26 @@ pub(crate) struct Subjects {
     disk: Mutex<()>,
 }
 
+/// What a statement's claims about its subject are checked against.
+#[derive(Clone, Debug)]
+pub(crate) struct Facts {
+    pub(crate) identity: Arc<str>,
+    pub(crate) format: Format,
+}
+
+impl Facts {
+    pub(crate) fn of(subject: &Subject) -> Self {
+        Self {
+            identity: subject.identity.as_str().into(),
+            format: subject.format(),
+        }
+    }
+}
+
 #[derive(Debug)]
 struct Known {
-    /// The identity of each subject that has been found stored and whole.
-    identities: HashMap<Digest, Arc<str>>,
+    /// Each subject that has been found stored and whole.
+    facts: HashMap<Digest, Facts>,
     erased: HashSet<Digest>,
 }
 
@@ -35,7 +51,7 @@ impl Subjects {
         // A killed process may have left a name that was never synced.
         files::sync_dir(&folder.subjects())?;
         let known = Known {
-            identities: HashMap::new(),
+            facts: HashMap::new(),
             erased: HashSet::new(),
         };
         let subjects = Self {
@@ -63,7 +79,7 @@ impl Subjects {
 
     /// Whether it has a file, which may be damaged.
     pub(super) fn has(&self, digest: Digest) -> bool {
-        self.known_identity(digest).is_some()
+        self.known_facts(digest).is_some()
             || (!self.is_erased(digest) && self.folder.subject(digest).exists())
     }
 
@@ -94,13 +110,13 @@ impl Subjects {
         }
     }
 
-    /// The identity of a subject that is known to be stored, without touching the disk.
-    pub(crate) fn known_identity(&self, digest: Digest) -> Option<Arc<str>> {
-        self.known().identities.get(&digest).cloned()
+    /// The facts of a subject that is known to be stored, without touching the disk.
+    pub(crate) fn known_facts(&self, digest: Digest) -> Option<Facts> {
+        self.known().facts.get(&digest).cloned()
     }
 
-    /// The identity of the subject of `digest`, if it is stored and whole.
-    pub(crate) fn identity(&self, digest: Digest) -> io::Result<Option<Arc<str>>> {
+    /// The facts of the subject of `digest`, if it is stored and whole.
+    pub(crate) fn facts(&self, digest: Digest) -> io::Result<Option<Facts>> {
         let _disk = self.disk.lock();
         let subject = self
             .read(digest)?
@@ -118,19 +134,19 @@ impl Subjects {
         Ok(())
     }
 
-    fn note(&self, digest: Digest, subject: &Subject) -> Arc<str> {
+    fn note(&self, digest: Digest, subject: &Subject) -> Facts {
         let mut known = self.known();
         known.erased.remove(&digest);
         known
-            .identities
+            .facts
             .entry(digest)
-            .or_insert_with(|| subject.identity.as_str().into())
+            .or_insert_with(|| Facts::of(subject))
             .clone()
     }
 
     pub(crate) fn erase(&self, digest: Digest) -> io::Result<()> {
         let _disk = self.disk.lock();
-        self.known().identities.remove(&digest);
+        self.known().facts.remove(&digest);
         self.known().erased.insert(digest);
         match fs::remove_file(self.folder.subject(digest)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),

@@ -6,38 +6,58 @@ pub mod matching;
 pub mod proposal;
 pub mod tolerance;
 
+use std::borrow::Cow;
+
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub use self::{
     launch::Launch,
     manifest::{Item, Kind, Manifest, Observation},
     tolerance::Tolerance,
 };
-use consent_proof::{Digest, json};
-
-/// Names the rules by which a subject is recorded and hashed.
-pub const PROFILE: &str = "consent/1";
+use consent_proof::{Digest, Format, json};
 
 /// The largest subject, in canonical bytes: room for four manifests of the largest size.
 pub const MAX_BYTES: usize = 4 * manifest::MAX_BYTES;
 
 /// The content that an approval binds to.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Subject {
     /// The package without its version, the URL without its query, or the script's path.
     pub identity: String,
     /// How the server starts. A subject from a snapshot has none, and never satisfies a start.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub launch: Option<Launch>,
     /// Each distinct manifest that the server showed, sorted.
     pub manifests: Vec<Manifest>,
-    /// Always [`PROFILE`].
-    pub profile: String,
     /// The differences that are not drift, sorted.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tolerances: Vec<Tolerance>,
+}
+
+/// The content that an approval binds to.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Stored<'a> {
+    /// The package without its version, the URL without its query, or the script's path.
+    identity: Cow<'a, str>,
+    /// How the server starts. A subject from a snapshot has none, and never satisfies a start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    launch: Option<Cow<'a, Launch>>,
+    /// Each distinct manifest that the server showed, sorted.
+    manifests: Cow<'a, [Manifest]>,
+    /// `consent/2` if it uses anything of format 2, and otherwise `consent/1`.
+    profile: Cow<'a, str>,
+    /// The differences that are not drift, sorted.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    tolerances: Cow<'a, [Tolerance]>,
+}
+
+/// The profile of a subject that needs `format`. It names the rules by which that is recorded.
+pub fn profile(format: Format) -> &'static str {
+    match format {
+        Format::One => "consent/1",
+        Format::Two => "consent/2",
+    }
 }
 
 /// Why bytes are not a subject.
@@ -46,9 +66,11 @@ pub enum SubjectError {
     /// Not JSON of a subject's shape.
     #[error("not a subject: {0}")]
     Shape(#[from] serde_json::Error),
-    /// Recorded by rules that this version does not know.
-    #[error("the subject's profile is not {PROFILE}; upgrade consent")]
-    Profile,
+    /// Recorded by rules that this version does not know, or not by those that it names.
+    #[error(
+        "the subject's profile is not {0}, as its content needs; if a later version made it, upgrade consent"
+    )]
+    Profile(&'static str),
     /// A subject, but not in its one permitted spelling.
     #[error("the subject is not in canonical form")]
     NotCanonical,
@@ -66,7 +88,6 @@ impl Subject {
             identity,
             launch,
             manifests,
-            profile: PROFILE.into(),
             tolerances: Vec::new(),
         }
     }
@@ -104,11 +125,19 @@ impl Subject {
     }
 
     fn read(bytes: &[u8]) -> Result<Self, SubjectError> {
-        let subject: Self = serde_json::from_slice(bytes)?;
-        if subject.profile != PROFILE {
-            return Err(SubjectError::Profile);
-        }
-        Ok(subject)
+        serde_json::from_slice::<Stored<'_>>(bytes)?.into_subject()
+    }
+
+    /// The earliest format of a ledger that can hold it.
+    pub fn format(&self) -> Format {
+        // One line for each thing that consent 0.1.0 cannot read, or would read otherwise.
+        let additions: &[bool] = &[];
+        Format::needed(additions.contains(&true))
+    }
+
+    /// Names the rules by which it is recorded and hashed.
+    pub fn profile(&self) -> &'static str {
+        profile(self.format())
     }
 
     /// The subject as a JSON value.
@@ -127,5 +156,51 @@ impl Subject {
     /// The digest that an approval names.
     pub fn digest(&self) -> Digest {
         Digest::of(self.bytes())
+    }
+}
+
+impl Stored<'_> {
+    fn into_subject(self) -> Result<Subject, SubjectError> {
+        let subject = Subject {
+            identity: self.identity.into_owned(),
+            launch: self.launch.map(Cow::into_owned),
+            manifests: self.manifests.into_owned(),
+            tolerances: self.tolerances.into_owned(),
+        };
+        if self.profile != subject.profile() {
+            return Err(SubjectError::Profile(subject.profile()));
+        }
+        Ok(subject)
+    }
+}
+
+impl Serialize for Subject {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let stored = Stored {
+            identity: Cow::Borrowed(&self.identity),
+            launch: self.launch.as_ref().map(Cow::Borrowed),
+            manifests: Cow::Borrowed(&self.manifests),
+            profile: Cow::Borrowed(self.profile()),
+            tolerances: Cow::Borrowed(&self.tolerances),
+        };
+        stored.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Subject {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Stored::deserialize(input)?
+            .into_subject()
+            .map_err(de::Error::custom)
+    }
+}
+
+impl JsonSchema for Subject {
+    fn schema_name() -> Cow<'static, str> {
+        "Subject".into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        Stored::json_schema(generator)
     }
 }

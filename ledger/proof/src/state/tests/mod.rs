@@ -197,7 +197,7 @@ impl World {
                 .server(&server())
                 .and_then(|leaf| leaf.revocation),
             policy: self.state.authority().policy_version(),
-            profile: consent_verdict::subject::PROFILE.into(),
+            profile: "consent/1".into(),
             reason: String::new(),
             replace: false,
             scope: Default::default(),

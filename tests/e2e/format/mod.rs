@@ -1,0 +1,3 @@
+//! Format 2, and how a ledger moves to it.
+
+mod switch;
