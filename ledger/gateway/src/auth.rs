@@ -1,46 +1,22 @@
 //! Who is calling: the bearer of a token from the policy's issuer, or from `consent token`.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::{Arc, Mutex},
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use actix_web::web;
 use consent_access::oidc::{self, Identity, Rejection, Verifier};
 use consent_ledger::{Ledger, now};
-use consent_proof::{
-    Digest, Principal, Time,
-    key::PublicKey,
-    state::{Authority, Member},
-    statement::Oidc,
-    token::Token,
-};
+use consent_proof::{Principal, Time, state::Authority, statement::Oidc, token::Token};
 use consent_verdict::filter::{Asker, Context, Risk};
 use tokio::sync::Semaphore;
 
-use crate::{fronted::Fronted, http::Site, lock};
+use crate::{
+    caller::{Caller, Proof},
+    server::Server,
+    site::Site,
+};
 
-const MAX_TOKENS: usize = 20_000;
 /// Anyone can sign a token, so this bounds what strangers can have us ask of others at once.
 const MAX_LOOKUPS: usize = 8;
-
-/// The bearer of one token, at one server.
-pub(crate) struct Caller {
-    pub asker: Arc<Asker>,
-    pub expires: Time,
-    proof: Proof,
-    /// The authority under which the proof was checked.
-    tip: Digest,
-}
-
-enum Proof {
-    Key(PublicKey, Option<Box<Member>>),
-    Issuer(Oidc),
-}
-
-/// The callers that one server has seen, by token.
-#[derive(Default)]
-pub(crate) struct Callers(Mutex<HashMap<Box<str>, Arc<Caller>>>);
 
 pub(crate) struct Authenticator {
     ledger: Ledger,
@@ -51,28 +27,6 @@ pub(crate) struct Authenticator {
 
 fn invalid(why: impl ToString) -> Rejection {
     Rejection::Invalid(why.to_string())
-}
-
-impl Caller {
-    /// Whether it is still who it was, with the same groups, under `authority`.
-    pub fn holds(&self, authority: &Authority) -> bool {
-        let Asker {
-            principal, groups, ..
-        } = &*self.asker;
-        authority.tip() == self.tip
-            || match &self.proof {
-                Proof::Key(key, member) => {
-                    authority
-                        .authenticate(principal, key, member.as_deref())
-                        .is_ok()
-                        && authority.groups(principal, member.as_deref()) == *groups
-                }
-                Proof::Issuer(oidc) => {
-                    authority.policy().oidc.as_ref() == Some(oidc)
-                        && !authority.has_removed(principal)
-                }
-            }
-    }
 }
 
 impl Authenticator {
@@ -89,12 +43,11 @@ impl Authenticator {
     pub async fn caller(
         &self,
         token: &str,
-        server: &Fronted,
+        server: &Server,
         site: &Site,
         authority: &Authority,
     ) -> Result<Arc<Caller>, Rejection> {
-        let known = lock(&server.callers.0).get(token).cloned();
-        let known = known.filter(|caller| {
+        let known = server.callers.get(token).filter(|caller| {
             let is_signed = match &caller.proof {
                 Proof::Issuer(oidc) => self.verifier.recall(oidc, token, |_| true).is_some(),
                 Proof::Key(..) => now() < caller.expires,
@@ -113,11 +66,8 @@ impl Authenticator {
             }
             _ => Box::pin(self.of_key(token, &audiences, server)).await?,
         };
-        let (caller, mut callers) = (Arc::new(caller), lock(&server.callers.0));
-        if callers.len() >= MAX_TOKENS {
-            callers.clear();
-        }
-        callers.insert(token.into(), caller.clone());
+        let caller = Arc::new(caller);
+        server.callers.insert(token.into(), caller.clone());
         Ok(caller)
     }
 
@@ -126,7 +76,7 @@ impl Authenticator {
         token: &str,
         audiences: Vec<String>,
         oidc: &Oidc,
-        server: &Fronted,
+        server: &Server,
         authority: &Authority,
     ) -> Result<Caller, Rejection> {
         let (verifier, settings, token) = (self.verifier.clone(), oidc.clone(), token.to_owned());
@@ -151,7 +101,7 @@ impl Authenticator {
         &self,
         token: &str,
         audiences: &[String],
-        server: &Fronted,
+        server: &Server,
     ) -> Result<Caller, Rejection> {
         let Token { claims, key } = Token::open(token).map_err(invalid)?;
         claims.check_time(now()).map_err(invalid)?;

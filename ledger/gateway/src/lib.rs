@@ -2,26 +2,35 @@
 //!
 //! Every session has a relay and an upstream connection of its own, and belongs to one asker. What
 //! may pass is the relay's to say; this crate says who is asking, and carries the messages.
+//!
+//! A request passes these in order, and any of them can turn it away:
+//!
+//! 1. `site`: its `Host` must be ours, and its `Origin` one that may call.
+//! 2. `auth`: its token gives the caller, under the authority that `server` last verified.
+//! 3. `http::inbound`: its headers must agree with its body.
+//! 4. `sessions`: the caller's own session is found, or opened if there is room.
+//! 5. `session`: the relay decides, and `responses` takes each message back to its HTTP response.
 
 mod auth;
-mod child;
+mod caller;
 mod config;
-mod fronted;
+mod gateway;
 mod http;
+mod lock;
 mod metrics;
+mod responses;
+mod server;
 mod session;
 mod sessions;
+mod site;
 
 use std::{
     collections::BTreeMap,
     io,
     net::TcpListener,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::{Arc, atomic::AtomicBool},
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use actix_web::{HttpServer, rt, web::Data};
@@ -31,14 +40,17 @@ use consent_ledger::{Ledger, files, tls};
 use consent_proof::Digest;
 
 pub use self::config::{Config, ConfigError};
-use self::{auth::Authenticator, fronted::Fronted, http::Site, metrics::Metrics};
+use self::{
+    auth::Authenticator,
+    gateway::{Gateway, LAST_WORDS},
+    metrics::Metrics,
+    server::{Common, Server},
+    sessions::Sessions,
+    site::Site,
+};
 
 const TICK: Duration = Duration::from_millis(250);
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
-/// How long calls in flight have to finish at shutdown.
-const DRAIN: Duration = Duration::from_secs(25);
-/// How long servers then have to end, and reports to reach the ledger.
-const LAST_WORDS: Duration = Duration::from_secs(4);
 
 /// Why the gateway does not start.
 #[derive(Debug, thiserror::Error)]
@@ -52,23 +64,6 @@ pub enum Error {
     /// The system refused something.
     #[error(transparent)]
     Io(#[from] io::Error),
-}
-
-/// What all servers share.
-struct Common {
-    ledger: Ledger,
-    machine: Machine,
-    sealer: Arc<CachedSealer>,
-    reporter: Reporter,
-}
-
-struct Gateway {
-    site: Site,
-    servers: BTreeMap<String, Arc<Fronted>>,
-    authenticator: Authenticator,
-    metrics: Metrics,
-    metrics_token: Option<Digest>,
-    is_draining: AtomicBool,
 }
 
 /// Serves until SIGTERM or SIGINT, as the principal of `ledger`. `ready` gets the URL on which it
@@ -120,7 +115,14 @@ pub fn run(
     let mut servers = BTreeMap::new();
     for name in config.servers.keys() {
         let upstream = config.upstream(name, &common.machine)?;
-        servers.insert(name.clone(), Fronted::start(upstream, &common, &metrics)?);
+        let most = upstream.max_sessions;
+        let sessions = Arc::new(Sessions::new(
+            Server::new(upstream, &common, &metrics)?,
+            most,
+        ));
+        let told = sessions.clone();
+        sessions.server.follow(move || told.review());
+        servers.insert(name.clone(), sessions);
     }
     let gateway = Data::new(Gateway {
         site,
@@ -134,7 +136,10 @@ pub fn run(
     thread::spawn(move || {
         loop {
             thread::sleep(TICK);
-            ticking.servers.values().for_each(|server| server.tick());
+            ticking
+                .servers
+                .values()
+                .for_each(|sessions| sessions.tick());
         }
     });
 
@@ -168,35 +173,4 @@ pub fn run(
     })?;
     common.reporter.finish(LAST_WORDS);
     Ok(())
-}
-
-impl Gateway {
-    /// Takes no more requests, lets those in flight finish, and ends every session.
-    async fn drain(&self) {
-        tracing::info!("shutting down");
-        self.is_draining.store(true, Relaxed);
-        let sessions = || {
-            self.servers
-                .values()
-                .flat_map(|server| server.sessions.all())
-        };
-        let began = Instant::now();
-        while sessions().any(|session| session.has_calls()) && began.elapsed() < DRAIN {
-            rt::time::sleep(Duration::from_millis(20)).await;
-        }
-        let endings = Vec::from_iter(sessions().filter_map(|session| session.close()));
-        let all = async {
-            for ending in endings {
-                _ = ending.await;
-            }
-        };
-        _ = rt::time::timeout(LAST_WORDS, all).await;
-    }
-}
-
-/// Locks `mutex`, even if a thread has panicked under it.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -6,10 +6,10 @@ use std::{
 };
 
 use actix_web::web;
+use consent_ledger::now;
 use consent_verdict::filter::Asker;
-use tokio::runtime::Handle;
 
-use crate::{fronted::Fronted, lock, session::Session};
+use crate::{lock::lock, server::Server, session::Session};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
@@ -34,14 +34,15 @@ pub(crate) enum Unopened {
 }
 
 pub(crate) struct Sessions {
+    pub server: Arc<Server>,
     open: Mutex<HashMap<Key, Arc<Session>>>,
     most: usize,
 }
 
 impl Sessions {
-    pub fn new(most: usize) -> Self {
+    pub fn new(server: Arc<Server>, most: usize) -> Self {
         let open = Mutex::default();
-        Self { open, most }
+        Self { server, open, most }
     }
 
     pub fn all(&self) -> Vec<Arc<Session>> {
@@ -55,15 +56,34 @@ impl Sessions {
             .cloned()
     }
 
-    /// Forgets those that have closed, and counts the rest.
-    pub fn sweep(&self) -> usize {
-        let mut open = lock(&self.open);
-        open.retain(|_, session| !session.is_closed());
-        open.len()
+    /// Gives each session the latest news from the ledger.
+    pub fn review(&self) {
+        for session in self.all() {
+            session.review();
+        }
+    }
+
+    /// Times out what is overdue, and forgets the sessions that have closed.
+    pub fn tick(&self) {
+        let now = now();
+        for session in self.all() {
+            session.tick(now);
+        }
+        let count = {
+            let mut open = lock(&self.open);
+            open.retain(|_, session| !session.is_closed());
+            open.len()
+        };
+        self.server
+            .meters
+            .sessions
+            .set(count.try_into().unwrap_or(i64::MAX));
+        self.server.tick(now);
     }
 
     /// Opens the session of `key`, unless another request just has.
-    pub async fn open(&self, server: &Arc<Fronted>, key: Key) -> Result<Arc<Session>, Unopened> {
+    pub async fn open(&self, key: Key) -> Result<Arc<Session>, Unopened> {
+        let server = &self.server;
         let (own, asker) = (server.clone(), key.asker.clone());
         let relay = web::block(move || own.relay(&asker))
             .await
@@ -79,7 +99,8 @@ impl Sessions {
                 return Ok(session.clone());
             }
             self.make_room(&open, &key.asker)?;
-            let session = Session::new(server.clone(), &key, relay, Handle::current());
+            let is_modern = matches!(key.client, Client::Modern(_));
+            let session = Session::new(server.clone(), key.asker.clone(), is_modern, relay);
             open.insert(key, session.clone());
             session
         };

@@ -45,7 +45,10 @@ fn malformed(why: Malformed, body: &[u8]) -> Refusal {
 pub(super) fn single<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     let mut values = headers.get_all(name);
     let first = values.next()?.to_str().ok();
-    Some(first.filter(|_| values.next().is_none()).unwrap_or("\0"))
+    match (first, values.next()) {
+        (Some(only), None) => Some(only),
+        _ => Some("\0"),
+    }
 }
 
 fn is_legacy(version: &str) -> bool {

@@ -19,17 +19,16 @@ use consent_proof::Digest;
 use consent_verdict::filter::{Asker, Context};
 
 use super::{
+    admission::share,
     inbound::{Inbound, check_version, read_body, single},
-    no_server, no_session,
-    reply::{self, Exchange, Refusal},
-    share,
+    reply::{self, Exchange, Refusal, no_server, no_session},
 };
 use crate::{
-    Gateway,
-    auth::Caller,
-    fronted::Fronted,
-    session::{Purpose, Request, Session},
-    sessions::{Client, Key, Unopened},
+    caller::Caller,
+    gateway::Gateway,
+    responses::{Purpose, Request},
+    session::Session,
+    sessions::{Client, Key, Sessions, Unopened},
 };
 
 const RISK: &str = "consent-risk";
@@ -38,9 +37,9 @@ const TASK: &str = "consent-task";
 type Result<T = HttpResponse> = std::result::Result<T, Refusal>;
 
 /// A request whose caller is known.
-struct Visit<'a> {
+struct CallerRequest<'a> {
     gateway: &'a Gateway,
-    server: &'a Arc<Fronted>,
+    sessions: &'a Sessions,
     headers: &'a HeaderMap,
     caller: Arc<Caller>,
     asker: Arc<Asker>,
@@ -55,10 +54,10 @@ pub(super) async fn serve(
         .path()
         .strip_prefix("/mcp/")
         .map(|name| name.trim_end_matches('/'));
-    let Some(server) = name.and_then(|name| gateway.servers.get(name)) else {
+    let Some(sessions) = name.and_then(|name| gateway.servers.get(name)) else {
         return no_server().response();
     };
-    let began = Instant::now();
+    let (server, began) = (&sessions.server, Instant::now());
     let refuse = |refusal: Refusal| {
         server.meters.count(refusal.outcome());
         refusal.response()
@@ -72,18 +71,18 @@ pub(super) async fn serve(
             return Ok(HttpResponse::NoContent().finish());
         }
         let caller = gateway.caller(&request, origin, server).await?;
-        let visit = Visit {
+        let known = CallerRequest {
             gateway: &gateway,
-            server,
+            sessions,
             headers: request.headers(),
             asker: narrowed(&caller.asker, request.headers())?,
             caller,
         };
         match *request.method() {
-            Method::POST => visit.post(body).await,
-            Method::GET if visit.is_legacy() => visit.get().await,
-            Method::DELETE if visit.is_legacy() => {
-                visit.legacy_session()?.close();
+            Method::POST => known.post(body).await,
+            Method::GET if known.is_legacy() => known.get().await,
+            Method::DELETE if known.is_legacy() => {
+                known.legacy_session()?.close();
                 Ok(HttpResponse::Ok().finish())
             }
             _ => Err(Refusal::plain(
@@ -124,7 +123,7 @@ fn narrowed(asker: &Arc<Asker>, headers: &HeaderMap) -> Result<Arc<Asker>> {
     }))
 }
 
-impl Visit<'_> {
+impl CallerRequest<'_> {
     fn is_legacy(&self) -> bool {
         let version = single(self.headers, mirror::VERSION);
         self.headers.contains_key(mirror::SESSION) && version != Some(protocol::MODERN_VERSION)
@@ -144,40 +143,35 @@ impl Visit<'_> {
             )
         };
         let id = single(self.headers, mirror::SESSION).ok_or_else(missing)?;
-        let session = self
-            .server
-            .sessions
-            .get(&self.key(Client::Legacy(id.into())));
+        let session = self.sessions.get(&self.key(Client::Legacy(id.into())));
         session.ok_or_else(no_session)
     }
 
     async fn session(&self, client: Client) -> Result<Arc<Session>> {
-        let (sessions, key) = (&self.server.sessions, self.key(client));
+        let (sessions, key) = (self.sessions, self.key(client));
         if let Some(session) = sessions.get(&key) {
             return Ok(session);
         }
-        Box::pin(sessions.open(self.server, key))
-            .await
-            .map_err(|why| match why {
-                Unopened::Full => Refusal::plain(
-                    StatusCode::TOO_MANY_REQUESTS,
-                    "too many sessions are in use; close one",
-                ),
-                Unopened::Broken => Refusal::plain(
-                    StatusCode::BAD_GATEWAY,
-                    "the server's launch cannot be read",
-                ),
-            })
+        Box::pin(sessions.open(key)).await.map_err(|why| match why {
+            Unopened::Full => Refusal::plain(
+                StatusCode::TOO_MANY_REQUESTS,
+                "too many sessions are in use; close one",
+            ),
+            Unopened::Broken => Refusal::plain(
+                StatusCode::BAD_GATEWAY,
+                "the server's launch cannot be read",
+            ),
+        })
     }
 
     fn check_not_draining(&self) -> Result<()> {
-        match self.gateway.is_draining.load(Relaxed) {
-            true => Err(Refusal::plain(
+        if self.gateway.is_draining.load(Relaxed) {
+            return Err(Refusal::plain(
                 StatusCode::SERVICE_UNAVAILABLE,
                 "the gateway is shutting down",
-            )),
-            false => Ok(()),
+            ));
         }
+        Ok(())
     }
 
     fn request(&self, id: String, progress_token: Option<String>, purpose: Purpose) -> Request {

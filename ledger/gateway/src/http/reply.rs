@@ -21,7 +21,8 @@ use consent_mcp::{protocol::code, relay::code as own, wire};
 
 use crate::{
     metrics::Outcome,
-    session::{Part, Parts, Session},
+    responses::{Part, Parts},
+    session::Session,
 };
 
 /// A request that no relay has seen.
@@ -85,6 +86,21 @@ impl Refusal {
     }
 }
 
+pub(super) fn no_server() -> Refusal {
+    Refusal::plain(
+        StatusCode::NOT_FOUND,
+        "no such server; each is at /mcp/NAME",
+    )
+}
+
+/// Another's session gets the same answer as one that never was.
+pub(super) fn no_session() -> Refusal {
+    Refusal::plain(
+        StatusCode::NOT_FOUND,
+        "no such session; begin another with `initialize`",
+    )
+}
+
 fn typed(mut response: HttpResponse, media: &'static str) -> HttpResponse {
     let headers = response.headers_mut();
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(media));
@@ -144,7 +160,7 @@ impl Exchange {
                 }
                 Some(part) if takes_events => break part,
                 Some(_) => {}
-                None if self.session.is_closed() => return (super::no_session().response(), false),
+                None if self.session.is_closed() => return (no_session().response(), false),
                 None => return (HttpResponse::Accepted().finish(), true),
             }
         };

@@ -41,9 +41,17 @@ impl<R: Read> Lines<R> {
 
     /// The next line, or none once the input has ended or failed.
     pub fn read(&mut self) -> Option<Line<'_>> {
-        if let Line::Whole(_) = self.read_or_give_up()? {
-            return Some(Line::Whole(self.line.trim_ascii_end()));
+        self.read_noting_overflow(|| ())
+    }
+
+    /// [`Lines::read`], which calls `overflowed` as soon as the line has passed the limit.
+    pub(super) fn read_noting_overflow(&mut self, overflowed: impl FnOnce()) -> Option<Line<'_>> {
+        self.line.clear();
+        self.line.shrink_to(BUFFER_BYTES);
+        if self.read_on(self.limit + 1).ok()? {
+            return (!self.line.is_empty()).then(|| Line::Whole(self.line.trim_ascii_end()));
         }
+        overflowed();
         loop {
             let tail = self.line.len().saturating_sub(END_BYTES);
             self.line.drain(END_BYTES.min(tail)..tail);
@@ -51,16 +59,6 @@ impl<R: Read> Lines<R> {
                 return Some(Line::Oversized(&self.line));
             }
         }
-    }
-
-    /// [`Lines::read`], but it stops in the middle of an oversized line.
-    pub fn read_or_give_up(&mut self) -> Option<Line<'_>> {
-        self.line.clear();
-        self.line.shrink_to(BUFFER_BYTES);
-        if !self.read_on(self.limit + 1).ok()? {
-            return Some(Line::Oversized(&[]));
-        }
-        (!self.line.is_empty()).then(|| Line::Whole(self.line.trim_ascii_end()))
     }
 
     /// Appends at most `room` bytes, and says whether the line has ended.

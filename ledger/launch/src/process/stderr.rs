@@ -9,8 +9,9 @@ use std::{
 };
 
 use consent_proof::text::visible;
+use consent_verdict::subject::launch::Scrubber;
 
-use super::{Line, Lines};
+use super::lines::{Line, Lines};
 
 const KEPT_LINES: usize = 20;
 const MAX_LINE_BYTES: usize = 64 << 10;
@@ -20,17 +21,17 @@ const SHOWN_CHARS: usize = 400;
 const LAST_WORDS: Duration = Duration::from_millis(300);
 
 /// The end of a server's log.
-pub struct Stderr {
+pub(super) struct Stderr {
     kept: Arc<Mutex<VecDeque<String>>>,
     ended: mpsc::Receiver<()>,
 }
 
 impl Stderr {
-    /// Reads `log` to its end. Each line goes through `pass`, which must remove the secrets from
-    /// it, and must not block.
+    /// Reads `log` to its end. `pass_on` gets each line, without `secrets`.
     pub fn drain(
         log: impl Read + Send + 'static,
-        mut pass: impl FnMut(&str) -> String + Send + 'static,
+        secrets: Scrubber,
+        pass_on: impl Fn(&str) + Send + 'static,
     ) -> Self {
         let kept = Arc::new(Mutex::new(VecDeque::new()));
         let (end, ended) = mpsc::channel();
@@ -39,10 +40,11 @@ impl Stderr {
             let mut lines = Lines::with_limit(log, MAX_LINE_BYTES);
             while let Some(line) = lines.read() {
                 let line = match line {
-                    Line::Whole(line) => pass(&String::from_utf8_lossy(line)),
+                    Line::Whole(line) => secrets.text(&String::from_utf8_lossy(line)).into_owned(),
                     // A cut could fall inside a secret, and leave a piece that no one recognises.
-                    Line::Oversized(_) => pass("(a line of over 64 KiB)"),
+                    Line::Oversized(_) => "(a line of over 64 KiB)".into(),
                 };
+                pass_on(&line);
                 let mut kept = shared.lock().unwrap_or_else(PoisonError::into_inner);
                 if kept.len() == KEPT_LINES {
                     kept.pop_front();

@@ -11,7 +11,7 @@ use std::{
 
 use super::{Cause, Connection, Server};
 use crate::{
-    remote::{self, Endpoint, Fault, Listener, OnExpiry, Remote, Source},
+    remote::{self, Arrival, Endpoint, Fault, Listener, OnExpiry, Remote},
     wire::{self, Line, Remains},
 };
 
@@ -41,10 +41,10 @@ struct Inbox {
 }
 
 impl Listener for Inbox {
-    fn hear(&self, source: Source, (Line::Whole(bytes) | Line::Oversized(bytes)): Line) -> bool {
+    fn hear(&self, arrival: Arrival, (Line::Whole(bytes) | Line::Oversized(bytes)): Line) -> bool {
         self.unread.fetch_add(1, Relaxed);
         _ = self.sender.send(Ok(bytes.into()));
-        (source.request).is_some_and(|id| wire::remains(bytes) != Remains::Reply(id.to_string()))
+        (arrival.request).is_some_and(|id| wire::remains(bytes) != Remains::Reply(id.to_string()))
     }
 
     fn failed(&self, _id: u64, fault: &Fault) {

@@ -1,21 +1,19 @@
 //! Capturing from a child process.
 
 use std::{
-    io::Write,
-    process::Command,
-    sync::mpsc::{self, Receiver, RecvTimeoutError, Sender},
-    thread,
+    process::{Command, ExitStatus},
+    sync::{
+        Arc,
+        mpsc::{self, Receiver, SyncSender},
+    },
     time::{Duration, Instant},
 };
 
-use consent_launch::process::{Process, Stderr};
+use consent_launch::process::{Child, Watcher};
 use consent_verdict::subject::launch::Scrubber;
 
 use super::{Cause, Connection, Server};
-use crate::wire::{Line, Lines, Malformed};
-
-/// How often a silent server is checked for having exited. Its children may keep its output open.
-const EXIT_POLL: Duration = Duration::from_millis(200);
+use crate::wire::{Line, Malformed};
 
 /// How long a server has to exit once its input is closed.
 const FAREWELL: Duration = Duration::from_millis(300);
@@ -45,79 +43,60 @@ impl Server for StdioServer<'_> {
             let free = |key| !self.declared.contains(&key) && (key == "TZ" || !locale);
             command.envs(ELSEWHERE.into_iter().filter(|&(key, _)| free(key)));
         }
-        let (process, mut pipes) = Process::spawn(command).map_err(Cause::Connect)?;
-        let secrets = self.secrets.clone();
-        let stderr = Stderr::drain(pipes.errors, move |line| secrets.text(line).into_owned());
-
-        let (input, unsent) = mpsc::channel::<String>();
-        thread::spawn(move || {
-            (unsent.iter()).try_for_each(|line| pipes.input.write_all((line + "\n").as_bytes()))
-        });
-        let (received, output) = mpsc::sync_channel(1);
-        thread::spawn(move || {
-            let mut lines = Lines::new(pipes.output);
-            // An endless line is a flood, so there is no point in waiting for its end.
-            while let Some(line) = lines.read_or_give_up() {
-                let line = match line {
-                    Line::Whole(line) => Ok(line.to_vec()),
-                    Line::Oversized(_) => Err(Malformed::TooLarge),
-                };
-                if received.send(line).is_err() {
-                    break;
-                }
-            }
-        });
-        Ok(Box::new(Child {
-            input: Some(input),
-            output,
-            stderr,
-            process,
-        }))
+        let (sender, output) = mpsc::sync_channel(1);
+        let child = Child::start(command, self.secrets.clone(), Arc::default(), Inbox(sender));
+        let child = child.map_err(Cause::Connect)?;
+        Ok(Box::new(Running { output, child }))
     }
 }
 
-struct Child {
-    input: Option<Sender<String>>,
-    output: Receiver<Result<Vec<u8>, Malformed>>,
-    stderr: Stderr,
-    process: Process,
-}
+struct Inbox(SyncSender<Result<Vec<u8>, Cause>>);
 
-impl Connection for Child {
-    fn send(&mut self, message: String) {
-        // A server that no longer reads shows as silence, or as its exit.
-        _ = self.input.as_ref().map(|input| input.send(message));
-    }
-
-    fn receive(&mut self, deadline: Instant) -> Result<Vec<u8>, Cause> {
-        loop {
-            let left = deadline.saturating_duration_since(Instant::now());
-            let status = match self.output.recv_timeout(left.min(EXIT_POLL)) {
-                Ok(line) => return Ok(line?),
-                Err(RecvTimeoutError::Disconnected) => self.process.wait(FAREWELL),
-                Err(RecvTimeoutError::Timeout) => match self.process.wait(Duration::ZERO) {
-                    None if left.is_zero() => return Err(Cause::Timeout),
-                    None => continue,
-                    status => match self.output.recv_timeout(EXIT_POLL) {
-                        Ok(line) => return Ok(line?),
-                        Err(_) => status,
-                    },
-                },
-            };
-            let how = status.map(|status| format!("exited ({status})"));
-            return Err(Cause::Gone(how.unwrap_or("closed its output".into())));
+impl Watcher for Inbox {
+    fn line(&self, line: Line) {
+        if let Line::Whole(line) = line {
+            _ = self.0.send(Ok(line.into()));
         }
     }
 
-    fn log(&self) -> Vec<String> {
-        self.stderr.tail()
+    /// An endless line is a flood, so there is no point in waiting for its end.
+    fn overflowed(&self) {
+        _ = self.0.send(Err(Malformed::TooLarge.into()));
+    }
+
+    fn ended(&self, status: Option<ExitStatus>) {
+        _ = self.0.send(Err(Cause::Gone(match status {
+            Some(status) => format!("exited ({status})"),
+            None => "closed its output".into(),
+        })));
     }
 }
 
-impl Drop for Child {
+struct Running {
+    output: Receiver<Result<Vec<u8>, Cause>>,
+    child: Child,
+}
+
+impl Connection for Running {
+    fn send(&mut self, message: String) {
+        // A server that no longer reads shows as silence, or as its exit.
+        self.child.input().send(message);
+    }
+
+    fn receive(&mut self, deadline: Instant) -> Result<Vec<u8>, Cause> {
+        let left = deadline.saturating_duration_since(Instant::now());
+        self.output.recv_timeout(left).or(Err(Cause::Timeout))?
+    }
+
+    fn log(&self) -> Vec<String> {
+        self.child.log()
+    }
+}
+
+impl Drop for Running {
     fn drop(&mut self) {
-        self.process.track_descendants();
-        self.input = None;
-        self.process.wait(FAREWELL);
+        // The inbox may be waiting for room, and nobody will make any now.
+        self.output = mpsc::channel().1;
+        self.child.close(FAREWELL);
     }
 }

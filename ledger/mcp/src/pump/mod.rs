@@ -1,35 +1,29 @@
 //! Driving a [`Relay`] between our own standard streams and a child process.
 
-mod outbox;
 mod remote;
 
 use std::{
-    io::{self, Read, Write},
+    io::{self, Write},
     process::{Command, ExitStatus},
     sync::{
         Arc, Mutex, OnceLock, PoisonError,
-        atomic::{AtomicBool, Ordering::Relaxed},
-        mpsc::{self, Receiver, Sender},
+        mpsc::{self, Receiver, Sender, SyncSender},
     },
     thread,
     time::{Duration, Instant, SystemTime},
 };
 
-use consent_launch::process::{Process, Stderr};
+use consent_launch::process::{Child, Outbox, Watcher};
 use consent_proof::Time;
 use consent_verdict::subject::launch::Scrubber;
 
-use self::outbox::Outbox;
 use crate::{
     relay::{Judge, Output, Relay, Report},
     remote::Remote,
-    wire::{Lines, MAX_MESSAGE_BYTES},
+    wire::{Line, Lines, MAX_MESSAGE_BYTES},
 };
 
 const TICK: Duration = Duration::from_millis(250);
-
-/// The longest between two looks for the descendants of a server that is in use.
-const LONGEST_BLINDNESS: Duration = Duration::from_secs(2);
 
 /// How long requests that wait for a list have to reach the server, once the client has ended.
 const LAST_REQUESTS: Duration = Duration::from_millis(1600);
@@ -50,14 +44,12 @@ type OnReport<J> = Box<dyn Fn(Report, &J) + Send + Sync>;
 /// A relay, shared by the threads that feed it.
 pub struct Pump<J> {
     relay: Mutex<Relay<J>>,
-    client: Outbox,
-    server: Outbox,
+    client: Arc<Outbox>,
+    server: Arc<Outbox>,
     /// Stands in for `server`.
     remote: OnceLock<Remote>,
     events: Sender<Event>,
     report: OnReport<J>,
-    /// Whether either side has spoken since the server's descendants were last looked for.
-    is_active: AtomicBool,
 }
 
 /// What [`Pump::run`] waits for.
@@ -65,7 +57,8 @@ pub struct Events(Receiver<Event>);
 
 enum Event {
     Start,
-    Ended(Side),
+    ClientLeft,
+    ServerLeft(Option<ExitStatus>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -94,12 +87,11 @@ impl<J: Judge + Send + 'static> Pump<J> {
         let (events, receiver) = mpsc::channel();
         let pump = Arc::new(Self {
             relay: Mutex::new(relay),
-            client: Outbox::default(),
-            server: Outbox::default(),
+            client: Arc::default(),
+            server: Arc::default(),
             remote: OnceLock::new(),
             events,
             report: Box::new(report),
-            is_active: AtomicBool::new(false),
         });
         pump.client.attach(io::stdout());
         (pump, Events(receiver))
@@ -121,101 +113,82 @@ impl<J: Judge + Send + 'static> Pump<J> {
         // Starting the server is the slow part, so it goes ahead of everything else.
         self.update(|_, _| ());
         let mut server = events.try_recv().ok().and_then(|_| self.start(&start));
-        self.spawn(|pump| pump.read(Side::Client, io::stdin()));
-        self.spawn(|pump| pump.client.help());
-        self.spawn(|pump| pump.server.help());
-        let (mut output_has_ended, mut next_look) = (false, Instant::now());
-        loop {
+        self.read_client();
+        let ending = loop {
             match events.recv_timeout(TICK) {
                 Ok(Event::Start) => server = self.start(&start),
-                Ok(Event::Ended(Side::Client)) => break,
-                Ok(Event::Ended(Side::Server)) => output_has_ended = true,
+                Ok(Event::ClientLeft) => break Ending::ClientLeft,
+                Ok(Event::ServerLeft(status)) => break Ending::ServerLeft(status),
                 // The reader cannot see the end while it waits for a server that is stuck.
-                Err(_) if consent_platform::input_has_ended() => break,
+                Err(_) if consent_platform::input_has_ended() => break Ending::ClientLeft,
                 Err(_) => self.update(Relay::tick),
             }
-            let Some((process, log)) = &mut server else {
-                continue;
-            };
-            let now = Instant::now();
-            if now >= next_look && self.is_active.swap(false, Relaxed) {
-                process.track_descendants();
-                // Looking reads every process's entry, which is slow where there are thousands.
-                next_look = now + (now.elapsed() * 100).min(LONGEST_BLINDNESS);
-            }
-            if output_has_ended || process.wait(Duration::ZERO).is_some() {
-                let status = process.wait(LAST_MESSAGES);
-                self.finish(&events, output_has_ended, log);
-                return Ending::ServerLeft(status);
-            }
-        }
+        };
         let ended = Instant::now();
-        while self.update(|relay, _| relay.is_busy()) && ended.elapsed() < LAST_REQUESTS {
-            thread::sleep(Duration::from_millis(2));
+        if let Ending::ClientLeft = ending {
+            while self.update(|relay, _| relay.is_busy()) && ended.elapsed() < LAST_REQUESTS {
+                thread::sleep(Duration::from_millis(2));
+            }
         }
-        let Some((mut process, log)) = server else {
-            self.update(|relay, now| relay.server_ended("was not started", now));
-            self.client.wait_for_room(0, LAST_MESSAGES);
+        let Some(mut server) = server else {
+            self.finish("was not started");
             return Ending::NotStarted;
         };
-        process.track_descendants();
-        self.server.close();
-        process.wait(GRACE.saturating_sub(ended.elapsed()));
-        drop(process);
-        self.finish(&events, false, &log);
-        Ending::ClientLeft
+        server.close(GRACE.saturating_sub(ended.elapsed()));
+        self.finish("has exited");
+        // This waits for the end of its log, which usually says why it has gone.
+        server.log();
+        ending
     }
 
-    /// Passes on the last that the server said, and fails what it left unanswered.
-    fn finish(&self, events: &Receiver<Event>, output_has_ended: bool, log: &Stderr) {
-        let mut events = std::iter::from_fn(|| events.recv_timeout(LAST_MESSAGES).ok());
-        _ = output_has_ended || events.any(|event| matches!(event, Event::Ended(Side::Server)));
-        self.update(|relay, now| relay.server_ended("has exited", now));
+    /// Fails what the server left unanswered. `why` completes "the server".
+    fn finish(&self, why: &str) {
+        self.update(|relay, now| relay.server_ended(why, now));
         self.client.wait_for_room(0, LAST_MESSAGES);
-        log.tail();
     }
 
     fn start(
         self: &Arc<Self>,
         start: impl Fn() -> Result<(Command, Scrubber), String>,
-    ) -> Option<(Process, Stderr)> {
+    ) -> Option<Child> {
         let started = start().and_then(|(command, secrets)| {
-            let spawned = Process::spawn(command);
-            Ok((
-                spawned.map_err(|why| format!("could not be started: {why}"))?,
-                secrets,
-            ))
+            let watcher = ServerWatcher {
+                pump: self.clone(),
+                log: OnceLock::new(),
+            };
+            Child::start(command, secrets, self.server.clone(), watcher)
+                .map_err(|why| format!("could not be started: {why}"))
         });
-        let ((process, pipes), secrets) = started
-            .map_err(|why| self.update(|relay, now| relay.server_ended(&why, now)))
-            .ok()?;
-        self.server.attach(pipes.input);
-        self.spawn(|pump| pump.read(Side::Server, pipes.output));
-        Some((process, pass_on_log(pipes.errors, secrets)))
+        if let Err(why) = &started {
+            self.update(|relay, now| relay.server_ended(why, now));
+        }
+        started.ok()
     }
 
-    fn spawn(self: &Arc<Self>, work: impl FnOnce(&Self) + Send + 'static) {
-        let pump = Arc::clone(self);
-        thread::spawn(move || work(&pump));
+    fn read_client(self: &Arc<Self>) {
+        let pump = self.clone();
+        thread::spawn(move || {
+            let mut lines = Lines::new(io::stdin());
+            while let Some(line) = lines.read() {
+                pump.carry(Side::Client, line);
+            }
+            _ = pump.events.send(Event::ClientLeft);
+        });
     }
 
-    fn read(&self, from: Side, input: impl Read) {
+    /// Relays one line, and waits while either peer is far behind.
+    fn carry(&self, from: Side, line: Line) {
         let (onward, back) = match from {
             Side::Client => (&self.server, &self.client),
             Side::Server => (&self.client, &self.server),
         };
-        let mut lines = Lines::new(input);
-        while let Some(line) = lines.read() {
-            self.step(Some(from), |relay, now| match from {
-                Side::Client => relay.from_client(line, now),
-                Side::Server => relay.from_server(line, now),
-            });
-            onward.flush();
-            self.is_active.store(true, Relaxed);
-            onward.wait_for_room(WINDOW_BYTES, Duration::MAX);
-            back.wait_for_room(BACKLOG_BYTES, Duration::MAX);
-        }
-        _ = self.events.send(Event::Ended(from));
+        self.step(Some(from), |relay, now| match from {
+            Side::Client => relay.from_client(line, now),
+            Side::Server => relay.from_server(line, now),
+        });
+        onward.flush();
+        onward.wait_for_room(WINDOW_BYTES, Duration::MAX);
+        back.wait_for_room(BACKLOG_BYTES, Duration::MAX);
     }
 
     /// The reader of `from` flushes onward itself.
@@ -247,25 +220,42 @@ impl<J: Judge + Send + 'static> Pump<J> {
                     continue;
                 }
             };
-            outbox.push(line);
-            if from != Some(writer) {
-                outbox.wake_helper();
+            if from == Some(writer) {
+                outbox.push(line);
+            } else {
+                outbox.send(line);
             }
         }
         result
     }
 }
 
-/// Copies the server's log to ours, without its secrets. A client that does not read ours loses
-/// lines, and holds up nothing.
-fn pass_on_log(log: impl Read + Send + 'static, secrets: Scrubber) -> Stderr {
-    let (lines, unwritten) = mpsc::sync_channel::<String>(LOG_LINES);
-    let writer = move || (unwritten.iter()).try_for_each(|l| io::stderr().write_all(l.as_bytes()));
-    let mut writer = Some(writer);
-    Stderr::drain(log, move |line| {
-        let line = secrets.text(line).into_owned();
-        writer.take().map(thread::spawn);
-        _ = lines.try_send(format!("{line}\n"));
-        line
-    })
+struct ServerWatcher<J> {
+    pump: Arc<Pump<J>>,
+    /// Feeds the thread that copies the server's log to ours, once there is a log.
+    log: OnceLock<SyncSender<String>>,
+}
+
+impl<J: Judge + Send + 'static> Watcher for ServerWatcher<J> {
+    fn line(&self, line: Line) {
+        self.pump.carry(Side::Server, line);
+    }
+
+    /// A client that does not read our log loses lines, and holds up nothing.
+    fn log(&self, line: &str) {
+        let log = self.log.get_or_init(|| {
+            let (log, unwritten) = mpsc::sync_channel::<String>(LOG_LINES);
+            thread::spawn(move || {
+                for line in unwritten {
+                    _ = io::stderr().write_all(line.as_bytes());
+                }
+            });
+            log
+        });
+        _ = log.try_send(format!("{line}\n"));
+    }
+
+    fn ended(&self, status: Option<ExitStatus>) {
+        _ = self.pump.events.send(Event::ServerLeft(status));
+    }
 }

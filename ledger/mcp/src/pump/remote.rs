@@ -7,14 +7,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Ending, Event, Events, GRACE, LAST_MESSAGES, Pump, Side, TICK, WINDOW_BYTES};
+use super::{Ending, Event, Events, GRACE, Pump, TICK, WINDOW_BYTES};
 use crate::{
     relay::{Judge, Relay},
-    remote::{self, Endpoint, Fault, Listener, OnExpiry, Remote, Source},
+    remote::{self, Arrival, Endpoint, Fault, Listener, OnExpiry, Remote},
     wire::Line,
 };
 
-struct Ear<J> {
+/// The remote belongs to the pump, so its listener must not keep the pump alive.
+struct ServerListener<J> {
     pump: Weak<Pump<J>>,
     name: String,
 }
@@ -33,18 +34,17 @@ impl<J: Judge + Send + 'static> Pump<J> {
         let runtime = remote::runtime()?;
         let remote = Remote::new(
             endpoint.into(),
-            Ear { pump, name },
+            ServerListener { pump, name },
             runtime,
             OnExpiry::Renew,
         );
         let remote = self.remote.get_or_init(|| remote);
-        self.spawn(|pump| pump.read(Side::Client, io::stdin()));
-        self.spawn(|pump| pump.client.help());
+        self.read_client();
         let ending = loop {
             match events.recv_timeout(TICK) {
                 Ok(Event::Start) => {}
-                Ok(Event::Ended(Side::Server)) => break Ending::ServerLeft(None),
-                Ok(Event::Ended(Side::Client)) => break Ending::ClientLeft,
+                Ok(Event::ServerLeft(status)) => break Ending::ServerLeft(status),
+                Ok(Event::ClientLeft) => break Ending::ClientLeft,
                 Err(_) if consent_platform::input_has_ended() => break Ending::ClientLeft,
                 Err(_) => self.update(Relay::tick),
             }
@@ -54,26 +54,25 @@ impl<J: Judge + Send + 'static> Pump<J> {
         while matches!(ending, Ending::ClientLeft) && is_busy() && ended.elapsed() < GRACE {
             thread::sleep(Duration::from_millis(2));
         }
-        self.update(|relay, now| relay.server_ended("was disconnected", now));
+        self.finish("was disconnected");
         remote.close_and_wait();
-        self.client.wait_for_room(0, LAST_MESSAGES);
         Ok(ending)
     }
 }
 
-impl<J: Judge + Send + 'static> Listener for Ear<J> {
-    fn hear(&self, source: Source, line: Line) -> bool {
+impl<J: Judge + Send + 'static> Listener for ServerListener<J> {
+    fn hear(&self, arrival: Arrival, line: Line) -> bool {
         self.pump.upgrade().is_some_and(|pump| {
             pump.update(|relay, now| {
                 relay.from_server(line, now);
-                source.request.is_some_and(|id| relay.awaits(id))
+                arrival.request.is_some_and(|id| relay.awaits(id))
             })
         })
     }
 
     fn failed(&self, id: u64, fault: &Fault) {
         self.hear(
-            Source::ASIDE,
+            Arrival::ASIDE,
             Line::Whole(fault.reply(&self.name, id).as_bytes()),
         );
     }
@@ -87,7 +86,7 @@ impl<J: Judge + Send + 'static> Listener for Ear<J> {
     fn ended(&self, fault: &Fault) {
         if let Some(pump) = self.pump.upgrade() {
             pump.update(|relay, now| relay.server_ended(&fault.to_string(), now));
-            _ = pump.events.send(Event::Ended(Side::Server));
+            _ = pump.events.send(Event::ServerLeft(None));
         }
     }
 

@@ -12,7 +12,7 @@ use hyper::{
     header::{self, HeaderName, HeaderValue},
 };
 
-use super::{Barrier, Fault, OnExpiry, Shared, Source, State, mirror, pool::Answer};
+use super::{Arrival, Barrier, Fault, OnExpiry, Shared, State, mirror, pool::Answer};
 use crate::{
     protocol::{self, meta},
     wire::{self, Message, Object},
@@ -24,7 +24,7 @@ pub(super) const EVENTS: &str = "text/event-stream";
 pub(super) type Headers = Vec<(HeaderName, HeaderValue)>;
 
 /// Takes a message, and says whether the request that brought it still lacks its reply.
-pub(super) type Sink<'a> = &'a mut (dyn FnMut(Source, &[u8]) -> bool + Send);
+pub(super) type Sink<'a> = &'a mut (dyn FnMut(Arrival, &[u8]) -> bool + Send);
 
 /// A message, with what the transport has to know of it.
 pub(super) struct Outgoing {
@@ -124,11 +124,11 @@ impl Shared {
         mut barrier: Option<Barrier>,
     ) {
         let session = self.state().session.clone();
-        let sink: Sink = &mut |source, bytes| {
+        let sink: Sink = &mut |arrival, bytes| {
             if message.kind == Kind::Initialize && self.note_version(bytes).is_some() {
                 barrier.take();
             }
-            self.hear(source, bytes)
+            self.hear(arrival, bytes)
         };
         let mut outcome = self.post(message, sink).await;
         if outcome == Err(Fault::SessionEnded) {
@@ -181,33 +181,33 @@ impl Shared {
                 .then_some(())
                 .ok_or(Fault::Status(status.as_u16()));
         };
-        let source = Source {
+        let arrival = Arrival {
             request: Some(id),
             status: status.as_u16(),
         };
         if !status.is_success() {
             return match error_in(&mut answer, id).await {
                 Some(reply) => {
-                    sink(source, reply.as_bytes());
+                    sink(arrival, reply.as_bytes());
                     Ok(())
                 }
                 // This is how the specification tells a server of the older transport.
                 None if message.kind == Kind::Initialize
-                    && matches!(source.status, 400 | 404 | 405) =>
+                    && matches!(arrival.status, 400 | 404 | 405) =>
                 {
                     let posted = Box::pin(self.post_to_inbox(&headers, message.body.clone())).await;
-                    posted.map_err(|_| Fault::Status(source.status))
+                    posted.map_err(|_| Fault::Status(arrival.status))
                 }
-                None => Err(Fault::Status(source.status)),
+                None => Err(Fault::Status(arrival.status)),
             };
         }
         if answer.is(JSON) {
-            let is_awaited = sink(source, &answer.bytes().await?);
+            let is_awaited = sink(arrival, &answer.bytes().await?);
             return (!is_awaited).then_some(()).ok_or(Fault::NoReply);
         } else if !answer.is(EVENTS) {
             return Err(Fault::ContentType);
         }
-        Box::pin(self.read_reply(answer, source, !message.is_modern, sink)).await
+        Box::pin(self.read_reply(answer, arrival, !message.is_modern, sink)).await
     }
 
     fn note_version(&self, reply: &[u8]) -> Option<()> {
@@ -263,12 +263,12 @@ impl Shared {
             subject::Kind::Resources,
         ] {
             let changed = wire::notification(protocol::changed_method(kind), None);
-            self.hear(Source::ASIDE, changed.as_bytes());
+            self.hear(Arrival::ASIDE, changed.as_bytes());
         }
     }
 }
 
-impl Source {
+impl Arrival {
     /// A stream that belongs to no request.
     pub const ASIDE: Self = Self {
         request: None,

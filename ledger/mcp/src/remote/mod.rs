@@ -39,8 +39,8 @@ pub const FAREWELL: Duration = Duration::from_secs(1);
 
 /// Takes what a [`Remote`] receives. No method may wait.
 pub trait Listener: Send + Sync {
-    /// Takes one message, and says whether the request in `source` still lacks its reply.
-    fn hear(&self, source: Source, line: Line) -> bool;
+    /// Takes one message, and says whether the request in `arrival` still lacks its reply.
+    fn hear(&self, arrival: Arrival, line: Line) -> bool;
 
     /// The request `id` will get no reply.
     fn failed(&self, id: u64, fault: &Fault);
@@ -58,7 +58,7 @@ pub trait Listener: Send + Sync {
 
 /// Where a message came in.
 #[derive(Clone, Copy, Debug)]
-pub struct Source {
+pub struct Arrival {
     /// The request whose response carried it.
     pub request: Option<u64>,
     /// That response's status.
@@ -275,12 +275,12 @@ impl Shared {
     }
 
     /// Gives the listener a message of the server's, without a sign-in's token if it echoes that.
-    fn hear(&self, source: Source, message: &[u8]) -> bool {
+    fn hear(&self, arrival: Arrival, message: &[u8]) -> bool {
         let secrets = self.endpoint.scrubber();
         let text = (!secrets.is_empty()).then(|| str::from_utf8(message).ok());
         let clean = text.flatten().map(|text| wire::scrubbed(text, &secrets));
         let message = clean.as_deref().map_or(message, str::as_bytes);
-        self.listener.hear(source, Line::Whole(message))
+        self.listener.hear(arrival, Line::Whole(message))
     }
 
     /// On this thread's runtime if it has one, which spares waking another.

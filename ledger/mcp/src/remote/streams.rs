@@ -10,7 +10,7 @@ use hyper::{
 use tokio::time::{sleep, timeout};
 
 use super::{
-    Fault, Shared, Source,
+    Arrival, Fault, Shared,
     endpoint::target_of,
     events::{Event, Events},
     exchange::{EVENTS, Headers, Sink},
@@ -70,14 +70,14 @@ impl Shared {
     async fn pass_on(
         &self,
         stream: &mut Stream,
-        source: Source,
+        arrival: Arrival,
         sink: Sink<'_>,
     ) -> Result<bool, Fault> {
         while let Some(Event { name, data }) = stream.next().await? {
-            if matches!(&*name, b"" | b"message") && !sink(source, &data) {
+            if matches!(&*name, b"" | b"message") && !sink(arrival, &data) {
                 return Ok(true);
             }
-            while self.listener.is_congested(source.request) {
+            while self.listener.is_congested(arrival.request) {
                 sleep(CONGESTION_PAUSE).await;
             }
         }
@@ -85,24 +85,24 @@ impl Shared {
     }
 
     async fn pass_on_aside(&self, stream: &mut Stream) {
-        let sink: Sink = &mut |source, bytes| {
-            self.hear(source, bytes);
+        let sink: Sink = &mut |arrival, bytes| {
+            self.hear(arrival, bytes);
             true
         };
-        _ = self.pass_on(stream, Source::ASIDE, sink).await;
+        _ = self.pass_on(stream, Arrival::ASIDE, sink).await;
     }
 
     /// Reads a request's stream to its reply. A legacy server may break off, and go on in another.
     pub(super) async fn read_reply(
         &self,
         answer: Answer,
-        source: Source,
+        arrival: Arrival,
         is_resumable: bool,
         sink: Sink<'_>,
     ) -> Result<(), Fault> {
         let mut stream = Stream::new(answer, Events::default());
         loop {
-            let fault = match self.pass_on(&mut stream, source, sink).await {
+            let fault = match self.pass_on(&mut stream, arrival, sink).await {
                 Ok(true) => {
                     _ = timeout(LINGER, self.pass_on_aside(&mut stream)).await;
                     return Ok(());

@@ -1,15 +1,15 @@
-//! One fronted server: what the ledger says of it, and its sessions.
+//! One server behind the gateway: its launch, and what the ledger says of it.
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
     thread,
 };
 
 use arc_swap::ArcSwapOption;
-use consent_enforce::{self as guard, LedgerJudge, News};
-use consent_launch::LaunchError;
-use consent_ledger::{Standing, now};
+use consent_enforce::{self as guard, LedgerJudge, News, Nudges, Reporter};
+use consent_launch::{CachedSealer, LaunchError, Machine};
+use consent_ledger::{Ledger, Standing, now};
 use consent_mcp::{
     Line,
     relay::{OwnTasks, Relay, Report},
@@ -24,20 +24,28 @@ use consent_verdict::{
     },
     verdict::{Reason, Verdict},
 };
+use quick_cache::sync::Cache;
 
 use crate::{
-    Common, ConfigError,
-    auth::Callers,
-    config::Upstream,
-    lock,
+    caller::Caller,
+    config::{ConfigError, Upstream},
+    lock::lock,
     metrics::{Meters, Metrics},
-    sessions::Sessions,
 };
 
 /// How many seconds a principal's tasks are remembered after their last session.
 const TASK_MEMORY: u64 = 24 * 3600;
+const MAX_CALLERS: usize = 20_000;
 
-pub(crate) struct Fronted {
+/// What all servers share.
+pub(crate) struct Common {
+    pub ledger: Ledger,
+    pub machine: Machine,
+    pub sealer: Arc<CachedSealer>,
+    pub reporter: Reporter,
+}
+
+pub(crate) struct Server {
     pub name: ServerName,
     pub context: Context,
     pub timeout: u64,
@@ -45,8 +53,8 @@ pub(crate) struct Fronted {
     /// Absent for a local server.
     pub endpoint: Option<Arc<Endpoint>>,
     pub standing: ArcSwapOption<Standing>,
-    pub callers: Callers,
-    pub sessions: Sessions,
+    /// The callers that it has seen, by token.
+    pub callers: Cache<Box<str>, Arc<Caller>>,
     pub meters: Meters,
     line: Line,
     /// It hears the ledger for the judges of all sessions.
@@ -54,11 +62,12 @@ pub(crate) struct Fronted {
     tasks: Mutex<HashMap<Principal, (OwnTasks, Time)>>,
     /// What the log last said of the ledger's word on it.
     last_said: Mutex<String>,
+    nudges: Mutex<Option<Nudges>>,
+    on_news: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
-impl Fronted {
-    /// Looks the server up, and follows the ledger from then on.
-    pub fn start(
+impl Server {
+    pub fn new(
         upstream: Upstream,
         common: &Arc<Common>,
         metrics: &Metrics,
@@ -68,7 +77,7 @@ impl Fronted {
             line,
             context,
             timeout,
-            max_sessions,
+            ..
         } = upstream;
         let unusable = |why: LaunchError| ConfigError::new(format!("[servers.{name}]: {why}"));
         let launch = line.live(&common.machine, View::Guard).map_err(unusable)?;
@@ -78,7 +87,7 @@ impl Fronted {
             .map(|_| Endpoint::new(&launch, Some(common.ledger.home())));
         let (nudge, nudges) = guard::nudges();
         let (ledger, sealer) = (common.ledger.clone(), common.sealer.clone());
-        let server = Arc::new(Self {
+        Ok(Arc::new(Self {
             endpoint: endpoint.transpose().map_err(unusable)?.map(Arc::new),
             judge: Mutex::new(LedgerJudge::new(
                 ledger,
@@ -90,17 +99,26 @@ impl Fronted {
             meters: metrics.of(name.as_str()),
             common: common.clone(),
             standing: ArcSwapOption::empty(),
-            callers: Callers::default(),
-            sessions: Sessions::new(max_sessions),
+            callers: Cache::new(MAX_CALLERS),
             tasks: Mutex::default(),
             last_said: Mutex::default(),
             name,
             context,
             timeout,
             line,
-        });
-        server.hear(server.look_up());
-        let own = server.clone();
+            nudges: Mutex::new(Some(nudges)),
+            on_news: OnceLock::new(),
+        }))
+    }
+
+    /// Looks the server up, and follows the ledger from then on. `on_news` comes after each answer.
+    pub fn follow(self: &Arc<Self>, on_news: impl Fn() + Send + Sync + 'static) {
+        let Some(nudges) = lock(&self.nudges).take() else {
+            return;
+        };
+        self.on_news.get_or_init(|| Box::new(on_news));
+        self.hear(self.look_up());
+        let own = self.clone();
         thread::spawn(move || {
             let hear = |news| {
                 own.hear(news);
@@ -113,7 +131,7 @@ impl Fronted {
                 hear,
             );
         });
-        let own = server.clone();
+        let own = self.clone();
         thread::spawn(move || {
             guard::refresh(
                 &own.common.ledger,
@@ -122,7 +140,6 @@ impl Fronted {
                 |news| own.hear(news),
             );
         });
-        Ok(server)
     }
 
     fn look_up(&self) -> News {
@@ -148,10 +165,9 @@ impl Fronted {
                 false => tracing::warn!("{}: {word}", self.name),
             }
         }
-        self.sessions
-            .all()
-            .iter()
-            .for_each(|session| session.review());
+        if let Some(on_news) = self.on_news.get() {
+            on_news();
+        }
     }
 
     /// Brings a session's relay up to date with the ledger.
@@ -195,12 +211,7 @@ impl Fronted {
         lock(&self.judge).is_informed(now())
     }
 
-    pub fn tick(&self) {
-        let (now, sessions) = (now(), self.sessions.all());
-        sessions.iter().for_each(|session| session.tick(now));
-        self.meters
-            .sessions
-            .set(self.sessions.sweep().try_into().unwrap_or(i64::MAX));
+    pub fn tick(&self, now: Time) {
         self.meters.ready.set(self.is_ready().into());
         lock(&self.tasks).retain(|_, (own, used)| {
             *used = if own.is_shared() { now } else { *used };

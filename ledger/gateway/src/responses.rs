@@ -16,7 +16,7 @@ use consent_mcp::{
 use consent_proof::{Time, state::Authority};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
-use crate::auth::Caller;
+use crate::caller::Caller;
 
 /// How much may be queued for a response before the server has to wait.
 const WINDOW_BYTES: usize = 1 << 20;
@@ -53,7 +53,7 @@ pub(crate) enum Purpose {
     Stream,
 }
 
-pub(super) struct Waiter {
+pub(crate) struct Response {
     pub request: Request,
     /// When the server has been silent about it for too long.
     deadline: Option<Time>,
@@ -64,7 +64,7 @@ pub(super) struct Waiter {
     queued: Arc<AtomicUsize>,
 }
 
-/// The other end of a [`Waiter`].
+/// The other end of a [`Response`].
 pub(crate) struct Parts {
     receiver: UnboundedReceiver<Part>,
     queued: Arc<AtomicUsize>,
@@ -80,7 +80,7 @@ impl Parts {
     }
 }
 
-impl Waiter {
+impl Response {
     pub fn send(&mut self, part: Part) {
         if let Part::Message(line) = &part {
             self.queued.fetch_add(line.len(), Relaxed);
@@ -95,24 +95,24 @@ impl Waiter {
 }
 
 #[derive(Default)]
-pub(super) struct Waiters {
-    pub by_route: BTreeMap<u64, Waiter>,
+pub(crate) struct Responses {
+    pub by_route: BTreeMap<u64, Response>,
     /// The route of each request that the server has, by the id that it knows.
     routes: HashMap<u64, u64>,
     last_route: u64,
     backlog: VecDeque<String>,
 }
 
-impl Waiters {
+impl Responses {
     pub fn add(&mut self, request: Request, deadline: Time) -> (u64, Parts) {
         let (sender, receiver) = mpsc::unbounded_channel();
         let (queued, is_stream) = (
             Arc::<AtomicUsize>::default(),
             request.purpose == Purpose::Stream,
         );
-        let mut waiter = Waiter {
+        let mut response = Response {
             request,
-            deadline: Some(deadline).filter(|_| !is_stream),
+            deadline: if is_stream { None } else { Some(deadline) },
             asked_as: None,
             is_streaming: false,
             sender,
@@ -122,25 +122,27 @@ impl Waiters {
             // The newer stream wins, as the older may be dead without our knowing.
             self.by_route
                 .retain(|_, older| older.request.purpose != Purpose::Stream);
-            waiter.send(Part::KeepAlive);
+            response.send(Part::KeepAlive);
             self.backlog
                 .drain(..)
-                .for_each(|line| waiter.send(Part::Message(line)));
+                .for_each(|line| response.send(Part::Message(line)));
         }
         self.last_route += 1;
-        self.by_route.insert(self.last_route, waiter);
+        self.by_route.insert(self.last_route, response);
         (self.last_route, Parts { receiver, queued })
     }
 
-    pub fn remove(&mut self, route: u64) -> Option<Waiter> {
-        let waiter = self.by_route.remove(&route)?;
-        waiter.asked_as.map(|id| self.routes.remove(&id));
-        Some(waiter)
+    pub fn remove(&mut self, route: u64) -> Option<Response> {
+        let response = self.by_route.remove(&route)?;
+        if let Some(id) = response.asked_as {
+            self.routes.remove(&id);
+        }
+        Some(response)
     }
 
     pub fn keep_alive(&mut self) {
         let streams = self.by_route.values_mut().filter(|one| one.is_streaming);
-        streams.for_each(|waiter| waiter.send(Part::KeepAlive));
+        streams.for_each(|response| response.send(Part::KeepAlive));
     }
 
     /// The routes that must end, each with what completes "the server", and a status.
@@ -150,10 +152,10 @@ impl Waiters {
         authority: Option<&Authority>,
         timeout: u64,
     ) -> Vec<(u64, String, u16)> {
-        let overdue = self.by_route.iter().filter_map(|(&route, waiter)| {
+        let overdue = self.by_route.iter().filter_map(|(&route, response)| {
             let Request {
                 caller, purpose, ..
-            } = &waiter.request;
+            } = &response.request;
             let has_lapsed = *purpose != Purpose::Call && caller.expires <= now;
             if has_lapsed || !authority.is_some_and(|authority| caller.holds(authority)) {
                 return Some((
@@ -162,7 +164,7 @@ impl Waiters {
                     503,
                 ));
             }
-            let is_late = waiter.deadline.is_some_and(|due| due < now);
+            let is_late = response.deadline.is_some_and(|due| due < now);
             is_late.then(|| (route, format!("was silent for {timeout} s"), 504))
         });
         overdue.collect()
@@ -170,20 +172,19 @@ impl Waiters {
 
     /// Ends a response, with an error if it is owed a reply.
     pub fn fail(&mut self, route: u64, message: &str, status: u16) {
-        let waiter = self.remove(route);
-        if let Some(mut waiter) = waiter.filter(|one| one.request.purpose != Purpose::Stream) {
+        let response = self.remove(route);
+        if let Some(mut response) = response.filter(|one| one.request.purpose != Purpose::Stream) {
             let error = wire::error(code::UPSTREAM, message);
-            let reply = wire::reply(&waiter.request.id, Err(&error));
-            waiter.send(Part::Reply(reply, Some(code::UPSTREAM), status));
+            let reply = wire::reply(&response.request.id, Err(&error));
+            response.send(Part::Reply(reply, Some(code::UPSTREAM), status));
         }
     }
 
     pub fn note_asked(&mut self, route: u64, id: u64) {
-        if let Some(waiter) = self.by_route.get_mut(&route) {
-            waiter
-                .asked_as
-                .replace(id)
-                .map(|earlier| self.routes.remove(&earlier));
+        if let Some(response) = self.by_route.get_mut(&route) {
+            if let Some(earlier) = response.asked_as.replace(id) {
+                self.routes.remove(&earlier);
+            }
             self.routes.insert(id, route);
         }
     }
@@ -197,40 +198,44 @@ impl Waiters {
             .route_of(id)
             .and_then(|route| self.by_route.get(&route))
         {
-            Some(waiter) => waiter.is_congested(),
-            None => self.by_route.values().any(Waiter::is_congested),
+            Some(response) => response.is_congested(),
+            None => self.by_route.values().any(Response::is_congested),
         }
     }
 
     /// Sends a message that is not the last of its response. `deadline` is the next one's.
     pub fn pass(&mut self, route: u64, line: String, deadline: Time) {
-        if let Some(waiter) = self.by_route.get_mut(&route) {
-            let is_call = waiter.request.purpose == Purpose::Call;
-            waiter.deadline = waiter.deadline.max(Some(deadline)).filter(|_| is_call);
-            waiter.send(Part::Message(line));
+        if let Some(response) = self.by_route.get_mut(&route) {
+            response.deadline = match response.request.purpose {
+                Purpose::Call => response.deadline.max(Some(deadline)),
+                Purpose::Subscription | Purpose::Stream => None,
+            };
+            response.send(Part::Message(line));
         }
     }
 
     /// Of what the relay has tied to no request, a modern client gets only a log message, and only in
     /// the response that it belongs to. A local server does not say which, unless it has one call.
-    pub fn pass_log(&mut self, line: String, source: Option<u64>, deadline: Time) {
+    pub fn pass_log(&mut self, line: String, asked_as: Option<u64>, deadline: Time) {
         let message = Object::parse(&line, &[]).unwrap_or_default();
-        let is_log = message.string("method").as_deref() == Some("notifications/message");
+        if message.string("method").as_deref() != Some("notifications/message") {
+            return;
+        }
         let mut calls = self
             .by_route
             .iter()
-            .filter(|(_, waiter)| waiter.request.purpose == Purpose::Call);
-        let route = match (source, calls.next(), calls.next()) {
+            .filter(|(_, response)| response.request.purpose == Purpose::Call);
+        let route = match (asked_as, calls.next(), calls.next()) {
             (None, Some((&only, _)), None) => Some(only),
-            _ => self.route_of(source),
+            _ => self.route_of(asked_as),
         };
-        if let Some(route) = route.filter(|_| is_log) {
+        if let Some(route) = route {
             self.pass(route, line, deadline);
         }
     }
 
-    /// Sends a legacy client what the relay has tied to no request. It came in the response to `source`.
-    pub fn pass_loose(&mut self, line: String, source: Option<u64>, deadline: Time) {
+    /// Sends a legacy client what the relay has tied to no request. It came in the response to `asked_as`.
+    pub fn pass_loose(&mut self, line: String, asked_as: Option<u64>, deadline: Time) {
         let message = Object::parse(&line, &[]).unwrap_or_default();
         let method = message.string("method").unwrap_or_default();
         let token = message
@@ -248,18 +253,18 @@ impl Waiters {
             }
         }
         let newest = |fits: &dyn Fn(&Request) -> bool| {
-            let mut waiters = self.by_route.iter().rev();
-            waiters
-                .find(|(_, waiter)| fits(&waiter.request) && !waiter.sender.is_closed())
+            let mut responses = self.by_route.iter().rev();
+            responses
+                .find(|(_, response)| fits(&response.request) && !response.sender.is_closed())
                 .map(|(&route, _)| route)
         };
         let stream = || newest(&|request| request.purpose == Purpose::Stream);
         let route = match token {
-            _ if method.ends_with("/list_changed") => stream().or(self.route_of(source)),
-            Some(token) => (self.route_of(source))
+            _ if method.ends_with("/list_changed") => stream().or(self.route_of(asked_as)),
+            Some(token) => (self.route_of(asked_as))
                 .or_else(|| newest(&|request| request.progress_token.as_deref() == Some(token)))
                 .or_else(stream),
-            None => (self.route_of(source).or_else(stream))
+            None => (self.route_of(asked_as).or_else(stream))
                 .or_else(|| newest(&|request| request.purpose == Purpose::Call)),
         };
         match route {

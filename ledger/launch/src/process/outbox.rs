@@ -7,12 +7,15 @@
 use std::{
     collections::VecDeque,
     io::Write,
-    sync::{Condvar, Mutex, MutexGuard, PoisonError},
+    mem,
+    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    thread,
     time::Duration,
 };
 
+/// A queue of lines for one stream.
 #[derive(Default)]
-pub(super) struct Outbox {
+pub struct Outbox {
     state: Mutex<State>,
     /// Wakes the helper.
     work: Condvar,
@@ -28,7 +31,9 @@ struct State {
     /// Absent while a thread is writing to it.
     sink: Option<Box<dyn Write + Send>>,
     waiting: usize,
+    was_used: bool,
     is_closing: bool,
+    is_closed: bool,
 }
 
 impl Outbox {
@@ -36,15 +41,25 @@ impl Outbox {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn attach(&self, sink: impl Write + Send + 'static) {
+    /// Gives it its stream, and starts its helper.
+    pub fn attach(self: &Arc<Self>, sink: impl Write + Send + 'static) {
         self.lock().sink = Some(Box::new(sink));
+        let outbox = self.clone();
+        thread::spawn(move || outbox.help());
+    }
+
+    /// Queues a line for the helper to write.
+    pub fn send(&self, line: String) {
+        self.push(line);
         self.work.notify_one();
     }
 
+    /// Queues a line that the caller will [`Outbox::flush`] itself.
     pub fn push(&self, mut line: String) {
         line.push('\n');
         let mut state = self.lock();
         state.bytes += line.len();
+        state.was_used = true;
         state.lines.push_back(line);
     }
 
@@ -64,23 +79,34 @@ impl Outbox {
                 self.room.notify_all();
             }
         }
-        state.sink = Some(sink).filter(|_| !state.is_closing);
-    }
-
-    /// Has the helper write what is queued.
-    pub fn wake_helper(&self) {
-        self.work.notify_one();
+        if state.is_closing {
+            state.is_closed = true;
+            self.work.notify_one();
+        } else {
+            state.sink = Some(sink);
+        }
     }
 
     /// The helper's whole life.
-    pub fn help(&self) {
+    fn help(&self) {
+        let has_work = |s: &State| s.sink.is_some() && (s.is_closing || !s.lines.is_empty());
         loop {
-            let is_idle = |s: &mut State| s.sink.is_none() || (s.lines.is_empty() && !s.is_closing);
-            drop(self.work.wait_while(self.lock(), is_idle));
+            let woken = self
+                .work
+                .wait_while(self.lock(), |s| !s.is_closed && !has_work(s));
+            if woken.unwrap_or_else(PoisonError::into_inner).is_closed {
+                return;
+            }
             self.flush();
         }
     }
 
+    /// Whether a line has been queued since this was last asked.
+    pub(super) fn was_used(&self) -> bool {
+        mem::take(&mut self.lock().was_used)
+    }
+
+    /// How many bytes are queued or being written.
     pub fn unwritten(&self) -> usize {
         self.lock().bytes
     }

@@ -6,7 +6,7 @@ use actix_web::{HttpRequest, http::header};
 use consent_ledger::origin;
 use consent_proof::ServerName;
 
-use crate::{Config, ConfigError};
+use crate::config::{Config, ConfigError};
 
 pub(crate) struct Site {
     /// Its own origins, the public one first.
