@@ -25,7 +25,13 @@ pub struct Args {
 }
 
 fn survey(target: TargetArgs, secrets: Vec<String>) -> Result<Vec<(ServerName, Subject)>> {
-    let (local, choices) = (Local::new()?, Choices { secrets });
+    let (local, choices) = (
+        Local::new()?,
+        Choices {
+            secrets,
+            ..Choices::default()
+        },
+    );
     let mut subjects = Vec::new();
     for target in target.resolve(&local)? {
         let survey = target.survey(&local, &choices)?;

@@ -31,6 +31,7 @@ mod remote;
 mod review;
 mod schemas;
 mod scripts;
+mod secrets;
 mod service;
 mod statements;
 mod team;

@@ -59,12 +59,9 @@ pub fn each(
 }
 
 /// Refuses a `--secret` that names nothing in any launch, as a typing error would leave a secret in view.
-pub fn refuse_unused(secrets: &[String], targets: &[Target]) -> Result<()> {
-    let choices = Choices {
-        secrets: secrets.into(),
-    };
+pub fn refuse_unused(choices: &Choices, targets: &[Target]) -> Result<()> {
     let launches = targets.iter().filter_map(|target| match &target.source {
-        Source::Launch(live) => Some(live.unused(&choices)),
+        Source::Launch(live) => Some(live.unused(choices)),
         Source::Snapshot(_) => None,
     });
     let unused = launches.reduce(|so_far, next| {
@@ -74,6 +71,9 @@ pub fn refuse_unused(secrets: &[String], targets: &[Target]) -> Result<()> {
             .collect()
     });
     match unused.unwrap_or_default().first() {
+        Some(name) if choices.settings.iter().any(|it| it == name) => Err(Failure::usage(format!(
+            "--not-secret {name} names no variable, header or flag"
+        ))),
         Some(name) => Err(Failure::usage(format!(
             "--secret {name} names no value that may be each user's own"
         ))),

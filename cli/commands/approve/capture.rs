@@ -9,7 +9,10 @@ use consent_verdict::{
     verdict::Match,
 };
 
-use super::review::{Review, again_expecting, may_start};
+use super::{
+    choices,
+    review::{Review, again_expecting, may_start},
+};
 use crate::{
     exit::Result,
     output::{self, note},
@@ -60,9 +63,7 @@ impl Review<'_> {
         target: &Target,
         local: &Local,
     ) -> Result<(Survey, Option<&Subject>)> {
-        let mut choices = Choices {
-            secrets: self.options.secret.clone(),
-        };
+        let mut choices = self.options.values.choices();
         let identity = live.identity();
         let subjects = self.earlier.iter().map(|found| found.content.subject());
         let distance = |old: &Subject, live: &LiveLaunch| {
@@ -85,13 +86,8 @@ impl Review<'_> {
             live = target.resolved(&live, local)?;
         }
         if !is_approved(&live) {
-            for position in live.literal_credentials() {
-                let question = format!(
-                    "{position} holds a credential. Let each user have their own, rather than approve this value only?"
-                );
-                if self.options.expect.is_empty() && self.options.sign.consent.offer(&question)? {
-                    choices.secrets.push(position);
-                }
+            if self.options.expect.is_empty() {
+                choices::ask(&live, self.options.sign.consent, &mut choices)?;
             }
             let prepared = Prepared {
                 live: &live,

@@ -4,6 +4,7 @@ pub mod request;
 
 mod batch;
 mod capture;
+mod choices;
 mod decide;
 mod outcome;
 mod recapture;
@@ -17,7 +18,7 @@ use consent_ledger::Ledger;
 use consent_proof::{Digest, lookup::Standing, state::NOW, statement::Role};
 use consent_verdict::subject::{Tolerance, launch::Scrubber};
 
-use self::{review::Review, scope::ScopeArgs};
+use self::{choices::ValueArgs, review::Review, scope::ScopeArgs};
 use crate::{
     exit::{Exit, Failure, Result},
     output,
@@ -45,9 +46,8 @@ struct Options {
     /// Approve only if the content has this digest. Without a terminal, a change needs it
     #[arg(long, value_name = "DIGEST")]
     expect: Vec<Digest>,
-    /// A variable, header or flag whose value is each user's own credential
-    #[arg(long, value_name = "NAME")]
-    secret: Vec<String>,
+    #[command(flatten)]
+    values: ValueArgs,
     /// Accept a difference between runs, as proposed, such as `subset:tools`
     #[arg(long, value_name = "TOLERANCE")]
     tolerate: Vec<Tolerance>,
@@ -89,7 +89,7 @@ pub fn run(
     }
     let is_named = target.name.is_some();
     let gathered = target.gather(&local)?;
-    batch::refuse_unused(&options.secret, &gathered.targets)?;
+    batch::refuse_unused(&options.values.choices(), &gathered.targets)?;
     let mut outcomes = Vec::new();
     let mut first_approved = BTreeSet::new();
     let exit = batch::each(&gathered, &local, |target| {

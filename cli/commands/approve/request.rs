@@ -10,7 +10,7 @@ use consent_verdict::subject::Tolerance;
 use consent_verdict::verdict::Judging as _;
 use serde_json::json;
 
-use super::{Options, batch, review::Review};
+use super::{Options, batch, choices::ValueArgs, review::Review};
 use crate::{
     exit::{Failure, Result},
     output::{self, note, out},
@@ -21,9 +21,8 @@ use crate::{
 #[derive(clap::Args)]
 #[command(mut_arg("reason", |arg| arg.help("Why you need it, for the reviewers")))]
 pub struct Args {
-    /// A variable, header or flag whose value is each user's own credential
-    #[arg(long, value_name = "NAME")]
-    secret: Vec<String>,
+    #[command(flatten)]
+    values: ValueArgs,
     /// Ask that a difference between runs be accepted, such as `subset:tools`
     #[arg(long, value_name = "TOLERANCE")]
     tolerate: Vec<Tolerance>,
@@ -36,13 +35,13 @@ pub struct Args {
 pub fn run(args: Args) -> Result {
     let (ledger, local) = (Ledger::from_env()?, Local::new()?);
     let options = Options {
-        secret: args.secret,
+        values: args.values,
         tolerate: args.tolerate,
         sign: args.sign,
         ..Options::default()
     };
     let gathered = args.target.gather(&local)?;
-    batch::refuse_unused(&options.secret, &gathered.targets)?;
+    batch::refuse_unused(&options.values.choices(), &gathered.targets)?;
     let mut outcomes = Vec::new();
     let exit = batch::each(&gathered, &local, |target| {
         let mut review = Review::open(&ledger, &options, target, &local)?;

@@ -2,7 +2,10 @@
 
 use consent_ledger::Ledger;
 use consent_proof::ServerName;
-use consent_verdict::subject::{Subject, launch::Scrubber};
+use consent_verdict::subject::{
+    Subject,
+    launch::{Choices, Scrubber},
+};
 
 use super::{Options, outcome::Outcome, recapture::recapture, review::Review};
 use crate::{
@@ -31,9 +34,9 @@ pub fn approve(
     waiting: &Waiting,
 ) -> Result<Outcome> {
     let (id, name) = (waiting.id, waiting.server());
-    if !options.secret.is_empty() {
+    if options.values.choices() != Choices::default() {
         return Err(Failure::usage(
-            "--secret is chosen with the launch; have it requested again with that flag",
+            "--secret and --not-secret are chosen with the launch; have it requested again with that flag",
         ));
     }
     let reported = waiting.subject(ledger)?.ok_or_else(|| {

@@ -104,9 +104,7 @@ pub(super) fn guard_words(
         || !text.to_ascii_lowercase().starts_with("http")
     {
         return lost("a guard speaks only HTTP to a remote server");
-    } else if !bare.secrets([]).is_empty()
-        || url.pieces.iter().any(|piece| piece.missing().is_some())
-    {
+    } else if bare.may_hold_a_secret() || url.pieces.iter().any(|piece| piece.missing().is_some()) {
         return lost(
             "its URL may hold a secret, which a guard's arguments would show to other users",
         );

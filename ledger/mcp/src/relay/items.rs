@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use consent_proof::json;
 use consent_verdict::{
     filter::Action,
-    subject::{Item, Kind, Observation, Subject, matching::Fit},
+    subject::{Item, Kind, Observation, Subject, launch::Scrubber, matching::Fit},
 };
 use serde_json::Value;
 
@@ -41,7 +41,7 @@ impl<J: Judge> Relay<J> {
     /// The server's JSON text `raw`, without the secrets if they are hidden from the client.
     pub(super) fn scrubbed<'a>(&self, raw: &'a str) -> Cow<'a, str> {
         match self.is_shared {
-            true => wire::scrubbed(raw, &self.secrets),
+            true => wire::scrubbed(raw, &self.credentials),
             false => raw.into(),
         }
     }
@@ -55,7 +55,7 @@ impl<J: Judge> Relay<J> {
     /// The text that the client gets for the item that `seen` has under `key`, which came as `raw`.
     pub(super) fn served<'a>(
         &'a self,
-        seen: &Observation,
+        seen: &'a Observation,
         kind: Kind,
         key: &'a str,
         raw: &'a str,
@@ -64,6 +64,8 @@ impl<J: Judge> Relay<J> {
         let permit = self.permit.as_ref()?;
         let subject = permit.content.subject();
         let text = match subject.fit(kind, key, item) {
+            // The model reads no words that were hidden from the reviewer.
+            Fit::Approved if kind != Kind::Resources && self.hides_words(item, raw) => item.text(),
             Fit::Approved => raw,
             Fit::Frozen(approved) => approved.text(),
             Fit::Differs(_) => return None,
@@ -74,6 +76,12 @@ impl<J: Judge> Relay<J> {
         let is_admitted =
             || kind == Kind::Server || self.judge.admits(Action::List, kind, key, approved());
         (!is_repeated && in_scope && is_admitted()).then_some(text)
+    }
+
+    fn hides_words(&self, item: &Item, raw: &str) -> bool {
+        !self.secrets.is_empty()
+            && item.text().contains(Scrubber::MARK)
+            && self.secrets.conceals_words(raw)
     }
 
     /// Whether the judge lets the client call, get or read an item.

@@ -80,6 +80,8 @@ pub struct Relay<J> {
     judge: J,
     name: String,
     secrets: Scrubber,
+    /// Those of the secrets that results lose too.
+    credentials: Scrubber,
     /// Whether the client is one of many who use the server under another's credential.
     is_shared: bool,
     /// Whether it is the HTTP client on behalf of one that speaks stdio.
@@ -121,6 +123,7 @@ impl<J: Judge> Relay<J> {
         let mut relay = Self {
             judge,
             name: name.into(),
+            credentials: secrets.for_results(),
             secrets,
             is_shared: false,
             mirrors_arguments: false,
@@ -168,6 +171,7 @@ impl<J: Judge> Relay<J> {
 
     /// Replaces the secrets to remove, as when an approval names more of them.
     pub fn set_secrets(&mut self, secrets: Scrubber) {
+        self.credentials = secrets.for_results();
         self.secrets = secrets;
     }
 

@@ -179,7 +179,9 @@ impl LiveLaunch {
 fn endpoint(url: &LiveValue) -> String {
     let text: String = (url.pieces.iter())
         .map(|piece| match &piece.reference {
-            Some(reference) if piece.missing().is_some() || reference.names_a_secret() => "*",
+            Some(reference) if piece.missing().is_some() || reference.secret_class().is_some() => {
+                "*"
+            }
             _ => &piece.text,
         })
         .collect();

@@ -1,6 +1,7 @@
 //! How a server starts, as recorded: everything that decides what runs, and no secret.
 
 mod credential;
+mod escapes;
 mod live;
 mod lock;
 mod matching;
@@ -11,6 +12,7 @@ mod record;
 mod scrub;
 mod seal;
 mod secrets;
+mod sweep;
 mod syntax;
 #[cfg(test)]
 mod tests;

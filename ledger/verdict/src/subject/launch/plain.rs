@@ -1,9 +1,18 @@
 //! Whether text with no telling name is plainly not a secret.
 
+use super::names::listed;
+
 /// How the tokens of well-known issuers begin.
 const ISSUED: &str = "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- glsa_ sk- sk_live_ sk_test_ \
     rk_live_ xoxb- xoxp- xoxa- xoxc- xoxd- xapp- AKIA ASIA AIza ya29. eyJ hf_ ntn_ figd_ sbp_ \
     pypi- dop_v1_ lin_api_ tvly- ctx7sk- ATATT SG.";
+
+const TOP_FOLDERS: &str = "etc run var home Users root tmp opt usr mnt srv app data secrets vault";
+/// Marks that passwords have, and that paths and settings do not.
+const PASSWORD_MARKS: [char; 4] = ['!', '#', '$', '&'];
+/// Words that hardly a sentence is without, in the languages that we have seen in manifests.
+const SMALL_WORDS: &str = "the a an to of and or in is are for with from by it not do this that \
+    your der die das und le les et el los y";
 
 /// Whether `token` begins as a well-known kind of credential does.
 pub(super) fn is_issued(token: &str) -> bool {
@@ -32,8 +41,75 @@ pub(super) fn is_path(text: &str) -> bool {
 
 /// Whether `text` is surely a file's path, even under a credential's name.
 pub(super) fn is_file(text: &str) -> bool {
-    let is_deep = !text.starts_with('/') || text.matches('/').count() > 1;
-    is_path(text) && is_deep && (text.contains('.') || !text.split('/').any(looks_random))
+    let has_ending = text
+        .rsplit('/')
+        .next()
+        .is_some_and(|name| name.contains('.'));
+    let is_likely = match text.strip_prefix('/').map(|rest| rest.split_once('/')) {
+        Some(Some((top, _))) => has_ending || listed(TOP_FOLDERS, top),
+        Some(None) => false,
+        None => true,
+    };
+    is_path(text)
+        && is_likely
+        && !text.contains(PASSWORD_MARKS)
+        && (text.contains('.') || !text.split('/').any(looks_random))
+}
+
+/// Whether `word` has the marks and the mix of characters that rules for passwords demand.
+pub(super) fn looks_like_a_password(word: &str) -> bool {
+    let has = |class: fn(&u8) -> bool| word.bytes().any(|b| class(&b));
+    let mixes = has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase);
+    let is_marked = word.trim_start_matches(['$', '#']).contains(PASSWORD_MARKS)
+        || mixes && word.contains(['@', '*', '%', '^', '?']) && !word.contains(['.', '[']);
+    word.len() >= 8
+        && is_marked
+        && has(u8::is_ascii_digit)
+        && (mixes || has(u8::is_ascii_alphabetic) && !word.contains(['/', '.']))
+        && !word.contains("${")
+}
+
+/// Whether `word` is a capital, a word and a number, as `Winter2024` is.
+pub(super) fn is_word_and_number(word: &str) -> bool {
+    let letters = word.trim_end_matches(|c: char| c.is_ascii_digit());
+    word.len() >= 8
+        && word.len() - letters.len() >= 2
+        && letters.bytes().all(|b| b.is_ascii_alphabetic())
+        && letters.starts_with(char::is_uppercase)
+        && letters.ends_with(char::is_lowercase)
+}
+
+/// Whether `text` is written to be read. A passphrase is a few words too, but has no grammar.
+pub(super) fn is_sentence(text: &str) -> bool {
+    let words = || text.split_whitespace();
+    let is_word = |word: &&str| {
+        let bare = word.trim_end_matches(['.', ',', ':', ';', '!', '?']);
+        !bare.starts_with('-') && bare.chars().all(|c| c.is_alphabetic() || "-'".contains(c))
+    };
+    let has_grammar = words().any(|word| listed(SMALL_WORDS, &word.to_lowercase()))
+        || text.starts_with(char::is_uppercase) && text.ends_with(['.', '!', '?']);
+    // Chinese, Japanese and Thai leave no space between words.
+    let unspaced = text
+        .chars()
+        .filter(|&c| c >= '\u{e00}' && c.is_alphabetic());
+    let count = words().count();
+    count >= 4 && has_grammar && words().filter(is_word).count() * 3 >= count * 2
+        || unspaced.count() >= 12
+}
+
+/// The strictest test, for a value under a name with `key` or `auth` in it: a setting that is made
+/// of short words, such as `created_at` or `oauth2`.
+pub(super) fn is_short_setting(text: &str) -> bool {
+    let is_short = |run: &str| {
+        let digits = run.bytes().filter(u8::is_ascii_digit).count();
+        run.len() <= 8 && (digits <= 1 || digits == run.len() && digits <= 4)
+    };
+    is_setting(text.trim_end_matches(':'))
+        && !text.contains(' ')
+        && text
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .all(is_short)
+        || listed("oauth2 kerberos anonymous interactive certificate", text)
 }
 
 /// Whether `token` looks made by a machine rather than named by a person.

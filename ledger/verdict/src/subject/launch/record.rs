@@ -3,16 +3,12 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use super::{
-    Launch, LiveLaunch, LiveValue, Package, Part, Parts, Piece, Position, Sealer, State,
-    UNSET_MARK, View, decides_code,
+    Launch, LiveLaunch, LiveValue, Package, Part, Parts, Piece, Position, Sealer, UNSET_MARK, View,
+    decides_code,
     matching::{Site, split},
-    names::Class,
-    secrets::{self, Found},
+    secrets::{self, Certainty, Found, STAND_IN},
     value::cut,
 };
-
-/// What stands in for a reference with no value while its surroundings are read.
-const STAND_IN: &str = "unset";
 
 /// Each seal takes tens of milliseconds, so more secrets in one value are sealed as one.
 const MAX_SEALS: usize = 100;
@@ -32,6 +28,8 @@ pub struct Choices {
     /// Values that are each user's own credential, whatever they look like: a variable, header or
     /// flag by its name, or any position by its path, such as `args[2]`.
     pub secrets: Vec<String>,
+    /// Values, named in the same way, that are only settings. What is in doubt in them is shown.
+    pub settings: Vec<String>,
 }
 
 impl LiveLaunch {
@@ -106,8 +104,19 @@ impl LiveLaunch {
             .filter(|&(position, value)| {
                 self.guess(position, value)
                     .iter()
-                    .any(|found| found.certain)
+                    .any(|found| found.is_certain())
             })
+            .map(|(position, _)| position.to_string())
+            .collect()
+    }
+
+    /// The positions that hold what may or may not be a credential, and that `choices` do not name.
+    pub fn doubts(&self, choices: &Choices) -> Vec<String> {
+        let named = [&*choices.secrets, &choices.settings].concat();
+        let is_doubt = |found: &Found| !found.is_certain();
+        (self.values())
+            .filter(|&(position, value)| self.guess(position, value).iter().any(is_doubt))
+            .filter(|&(position, value)| !self.is_chosen(position, &value.expose(), &named))
             .map(|(position, _)| position.to_string())
             .collect()
     }
@@ -191,12 +200,12 @@ impl LiveLaunch {
             let Some(reference) = &piece.reference else {
                 continue;
             };
-            if reference.names_a_secret() || reference.state == State::Unknown {
-                let inner = secrets::find_as(Class::Secret, &piece.text);
+            if let Some(class) = reference.secret_class() {
+                let inner = secrets::find_as(class, &piece.text);
                 let shift = |at: Range<usize>| range.start + at.start..range.start + at.end;
                 found.extend(inner.into_iter().map(|one| Found {
                     range: shift(one.range),
-                    certain: true,
+                    certainty: Certainty::Certain,
                 }));
             }
         }
@@ -222,7 +231,7 @@ impl LiveLaunch {
         package.is_some_and(is_version) || self.files.contains_key(text)
     }
 
-    fn is_chosen(&self, position: Position<'_>, text: &str, choices: &Choices) -> bool {
+    fn is_chosen(&self, position: Position<'_>, text: &str, choices: &[String]) -> bool {
         let flag = self
             .flag_before(position)
             .filter(|flag| flag.starts_with('-'));
@@ -239,18 +248,18 @@ impl LiveLaunch {
                     .flatten()
                     .any(|name| bare(name) == bare(choice))
         };
-        !is_code(position) && !self.names_code(text) && choices.secrets.iter().any(|c| is_named(c))
+        !is_code(position) && !self.names_code(text) && choices.iter().any(|c| is_named(c))
     }
 
     /// The `choices` that name no value which may be open.
     pub fn unused<'c>(&self, choices: &'c Choices) -> Vec<&'c str> {
         let is_used = |name: &String| {
-            let one = Choices {
-                secrets: vec![name.clone()],
-            };
-            (self.values()).any(|(position, value)| self.is_chosen(position, &value.expose(), &one))
+            (self.values()).any(|(position, value)| {
+                self.is_chosen(position, &value.expose(), std::slice::from_ref(name))
+            })
         };
-        (choices.secrets.iter().filter(|name| !is_used(name)))
+        (choices.secrets.iter().chain(&choices.settings))
+            .filter(|name| !is_used(name))
             .map(String::as_str)
             .collect()
     }
@@ -286,7 +295,9 @@ pub(super) fn probe(value: &LiveValue) -> LiveValue {
 impl Site<'_> {
     fn record(&self, value: &LiveValue, earlier: Option<&Parts>, choices: &Choices) -> Parts {
         let text = probe(value).expose();
-        let chosen = self.live.is_chosen(self.position, &text, choices);
+        let chosen = self.live.is_chosen(self.position, &text, &choices.secrets);
+        let is_setting = self.live.is_chosen(self.position, &text, &choices.settings);
+        let earlier = earlier.filter(|_| !is_setting);
         if let Some(parts) = earlier.filter(|parts| !chosen && self.matches(parts, value)) {
             return parts.clone();
         }
@@ -294,12 +305,13 @@ impl Site<'_> {
             return Parts::default();
         }
         let mut found = self.live.guess(self.position, value);
+        found.retain(|one| one.is_certain() || !is_setting);
         let hid_before = earlier.is_some_and(|parts| parts.0.iter().any(Part::is_hidden));
         if found.is_empty() && chosen {
             let start = assignment(self.position, &text).map_or(0, |(name, _)| name.len() + 1);
             found.push(Found {
                 range: start..text.len(),
-                certain: true,
+                certainty: Certainty::Certain,
             });
         } else if let Some(parts) = earlier.filter(|_| found.is_empty() && hid_before) {
             // A variable that once held a secret holds one still, however harmless it now looks.
@@ -311,7 +323,7 @@ impl Site<'_> {
             });
             found.extend(ranges.map(|(_, range)| Found {
                 range,
-                certain: false,
+                certainty: Certainty::Doubtful,
             }));
         }
         if found.len() <= MAX_SEALS {
@@ -327,7 +339,7 @@ impl Site<'_> {
             value,
             &[Found {
                 range,
-                certain: false,
+                certainty: Certainty::Doubtful,
             }],
             false,
         )
@@ -349,7 +361,7 @@ impl Site<'_> {
                 .any(|one| one.range.start < range.end && range.start < one.range.end);
             let certain = found
                 .iter()
-                .any(|one| one.certain && one.range.contains(&range.start));
+                .any(|one| one.is_certain() && one.range.contains(&range.start));
             let by_reference = origin
                 .filter(|piece| piece.reference.is_some() && certain && !is_code(self.position));
             let source = by_reference

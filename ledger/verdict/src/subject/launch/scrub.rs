@@ -1,16 +1,32 @@
 //! Removing a launch's secrets from what its server says.
+//!
+//! What a record hides is removed from manifests and logs, so that it reaches no ledger. That has
+//! two limits. A tool's result is its caller's, and loses only what may be a credential. And what
+//! the reviewer did not see the model must not read, so [`Scrubber::conceals_words`] tells a relay
+//! when to serve an item as it was reviewed.
 
-use std::{borrow::Cow, cmp::Reverse, collections::BTreeMap, fmt};
+use std::{borrow::Cow, collections::BTreeMap, fmt, ops::Range};
 
-use base64::{Engine as _, engine::general_purpose::STANDARD_NO_PAD};
+use base64::{
+    Engine as _,
+    engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD},
+};
+use memchr::memmem;
 use serde_json::Value;
 
-use super::{Launch, LiveLaunch, Part, UNSET_MARK, matching::split, record::probe, value::cut};
+use super::{
+    Launch, LiveLaunch, Part, UNSET_MARK, escapes, matching::split, names, plain, record::probe,
+    secrets::Certainty, sweep, value::cut,
+};
 
+/// How many layers of escapes are undone: a URL in JSON, in a message that is JSON itself.
+const LAYERS: usize = 3;
 /// Shorter secrets cannot be told from other text.
 const MIN_LENGTH: usize = 4;
 /// Shorter secrets are removed only where they stand as a word.
 const WORD_LENGTH: usize = 8;
+/// A longer secret has room for a sentence in some encoding.
+const MAX_OPAQUE: usize = 64;
 /// Stand-in passwords that are also ordinary words of a manifest. Removing one would give it away,
 /// and would make the manifest differ from that of a user with another password.
 const ORDINARY: &str = "password secret token admin root test user none null default example \
@@ -19,28 +35,58 @@ const ORDINARY: &str = "password secret token admin root test user none null def
 /// Replaces known secrets, as they are and in their usual encodings, with [`Scrubber::MARK`].
 #[derive(Clone, Default)]
 pub struct Scrubber {
-    /// Longest first, so that a secret inside another leaves no remains of the outer one.
-    forms: Vec<String>,
+    forms: Vec<Form>,
+}
+
+/// One way in which a secret may be written.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Form {
+    bytes: Vec<u8>,
+    /// It is removed from results too.
+    is_credential: bool,
+    /// A model could read it as words.
+    is_legible: bool,
 }
 
 impl Scrubber {
     /// What stands where a secret was.
     pub const MARK: &str = "<secret>";
 
-    /// A scrubber of these `secrets`.
+    /// A scrubber of these credentials.
     pub fn new<S: AsRef<str>>(secrets: impl IntoIterator<Item = S>) -> Self {
-        let mut forms: Vec<String> = (secrets.into_iter())
-            .filter(|secret| {
-                !ORDINARY
-                    .split(' ')
-                    .any(|word| word.eq_ignore_ascii_case(secret.as_ref()))
-            })
-            .filter(|secret| secret.as_ref().len() >= MIN_LENGTH)
-            .flat_map(|secret| forms_of(secret.as_ref()))
-            .collect();
-        forms.sort_by(|a, b| (Reverse(a.len()), a).cmp(&(Reverse(b.len()), b)));
+        Self::of(secrets.into_iter().map(|it| (it, Certainty::Certain)))
+    }
+
+    fn of<S: AsRef<str>>(secrets: impl IntoIterator<Item = (S, Certainty)>) -> Self {
+        let mut forms = Vec::new();
+        for (secret, certainty) in secrets {
+            let secret = secret.as_ref();
+            if secret.len() < MIN_LENGTH || names::listed(ORDINARY, &secret.to_lowercase()) {
+                continue;
+            }
+            let is_credential = match certainty {
+                Certainty::Certain => true,
+                Certainty::Doubtful => secret.len() >= WORD_LENGTH && !plain::is_setting(secret),
+                Certainty::Identifier => false,
+            };
+            let is_legible = is_legible(secret);
+            forms.extend(forms_of(secret).into_iter().map(|bytes| Form {
+                bytes,
+                is_credential,
+                is_legible,
+            }));
+        }
+        forms.sort();
         forms.dedup();
         Self { forms }
+    }
+
+    /// The part of this scrubber that applies to results.
+    pub fn for_results(&self) -> Self {
+        let forms = self.forms.iter().filter(|form| form.is_credential);
+        Self {
+            forms: forms.cloned().collect(),
+        }
     }
 
     /// Whether there is nothing to remove.
@@ -48,30 +94,32 @@ impl Scrubber {
         self.forms.is_empty()
     }
 
-    /// The length of the longest text that it removes: how much to keep before cutting a stream.
-    pub fn longest(&self) -> usize {
-        self.forms.first().map_or(0, String::len)
+    /// Whether `text`, which may be raw JSON, holds a secret.
+    pub fn finds(&self, text: &str) -> bool {
+        !find(&Vec::from_iter(&self.forms), text.as_bytes(), LAYERS).is_empty()
     }
 
-    /// Whether `text`, which may be raw JSON, could hold a secret. This is the quick test.
-    pub fn finds(&self, text: &str) -> bool {
-        let may_be_escaped = || {
-            ["\\u", "\\/", "\\\\"]
-                .iter()
-                .any(|mark| text.contains(mark))
-        };
-        !self.is_empty() && (self.forms.iter().any(|form| text.contains(form)) || may_be_escaped())
+    /// Whether `text`, which may be raw JSON, holds a secret that a model could read as words.
+    pub fn conceals_words(&self, text: &str) -> bool {
+        let legible = Vec::from_iter(self.forms.iter().filter(|form| form.is_legible));
+        !find(&legible, text.as_bytes(), LAYERS).is_empty()
     }
 
     /// `text` without the secrets.
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        let mut text = Cow::Borrowed(text);
-        for form in &self.forms {
-            if text.contains(form) {
-                text = replace(&text, form).into();
-            }
+        let mut found = find(&Vec::from_iter(&self.forms), text.as_bytes(), LAYERS);
+        if found.is_empty() {
+            return text.into();
         }
-        text
+        found.sort_by_key(|range| range.start);
+        let (mut clean, mut done) = (String::with_capacity(text.len()), 0);
+        for range in found {
+            if range.start >= done {
+                clean.extend([cut(text, done..range.start), Self::MARK]);
+            }
+            done = done.max(range.end);
+        }
+        (clean + cut(text, done..text.len())).into()
     }
 
     /// Removes the secrets from every string and key of `value`.
@@ -83,7 +131,7 @@ impl Scrubber {
                     *text = scrubbed;
                 }
             }
-            Value::Number(number) if self.forms.contains(&number.to_string()) => {
+            Value::Number(number) if self.text(&number.to_string()) == Self::MARK => {
                 *value = Self::MARK.into();
             }
             Value::Array(elements) => elements.iter_mut().for_each(|element| self.json(element)),
@@ -110,84 +158,113 @@ impl fmt::Debug for Scrubber {
 }
 
 impl LiveLaunch {
-    /// The secrets of this launch: what looks like one, and whatever stands at a sealed or open
-    /// part of a launch that was `recorded` or approved for it.
-    pub fn secrets<'a>(&self, recorded: impl IntoIterator<Item = &'a Launch>) -> Vec<String> {
+    /// A scrubber of this launch's secrets: whatever stands at a hidden part of a launch that was
+    /// `recorded` or approved for it, and what looks like one and is shown by none of those.
+    pub fn scrubber<'a>(&self, recorded: impl IntoIterator<Item = &'a Launch>) -> Scrubber {
+        let mut records: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (position, parts) in recorded.into_iter().flat_map(Launch::values) {
+            records.entry(position.to_string()).or_default().push(parts);
+        }
         let mut secrets = Vec::new();
         for (position, value) in self.values() {
-            let text = probe(value).expose();
-            let found = self.guess(position, value).into_iter();
-            secrets.extend(found.map(|one| cut(&text, one.range).to_owned()));
-        }
-        let values: BTreeMap<_, _> = self.values().collect();
-        for (position, parts) in recorded.into_iter().flat_map(Launch::values) {
-            let Some(value) = values.get(&position) else {
-                continue;
-            };
-            let text = value.expose();
-            for (part, range) in split(parts, value, &self.places).unwrap_or_default() {
-                if !matches!(part, Part::Open(source) if source.starts_with(UNSET_MARK)) {
-                    secrets.push(cut(&text, range).into());
+            let (text, probed) = (value.expose(), probe(value).expose());
+            let guessed = Vec::from_iter(
+                (self.guess(position, value).into_iter())
+                    .map(|one| (cut(&probed, one.range).to_owned(), one.certainty)),
+            );
+            let mut is_shown = false;
+            for parts in records.get(&position.to_string()).into_iter().flatten() {
+                let Some(hidden) = split(parts, value, &self.places) else {
+                    continue;
+                };
+                is_shown |= hidden.is_empty();
+                for (part, range) in hidden {
+                    let secret = cut(&text, range);
+                    let certainty = match part {
+                        Part::Open(source) if source.starts_with(UNSET_MARK) => continue,
+                        Part::Open(_) => Certainty::Certain,
+                        _ if guessed.iter().any(|(known, _)| known == secret) => continue,
+                        _ => Certainty::Doubtful,
+                    };
+                    secrets.push((secret.to_owned(), certainty));
                 }
             }
+            if !is_shown {
+                // A server may repeat just the password out of a stretch that is hidden as a whole.
+                for (stretch, _) in &guessed {
+                    let named = sweep::named_values(stretch).into_iter();
+                    let inner = named
+                        .map(|at| cut(stretch, at))
+                        .chain(sweep::url_passwords(stretch));
+                    secrets.extend(inner.map(|it| (it.to_owned(), Certainty::Certain)));
+                }
+                secrets.extend(guessed);
+            }
         }
-        secrets
+        Scrubber::of(secrets)
     }
 
-    /// A scrubber of [`LiveLaunch::secrets`].
-    pub fn scrubber<'a>(&self, recorded: impl IntoIterator<Item = &'a Launch>) -> Scrubber {
-        Scrubber::new(self.secrets(recorded))
+    /// Whether a piece of it looks like a secret.
+    pub fn may_hold_a_secret(&self) -> bool {
+        (self.values()).any(|(position, value)| !self.guess(position, value).is_empty())
     }
 }
 
-fn replace(text: &str, form: &str) -> String {
-    let is_word = |c: char| c.is_ascii_alphanumeric();
-    let mut scrubbed = String::with_capacity(text.len());
-    let mut done = 0;
-    for (start, _) in text.match_indices(form) {
-        let end = start + form.len();
-        let inside_word = cut(text, 0..start).ends_with(is_word)
-            || cut(text, end..text.len()).starts_with(is_word);
-        if form.len() >= WORD_LENGTH || !inside_word {
-            scrubbed.extend([cut(text, done..start), Scrubber::MARK]);
-            done = end;
+/// Where `forms` stand in `text`, under up to so many `layers` of escapes.
+fn find(forms: &[&Form], text: &[u8], layers: usize) -> Vec<Range<usize>> {
+    let is_word = |at: Option<usize>| {
+        let byte = at.and_then(|at| text.get(at));
+        byte.is_some_and(u8::is_ascii_alphanumeric)
+    };
+    let mut found = Vec::new();
+    for Form { bytes, .. } in forms {
+        for start in memmem::find_iter(text, bytes) {
+            let end = start + bytes.len();
+            if bytes.len() >= WORD_LENGTH || !is_word(start.checked_sub(1)) && !is_word(Some(end)) {
+                found.push(start..end);
+            }
         }
     }
-    scrubbed + cut(text, done..text.len())
+    if layers == 0 || forms.is_empty() {
+        return found;
+    }
+    let inner = escapes::decoded(text).map(|plain| find(forms, &plain, layers - 1));
+    if let Some(inner) = inner.filter(|inner| !inner.is_empty()) {
+        let origins = escapes::origins(text);
+        let origin =
+            |at: Range<usize>| Some(origins.get(at.start)?.start..origins.get(at.end - 1)?.end);
+        found.extend(inner.into_iter().filter_map(origin));
+    }
+    found
 }
 
-fn forms_of(secret: &str) -> Vec<String> {
-    let quoted = Value::from(secret).to_string();
-    let mut forms = vec![
-        secret.into(),
-        cut(&quoted, 1..quoted.len() - 1).into(),
-        percent_encoding::utf8_percent_encode(secret, URL_RESERVED).to_string(),
-        percent_encoding::percent_decode_str(secret)
-            .decode_utf8_lossy()
-            .into(),
-        STANDARD_NO_PAD.encode(secret),
-    ];
-    // Inside longer Base64, it has whole groups of three bytes from one of three offsets.
-    for offset in 0..3 {
-        let rest = secret.as_bytes().get(offset..).unwrap_or_default();
-        let whole = rest.as_chunks::<3>().0.as_flattened();
-        forms.extend((whole.len() >= WORD_LENGTH).then(|| STANDARD_NO_PAD.encode(whole)));
+/// The secret as it is, as it reads once escapes are undone, in Base64 and hex, and line by line.
+fn forms_of(secret: &str) -> Vec<Vec<u8>> {
+    let bytes = secret.as_bytes();
+    let decodings = std::iter::successors(Some(bytes.to_vec()), |form| escapes::decoded(form));
+    let mut forms = Vec::from_iter(decodings.take(LAYERS + 1));
+    forms.push(faster_hex::hex_string(bytes).into());
+    for alphabet in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
+        forms.push(alphabet.encode(secret).into());
+        // Inside longer Base64, it has whole groups of three bytes from one of three offsets.
+        for rest in (0..3).filter_map(|offset| bytes.get(offset..)) {
+            let whole = rest.as_chunks::<3>().0.as_flattened();
+            if whole.len() >= WORD_LENGTH {
+                forms.push(alphabet.encode(whole).into());
+            }
+        }
     }
-    let lines = secret
-        .lines()
-        .flat_map(|line| line.split("\\n"))
-        .map(str::trim);
-    forms.extend(
-        lines
-            .filter(|line| line.len() >= WORD_LENGTH && !line.starts_with("-----"))
-            .map(Into::into),
-    );
-    forms.retain(|form| form.len() >= MIN_LENGTH);
+    let lines = secret.lines().flat_map(|line| line.split("\\n"));
+    let is_body = |line: &&str| line.len() >= WORD_LENGTH && !line.starts_with("-----");
+    forms.extend(lines.map(str::trim).filter(is_body).map(Into::into));
+    forms.retain(|form| form.len() >= MIN_LENGTH && str::from_utf8(form).is_ok());
     forms
 }
 
-const URL_RESERVED: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'_')
-    .remove(b'.')
-    .remove(b'~');
+/// Whether `secret` could say something. It errs towards yes, as a model has no use for a secret.
+fn is_legible(secret: &str) -> bool {
+    let is_word = |word: &&String| word.len() >= 3 && word.contains(['a', 'e', 'i', 'o', 'u']);
+    secret.len() > MAX_OPAQUE
+        || !secret.bytes().all(|b| b.is_ascii_graphic())
+        || names::words(secret).iter().filter(is_word).count() >= 3
+}

@@ -1,18 +1,26 @@
 //! Guessing which stretches of a value are secret.
 //!
 //! A value is taken apart as far as its syntax goes (JSON, URLs, pairs, shell words), so that the
-//! hosts, users and switches around a secret stay visible. Matching never depends on a guess.
+//! hosts, users and switches around a secret stay visible. Each piece is then judged by its name and
+//! its form. Last, `sweep` looks over the whole for what an unknown syntax hid from that. Matching
+//! never depends on a guess.
 
 use std::ops::Range;
 
+use self::Certainty::{Certain, Doubtful, Identifier};
 use super::{
     Position,
     credential::{is_scheme, without_scheme},
     names::{self, Class},
-    plain,
+    plain, sweep,
     syntax::{self, is_variable, split_outside_quotes, unquote},
+    value::cut,
 };
 
+/// What stands in for a reference with no value while its surroundings are read.
+pub(super) const STAND_IN: &str = "unset";
+/// A shorter run in a sentence or in the address of code is no token, however odd it looks.
+const TOKEN_LENGTH: usize = 16;
 /// Past this depth of syntax inside syntax, the rest is in doubt.
 const MAX_DEPTH: usize = 12;
 
@@ -20,8 +28,24 @@ const MAX_DEPTH: usize = 12;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Found {
     pub range: Range<usize>,
-    /// Its name or form says that it is a credential; otherwise it is only in doubt.
-    pub certain: bool,
+    pub certainty: Certainty,
+}
+
+/// How sure it is that a stretch is a credential.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Certainty {
+    /// Its name says that it is none, but it looks random, as the id of a page does.
+    Identifier,
+    /// Nothing says what it is.
+    Doubtful,
+    /// Its name or form says so.
+    Certain,
+}
+
+impl Found {
+    pub fn is_certain(&self) -> bool {
+        self.certainty == Certain
+    }
 }
 
 /// The secrets in `text`, in order. `previous` is the argument before it, which may name it.
@@ -29,7 +53,10 @@ pub(super) fn find(position: Position<'_>, previous: Option<&str>, text: &str) -
     let class = match position.reading() {
         Position::Command | Position::Cwd => Class::Code,
         Position::Url => Class::Plain,
-        Position::Arg(_) => previous.map_or(Class::Plain, announced_by),
+        Position::Arg(_) => match previous.map_or(Class::Plain, announced_by) {
+            Class::Plain if previous.is_none_or(|word| !word.starts_with('-')) => Class::Bare,
+            class => class,
+        },
         Position::Env(name) => names::of_variable(name),
         Position::Header(name) => return Finder::run(text, |finder| finder.field(name, text)),
         Position::Helper(name) if names::of_name(name) == Class::Secret => Class::Secret,
@@ -51,7 +78,7 @@ pub(super) fn merged(mut found: Vec<Found>) -> Vec<Found> {
         let overlaps = next.range.start < kept.range.end;
         if overlaps {
             kept.range.end = kept.range.end.max(next.range.end);
-            kept.certain |= next.certain;
+            kept.certainty = kept.certainty.max(next.certainty);
         }
         overlaps
     });
@@ -69,9 +96,14 @@ fn announced_by(word: &str) -> Class {
         _ if word.contains('=') => Class::Plain,
         _ if word.len() > 2 && word.starts_with("--") => names::of_name(word),
         _ if word.starts_with('-') && names::of_name(word) == Class::Secret => Class::Secret,
-        "Bearer" | "Basic" => Class::Secret,
+        "Bearer" | "Basic" | "Authorization" => Class::Secret,
+        _ if word.starts_with("X-") && !word.contains(':') => names::of_name(word),
         _ => Class::Plain,
     }
+}
+
+fn names_a_secret(item: &str) -> bool {
+    syntax::pair(item).is_some_and(|(name, _)| names::of_name(name) == Class::Secret)
 }
 
 /// Every `&str` that its methods take is a slice of `whole`.
@@ -79,6 +111,8 @@ struct Finder<'a> {
     whole: &'a str,
     found: Vec<Found>,
     depth: usize,
+    /// Some of it was read as shell words.
+    has_words: bool,
 }
 
 impl<'a> Finder<'a> {
@@ -87,16 +121,32 @@ impl<'a> Finder<'a> {
             whole,
             found: Vec::new(),
             depth: 0,
+            has_words: false,
         };
         search(&mut finder);
+        sweep::url_passwords(whole).for_each(|password| finder.mark(password, Certain));
+        let known = merged(finder.found.clone());
+        for range in sweep::named_values(whole) {
+            // In a script, what follows a separator is a command, which a review must see.
+            let before = known.partition_point(|one| one.range.end <= range.start);
+            let is_known = (known.get(before))
+                .is_some_and(|one| one.is_certain() && one.range.start <= range.start);
+            if !(is_known && finder.has_words) {
+                finder.mark(cut(whole, range), Certain);
+            }
+        }
         merged(finder.found)
     }
 
-    fn mark(&mut self, secret: &'a str, certain: bool) {
+    fn range_of(&self, text: &'a str) -> Range<usize> {
+        let start = text.as_ptr().addr() - self.whole.as_ptr().addr();
+        start..start + text.len()
+    }
+
+    fn mark(&mut self, secret: &'a str, certainty: Certainty) {
         if !secret.is_empty() {
-            let start = secret.as_ptr().addr() - self.whole.as_ptr().addr();
-            let range = start..start + secret.len();
-            self.found.push(Found { range, certain });
+            let range = self.range_of(secret);
+            self.found.push(Found { range, certainty });
         }
     }
 
@@ -106,7 +156,7 @@ impl<'a> Finder<'a> {
             return;
         }
         if self.depth == MAX_DEPTH {
-            return self.mark(text, false);
+            return self.mark(text, Doubtful);
         }
         self.depth += 1;
         self.by_syntax(class, text);
@@ -116,25 +166,39 @@ impl<'a> Finder<'a> {
     fn by_syntax(&mut self, class: Class, text: &'a str) {
         let spaced = text.contains(char::is_whitespace);
         let credential = without_scheme(text);
+        let after_scheme = text.split_once("://").map_or("", |(_, rest)| rest);
         let is_escaped_json = text.starts_with("{\\\"") || text.starts_with("[\\\"");
         if class == Class::Script {
             self.words(Class::Plain, text);
         } else if text.starts_with("-----BEGIN") {
-            self.mark(text, true);
+            self.mark(text, Certain);
         } else if syntax::is_json(text) || is_escaped_json {
             self.json(class, text);
-        } else if syntax::is_url(text) && !spaced {
-            self.url(class, text);
+        } else if syntax::is_url(text) && syntax::first_url(after_scheme) == after_scheme {
+            let mut rest = text;
+            while let Some((first, others)) = syntax::split_urls(rest) {
+                self.url(class, first);
+                rest = others;
+            }
+            self.url(class, rest);
+        } else if class != Class::Secret && (class == Class::Text || plain::is_sentence(text)) {
+            self.tokens(Class::Text, text);
+        } else if class == Class::Keyed {
+            if text == STAND_IN || !plain::is_short_setting(text) {
+                self.credential(credential);
+            }
         } else if class == Class::Secret || credential != text && !credential.contains(' ') {
             self.credential(credential);
         } else if let Some((_, mark)) = syntax::settings(text) {
             self.pairs(class, text, mark);
+        } else if !spaced && text.split(',').skip(1).any(names_a_secret) {
+            self.pairs(class, text, ',');
         } else if let Some((name, value)) = syntax::header(text) {
             self.field(name, value);
         } else if spaced {
             let is_prose = !text.contains(['=', '/']) && !text.starts_with('-');
             if class == Class::Unknown && is_prose && !plain::is_setting(text) {
-                return self.mark(text, false);
+                return self.mark(text, Doubtful);
             }
             self.words(class, text);
         } else if let Some((name, value)) = syntax::pair(text) {
@@ -151,8 +215,9 @@ impl<'a> Finder<'a> {
             text.starts_with("--") && plain::is_setting(text) && !text.contains(char::is_numeric);
         match syntax::settings(text).filter(|(names, _)| names.iter().any(names_secret)) {
             Some((_, mark)) => self.pairs(Class::Unknown, text, mark),
+            None if is_scheme(text) && !self.whole.ends_with(text) => {}
             None if plain::is_file(text) || is_variable(text) || is_flag => {}
-            None => self.mark(text, true),
+            None => self.mark(text, Certain),
         }
     }
 
@@ -160,6 +225,7 @@ impl<'a> Finder<'a> {
     fn named(&mut self, outer: Class, name: &'a str, value: &'a str) {
         let class = match (outer, names::of_name(name)) {
             (_, Class::Secret) => Class::Secret,
+            (Class::Code, Class::Keyed) => Class::Keyed,
             (Class::Code, _) => Class::Code,
             _ if name != "ENV" && name.starts_with(char::is_uppercase) => names::of_variable(name),
             (_, class) => class,
@@ -175,10 +241,19 @@ impl<'a> Finder<'a> {
     }
 
     fn pairs(&mut self, class: Class, text: &'a str, separator: char) {
+        let mut follows_secret = false;
         for item in split_outside_quotes(text, |c| c == separator) {
             match item.split_once('=') {
                 Some((name, value)) if !value.trim_matches('=').is_empty() => {
                     self.named(class, name.trim(), value);
+                    follows_secret = names::of_name(name) == Class::Secret;
+                }
+                // The separator was a piece of the password before it.
+                None if follows_secret && !item.starts_with(['.', '/', ' ']) => {
+                    let end = self.range_of(item).end;
+                    if let Some(last) = self.found.last_mut() {
+                        last.range.end = end;
+                    }
                 }
                 Some((name, "")) if !plain::looks_random(name) => {}
                 _ => self.word(class, item),
@@ -188,6 +263,7 @@ impl<'a> Finder<'a> {
 
     /// Shell words, or source code, which is near enough.
     fn words(&mut self, class: Class, text: &'a str) {
+        self.has_words = true;
         let rest = if class == Class::Code {
             class
         } else {
@@ -232,7 +308,7 @@ impl<'a> Finder<'a> {
 
     fn word(&mut self, class: Class, word: &'a str) {
         if plain::is_issued(word) {
-            return self.mark(word, true);
+            return self.mark(word, Certain);
         }
         if let Some(url) = syntax::embedded_url(word) {
             return self.url(class, url);
@@ -252,7 +328,17 @@ impl<'a> Finder<'a> {
         let is_flag = word.starts_with("--") || word.starts_with('-') && word.len() <= 4;
         match class {
             Class::Unknown | Class::Secret if !is_flag && !plain::is_setting(word) => {
-                self.mark(word, false);
+                self.mark(word, Doubtful);
+            }
+            Class::Bare if plain::is_word_and_number(word) => self.mark(word, Doubtful),
+            // MySQL's clients take the password with no space before it.
+            Class::Bare | Class::Plain
+                if (word.strip_prefix("-p")).is_some_and(|rest| !plain::is_setting(rest)) =>
+            {
+                self.mark(cut(word, 2..word.len()), Doubtful);
+            }
+            _ if class != Class::Code && !is_flag && plain::looks_like_a_password(word) => {
+                self.mark(word, Doubtful);
             }
             _ => self.tokens(class, word),
         }
@@ -263,9 +349,14 @@ impl<'a> Finder<'a> {
         let text = text.split("@sha256:").next().unwrap_or(text);
         for token in text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_+/=.".contains(c)) {
             if plain::is_issued(token) {
-                self.mark(token, true);
+                self.mark(token, Certain);
             } else if class != Class::Code && !plain::is_path(token) && plain::looks_random(token) {
-                self.mark(token, false);
+                match class {
+                    Class::Text
+                        if token.len() < TOKEN_LENGTH || !token.contains(char::is_numeric) => {}
+                    Class::Plain if self.whole == token => self.mark(token, Identifier),
+                    _ => self.mark(token, Doubtful),
+                }
             }
         }
     }
@@ -283,10 +374,10 @@ impl<'a> Finder<'a> {
         let (name, password) = user.split_once(':').unwrap_or((user, ""));
         let stands_alone = password.is_empty() && scheme.contains("http") && name.len() >= 8;
         if stands_alone || plain::is_issued(name) || plain::looks_random(name) {
-            self.mark(name, true);
+            self.mark(name, Certain);
         }
         if !is_variable(password) {
-            self.mark(password, true);
+            self.mark(password, Certain);
         }
         let (address, query) = rest.split_once(['?', '#', ';']).unwrap_or((rest, ""));
         let (_, path) = address.split_once('/').unwrap_or_default();
@@ -294,8 +385,12 @@ impl<'a> Finder<'a> {
             .split('/')
             .filter(|_| !matches!(scheme, "file" | "unix" | "sqlite"))
         {
-            if plain::is_issued(segment) || class != Class::Code && plain::looks_random(segment) {
-                self.mark(segment, true);
+            // A registry may take its token in the path. A commit or a file there names the code.
+            let is_commit = segment.len() >= 40 && segment.bytes().all(|b| b.is_ascii_hexdigit());
+            let names_code = class == Class::Code
+                && (is_commit || segment.len() < TOKEN_LENGTH || segment.contains(['.', '@']));
+            if plain::is_issued(segment) || !names_code && plain::looks_random(segment) {
+                self.mark(segment, Certain);
             }
         }
         let inner = if class == Class::Code {
@@ -307,7 +402,14 @@ impl<'a> Finder<'a> {
             self.pairs(inner, part, '&');
         }
         if class == Class::Secret && self.found.len() == before {
-            self.mark(path, false);
+            self.mark(
+                if scheme.starts_with("http") {
+                    path
+                } else {
+                    url
+                },
+                Doubtful,
+            );
         }
     }
 
@@ -322,6 +424,7 @@ impl<'a> Finder<'a> {
             if after.trim_start().starts_with(':') {
                 class = match names::of_name(token) {
                     Class::Unknown if outer == Class::Secret => outer,
+                    Class::Keyed if outer == Class::Secret => outer,
                     class => class,
                 };
             } else {

@@ -23,14 +23,73 @@ pub(super) fn json_token(text: &str, is_escaped: bool) -> (&str, &str) {
     body.split_once(is_end).unwrap_or((body, ""))
 }
 
-/// The user and password of a URL that has lost its scheme, and the rest. People leave `/`, `#`
-/// and `@` unescaped in passwords, so a colon that no port follows begins one.
+/// The user and password of a URL that has lost its scheme, and the rest.
+///
+/// People leave `/`, `?`, `#` and `@` unescaped in passwords, so the password runs to the last `@`
+/// that is not in a path or a query. But a host that a URL's parser would reach is never taken for
+/// a piece of one, as the reviewer would then be shown another.
 pub(super) fn split_user(rest: &str) -> (&str, &str) {
-    let authority = rest.split(['/', '?', '#']).next().unwrap_or(rest);
-    let is_port = |port: &str| port.bytes().all(|b| b.is_ascii_digit());
-    let cut_short = (authority.rsplit_once(':')).is_some_and(|(_, port)| !is_port(port));
-    let at = (authority.rfind('@')).or_else(|| rest.rfind('@').filter(|_| cut_short));
-    rest.split_at(at.unwrap_or(0))
+    let authority = rest.split(['/', '?', '#', '\\']).next().unwrap_or(rest);
+    let parsed = authority.rfind('@');
+    let host = authority.split_at(parsed.map_or(0, |at| at + 1)).1;
+    if !authority.contains(':') || is_reachable(host) {
+        return rest.split_at(parsed.unwrap_or(0));
+    }
+    let has_port = parsed.is_some() || host.rsplit(':').next().is_some_and(is_port);
+    let tail = rest.split_at(authority.len()).1;
+    let is_tail =
+        |before: &str| before.ends_with('/') || before.contains('?') && before.contains('=');
+    let last = tail
+        .rfind('@')
+        .filter(|&at| !has_port || !is_tail(tail.split_at(at).0));
+    rest.split_at(last.map(|at| authority.len() + at).or(parsed).unwrap_or(0))
+}
+
+fn is_port(text: &str) -> bool {
+    text.parse::<u16>().is_ok()
+}
+
+/// Whether `address` is a host, perhaps with a port, that can be told from a piece of a password.
+fn is_reachable(address: &str) -> bool {
+    let (host, port) = address.split_once(':').unwrap_or((address, "0"));
+    let is_number = host.len() > 6 && (host.parse::<u32>().is_ok() || host.starts_with("0x"));
+    let is_dotted = host.contains(['.', '%', '。', '．', '｡']);
+    address.starts_with('[')
+        || (is_dotted || is_number || host == "localhost") && (is_port(port) || port.is_empty())
+}
+
+/// `rest`, which follows a `://`, up to the space or quote that ends its URL. One that stands in a
+/// password does not.
+pub(super) fn first_url(rest: &str) -> &str {
+    let is_end = |c: char| c.is_whitespace() || matches!(c, '"' | '\'');
+    let word = rest.split(is_end).next().unwrap_or(rest);
+    let is_cut_short = word.split_once(':').is_some_and(|(user, password)| {
+        let port = password
+            .split(['/', '?', ',', ';'])
+            .next()
+            .unwrap_or(password);
+        !user.contains(['/', '[']) && !password.contains(['@', '$']) && !is_port(port)
+    });
+    let Some(at) = rest.find('@').filter(|_| is_cut_short) else {
+        return word;
+    };
+    let (login, host) = rest.split_at(at);
+    if login.contains([';', '|', '\n']) || login.contains(" -") {
+        return word;
+    }
+    rest.split_at(at + host.find(is_end).unwrap_or(host.len()))
+        .0
+}
+
+/// The first of a list of URLs, and the others.
+pub(super) fn split_urls(text: &str) -> Option<(&str, &str)> {
+    let (second, _) = text.match_indices("://").nth(1)?;
+    let is_scheme = |c: char| c.is_ascii_alphanumeric() || "+-.".contains(c);
+    let first = text.split_at(second).0.trim_end_matches(is_scheme);
+    Some((
+        first.strip_suffix([',', ';', '|'])?,
+        text.split_at(first.len()).1,
+    ))
 }
 
 pub(super) fn is_url(text: &str) -> bool {
@@ -58,11 +117,27 @@ pub(super) fn is_json(text: &str) -> bool {
     text.starts_with(['{', '[']) && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
 }
 
-/// The password in `user:password@host`.
+/// The password in `user:password@host`, or in Oracle's `user/password@host`.
 pub(super) fn login(word: &str) -> Option<&str> {
-    let is_package = word.contains("@sha256:") || word.contains(":@") || word.starts_with("npm:");
-    let (user, _) = word.rsplit_once('@').filter(|_| !is_package)?;
-    user.split_once(':').map(|(_, password)| password)
+    if word.contains("@sha256:") || word.contains(":@") || word.starts_with("npm:") {
+        return None;
+    }
+    let (user, host) = word.rsplit_once('@')?;
+    let oracle = user
+        .strip_prefix("jdbc:oracle:")
+        .and_then(|rest| rest.split_once(':'));
+    let (name, password) = oracle
+        .map_or(user, |(_, login)| login)
+        .split_once([':', '/'])?;
+    // Without a host, `owner/repository@v1.2` reads the same.
+    let is_host = host.contains([':', '('])
+        || host.starts_with("//")
+        || host
+            .rsplit_once('.')
+            .is_some_and(|(_, top)| top.starts_with(char::is_alphabetic));
+    let has_colon = user.split_at(name.len()).1.starts_with(':');
+    let is_user = !name.is_empty() && !name.contains(['.', '@', '~']);
+    (oracle.is_some() || has_colon || is_user && is_host).then_some(password)
 }
 
 /// The quoted value in the likes of `run(token="...")`.
