@@ -47,8 +47,6 @@ pub(crate) struct Http {
     key: SigningKey,
     /// An `Authorization` header, and when it was made.
     bearer: Mutex<Option<(Arc<str>, Time)>>,
-    /// Until when the ledger has asked for no more writes, and why.
-    throttled: Mutex<Option<(Instant, String)>>,
 }
 
 impl Http {
@@ -75,7 +73,6 @@ impl Http {
             principal: settings.principal.clone(),
             key,
             bearer: Mutex::default(),
-            throttled: Mutex::default(),
         })
     }
 
@@ -125,7 +122,7 @@ impl Http {
 
     /// A GET that the ledger may hold for `wait` before it answers.
     pub(crate) fn get_slowly(&self, path: &str, wait: Duration) -> Result<Vec<u8>> {
-        self.exchange(|| {
+        let response = self.send(|| {
             let request = self
                 .agent
                 .get(format!("{}{path}", self.url))
@@ -138,54 +135,42 @@ impl Http {
                 .timeout_recv_response(Some(wait + ANSWER_TIMEOUT))
                 .build()
                 .call()
-        })
+        })?;
+        self.read(response)
     }
 
-    /// A POST that keeps to the ledger's `Retry-After`: by waiting if that is short, and otherwise
-    /// by failing, without asking again, until it has passed.
+    /// A POST that waits out a short `Retry-After`. Nothing is remembered of a long one, since
+    /// each kind of statement has an allowance of its own.
     pub(crate) fn post(&self, path: &str, json: &[u8]) -> Result<Vec<u8>> {
         let deadline = Instant::now() + PATIENCE;
-        let throttled = || {
-            self.throttled
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .clone()
-        };
         loop {
-            match throttled() {
-                Some((until, detail)) if until > deadline => {
-                    return Err(Error::Rejected {
-                        status: 429,
-                        detail,
-                    });
-                }
-                Some((until, _)) => thread::sleep(until.saturating_duration_since(Instant::now())),
-                None => {}
-            }
-            match self.post_once(path, json) {
-                Err(Error::Rejected { status: 429, .. }) => {}
-                other => return other,
+            let response = self.send(|| {
+                let request = self
+                    .agent
+                    .post(format!("{}{path}", self.url))
+                    .header("authorization", &*self.bearer());
+                request.content_type("application/json").send(json)
+            })?;
+            match retry_after(&response) {
+                Some(wait) if Instant::now() + wait <= deadline => thread::sleep(wait),
+                _ => return self.read(response),
             }
         }
     }
 
-    fn post_once(&self, path: &str, json: &[u8]) -> Result<Vec<u8>> {
-        self.exchange(|| {
-            let request = self
-                .agent
-                .post(format!("{}{path}", self.url))
-                .header("authorization", &*self.bearer());
-            request.content_type("application/json").send(json)
-        })
-    }
-
-    fn exchange(&self, send: impl Fn() -> Result<Response<Body>, ureq::Error>) -> Result<Vec<u8>> {
+    fn send(
+        &self,
+        send: impl Fn() -> Result<Response<Body>, ureq::Error>,
+    ) -> Result<Response<Body>> {
         // A pooled connection may have been closed, and every request of ours is safe to repeat.
         let response = match send() {
             Err(ureq::Error::Io(_)) => send(),
             other => other,
         };
-        let mut response = response.map_err(|error| self.unreachable(error))?;
+        response.map_err(|error| self.unreachable(error))
+    }
+
+    fn read(&self, mut response: Response<Body>) -> Result<Vec<u8>> {
         let body = response
             .body_mut()
             .with_config()
@@ -200,16 +185,7 @@ impl Http {
                 let detail = detail.unwrap_or_else(|_| {
                     format!("no reason given; is {} a consent ledger?", self.url)
                 });
-                if status == 429 {
-                    let seconds = response.headers().get("retry-after");
-                    let seconds = seconds.and_then(|value| value.to_str().ok()?.parse().ok());
-                    let wait = Duration::from_secs(seconds.unwrap_or(1).clamp(1, 24 * 3600));
-                    *self
-                        .throttled
-                        .lock()
-                        .unwrap_or_else(PoisonError::into_inner) =
-                        Some((Instant::now() + wait, detail.clone()));
-                }
+
                 Err(Error::Rejected { status, detail })
             }
         }
@@ -237,6 +213,18 @@ impl Http {
             cause,
         }
     }
+}
+
+/// How long to wait, if the ledger has had too many requests.
+fn retry_after(response: &Response<Body>) -> Option<Duration> {
+    if response.status() != 429 {
+        return None;
+    }
+    let seconds = response.headers().get("retry-after");
+    let seconds = seconds.and_then(|value| value.to_str().ok()?.parse().ok());
+    Some(Duration::from_secs(
+        seconds.unwrap_or(1).clamp(1, 24 * 3600),
+    ))
 }
 
 /// Checks that `text` can be a ledger's URL, and returns it tidied and parsed.

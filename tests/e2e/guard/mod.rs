@@ -6,6 +6,7 @@ mod decisions;
 mod matrix;
 #[cfg(target_os = "linux")]
 mod processes;
+mod reports;
 
 use std::fs;
 
