@@ -52,10 +52,26 @@ pub fn replace_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
 }
 
 fn stage(path: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
-    create_dir(folder_of(path))?;
-    let mut staged = tempfile::NamedTempFile::new_in(folder_of(path))?;
-    staged.write_all(bytes)?;
-    Ok(staged)
+    let write = || {
+        create_dir(folder_of(path))?;
+        let mut staged = tempfile::NamedTempFile::new_in(folder_of(path))?;
+        staged.write_all(bytes)?;
+        Ok(staged)
+    };
+    write().map_err(explain_write)
+}
+
+/// Says in plain words why a write failed, where the user can mend that. The system's own message
+/// would name a temporary file, which they never asked for.
+fn explain_write(error: io::Error) -> io::Error {
+    let cause = match error.kind() {
+        io::ErrorKind::StorageFull => "its disk is full",
+        io::ErrorKind::QuotaExceeded => "this user's disk quota is used up",
+        io::ErrorKind::ReadOnlyFilesystem => "its file system is read-only",
+        io::ErrorKind::PermissionDenied => "permission to write in its folder is denied",
+        _ => return error,
+    };
+    io::Error::new(error.kind(), format!("could not be written, as {cause}"))
 }
 
 fn folder_of(path: &Path) -> &Path {
