@@ -2,11 +2,14 @@
 
 use std::{
     fs,
-    io::{Read as _, Write as _},
+    io::{ErrorKind, Read as _, Write as _},
     net::TcpStream,
     thread,
     time::{Duration, Instant},
 };
+
+use consent_proof::Digest;
+use consent_server::store::Folder;
 
 use super::Site;
 use crate::support::{Run, Service, outside, weather};
@@ -22,6 +25,40 @@ fn status(mut stream: &TcpStream) -> String {
         .unwrap();
     stream.read_exact(&mut start).unwrap();
     String::from_utf8_lossy(&start[9..]).into()
+}
+
+fn is_unanswered(stream: &TcpStream) -> bool {
+    stream.set_nonblocking(true).unwrap();
+    let is_silent = stream
+        .peek(&mut [0])
+        .is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+    stream.set_nonblocking(false).unwrap();
+    is_silent
+}
+
+/// The reads never end, so a lookup that waited for one would fail however fast the machine is.
+#[test]
+fn reads_that_hang_on_the_disk_do_not_starve_lookups() {
+    let (site, _service) = Site::with_approval();
+    let (client, digest) = (site.user.client(), Digest::of("never written"));
+    let pipe = Folder::new(site.user.data()).subject(digest);
+    Run::of(site.user.program("mkfifo").arg(pipe)).exits(0);
+    let request = format!(
+        "GET /v1/subjects/{digest} HTTP/1.1\r\nhost: ledger\r\nauthorization: Bearer {}\r\n\r\n",
+        client.token(600)
+    );
+    // Connections are dealt to the workers in turn, so each gets some.
+    let workers = thread::available_parallelism().unwrap().get();
+    let reads = Vec::from_iter((0..2 * workers).map(|_| {
+        let mut stream = TcpStream::connect(&site.address).unwrap();
+        stream.write_all(request.as_bytes()).unwrap();
+        stream
+    }));
+    for _ in 0..2 * workers {
+        let standing = site.user.client().lookup(&"weather".parse().unwrap());
+        assert_eq!(standing.unwrap().approvals().len(), 1);
+    }
+    assert!(reads.iter().all(is_unanswered));
 }
 
 #[test]
@@ -68,6 +105,22 @@ fn slow_and_huge_requests_and_ten_thousand_watchers_do_not_starve_lookups() {
         [status(&post(1 << 30, &bearer)), status(&post(1 << 20, ""))],
         ["413", "413"]
     );
+    // The service gives up on these after ten seconds. A lookup that had to wait for them, or for
+    // the room that they hold, would be answered only after they were.
+    let hogs = [
+        post(60 << 20, &bearer),
+        post(20 << 20, &bearer),
+        post(100_000, ""),
+    ];
+    for _ in 0..10 {
+        assert_eq!(client.lookup(&name).unwrap().approvals().len(), 1);
+    }
+    assert!(
+        hogs.iter().chain(watchers.last()).all(is_unanswered),
+        "lookups waited for other requests"
+    );
+    drop(hogs);
+
     let mut slowest = Duration::ZERO;
     thread::scope(|threads| {
         // Together these are more than the cap, and none of them ends.
