@@ -1,6 +1,6 @@
 //! Preloaded into the service, this stands between it and the C library's file system calls.
 //!
-//! - `FAULT_DIR`: only calls on paths under it count, and none on its query indexes.
+//! - `FAULT_DIR`: only calls on paths under it count, and none on its indexes or its reserve.
 //! - `FAULT_THREAD`, `FAULT_AT`, `FAULT_HOW`: that call of the threads with that name, counting from
 //!   1, is `lost`, is `done` but reported failed, or is a `kill`. The journal gets the call's name,
 //!   and that of each thread that makes a call.
@@ -55,7 +55,7 @@ fn journal(line: String) {
 
 fn within(path: String) -> Option<String> {
     let rest = path.strip_prefix(&env::var("FAULT_DIR").ok()?)?;
-    (!rest.starts_with("/index") && !rest.contains(' '))
+    (!rest.starts_with("/index") && rest != "/reserve" && !rest.contains(' '))
         .then(|| format!("/{}", rest.trim_start_matches('/')))
 }
 

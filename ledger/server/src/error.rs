@@ -65,12 +65,24 @@ impl StoreError {
         }
     }
 
+    /// Whether it left nothing behind, and freeing some room would mend it.
+    pub(crate) fn is_disk_full(&self) -> bool {
+        matches!(self, Self::Unwritten(cause) | Self::File { cause, .. } if is_disk_full(cause))
+    }
+
     pub(crate) fn file(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
         |cause| Self::File {
             path: path.into(),
             cause,
         }
     }
+}
+
+pub(crate) fn is_disk_full(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
+    )
 }
 
 pub(crate) type Result<T = (), E = StoreError> = std::result::Result<T, E>;

@@ -8,7 +8,8 @@ use std::{
 use crate::{
     StoreError,
     error::Result,
-    node::{Node, Snapshot},
+    node::Node,
+    snapshot::Snapshot,
     store::{Chain, Folder, Saved},
 };
 
@@ -52,7 +53,8 @@ impl Keeper {
         }
     }
 
-    /// By this the next start tells damage from a torn tail. A mirror saves each head as it comes.
+    /// The next start tells damage from a torn tail by the saved head.
+    /// A mirror saves each head as it comes.
     fn save_head(&mut self, node: &Node, Snapshot { head, .. }: &Snapshot) -> Result {
         if head.size > self.head && node.mirror.is_none() {
             if self.is_copy {

@@ -3,6 +3,7 @@
 pub mod store;
 
 mod alerts;
+mod cosigner;
 mod cosigning;
 mod error;
 mod http;
@@ -13,13 +14,14 @@ mod node;
 mod queue;
 mod sequencer;
 mod service;
+mod snapshot;
 mod status;
 
 pub use self::{
     alerts::Webhook,
+    cosigner::Cosigner,
     error::StoreError,
     http::{Endpoint, Limits, Monitoring, openapi, pages},
-    mirror::Cosigner,
     service::Service,
     store::Founder,
 };

@@ -1,43 +1,38 @@
 //! What the service's threads share: the latest durable snapshot, and the means to read it.
 
 use std::{
-    collections::HashMap,
-    hash::Hash,
     io,
-    sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, mpsc::Receiver},
+    sync::{Arc, PoisonError, RwLock, RwLockReadGuard, mpsc::Receiver},
     time::Duration,
 };
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use consent_proof::{
     Principal, ServerName,
-    log::{Head, Tree},
-    lookup::{Anchor, Answer, Answers, Since, View},
-    state::State,
+    log::Tree,
+    lookup::{Anchor, Answer, Answers, Since},
 };
-use serde::Serialize;
-use serde_json::value::{RawValue, to_raw_value};
+
 use tokio::{
     sync::{Notify, watch},
     time::timeout,
 };
 
 use crate::{
+    cosigner::Mirror,
     index::Index,
-    mirror::Mirror,
     queue::{Job, Queue, Rejection},
+    snapshot::Snapshot,
     status::{Halted, Signal},
-    store::{Chain, Keyring, Later, Notary, Reader, Subjects},
+    store::{Chain, Keyring, LossEvidence, Reader, Subjects},
 };
 
 /// How long a request waits for this node to catch up, or for its cosigners.
 const PATIENCE: Duration = Duration::from_secs(3);
-/// How many parts of answers of one kind are kept for one size of the log.
-const MAX_PARTS: usize = 20_000;
 
 pub(crate) struct Node {
     /// The tip.
-    pub(crate) snapshot: ArcSwap<Snapshot>,
+    pub(crate) snapshot: Arc<ArcSwap<Snapshot>>,
     /// What lookups are answered from: the tip, or the latest head that is cosigned as required.
     pub(crate) served: ArcSwapOption<Snapshot>,
     tree: Arc<RwLock<Tree>>,
@@ -59,99 +54,6 @@ pub(crate) struct Node {
     pub(crate) ended: Notify,
 }
 
-/// The ledger at one signed head.
-pub(crate) struct Snapshot {
-    pub(crate) head: Head,
-    pub(crate) cosignatures: String,
-    pub(crate) state: State,
-    notary: Option<Notary>,
-    /// The anchor for a client that is up to date.
-    anchor: OnceLock<Json>,
-    pub(crate) parts: Arc<Parts>,
-}
-
-type Json = Arc<RawValue>;
-
-/// What has been made for one size of the log, and holds for each head of that size.
-#[derive(Default)]
-pub(crate) struct Parts {
-    pub(crate) checkpoint: OnceLock<String>,
-    servers: Memo<ServerName>,
-    members: Memo<Principal>,
-}
-
-struct Memo<K>(RwLock<HashMap<K, Json>>);
-
-impl<K> Default for Memo<K> {
-    fn default() -> Self {
-        Self(RwLock::default())
-    }
-}
-
-impl<K: Clone + Eq + Hash> Memo<K> {
-    fn get<T: Serialize>(&self, key: &K, make: impl FnOnce() -> io::Result<T>) -> io::Result<Json> {
-        if let Some(json) = self
-            .0
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(key)
-        {
-            return Ok(json.clone());
-        }
-        let json = to_json(&make()?)?;
-        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        if known.len() < MAX_PARTS {
-            known.insert(key.clone(), json.clone());
-        }
-        Ok(json)
-    }
-}
-
-fn to_json(value: &impl Serialize) -> io::Result<Json> {
-    Ok(to_raw_value(value)?.into())
-}
-
-impl Snapshot {
-    pub(crate) fn new(head: Head, state: State, notary: Option<Notary>) -> Self {
-        Self {
-            head,
-            cosignatures: String::new(),
-            state,
-            notary,
-            anchor: OnceLock::new(),
-            parts: Arc::default(),
-        }
-    }
-
-    pub(crate) fn cosigned(&self, cosignatures: String) -> Self {
-        Self {
-            cosignatures,
-            parts: self.parts.clone(),
-            ..Self::new(self.head.clone(), self.state.clone(), None)
-        }
-    }
-
-    /// A mirror has none until its ledger has given it one.
-    pub(crate) fn checkpoint(&self) -> Option<&str> {
-        let Some(notary) = &self.notary else {
-            return self.parts.checkpoint.get().map(String::as_str);
-        };
-        Some(
-            self.parts
-                .checkpoint
-                .get_or_init(|| notary.checkpoint(self.head.checkpoint())),
-        )
-    }
-
-    pub(crate) fn view<'a>(&'a self, tree: &'a Tree) -> View<'a> {
-        View {
-            head: &self.head,
-            state: &self.state,
-            tree,
-        }
-    }
-}
-
 impl Node {
     pub(crate) fn new(
         chain: &Chain,
@@ -161,13 +63,15 @@ impl Node {
     ) -> (Arc<Self>, Receiver<Job>) {
         let ((queue, jobs), first) = (Queue::new(), Arc::new(first));
         let is_enough = !first.state.authority().policy().requires_cosignatures();
+        let served = is_enough.then(|| first.clone()).into();
+        let snapshot = Arc::new(ArcSwap::new(first));
         let node = Self {
-            served: is_enough.then(|| first.clone()).into(),
-            snapshot: first.into(),
+            served,
+            snapshot: snapshot.clone(),
             tree: chain.tree.clone(),
             log: chain.log.clone(),
             subjects: chain.subjects.clone(),
-            index: Index::new(chain.folder.index()),
+            index: Index::new(chain, snapshot),
             queue,
             keys,
             mirror,
@@ -209,8 +113,8 @@ impl Node {
     }
 
     /// Gives the node a moment to catch up with its store, and to weigh a sign of lost entries.
-    pub(crate) async fn refresh(&self, later: Option<Later>) {
-        _ = timeout(PATIENCE, self.queue.refresh(later)).await;
+    pub(crate) async fn refresh(&self, loss: Option<LossEvidence>) {
+        _ = timeout(PATIENCE, self.queue.refresh(loss)).await;
     }
 
     /// Catches up if a client has seen `size` entries at another node.
@@ -255,25 +159,14 @@ impl Node {
         self.tree.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn anchor(&self, snapshot: &Snapshot, since: Since) -> io::Result<Json> {
-        let make = || {
-            let anchor = snapshot
-                .view(&self.tree())
-                .anchor(since, |index| self.log.record(index))?;
-            to_json(&Anchor {
-                cosignatures: snapshot.cosignatures.clone(),
-                ..anchor
-            })
-        };
-        let up_to_date = Since {
-            size: snapshot.head.size,
-            links: snapshot.state.authority().link_count(),
-        };
-        match snapshot.anchor.get() {
-            _ if since != up_to_date => make(),
-            Some(anchor) => Ok(anchor.clone()),
-            None => make().map(|anchor| snapshot.anchor.get_or_init(|| anchor).clone()),
-        }
+    pub(crate) fn anchor(&self, snapshot: &Snapshot, since: Since) -> io::Result<Anchor> {
+        let anchor = snapshot
+            .view(&self.tree())
+            .anchor(since, |index| self.log.record(index))?;
+        Ok(Anchor {
+            cosignatures: snapshot.cosignatures.clone(),
+            ..anchor
+        })
     }
 
     pub(crate) fn answer(
@@ -282,11 +175,14 @@ impl Node {
         name: &ServerName,
         caller: &Principal,
         since: Since,
-    ) -> io::Result<Answer<Json, Json, Json>> {
+    ) -> io::Result<Answer> {
+        let anchor = self.anchor(snapshot, since)?;
+        let (tree, read) = (self.tree(), |index| self.log.record(index));
+        let view = snapshot.view(&tree);
         Ok(Answer {
-            anchor: self.anchor(snapshot, since)?,
-            member: self.member(snapshot, caller)?,
-            server: self.server(snapshot, name)?,
+            anchor,
+            member: view.member(caller, read)?,
+            server: view.server(name, read)?,
         })
     }
 
@@ -296,22 +192,16 @@ impl Node {
         names: &[ServerName],
         caller: &Principal,
         since: Since,
-    ) -> io::Result<Answers<Json, Json, Json>> {
-        let servers = names.iter().map(|name| self.server(snapshot, name));
+    ) -> io::Result<Answers> {
+        let read = |index| self.log.record(index);
+        // The tree is locked for one name at a time, so that a long list holds up no append.
+        let server = |name| snapshot.view(&self.tree()).server(name, read);
+        let anchor = self.anchor(snapshot, since)?;
+        let member = snapshot.view(&self.tree()).member(caller, read)?;
         Ok(Answers {
-            anchor: self.anchor(snapshot, since)?,
-            member: self.member(snapshot, caller)?,
-            servers: servers.collect::<io::Result<_>>()?,
+            anchor,
+            member,
+            servers: names.iter().map(server).collect::<io::Result<_>>()?,
         })
-    }
-
-    fn member(&self, snapshot: &Snapshot, name: &Principal) -> io::Result<Json> {
-        let read = |index| self.log.record(index);
-        (snapshot.parts.members).get(name, || snapshot.view(&self.tree()).member(name, read))
-    }
-
-    fn server(&self, snapshot: &Snapshot, name: &ServerName) -> io::Result<Json> {
-        let read = |index| self.log.record(index);
-        (snapshot.parts.servers).get(name, || snapshot.view(&self.tree()).server(name, read))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
 use consent_proof::{Violation, log::Entry, statement::Authentic};
 use tokio::sync::oneshot;
 
-use crate::store::Later;
+use crate::{StoreError, store::LossEvidence};
 
 const MAX_WAITING: usize = 8192;
 
@@ -17,8 +17,19 @@ pub(crate) enum Rejection {
     Erased,
     /// This node takes no writes at all.
     Mirror,
+    DiskFull,
     /// It may succeed later, or at another node.
     Unavailable(String),
+}
+
+impl From<&StoreError> for Rejection {
+    fn from(error: &StoreError) -> Self {
+        if error.is_disk_full() {
+            Self::DiskFull
+        } else {
+            Self::Unavailable(error.to_string())
+        }
+    }
 }
 
 pub(crate) type Reply = oneshot::Sender<Result<Entry, Rejection>>;
@@ -27,7 +38,7 @@ pub(crate) enum Job {
     Append(Box<Authentic>, Reply),
     /// Catch up with the store, and then weigh a sign that entries were lost. Dropping the sender
     /// says that it is done.
-    Refresh(Option<Later>, oneshot::Sender<()>),
+    Refresh(Option<LossEvidence>, oneshot::Sender<()>),
     Stop,
 }
 
@@ -53,9 +64,9 @@ impl Queue {
     }
 
     /// What it returns closes once the node has tried to catch up, or at once if it is overloaded.
-    pub(crate) fn refresh(&self, later: Option<Later>) -> oneshot::Receiver<()> {
+    pub(crate) fn refresh(&self, loss: Option<LossEvidence>) -> oneshot::Receiver<()> {
         let (done, outcome) = oneshot::channel();
-        _ = self.0.try_send(Job::Refresh(later, done));
+        _ = self.0.try_send(Job::Refresh(loss, done));
         outcome
     }
 

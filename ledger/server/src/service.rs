@@ -147,7 +147,7 @@ impl Service {
             let (keep_indexing, indexing) = mpsc::channel();
             let (keep_saving, saving) = mpsc::channel();
             let saver = spawn(threads, "keeper", move || keeper.run(node, &saving))?;
-            spawn(threads, "index", move || node.index.follow(node, &indexing))?;
+            spawn(threads, "index", move || node.index.follow(&indexing))?;
             let writing = spawn(threads, "writer", || {
                 let _end = EndOnDrop(node);
                 writer.run(jobs)

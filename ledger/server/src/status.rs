@@ -5,7 +5,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use arc_swap::ArcSwapOption;
 use consent_proof::log::CosignerKey;
 
-use crate::queue::Rejection;
+use crate::{StoreError, queue::Rejection};
 
 /// Why a node is not ready.
 #[derive(PartialEq)]
@@ -15,6 +15,16 @@ pub(crate) struct Halt {
     pub(crate) refuses_lookups: bool,
     /// The cosigner whose word is all that stops it, and the size that it claims.
     pub(crate) claim: Option<(CosignerKey, u64)>,
+}
+
+impl Halt {
+    pub(crate) fn because(error: &StoreError, refuses_lookups: bool) -> Self {
+        Self {
+            why: error.to_string(),
+            refuses_lookups,
+            claim: None,
+        }
+    }
 }
 
 #[derive(Default)]

@@ -39,8 +39,8 @@ fn a_full_disk_refuses_writes_clearly_serves_lookups_and_recovers() {
         });
         refusal.unwrap()
     };
-    refusal_of(&|| promises.load(&url)).is_problem(503, "No space left");
-    refusal_of(&|| promises.request(&url).1).is_problem(503, "space");
+    refusal_of(&|| promises.load(&url)).is_problem(503, "disk is full");
+    refusal_of(&|| promises.request(&url).1).is_problem(503, "disk is full");
     let time = || site.user.client().sync().unwrap().head().time;
     let then = time();
     eventually("it signs a fresh head", || time() > then);
@@ -53,6 +53,126 @@ fn a_full_disk_refuses_writes_clearly_serves_lookups_and_recovers() {
     site.check().exits(4);
     promises.assert_kept(&site.user, format!("{inside}/data"));
     service.stop().exits(0);
+}
+
+#[test]
+#[ignore = "needs a mount namespace"]
+fn a_full_disk_takes_what_takes_trust_away_also_after_a_restart() {
+    let site = Site::new();
+    let disk = SmallDisk::new(&site);
+    let data = format!("{}/data", disk.path);
+    let service = site.serve(&["--data", &data]);
+    let (admin, url) = (&site.user, site.url());
+    let names = Vec::from_iter((0..16).map(|n| format!("s{n}")));
+    admin.write("s.json", weather("Weather."));
+    for name in &names {
+        admin
+            .agree(&["approve", name, "--snapshot", "s.json"])
+            .exits(0);
+    }
+    let (bob, ann) = (admin.invite("bob"), admin.invite("ann"));
+    let promises = Promises::new(admin);
+    promises.request(&url);
+    let asked = admin.client().lookup(&"server-0".parse().unwrap()).unwrap();
+    let request = asked.server().requests[0].id.to_string();
+    // With this reason, the revocations need several new blocks.
+    let reason = "x".repeat(900);
+    let fill = || {
+        let mut replies = (0..100).map(|_| {
+            disk.fill();
+            promises.load(&url).unwrap()
+        });
+        replies
+            .find(|reply| reply.status != 200)
+            .unwrap()
+            .is_problem(503, "disk is full");
+    };
+    let revoke = |names: &[String]| {
+        for name in names {
+            disk.fill();
+            admin.agree(&["revoke", name, "--reason", &reason]).exits(0);
+            admin.run(&["check", name, "--snapshot", "s.json"]).exits(4);
+        }
+    };
+
+    fill();
+    promises.under_load(std::slice::from_ref(&url), || revoke(&names[..8]));
+    service.stop().exits(0);
+    disk.fill();
+    let service = site.serve(&["--data", &data]);
+    fill();
+    revoke(&names[8..]);
+    admin
+        .agree(&["deny", &request, "--reason", &reason])
+        .exits(0);
+    admin
+        .agree(&[
+            "key",
+            "revoke",
+            "ann",
+            &ann.client().caller().key.to_string(),
+            "--reason",
+            &reason,
+        ])
+        .exits(0);
+    admin.agree(&["remove", "bob"]).exits(0);
+    assert!(bob.client().sync().is_err() && ann.client().sync().is_err());
+    fill();
+    admin.write("t.json", weather("Other."));
+    admin
+        .agree(&["approve", "t", "--snapshot", "t.json"])
+        .exits(1)
+        .says("disk is full");
+
+    disk.empty();
+    admin
+        .agree(&["approve", "t", "--snapshot", "t.json"])
+        .exits(0);
+    service.stop().exits(0);
+    promises.assert_kept(admin, &data);
+}
+
+/// A real file system of 4 MiB, in a mount namespace that lasts as long as this does.
+pub(super) struct SmallDisk {
+    _holder: Service,
+    /// The way to it from outside that namespace.
+    pub(super) path: String,
+}
+
+impl SmallDisk {
+    pub(super) fn new(site: &Site) -> Self {
+        let mount = site.path("disk");
+        fs::create_dir(&mount).unwrap();
+        let script = r#"mount -t tmpfs -o size=4m disk "$1" && echo "listening on nothing" && exec sleep 600"#;
+        let mut command = site.user.program("unshare");
+        let holder = Service::start(command.args([
+            "--map-root-user",
+            "--mount",
+            "sh",
+            "-c",
+            script,
+            "sh",
+            &mount,
+        ]));
+        let path = format!("/proc/{}/root{mount}", holder.id());
+        Self {
+            _holder: holder,
+            path,
+        }
+    }
+
+    pub(super) fn fill(&self) {
+        let mut filler = fs::File::options()
+            .create(true)
+            .append(true)
+            .open(format!("{}/filler", self.path))
+            .unwrap();
+        while filler.write_all(&[0; 4096]).is_ok() {}
+    }
+
+    pub(super) fn empty(&self) {
+        fs::remove_file(format!("{}/filler", self.path)).unwrap();
+    }
 }
 
 /// A stopped ledger with several segments and a saved state, which approves one server and has

@@ -249,7 +249,7 @@ fn survives(cuts: usize) {
     let contents = |root: &Path| {
         let files = files_under(root)
             .into_iter()
-            .filter(|file| !file.starts_with(root.join("index")));
+            .filter(|file| !file.starts_with(root.join("index")) && !file.ends_with("reserve"));
         Vec::from_iter(files.map(|file| {
             (
                 file.strip_prefix(root).unwrap().to_owned(),

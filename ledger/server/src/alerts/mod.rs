@@ -124,7 +124,7 @@ impl Courier {
             before: Some(end),
             ..Filter::default()
         };
-        let found = node.index.find(node, &filter, None)?;
+        let found = node.index.find(&filter, None)?;
 
         for (entry, signed) in &found.records {
             let event = Event::new(entry, signed);
@@ -186,7 +186,7 @@ fn is_old_news(node: &Node, event: &Event<'_>) -> io::Result<bool> {
         limit: Some(LOOK_BACK),
         ..Filter::default()
     };
-    let earlier = node.index.find(node, &filter, None)?.records;
+    let earlier = node.index.find(&filter, None)?.records;
     let bodies = earlier
         .iter()
         .map(|(_, signed): &(Entry, Signed)| &signed.statement.body);

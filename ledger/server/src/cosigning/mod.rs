@@ -15,7 +15,7 @@ use consent_proof::{Digest, log::CosignerKey, state::NOW, statement::Cosigner};
 use self::peer::{Outcome, Peer};
 use crate::{
     node::Node,
-    store::{Later, Shown},
+    store::{LossEvidence, ShownBy},
 };
 
 /// The least time between two rounds, however fast the log grows.
@@ -122,25 +122,25 @@ impl Cosigning {
 
     /// What the sequencer must weigh: the largest claim, or else that `claimant` has cosigned after
     /// all. A claim is unsigned, so it counts only from one that has not cosigned since the start.
-    fn word(&self, size: u64, claimant: Option<&CosignerKey>) -> Option<Later> {
+    fn word(&self, size: u64, claimant: Option<&CosignerKey>) -> Option<LossEvidence> {
         let words =
             self.peers
                 .iter()
                 .filter_map(
                     |((Cosigner { key, .. }, origin), peer)| match peer.outcome {
                         Outcome::Cosigned if claimant == Some(key) => {
-                            Some(Later::withdrawn(origin.clone(), key.clone()))
+                            Some(LossEvidence::withdrawn(origin.clone(), key.clone()))
                         }
-                        Outcome::Holds(held) if !peer.has_cosigned => Some(Later {
+                        Outcome::Holds(held) if !peer.has_cosigned => Some(LossEvidence {
                             origin: origin.clone(),
                             size: held,
                             // A tree that is no larger has another root.
                             root: (held <= size).then_some(Digest::ZERO),
-                            shown: Shown::Word(key.clone()),
+                            shown: ShownBy::Word(key.clone()),
                         }),
                         _ => None,
                     },
                 );
-        words.max_by_key(|later| later.size)
+        words.max_by_key(|loss| loss.size)
     }
 }

@@ -11,7 +11,7 @@ use consent_proof::{
 };
 use ureq::Agent;
 
-use crate::node::{Node, Snapshot};
+use crate::{node::Node, snapshot::Snapshot};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 /// Room for sixteen post-quantum signatures, which every reader of notes must allow.
@@ -89,6 +89,9 @@ impl Peer {
         roots: &Roots,
     ) -> Result<String, Refusal> {
         let tree = snapshot.head.checkpoint();
+        let Some(checkpoint) = &snapshot.checkpoint else {
+            return Err(Refusal::Other("this node has no checkpoint to show".into()));
+        };
         // The first try may only learn its size, and another node may get in before the second.
         for _ in 0..3 {
             if self.size > tree.size {
@@ -100,7 +103,7 @@ impl Peer {
                     .tree()
                     .prove_consistency(self.size, tree.size)
                     .unwrap_or_default(),
-                checkpoint: snapshot.checkpoint().unwrap_or_default().into(),
+                checkpoint: checkpoint.clone(),
             };
             let (status, body) = self
                 .post(&cosigner.url, &request, roots)

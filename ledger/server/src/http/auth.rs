@@ -1,6 +1,6 @@
 //! Who is reading. A handler that takes a [`Reader`] cannot run for anyone else.
 
-use std::{cell::RefCell, collections::HashMap, io, pin::Pin, rc::Rc, sync::LazyLock};
+use std::{cell::RefCell, io, pin::Pin, rc::Rc, sync::LazyLock};
 
 use actix_web::{
     FromRequest, HttpRequest,
@@ -12,6 +12,8 @@ use consent_access::oidc::{self, Identity, Rejection, Verifier};
 use consent_ledger::now;
 use consent_proof::{Principal, key::PublicKey, state::State, statement::Statement, token::Token};
 
+use quick_cache::unsync::Cache;
+
 use super::{Problem, Result, app_of};
 use crate::index::is_public_kind;
 
@@ -20,21 +22,13 @@ const MAX_TOKENS: usize = 20_000;
 /// The keys of the policy's issuer.
 pub(super) static VERIFIER: LazyLock<Verifier> = LazyLock::new(Verifier::default);
 
-/// The tokens whose signatures one worker has checked. Their dates and keys are checked each time.
-#[derive(Default)]
-pub(super) struct Tokens(RefCell<HashMap<Box<str>, Rc<Token>>>);
+/// The tokens whose signatures one worker has checked, as that is most of the cost of a lookup.
+/// Their dates and keys are checked each time.
+pub(super) struct Tokens(RefCell<Cache<String, Rc<Token>>>);
 
-impl Tokens {
-    fn get(&self, text: &str) -> Option<Rc<Token>> {
-        self.0.borrow().get(text).cloned()
-    }
-
-    fn insert(&self, text: &str, token: Rc<Token>) {
-        let mut known = self.0.borrow_mut();
-        if known.len() >= MAX_TOKENS {
-            known.clear();
-        }
-        known.insert(text.into(), token);
+impl Default for Tokens {
+    fn default() -> Self {
+        Self(RefCell::new(Cache::new(MAX_TOKENS)))
     }
 }
 
@@ -67,8 +61,10 @@ impl Reader {
             reader => return reader,
         };
         let (app, text) = (app_of(request)?, bearer(request)?);
-        let oidc = app.oidc();
-        let oidc = oidc.filter(|_| oidc::has_issuer(text)).ok_or(refusal)?;
+        let oidc = match app.oidc() {
+            Some(oidc) if oidc::has_issuer(text) => oidc,
+            _ => return Err(refusal),
+        };
         let audiences = Vec::from_iter(app.origins.iter().chain(&oidc.audience).cloned());
         let is_ours = move |audience: &str| {
             audiences
@@ -119,7 +115,7 @@ impl Reader {
         let app = app_of(request)?;
         let text = bearer(request)?;
         let tokens = request.app_data::<Tokens>();
-        let known = tokens.and_then(|tokens| tokens.get(text));
+        let known = tokens.and_then(|tokens| tokens.0.borrow().get(text).cloned());
         let token = known
             .clone()
             .map_or_else(|| Token::open(text).map(Rc::new), Ok)
@@ -135,7 +131,7 @@ impl Reader {
         let snapshot = app.node.snapshot.load();
         snapshot.state.authenticate(&claims.sub, &token.key)?;
         if let (Some(tokens), None) = (tokens, known) {
-            tokens.insert(text, token.clone());
+            tokens.0.borrow_mut().insert(text.into(), token.clone());
         }
         let reads_everything = snapshot
             .state

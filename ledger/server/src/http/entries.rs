@@ -29,7 +29,7 @@ pub(super) async fn list(reader: Reader, request: HttpRequest, app: Data<App>) -
     let pairs = serde_urlencoded::from_str::<Vec<_>>(request.query_string());
     let filter = read_filter(&pairs.map_err(Problem::bad_request)?, &app.node)?;
     let page = blocking(&app, move |node| {
-        Ok(node.index.page(node, &filter, reader.as_member())?)
+        Ok(node.index.page(&filter, reader.as_member())?)
     });
     reply(&page.await?)
 }
@@ -63,7 +63,11 @@ pub(super) fn read_filter(pairs: &[(String, String)], node: &Node) -> Result<Fil
 impl Reader {
     /// The reader's name, if they see no more than a member does.
     pub fn as_member(&self) -> Option<&Principal> {
-        Some(&self.principal).filter(|_| !self.reads_everything)
+        if self.reads_everything {
+            None
+        } else {
+            Some(&self.principal)
+        }
     }
 
     /// The record at `index` in a log of `size`, if this reader may see it.

@@ -1,4 +1,6 @@
 //! How much one member may write. Admins and reviewers have no limit.
+//!
+//! Each kind of statement has an allowance of its own, so that no flood of one kind holds up another.
 
 use std::{
     collections::HashMap,
@@ -35,10 +37,34 @@ impl Limits {
     };
 }
 
-/// For each member, when all that they have used of each allowance will have come back.
+/// What an allowance is for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Lane {
+    Kind(&'static str),
+    /// Drifts from an approval whose change already waits for review. A server that keeps changing
+    /// spends only this allowance, and so the first drift of another is still taken.
+    FurtherDrift,
+}
+
+impl Lane {
+    fn of(body: &Body, state: &State) -> Self {
+        if let Body::Drift(drift) = body
+            && let Some(server) = state.server(&drift.server)
+            && server
+                .requests
+                .iter()
+                .any(|open| open.stale == Some(drift.approved) && open.digest.is_some())
+        {
+            return Self::FurtherDrift;
+        }
+        Self::Kind(body.kind())
+    }
+}
+
+/// For each member and lane, when all that they have used of each allowance will have come back.
 pub(crate) struct Meter {
     limits: Limits,
-    whole_at: Mutex<HashMap<Principal, [Instant; 2]>>,
+    whole_at: Mutex<HashMap<(Principal, Lane), [Instant; 2]>>,
 }
 
 impl Meter {
@@ -62,7 +88,8 @@ impl Meter {
         if matches!(statement.body, Body::Join(_)) || roles.any(|role| role != Role::Auditor) {
             return Ok(());
         }
-        // Or others could spend a member's allowance, with their name or their old statements.
+        // The statement is checked before it is counted. Otherwise anyone could spend a member's
+        // allowance, by using their name or by replaying their old statements.
         if statement.ledger == state.authority().ledger() {
             state.authenticate(who, statement.key())?;
         }
@@ -72,10 +99,15 @@ impl Meter {
             consent_ledger::now().max(state.last().time),
         )?;
         let bytes = statement.signed_bytes().len() + subject_bytes;
-        self.spend(who, bytes as u64, Instant::now())
+        self.spend(
+            who,
+            Lane::of(&statement.body, state),
+            bytes as u64,
+            Instant::now(),
+        )
     }
 
-    fn spend(&self, who: &Principal, bytes: u64, now: Instant) -> Result<()> {
+    fn spend(&self, who: &Principal, lane: Lane, bytes: u64, now: Instant) -> Result<()> {
         let Limits {
             writes,
             bytes: quota,
@@ -89,7 +121,7 @@ impl Meter {
             ));
         }
         let mut all = self.whole_at.lock().unwrap_or_else(PoisonError::into_inner);
-        let before = all.entry(who.clone()).or_insert([now; 2]);
+        let before = all.entry((who.clone(), lane)).or_insert([now; 2]);
         let mut after = *before;
         let allowances = [
             (1, writes, MINUTE, "statements a minute"),
@@ -122,7 +154,9 @@ mod tests {
         let (meter, start) = (Meter::new(Limits { writes, bytes }), Instant::now());
         let may = |who: &str, bytes, seconds| {
             let now = start + Duration::from_secs(seconds);
-            meter.spend(&who.parse().unwrap(), bytes, now).is_ok()
+            meter
+                .spend(&who.parse().unwrap(), Lane::Kind("load"), bytes, now)
+                .is_ok()
         };
         assert_eq!((0..10).filter(|_| may("ann", 1, 0)).count(), 6);
         assert!(!may("ann", 1, 9) && may("ann", 1, 10) && !may("ann", 1, 10));

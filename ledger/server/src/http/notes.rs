@@ -13,7 +13,7 @@ use consent_proof::{
 };
 
 use super::{App, Problem, Result, auth::Reader, body, reply};
-use crate::{node::Node, store::Later};
+use crate::{node::Node, store::LossEvidence};
 
 /// Room for sixteen post-quantum signatures, which every reader of notes must allow.
 const MAX_BYTES: usize = 128 << 10;
@@ -27,7 +27,7 @@ pub(super) async fn latest(_: Reader, app: Data<App>) -> Result {
         .filter(|served| !served.cosignatures.is_empty());
     let tip = app.node.snapshot.load();
     reply(&Notes {
-        checkpoint: tip.checkpoint().unwrap_or_default().into(),
+        checkpoint: tip.checkpoint.clone().unwrap_or_default(),
         cosigned: served.map(|served| Cosigned {
             cosignatures: served.cosignatures.clone(),
             head: served.head.note.clone(),
@@ -112,7 +112,8 @@ pub(super) async fn add_checkpoint(payload: Payload, app: Data<App>) -> Result {
 /// Has the node catch up if it lacks the `tree` of a signed `note`, and stop if it still does.
 async fn weigh(node: &Node, origin: String, tree: Checkpoint, note: String) {
     if !has(node, tree) {
-        node.refresh(Some(Later::signed(origin, tree, note))).await;
+        node.refresh(Some(LossEvidence::signed(origin, tree, note)))
+            .await;
     }
 }
 

@@ -18,7 +18,7 @@ use consent_verdict::subject::Subject;
 use super::{App, auth::VERIFIER, entries::read_filter, problem::Result};
 pub use super::{auth::Reader, problem::Problem};
 pub use crate::index::{Found, is_public_kind};
-use crate::{index::Activity, node::Snapshot};
+use crate::{index::Activity, snapshot::Snapshot};
 
 /// Pages that are served beside the API. Their handlers can take `Data<Self>`.
 pub trait Pages: Send + Sync + 'static {
@@ -73,7 +73,7 @@ impl Backend {
     /// One page of the entries that match `filter`, of those that `reader` may see.
     pub fn find(&self, filter: &Filter, reader: &Reader) -> io::Result<Found> {
         let node = &self.0.node;
-        node.index.find(node, filter, reader.as_member())
+        node.index.find(filter, reader.as_member())
     }
 
     /// The entry at `index`, if `reader` may see it.
@@ -103,7 +103,7 @@ impl Backend {
 
     /// The subject that has `digest`, unless it is erased, missing or altered.
     pub fn subject(&self, digest: Digest) -> io::Result<Option<Arc<Subject>>> {
-        self.0.node.index.contents.get(&self.0.node, digest)
+        self.0.node.index.contents.get(digest)
     }
 
     /// How many entries of each kind were recorded in each hour that starts at `since` or later.

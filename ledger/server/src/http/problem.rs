@@ -8,7 +8,7 @@ use actix_web::{
 };
 use consent_proof::{Violation, api, state::Fault};
 
-use crate::queue::Rejection;
+use crate::{error::is_disk_full, queue::Rejection};
 
 /// Parsers quote their input, which a stranger can make long.
 const MAX_DETAIL: usize = 1000;
@@ -106,6 +106,10 @@ impl From<Rejection> for Problem {
                 StatusCode::NOT_IMPLEMENTED,
                 "this is a mirror, which takes no writes; list a node of the ledger in your settings too",
             ),
+            Rejection::DiskFull => Self::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the ledger's disk is full, so this was not stored; its operator must free some space. What room is left is kept for revoking, denying and removing",
+            ),
             Rejection::Unavailable(why) => Self::new(StatusCode::SERVICE_UNAVAILABLE, why),
         }
     }
@@ -123,6 +127,9 @@ impl From<consent_access::Error> for Problem {
 impl From<io::Error> for Problem {
     fn from(error: io::Error) -> Self {
         tracing::error!("storage failed: {error}");
+        if is_disk_full(&error) {
+            return Rejection::DiskFull.into();
+        }
         Self::new(
             StatusCode::SERVICE_UNAVAILABLE,
             format!("the ledger's storage failed: {}", error.kind()),

@@ -33,7 +33,8 @@ pub(super) async fn ready(app: Data<App>) -> Result {
 pub(super) async fn checkpoint(app: Data<App>) -> Result {
     let snapshot = app.node.snapshot.load();
     let note = snapshot
-        .checkpoint()
+        .checkpoint
+        .as_deref()
         .ok_or_else(|| unavailable("this mirror has not reached its ledger yet"))?;
     let mut response = text(note.into());
     response

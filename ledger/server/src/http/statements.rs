@@ -45,10 +45,10 @@ pub(super) async fn append(request: HttpRequest, payload: Payload, app: Data<App
         _ => statement,
     };
     let is_stored = |digest| app.node.subjects.known_facts(digest).is_some();
-    let new = subject
-        .as_ref()
-        .filter(|_| !statement.body.stored_subject().is_some_and(is_stored));
-    let new_bytes = new.map_or(0, |subject| subject.get().len());
+    let new_bytes = match &subject {
+        Some(sent) if !statement.body.stored_subject().is_some_and(is_stored) => sent.get().len(),
+        _ => 0,
+    };
     app.meter
         .charge(&app.node.snapshot.load().state, &statement, new_bytes)?;
     let statement = match (statement.body.stored_subject(), subject) {
@@ -58,14 +58,11 @@ pub(super) async fn append(request: HttpRequest, payload: Payload, app: Data<App
                 "this statement names no subject to store",
             ));
         }
-        (Some(digest), subject) => match app
-            .node
-            .subjects
-            .known_facts(digest)
-            .filter(|_| subject.is_none())
-        {
-            Some(facts) => check_claims(&statement, &facts).map(|()| statement)?,
-            None => {
+        (Some(digest), subject) => match app.node.subjects.known_facts(digest) {
+            Some(facts) if subject.is_none() => {
+                check_claims(&statement, &facts).map(|()| statement)?
+            }
+            _ => {
                 blocking(&app, move |node| {
                     store(node, &statement, digest, subject).map(|()| statement)
                 })

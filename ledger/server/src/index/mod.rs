@@ -12,24 +12,27 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     path::PathBuf,
     sync::{
-        Arc,
+        Arc, PoisonError, RwLock,
         atomic::{AtomicBool, Ordering},
         mpsc::{Receiver, RecvTimeoutError},
     },
     time::Duration,
 };
 
-use arc_swap::ArcSwapOption;
-use consent_proof::{Time, statement::Signed};
+use arc_swap::{ArcSwap, ArcSwapOption};
+use consent_proof::{Time, log::Tree, statement::Signed};
 
 pub(crate) use self::postings::Activity;
 use self::{
     contents::Contents,
-    postings::{BLOCK, Postings},
-    terms::Term,
+    postings::Postings,
+    terms::{BLOCK, Term},
 };
 pub use self::{query::Found, terms::is_public_kind};
-use crate::node::Node;
+use crate::{
+    snapshot::Snapshot,
+    store::{Chain, Reader},
+};
 
 const INTERVAL: Duration = Duration::from_millis(250);
 /// A busy log is filed only at every so many intervals, and a query reads the records that wait.
@@ -38,6 +41,10 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Index {
     path: PathBuf,
+    log: Reader,
+    tree: Arc<RwLock<Tree>>,
+    /// Only the records under its head are indexed or found.
+    tip: Arc<ArcSwap<Snapshot>>,
     postings: ArcSwapOption<Postings>,
     /// Whether the postings have caught up with the log since they were opened.
     built: AtomicBool,
@@ -47,13 +54,16 @@ pub(crate) struct Index {
 }
 
 impl Index {
-    pub(crate) fn new(path: PathBuf) -> Self {
+    pub(crate) fn new(chain: &Chain, tip: Arc<ArcSwap<Snapshot>>) -> Self {
         Self {
-            path,
+            path: chain.folder.index(),
+            log: chain.log.clone(),
+            tree: chain.tree.clone(),
+            tip,
             postings: ArcSwapOption::empty(),
             built: AtomicBool::new(false),
             broken: AtomicBool::new(false),
-            contents: Contents::default(),
+            contents: Contents::new(chain.subjects.clone()),
         }
     }
 
@@ -82,11 +92,11 @@ impl Index {
     }
 
     /// Keeps up with the log until `running` is disconnected.
-    pub(crate) fn follow(&self, node: &Node, running: &Receiver<()>) {
+    pub(crate) fn follow(&self, running: &Receiver<()>) {
         let stopped = |pause| running.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected);
         let mut pause = Duration::ZERO;
         loop {
-            let outcome = guarded(|| self.keep_up(node, stopped));
+            let outcome = guarded(|| self.keep_up(stopped));
             self.built.store(false, Ordering::Release);
             self.postings.store(None);
             let Err(error) = outcome else { return };
@@ -98,8 +108,13 @@ impl Index {
         }
     }
 
-    fn keep_up(&self, node: &Node, stopped: impl Fn(Duration) -> bool) -> sled::Result<()> {
-        let root = |size| node.tree().root(size);
+    fn keep_up(&self, stopped: impl Fn(Duration) -> bool) -> sled::Result<()> {
+        let root = |size| {
+            self.tree
+                .read()
+                .unwrap_or_else(PoisonError::into_inner)
+                .root(size)
+        };
         let postings = Arc::new(Postings::open(&self.path, root)?);
         self.broken.store(false, Ordering::Relaxed);
         self.postings.store(Some(postings.clone()));
@@ -108,7 +123,7 @@ impl Index {
             if self.broken.load(Ordering::Relaxed) {
                 return Err(postings::damage("a query could not read them"));
             }
-            let (indexed, size) = (postings.size(), node.snapshot.load().head.size);
+            let (indexed, size) = (postings.size(), self.tip.load().head.size);
             let is_idle = size == std::mem::replace(&mut size_before, size);
             let end = size.min((indexed / BLOCK + 1) * BLOCK);
             waited += 1;
@@ -117,7 +132,7 @@ impl Index {
             {
                 let root =
                     root(end).ok_or_else(|| postings::damage("they are ahead of the log"))?;
-                postings.add(end, root, |index| self.terms(node, index))?;
+                postings.add(end, root, |index| self.terms(index))?;
                 waited = 0;
             }
             if postings.size() >= size {
@@ -128,16 +143,14 @@ impl Index {
         Ok(())
     }
 
-    fn terms(&self, node: &Node, index: u64) -> io::Result<Vec<Term>> {
-        let frame = node.log.frame(index)?;
+    fn terms(&self, index: u64) -> io::Result<Vec<Term>> {
+        let frame = self.log.frame(index)?;
         let statement = Signed::parse(&frame.signed)
             .map_err(io::Error::other)?
             .statement;
         let mut terms = Term::of_statement(&statement, frame.entry.time);
         if let Some(digest) = statement.body.stored_subject() {
-            terms.extend(Term::of_subject(
-                self.contents.get(node, digest)?.as_deref(),
-            ));
+            terms.extend(Term::of_subject(self.contents.get(digest)?.as_deref()));
         }
         Ok(terms)
     }

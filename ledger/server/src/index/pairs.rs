@@ -3,10 +3,7 @@
 //! A busy server and a busy principal are in every block, and yet seldom in one record. A key for
 //! each pair would be a key for each record, so this is kept in memory, at four bytes a record.
 
-use super::{
-    postings::BLOCK,
-    terms::{Clause, Term},
-};
+use super::terms::{BLOCK, Clause, Term};
 
 const LENGTH: usize = BLOCK as usize;
 
@@ -21,11 +18,9 @@ pub(super) struct Pairs {
 impl Pairs {
     /// What to look for, if `clauses` ask for one server and one principal.
     pub(super) fn wanted(clauses: &[Clause]) -> Option<u32> {
-        let only = |clause: &Clause| {
-            clause
-                .first()
-                .filter(|_| clause.len() == 1)
-                .and_then(|term| term.fingerprint())
+        let only = |clause: &Clause| match clause.as_slice() {
+            [term] => term.fingerprint(),
+            _ => None,
         };
         let mut prints = clauses.iter().filter_map(only);
         Some(prints.next()? ^ prints.next()?).filter(|wanted| *wanted != 0)

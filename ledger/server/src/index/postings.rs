@@ -17,7 +17,7 @@ use sled::IVec;
 
 use super::{
     pairs::Pairs,
-    terms::{Clause, Term},
+    terms::{BLOCK, Clause, Term},
 };
 
 /// Holds how much of the log is indexed, a checksum of its lists, and that log's root. Its name is
@@ -25,9 +25,6 @@ use super::{
 const PROGRESS: &[u8] = b"progress/3";
 /// sled counts a page by its size on disk. With keys as small as these, it takes several times that.
 const CACHE_BYTES: u64 = 2 << 20;
-/// How many records share a key: as many as an offset can count, since each key costs sled time and
-/// memory.
-pub(super) const BLOCK: u64 = 1 << u16::BITS;
 
 /// How many entries each hour had, by kind.
 pub(crate) type Activity = BTreeMap<(Time, &'static str), u64>;

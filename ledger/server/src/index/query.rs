@@ -11,10 +11,9 @@ use consent_proof::{
 
 use super::{
     Index, guarded,
-    postings::BLOCK,
-    terms::{self, Clause},
+    terms::{self, BLOCK, Clause},
 };
-use crate::node::Node;
+use crate::store::Reader;
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 1000;
@@ -39,14 +38,9 @@ pub struct Found {
 
 impl Index {
     /// One page of the records that match `filter`, of those that `member` may see if one is given.
-    pub(crate) fn page(
-        &self,
-        node: &Node,
-        filter: &Filter,
-        member: Option<&Principal>,
-    ) -> io::Result<Page> {
-        let size = node.snapshot.load().head.size;
-        let mut range = bounds(node, filter, size)?;
+    pub(crate) fn page(&self, filter: &Filter, member: Option<&Principal>) -> io::Result<Page> {
+        let size = self.tip.load().head.size;
+        let mut range = bounds(&self.log, filter, size)?;
         let clauses = terms::clauses(filter, member);
         let limit = filter.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT);
         let (mut records, mut bytes, mut misses, mut incomplete) = (Vec::new(), 0, 0, false);
@@ -59,12 +53,12 @@ impl Index {
             let runs = candidates.chunk_by(|index, next| index + 1 == *next);
             let frames = runs.flat_map(|run| {
                 let first = run.first().copied().unwrap_or_default();
-                (first..).zip(node.log.frames(first..first + run.len() as u64))
+                (first..).zip(self.log.frames(first..first + run.len() as u64))
             });
             for (index, frame) in frames {
                 let frame = frame?;
                 if clauses.is_empty()
-                    || self.matches(node, filter, member, &parse(&frame.signed)?.statement)?
+                    || self.matches(filter, member, &parse(&frame.signed)?.statement)?
                 {
                     bytes += frame.signed.len();
                     records.push(frame.into_record()?);
@@ -100,18 +94,13 @@ impl Index {
     }
 
     /// [`Index::page`], for the service's own use.
-    pub(crate) fn find(
-        &self,
-        node: &Node,
-        filter: &Filter,
-        member: Option<&Principal>,
-    ) -> io::Result<Found> {
+    pub(crate) fn find(&self, filter: &Filter, member: Option<&Principal>) -> io::Result<Found> {
         let Page {
             records,
             next,
             size,
             incomplete,
-        } = self.page(node, filter, member)?;
+        } = self.page(filter, member)?;
         let records = records
             .iter()
             .map(|record| Ok((record.entry, parse(record.signed.get().as_bytes())?)));
@@ -138,8 +127,10 @@ impl Index {
                 range.take(most).collect()
             }
         };
-        let is_usable = !clauses.is_empty() && !self.broken.load(Ordering::Relaxed);
-        let Some(postings) = self.postings.load_full().filter(|_| is_usable) else {
+        if clauses.is_empty() || self.broken.load(Ordering::Relaxed) {
+            return every(range);
+        }
+        let Some(postings) = self.postings.load_full() else {
             return every(range);
         };
         let edge = postings.size().clamp(range.start, range.end);
@@ -158,7 +149,6 @@ impl Index {
 
     fn matches(
         &self,
-        node: &Node,
         filter: &Filter,
         member: Option<&Principal>,
         statement: &Statement,
@@ -184,14 +174,14 @@ impl Index {
             && filter.id.is_none_or(|wanted| wanted == *id)
             && member
                 .is_none_or(|member| member == principal || terms::is_public_kind(body.kind()));
-        match (
-            filter.tool.as_deref().filter(|_| fits),
-            body.stored_subject(),
-        ) {
-            (None, _) => Ok(fits),
+        if !fits {
+            return Ok(false);
+        }
+        match (filter.tool.as_deref(), body.stored_subject()) {
+            (None, _) => Ok(true),
             (Some(tool), _) if terms::named_tools(body).any(|named| named == tool) => Ok(true),
             (Some(tool), Some(digest)) => {
-                let subject = self.contents.get(node, digest)?;
+                let subject = self.contents.get(digest)?;
                 Ok(subject
                     .is_some_and(|subject| terms::tools_of(&subject).any(|name| name == tool)))
             }
@@ -205,22 +195,22 @@ fn parse(signed: &[u8]) -> io::Result<Signed> {
 }
 
 /// The indexes that a filter's cursors and times leave.
-fn bounds(node: &Node, filter: &Filter, size: u64) -> io::Result<Range<u64>> {
+fn bounds(log: &Reader, filter: &Filter, size: u64) -> io::Result<Range<u64>> {
     let mut range = filter.from.unwrap_or(0)..filter.before.unwrap_or(size).min(size);
     if let Some(since) = filter.since {
-        range.start = first_at(node, since, range.clone())?;
+        range.start = first_at(log, since, range.clone())?;
     }
     if let Some(until) = filter.until {
-        range.end = first_at(node, until, range.clone())?;
+        range.end = first_at(log, until, range.clone())?;
     }
     Ok(range)
 }
 
 /// The first of `range` that was recorded at `time` or later. The ledger's time never goes back.
-fn first_at(node: &Node, time: Time, mut range: Range<u64>) -> io::Result<u64> {
+fn first_at(log: &Reader, time: Time, mut range: Range<u64>) -> io::Result<u64> {
     while !range.is_empty() {
         let middle = range.start.midpoint(range.end);
-        range = if node.log.frame(middle)?.entry.time < time {
+        range = if log.frame(middle)?.entry.time < time {
             middle + 1..range.end
         } else {
             range.start..middle

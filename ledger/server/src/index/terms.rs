@@ -7,6 +7,10 @@ use consent_proof::{
 };
 use consent_verdict::subject::{Kind, Subject};
 
+/// How many records share a key: as many as an offset can count, since each key costs sled time and
+/// memory.
+pub(super) const BLOCK: u64 = 1 << u16::BITS;
+
 const HOUR: u64 = 3_600_000;
 
 /// A field and its value. Two may collide, as a query checks each record that it finds.
@@ -86,10 +90,9 @@ impl Term {
         ];
         for (field, name) in names {
             terms.extend(name.map(|name| Self::named(field, name)));
-            terms.extend(
-                name.filter(|_| is_paired(kind))
-                    .map(|name| Self::kind(kind, field, name)),
-            );
+            if is_paired(kind) {
+                terms.extend(name.map(|name| Self::kind(kind, field, name)));
+            }
         }
         terms.extend(body.digest().map(|digest| Self::new(b'D', &[&digest.0])));
         terms.extend(named_tools(body).map(|tool| Self::named(b'T', tool)));
@@ -116,12 +119,9 @@ fn is_paired(kind: &str) -> bool {
 pub(super) fn clauses(filter: &Filter, member: Option<&Principal>) -> Vec<Clause> {
     let server = filter.server.as_ref().map(|name| (b'S', name.as_str()));
     let principal = filter.principal.as_ref().map(|name| (b'P', name.as_str()));
-    let kind = |kind| {
-        let (field, name) = server
-            .or(principal)
-            .filter(|_| is_paired(kind))
-            .unwrap_or((0, ""));
-        Term::kind(kind, field, name)
+    let kind = |kind| match server.or(principal) {
+        Some((field, name)) if is_paired(kind) => Term::kind(kind, field, name),
+        _ => Term::kind(kind, 0, ""),
     };
     let named = |(field, name)| vec![Term::named(field, name)];
     let clauses = [

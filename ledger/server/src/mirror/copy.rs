@@ -21,12 +21,12 @@ use crate::{
 };
 
 /// A chain, and the ledger that it follows.
-pub(crate) struct Copy {
+pub(crate) struct Replica {
     pub(crate) chain: Chain,
     upstream: Upstream,
 }
 
-impl Copy {
+impl Replica {
     /// A new copy takes the whole log first. One that has a head opens with or without its ledger.
     pub(super) fn open(folder: &Folder, ledger: Ledger) -> Result<(Self, Head)> {
         if folder.evidence().exists() {
@@ -107,7 +107,10 @@ impl Copy {
             }
             _ if head.size < self.chain.size() => Ok(None),
             Some(accepted) if head.size == accepted.size => {
-                Ok(Some(head).filter(|head| head.time >= accepted.time))
+                // A head that was accepted while the clocks ran ahead is of no use once they are
+                // corrected, and must not keep out the heads that follow.
+                let is_from_the_future = accepted.time > now().plus(MAX_SKEW);
+                Ok((head.time >= accepted.time || is_from_the_future).then_some(head))
             }
             _ => {
                 self.chain.complete(&mut self.upstream)?;

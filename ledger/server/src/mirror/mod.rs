@@ -1,7 +1,6 @@
 //! A mirror: it follows a ledger, audits each entry as it arrives, and serves what the ledger signed.
 
 mod copy;
-mod cosigner;
 
 use std::{
     sync::{
@@ -20,23 +19,24 @@ use consent_proof::{
     statement::Authentic,
 };
 
-use self::copy::Copy;
-pub use self::cosigner::Cosigner;
-pub(crate) use self::cosigner::Mirror;
+use self::copy::Replica;
+
 use crate::{
     StoreError,
+    cosigner::{Cosigner, Mirror},
     error::Result,
-    node::{Node, Snapshot},
+    node::Node,
     queue::{Job, Rejection},
+    snapshot::Snapshot,
     status::Halt,
-    store::{Folder, Frame, Later, Shown},
+    store::{Folder, Frame, LossEvidence, ShownBy},
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(crate) struct Follower {
     pub(crate) node: Arc<Node>,
-    pub(crate) copy: Copy,
+    pub(crate) copy: Replica,
     /// The state under the latest cosigned head, from which the next one's is folded.
     cosigned: State,
 }
@@ -47,11 +47,11 @@ impl Follower {
         ledger: Ledger,
         cosigner: Option<Cosigner>,
     ) -> Result<(Self, Receiver<Job>)> {
-        let (copy, head) = Copy::open(folder, ledger)?;
+        let (copy, head) = Replica::open(folder, ledger)?;
         let (state, mirror) = (copy.chain.state.clone(), Mirror::new(cosigner, head.size));
         let (node, jobs) = Node::new(
             &copy.chain,
-            Snapshot::new(head, state.clone(), None),
+            Snapshot::new(head, state.clone()),
             None,
             Some(mirror),
         );
@@ -75,8 +75,8 @@ impl Follower {
             for job in first.into_iter().chain(jobs.try_iter()) {
                 match job {
                     Job::Append(_, reply) => _ = reply.send(Err(Rejection::Mirror)),
-                    Job::Refresh(later, done) => {
-                        shown = later.or(shown);
+                    Job::Refresh(loss, done) => {
+                        shown = loss.or(shown);
                         waiting.push(done);
                     }
                     Job::Stop => return Ok(()),
@@ -87,34 +87,30 @@ impl Follower {
     }
 
     /// Only misbehaviour is an error. Anything else leaves the mirror not ready, until it passes.
-    fn step(&mut self, shown: Option<Later>) -> Result {
+    fn step(&mut self, shown: Option<LossEvidence>) -> Result {
         let outcome = self.poll();
-        let outcome = shown
-            .map_or(Ok(()), |later| self.weigh(&later))
-            .and(outcome);
+        let outcome = shown.map_or(Ok(()), |loss| self.weigh(&loss)).and(outcome);
         let failure = outcome.as_ref().err();
         let is_over = matches!(failure, Some(StoreError::Misbehaviour { .. }));
-        self.node.halted.set(failure.map(|error| Halt {
-            why: error.to_string(),
-            refuses_lookups: is_over,
-            claim: None,
-        }));
+        self.node
+            .halted
+            .set(failure.map(|error| Halt::because(error, is_over)));
         if is_over { outcome } else { Ok(()) }
     }
 
     /// A signed tree that is merely larger proves nothing: the ledger may be out of reach.
-    fn weigh(&self, later: &Later) -> Result {
+    fn weigh(&self, loss: &LossEvidence) -> Result {
         let Snapshot {
             head: accepted,
             state,
             ..
         } = &**self.node.snapshot.load();
-        if let Shown::Note(note) = &later.shown
-            && later.origin == state.authority().origin(accepted.size)
-            && later.size <= accepted.size
-            && later.contradicts(&self.copy.chain)
+        if let ShownBy::Note(note) = &loss.shown
+            && loss.origin == state.authority().origin(accepted.size)
+            && loss.size <= accepted.size
+            && loss.contradicts(&self.copy.chain)
         {
-            let fork = Misbehaviour::Fork(accepted.size, later.size);
+            let fork = Misbehaviour::Fork(accepted.size, loss.size);
             return Err(self.copy.alert(Some(accepted), note, None, &fork));
         }
         Ok(())
@@ -129,18 +125,16 @@ impl Follower {
         let last = self.node.snapshot.load_full();
         if let Some(head) = self.copy.accept(Some(&last.head), &head)? {
             let chain = &self.copy.chain;
-            let mut next = Snapshot::new(head, chain.state.clone(), None);
-            if next.head.size == last.head.size {
-                next.parts = last.parts.clone();
-            }
+            let mut next = Snapshot::new(head, chain.state.clone());
             if chain.state.authority().open_checkpoint(&checkpoint) == Some(next.head.checkpoint())
             {
-                _ = next.parts.checkpoint.set(checkpoint);
+                next.checkpoint = Some(checkpoint);
+            } else if next.head.size == last.head.size {
+                next.checkpoint = last.checkpoint.clone();
             }
-            self.node
-                .mirror
-                .iter()
-                .for_each(|mirror| _ = mirror.raise(chain.decided));
+            if let Some(mirror) = &self.node.mirror {
+                mirror.raise(chain.decided);
+            }
             self.node.publish(next, chain.decided);
         }
         cosigned.map_or(Ok(()), |cosigned| self.serve(cosigned))
@@ -169,15 +163,8 @@ impl Follower {
                 &mut Recent::default(),
             )?;
         }
-        let mut next = Snapshot::new(head, self.cosigned.clone(), None);
-        if let Some(last) = self
-            .node
-            .served
-            .load_full()
-            .filter(|last| last.head.size == next.head.size)
-        {
-            next.parts = last.parts.clone();
-        }
+        let next = Snapshot::new(head, self.cosigned.clone());
+
         self.node.serve(next.cosigned(cosignatures));
         Ok(())
     }

@@ -10,14 +10,14 @@ use std::{
 use consent_proof::{
     Digest,
     audit::{Finding, Flaw},
-    log::{Head, Tree},
+    log::{Entry, Head, Tree},
     state::{Recent, State},
-    statement::Body,
+    statement::{Authentic, Body},
 };
 use rayon::prelude::*;
 
 use super::{
-    Folder, Frame, Reader, Role, Sequenced, Source, Subjects, founding,
+    Folder, Frame, Reader, Role, Source, Subjects, founding,
     recovery::Replayed,
     segments::{Durability, Writer},
 };
@@ -27,6 +27,9 @@ use crate::{StoreError, error::Result};
 pub(super) const CHUNK: u64 = 1000;
 /// Fewer signatures than this are not worth another thread.
 const SIGNATURES_PER_THREAD: usize = 128;
+
+/// A statement, and the entry that the rules made of it.
+pub(crate) type Sequenced = (Entry, Authentic);
 
 pub(crate) struct Chain {
     pub(crate) folder: Folder,
@@ -55,10 +58,10 @@ impl Chain {
     pub(super) fn open(folder: &Folder, lock: File) -> Result<Self> {
         let replayed = Replayed::read(folder)?;
         let vouched = replayed.head.as_ref().map_or(0, |head| head.size);
-        let writer = replayed
-            .tail
-            .mend(folder, &replayed.log, vouched)
-            .map_err(StoreError::file(folder.log()))?;
+        let writer = folder.reserve().lend(|| {
+            let mended = replayed.tail.mend(folder, &replayed.log, vouched);
+            mended.map_err(StoreError::file(folder.log()))
+        })?;
         let subjects =
             Subjects::open(folder, replayed.erased).map_err(StoreError::file(folder.subjects()))?;
         folder.sweep().map_err(StoreError::file(folder.root()))?;
@@ -184,10 +187,10 @@ impl Chain {
             let is_erasure = matches!(statement.body, Body::Erase(_));
             batch.push((entry, statement));
             if is_erasure {
-                self.write(&mem::take(&mut batch), Durability::Later)?;
+                self.write(&mem::take(&mut batch), Durability::Deferred)?;
             }
         }
-        self.write(&batch, Durability::Later)
+        self.write(&batch, Durability::Deferred)
     }
 
     fn fetch(&mut self, source: &mut dyn Source, digest: Digest) -> Result {

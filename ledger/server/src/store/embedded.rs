@@ -6,13 +6,16 @@ use consent_ledger::{files, now};
 use consent_proof::{Time, json, time::MAX_SKEW};
 
 use super::{
-    Chain, Folder, Founder, Later, Role, Sequenced, Store, Tip, founding, segments::Durability,
+    Chain, Folder, Founder, LossEvidence, Role, Sequenced, Store, Tip, founding, reserve::Reserve,
+    segments::Durability, takes_trust_away,
 };
 use crate::{StoreError, error::Result};
 
 pub(crate) struct Embedded {
+    /// Where evidence of lost entries is kept.
     path: PathBuf,
-    later: Option<Later>,
+    reserve: Reserve,
+    loss: Option<LossEvidence>,
     time: Time,
 }
 
@@ -24,9 +27,13 @@ impl Embedded {
         let chain = Chain::open(folder, lock)?;
         let path = folder.root().join("later-head");
         let read = |bytes: Vec<u8>| serde_json::from_slice(&bytes).map_err(io::Error::other);
-        let later = files::read(&path).and_then(|bytes| bytes.map(read).transpose());
+        let loss = files::read(&path).and_then(|bytes| bytes.map(read).transpose());
+        if let Err(error) = folder.reserve().fill() {
+            tracing::warn!("no room can be held back for revocations: {error}");
+        }
         let store = Self {
-            later: later.map_err(StoreError::file(&path))?,
+            reserve: folder.reserve(),
+            loss: loss.map_err(StoreError::file(&path))?,
             time: chain
                 .head
                 .as_ref()
@@ -43,23 +50,33 @@ impl Store for Embedded {
         self.time = steady(self.time, now());
         Ok(Tip {
             time: self.time,
-            later: self.later.clone(),
+            loss: self.loss.clone(),
         })
     }
 
     fn commit(&mut self, chain: &mut Chain, batch: &[Sequenced]) -> Result {
+        if batch
+            .iter()
+            .all(|(_, statement)| takes_trust_away(&statement.body))
+        {
+            return self.reserve.lend(|| chain.write(batch, Durability::Now));
+        }
+        self.reserve.fill().map_err(StoreError::Unwritten)?;
         chain.write(batch, Durability::Now)
     }
 
-    fn record(&mut self, later: &Later) -> Result {
+    fn record(&mut self, loss: &LossEvidence) -> Result {
         let mut bytes = Vec::new();
-        json::plain(self.later.insert(later.clone()), &mut bytes);
-        files::replace_durably(&self.path, &bytes).map_err(StoreError::file(&self.path))
+        json::plain(self.loss.insert(loss.clone()), &mut bytes);
+        self.reserve.lend(|| {
+            files::replace_durably(&self.path, &bytes).map_err(StoreError::file(&self.path))
+        })
     }
 }
 
-/// A clock that is set back a little stands still instead, or an older head would seem the later.
-/// After a long way back it starts afresh: clients refuse the heads from that future.
+/// The time for the next head. When the clock is set back a little, that time stands still, since
+/// an older head must not seem the later one. When it is set back further than clients tolerate,
+/// the time follows it, since clients refuse every head from that future.
 fn steady(last: Time, now: Time) -> Time {
     if last > now.plus(MAX_SKEW) {
         now

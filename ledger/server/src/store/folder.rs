@@ -10,6 +10,7 @@
 //! subjects/HEX     captured content, by digest
 //! state, index/    a recent state and the query indexes, which can be deleted
 //! webhooks/NAME    the index from which a receiver has yet to be alerted
+//! reserve          room held back for revocations on a full disk
 //! set-aside/       bytes that a crash left after the last whole record
 //! later-head       a sign that the log once had more, which stops all signing
 //! evidence.json    why a mirror stopped
@@ -24,6 +25,7 @@ use std::{
 use consent_ledger::files;
 use consent_proof::{Digest, log::Head};
 
+use super::reserve::Reserve;
 use crate::{StoreError, error::Result};
 
 /// The state is saved once for each segment, so this also bounds the work of a restart.
@@ -137,10 +139,16 @@ impl Folder {
         self.root.join("index")
     }
 
+    pub(super) fn reserve(&self) -> Reserve {
+        Reserve(self.root.join("reserve"))
+    }
+
     /// The records that `head` covers must be durable first.
     pub(crate) fn save_head(&self, head: &Head) -> Result {
-        files::replace_durably(&self.head(), head.note.as_bytes())
-            .map_err(StoreError::file(self.head()))
+        self.reserve().lend(|| {
+            files::replace_durably(&self.head(), head.note.as_bytes())
+                .map_err(StoreError::file(self.head()))
+        })
     }
 
     pub(super) fn role(&self) -> Result<Role> {

@@ -23,7 +23,7 @@ const REPLACED_KEYS: usize = 3;
 pub(crate) struct Keyring {
     folder: Folder,
     founding: SigningKey,
-    later: Mutex<BTreeMap<PublicKey, SigningKey>>,
+    successors: Mutex<BTreeMap<PublicKey, SigningKey>>,
 }
 
 impl Keyring {
@@ -31,7 +31,7 @@ impl Keyring {
         Ok(Self {
             founding: keyfile::load(&folder.key()).map_err(StoreError::file(folder.key()))?,
             folder: folder.clone(),
-            later: Mutex::default(),
+            successors: Mutex::default(),
         })
     }
 
@@ -44,12 +44,15 @@ impl Keyring {
         if *key == PublicKey::of(&self.founding) {
             return Some(self.founding.clone());
         }
-        let mut later = self.later.lock().unwrap_or_else(PoisonError::into_inner);
-        if !later.contains_key(key) {
+        let mut successors = self
+            .successors
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if !successors.contains_key(key) {
             let found = keyfile::load(&self.path(key)).ok();
-            later.insert(*key, found.filter(|found| PublicKey::of(found) == *key)?);
+            successors.insert(*key, found.filter(|found| PublicKey::of(found) == *key)?);
         }
-        later.get(key).cloned()
+        successors.get(key).cloned()
     }
 
     /// The notary that `authority` names for the log as it now is.
@@ -78,7 +81,6 @@ impl Keyring {
 }
 
 /// Signs notes under one origin.
-#[derive(Clone)]
 pub(crate) struct Notary {
     origin: String,
     key: SigningKey,

@@ -35,7 +35,8 @@ impl Replayed {
     pub(super) fn read(folder: &Folder) -> Result<Self> {
         let role = folder.role()?;
         let note = files::read(&folder.head()).map_err(StoreError::file(folder.head()))?;
-        let note = note.map(|bytes| String::from_utf8(bytes).unwrap_or_default());
+        let note = note.map(String::from_utf8).transpose();
+        let note = note.map_err(|_| StoreError::Head(folder.head()))?;
         let vouched = match note.as_deref().map(log::claimed_size) {
             None if role == Role::Truth => return Err(StoreError::Missing(folder.head())),
             Some(size) => size.ok_or_else(|| StoreError::Head(folder.head()))?,
@@ -64,9 +65,11 @@ impl Source for Replayed {
     }
 
     fn subject(&mut self, digest: Digest) -> Result<Option<Vec<u8>>> {
+        if self.erased.contains(&digest) {
+            return Ok(None);
+        }
         let path = self.folder.subject(digest);
-        let bytes = files::read(&path).map_err(StoreError::file(path))?;
-        Ok(bytes.filter(|_| !self.erased.contains(&digest)))
+        files::read(&path).map_err(StoreError::file(path))
     }
 }
 
@@ -162,9 +165,9 @@ impl Replay {
             // The root will show whether these are the entries that the saved state came of.
             Some(last) if self.tree.size() <= last.index => {
                 let is_known = self.recent.restore(&entry, &signed, last.time).is_some();
-                (is_known && (self.tree.size() < last.index || entry == *last))
-                    .then_some(())
-                    .ok_or(Flaw::State)?;
+                if !is_known || (self.tree.size() == last.index && entry != *last) {
+                    return Err(Flaw::State);
+                }
             }
             _ => self.fold(Frame { entry, signed })?,
         }

@@ -36,7 +36,9 @@ impl Saved {
     pub(super) fn read(folder: &Folder) -> Option<Self> {
         let bytes = fs::read(path(folder)).ok()?;
         let (sum, rest) = bytes.split_first_chunk()?;
-        (Digest::of_parts(&[VERSION, rest]).0 == *sum).then_some(())?;
+        if Digest::of_parts(&[VERSION, rest]).0 != *sum {
+            return None;
+        }
         let mut parts = rest.splitn(2, |byte| *byte == b'\n');
         Some(Self {
             erased: serde_json::from_slice(parts.next()?).ok()?,

@@ -61,7 +61,9 @@ impl Frame {
         let read = || {
             let (prefix, payload) = bytes.split_at_checked(PREFIX_LEN)?;
             let (entry, signed) = payload.split_at_checked(Entry::LEN)?;
-            prefix.ends_with(&checksum(entry, signed)).then_some(())?;
+            if !prefix.ends_with(&checksum(entry, signed)) {
+                return None;
+            }
             Some(Self {
                 entry: Entry::from_bytes(entry)?,
                 signed: signed.to_vec(),

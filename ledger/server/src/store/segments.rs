@@ -73,7 +73,7 @@ impl Reader {
         let (mut rest, mut at) = (bytes.as_slice(), start);
         let decode = |end| {
             let frame = rest.split_off(..(end - mem::replace(&mut at, end)) as usize);
-            Frame::decode(frame.unwrap_or_default())
+            Frame::decode(frame.ok_or(io::ErrorKind::UnexpectedEof)?)
         };
         ends.into_iter().map(decode).collect()
     }
@@ -169,7 +169,7 @@ pub(super) enum Durability {
     /// Before the append returns, as this log is the truth.
     Now,
     /// Before a head that covers it is saved, as this log is a copy.
-    Later,
+    Deferred,
 }
 
 /// Appends batches of records, each whole or not at all.
@@ -235,7 +235,7 @@ impl Writer {
     pub(super) fn append(&mut self, batch: &[(Entry, &[u8])], durability: Durability) -> Result {
         self.check()?;
         let is_full = self.length >= self.segment_bytes.into() && self.length > HEADER.len() as u64;
-        if let Some((first, _)) = batch.first().filter(|_| is_full) {
+        if is_full && let Some((first, _)) = batch.first() {
             self.roll(first.index)?;
         }
         self.buffer.clear();

@@ -61,9 +61,11 @@ pub fn move_to_folder(database: &Database, folder: &Folder) -> Result<u64> {
 }
 
 fn require_log(folder: &Folder) -> Result {
-    let refusal =
-        || StoreError::Refused(format!("{} is not a data folder", folder.root().display()));
-    folder.has_log().then_some(()).ok_or_else(refusal)
+    if folder.has_log() {
+        return Ok(());
+    }
+    let path = folder.root().display();
+    Err(StoreError::Refused(format!("{path} is not a data folder")))
 }
 
 fn read(folder: &Folder) -> Result<Replayed> {

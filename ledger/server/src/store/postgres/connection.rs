@@ -12,7 +12,7 @@ use super::Database;
 use crate::{
     StoreError,
     error::Result,
-    store::{Frame, Later, Source},
+    store::{Frame, LossEvidence, Source},
 };
 
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -33,7 +33,7 @@ pub(super) struct Ledger {
     pub(super) size: u64,
     pub(super) tip: Vec<u8>,
     pub(super) time: Time,
-    pub(super) later: Option<Later>,
+    pub(super) later: Option<LossEvidence>,
     pub(super) moved: bool,
 }
 

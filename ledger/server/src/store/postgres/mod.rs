@@ -17,7 +17,7 @@ use consent_proof::{
 use self::connection::{Connection, Ledger};
 pub use self::settings::Database;
 use super::{
-    Chain, Folder, Founder, Frame, Later, Role, Sequenced, Source, Store, Tip, chain::CHUNK,
+    Chain, Folder, Founder, Frame, LossEvidence, Role, Sequenced, Source, Store, Tip, chain::CHUNK,
     founding, recovery::Replayed, segments::Durability, transfer,
 };
 use crate::{StoreError, error::Result};
@@ -153,9 +153,11 @@ fn ends_in(ledger: &Ledger, tree: &Tree) -> bool {
 }
 
 fn require_prefix(ledger: &Ledger, tree: &Tree) -> Result {
-    ends_in(ledger, tree)
-        .then_some(())
-        .ok_or_else(|| transfer::diverged("the database"))
+    if ends_in(ledger, tree) {
+        Ok(())
+    } else {
+        Err(transfer::diverged("the database"))
+    }
 }
 
 fn follow(chain: &mut Chain, source: &mut dyn Source, ledger: &Ledger) -> Result {
@@ -242,7 +244,7 @@ impl Store for Postgres {
             follow(chain, &mut Turn { first, link }, &ledger)?;
             Ok(Tip {
                 time: ledger.time,
-                later: ledger.later,
+                loss: ledger.later,
             })
         })
     }
@@ -267,11 +269,12 @@ impl Store for Postgres {
                     .map(|(entry, statement)| (*entry, statement.signed_bytes())),
             ))
         })?;
-        chain.write(batch, Durability::Later)
+        chain.write(batch, Durability::Deferred)
     }
 
-    fn record(&mut self, later: &Later) -> Result {
-        let json = serde_json::to_string(later).unwrap_or_default();
+    fn record(&mut self, later: &LossEvidence) -> Result {
+        let json = serde_json::to_string(later)
+            .map_err(|error| StoreError::Database(error.to_string()))?;
 
         self.with(|link, _| link.execute("UPDATE consent_ledger SET later = $1", &[&json]))
     }

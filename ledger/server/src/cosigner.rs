@@ -36,7 +36,7 @@ pub(crate) struct Mirror {
 }
 
 impl Mirror {
-    pub(super) fn new(cosigner: Option<Cosigner>, floor: u64) -> Self {
+    pub(crate) fn new(cosigner: Option<Cosigner>, floor: u64) -> Self {
         Self {
             cosigner,
             floor: Mutex::new(floor),
@@ -60,7 +60,7 @@ impl Mirror {
         }
     }
 
-    pub(super) fn raise(&self, size: u64) -> u64 {
+    pub(crate) fn raise(&self, size: u64) -> u64 {
         let mut floor = self.floor.lock().unwrap_or_else(PoisonError::into_inner);
         *floor = size.max(*floor);
         *floor

@@ -15,31 +15,31 @@ use super::Chain;
 
 /// A tree that someone has seen under the ledger's signature.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Later {
+pub(crate) struct LossEvidence {
     pub(crate) origin: String,
     pub(crate) size: u64,
     /// A cosigner tells only the size.
     pub(crate) root: Option<Digest>,
-    pub(crate) shown: Shown,
+    pub(crate) shown: ShownBy,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Shown {
+pub(crate) enum ShownBy {
     /// By the ledger's own signed note, which is proof.
     Note(String),
     /// By a cosigner's unsigned word, which holds only until it cosigns or the policy drops it.
     Word(CosignerKey),
 }
 
-impl Later {
+impl LossEvidence {
     /// The `tree` of a `note` whose signature has been checked.
     pub(crate) fn signed(origin: String, tree: Checkpoint, note: String) -> Self {
         Self {
             origin,
             size: tree.size,
             root: Some(tree.root),
-            shown: Shown::Note(note),
+            shown: ShownBy::Note(note),
         }
     }
 
@@ -49,15 +49,20 @@ impl Later {
             origin,
             size: 0,
             root: None,
-            shown: Shown::Word(cosigner),
+            shown: ShownBy::Word(cosigner),
         }
+    }
+
+    /// Whether it bears the ledger's own signature.
+    pub(crate) fn is_proof(&self) -> bool {
+        self.claimant().is_none()
     }
 
     /// The cosigner on whose word alone it rests.
     pub(crate) fn claimant(&self) -> Option<&CosignerKey> {
         match &self.shown {
-            Shown::Note(_) => None,
-            Shown::Word(key) => Some(key),
+            ShownBy::Note(_) => None,
+            ShownBy::Word(key) => Some(key),
         }
     }
 
@@ -82,12 +87,12 @@ impl Later {
     /// some of the entries is not enough.
     pub(crate) fn supersedes(&self, known: Option<&Self>, chain: &Chain) -> bool {
         let is_news = match (&self.shown, known.map(|known| (known, &known.shown))) {
-            (Shown::Word(key), Some((known, Shown::Word(earlier)))) if key == earlier => {
+            (ShownBy::Word(key), Some((known, ShownBy::Word(earlier)))) if key == earlier => {
                 return self != known;
             }
-            (_, None | Some((_, Shown::Word(_)))) => true,
-            (Shown::Word(_), Some((_, Shown::Note(_)))) => false,
-            (Shown::Note(_), Some((known, Shown::Note(_)))) => {
+            (_, None | Some((_, ShownBy::Word(_)))) => true,
+            (ShownBy::Word(_), Some((_, ShownBy::Note(_)))) => false,
+            (ShownBy::Note(_), Some((known, ShownBy::Note(_)))) => {
                 let authority = chain.state.authority();
                 self.rank(authority) > known.rank(authority)
             }
