@@ -74,7 +74,14 @@ impl Failure {
 
 impl From<consent_ledger::Error> for Failure {
     fn from(error: consent_ledger::Error) -> Self {
-        Self::graded(error.is_misbehaviour(), error)
+        match &error {
+            consent_ledger::Error::File { cause, .. }
+                if cause.kind() == io::ErrorKind::DirectoryNotEmpty =>
+            {
+                Self::usage(error)
+            }
+            _ => Self::graded(error.is_misbehaviour(), error),
+        }
     }
 }
 
@@ -110,6 +117,17 @@ impl From<LaunchError> for Failure {
         match error {
             LaunchError::NoCommand | LaunchError::Variable => Self::usage(error),
             _ => Self::incomplete(error),
+        }
+    }
+}
+
+impl From<consent_enforce::Error> for Failure {
+    fn from(error: consent_enforce::Error) -> Self {
+        match error {
+            consent_enforce::Error::Ledger(error) => error.into(),
+            consent_enforce::Error::Launch(error) => error.into(),
+            consent_enforce::Error::Capture(error) => error.into(),
+            consent_enforce::Error::NotLocked(_) => Self::new(Exit::NeedsReview, error),
         }
     }
 }

@@ -14,31 +14,15 @@ use crate::{
 
 /// The ledger's answers to `filter`, from the first page to the last.
 pub fn walk(ledger: &Ledger, filter: Filter) -> impl Iterator<Item = Result<Page>> + Send {
-    let (mut next, mut is_noted) = (Some(filter), false);
-    std::iter::from_fn(move || {
-        let filter = next.take()?;
-        let page = match ledger.entries(&filter) {
-            Ok(page) => page,
-            Err(error) => return Some(Err(error.into())),
-        };
+    let mut is_noted = false;
+    ledger.pages(filter).map(move |page| {
+        let page = page?;
         if page.incomplete && !std::mem::replace(&mut is_noted, true) {
             note!(
                 "the ledger's indexes are incomplete while it rebuilds them; reading its log instead, which is slower"
             );
         }
-        next = match page.next {
-            None => None,
-            before @ Some(at) if filter.reverse && filter.before.is_none_or(|b| at < b) => {
-                Some(Filter { before, ..filter })
-            }
-            from if !filter.reverse && from > filter.from => Some(Filter { from, ..filter }),
-            Some(_) => {
-                return Some(Err(Failure::incomplete(
-                    "the ledger's cursor does not move on",
-                )));
-            }
-        };
-        Some(Ok(page))
+        Ok(page)
     })
 }
 

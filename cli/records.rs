@@ -3,16 +3,18 @@
 use std::{env, path::Path, sync::Arc};
 
 use consent_ledger::{
-    Error, Home, Ledger, choose_standing,
+    Error, Home, Ledger, Records as _,
     lockfile::{self as lock, Lock, LockError, Verified},
     now,
 };
-use consent_proof::{Digest, ServerName, lookup::Standing};
+use consent_proof::{
+    Digest, ServerName,
+    lookup::{Purpose, Standing},
+};
 use consent_review::Context;
-use consent_verdict::verdict::Judging as _;
 use consent_verdict::{
     subject::Subject,
-    verdict::{Content, Match, Seen, Verdict},
+    verdict::{Content, Match},
 };
 
 use crate::{
@@ -53,12 +55,10 @@ impl Neighbours {
 
 /// The approvals of `standing`, in force or not and newest first, each with its subject.
 pub fn approved_contents(ledger: &Ledger, standing: &Standing) -> Result<Vec<Match>> {
-    let mut all = Vec::new();
-    for approval in standing.approvals() {
-        let (content, approval) = (ledger.subject(approval.digest())?, approval.clone());
-        all.extend(content.map(|content| Match { approval, content }));
-    }
-    Ok(all)
+    Ok(ledger
+        .dossier(standing.clone().into())?
+        .approvals()
+        .to_vec())
 }
 
 /// Reads a lockfile, and verifies nothing.
@@ -107,53 +107,12 @@ impl Records {
         ))
     }
 
-    /// Whether there is a standing for `label` or `identity`. The ledger has one for any name.
-    pub fn covers(&self, label: &ServerName, identity: Option<&str>) -> bool {
+    /// What the decision reads.
+    pub fn source(&self) -> &dyn consent_ledger::Records {
         match self {
-            Self::Ledger(_) => true,
-            Self::Lock(lock) => candidates(lock, label, identity).next().is_some(),
-        }
-    }
-
-    pub fn lookup(&self, name: &ServerName) -> Result<Arc<Standing>> {
-        match self {
-            Self::Ledger(ledger) => Ok(ledger.lookup(name)?),
-            Self::Lock(lock) => lock
-                .standings()
-                .get(name)
-                .cloned()
-                .ok_or_else(|| not_locked(name)),
-        }
-    }
-
-    pub fn judge(&self, standing: &Standing, seen: &Seen<'_>) -> Result<Verdict> {
-        Ok(match self {
-            Self::Ledger(ledger) => ledger.judge(standing, seen),
-            Self::Lock(lock) => standing.judge(seen, now(), |digest| Ok(lock.subject(digest))),
-        }?)
-    }
-
-    /// The verdict on a server that a config calls `label`, as [`Ledger::find`] reaches it.
-    pub fn find(
-        &self,
-        label: &ServerName,
-        identity: &str,
-        seen: &Seen<'_>,
-    ) -> Result<(Arc<Standing>, Verdict)> {
-        let lock = match self {
-            Self::Ledger(ledger) => return Ok(ledger.find(label, identity, seen)?),
+            Self::Ledger(ledger) => ledger,
             Self::Lock(lock) => lock,
-        };
-        let judged = |name: &ServerName| -> Result<_> {
-            let standing = self.lookup(name)?;
-            let verdict = self.judge(&standing, seen)?;
-            Ok((standing, verdict))
-        };
-        let names = Vec::from_iter(
-            candidates(lock, label, Some(identity)).map(|standing| standing.name().clone()),
-        );
-        let first = judged(names.first().unwrap_or(label))?;
-        choose_standing(label, identity, first, || Ok(names), judged)
+        }
     }
 
     pub fn neighbours(&self) -> Neighbours {
@@ -172,27 +131,16 @@ impl Records {
     }
 }
 
-/// The standing of `label`, then those of other names that have `identity`.
-fn candidates<'a>(
-    lock: &'a Verified,
-    label: &'a ServerName,
-    identity: Option<&'a str>,
-) -> impl Iterator<Item = &'a Arc<Standing>> {
-    let namesakes = lock.standings().values().filter(move |standing| {
-        let mut identities = standing
-            .approvals()
-            .iter()
-            .map(|approval| &*approval.latest.terms.identity);
-        standing.name() != label
-            && standing.stands_in_for(label)
-            && identities.any(|approved| Some(approved) == identity)
-    });
-    lock.standings().get(label).into_iter().chain(namesakes)
-}
-
-fn not_locked(name: &ServerName) -> Failure {
-    Failure::new(
-        Exit::NeedsReview,
-        format!("{name} is not in the lockfile; approve it, then run `consent lock`"),
-    )
+/// For an answer that was saved while the ledger is away, how old it is and what it cannot know.
+pub fn offline_caveat(standing: &Standing) -> Option<String> {
+    if standing.purpose() != Purpose::Offline {
+        return None;
+    }
+    let (age, until) = (
+        duration::rough(now().since(standing.dated())),
+        standing.valid_until(),
+    );
+    Some(format!(
+        "offline: the ledger is away, so this rests on an answer that is {age} old, and cannot see a later revocation. The grace ends at {until}"
+    ))
 }

@@ -1,17 +1,13 @@
 //! Reading a target: recording its launch, and starting it to see what it shows.
 
-use std::sync::Arc;
-
-use consent_launch::{self as launch, Pin, Start};
-use consent_ledger::Home;
+use consent_enforce::Reader;
+use consent_launch as launch;
 use consent_mcp::{
-    capture::{self, CaptureError, Options, StdioServer},
-    remote::Endpoint,
+    capture,
     snapshot::{Content, Snapshot},
 };
-use consent_proof::Time;
 use consent_verdict::subject::{
-    Kind, Launch, Observation, Subject, Tolerance,
+    Kind, Launch, Subject, Tolerance,
     launch::{Choices, LiveLaunch},
 };
 
@@ -57,11 +53,6 @@ impl Prepared<'_> {
         self.live.command.is_some() || self.live.url.is_some()
     }
 
-    /// Starts the server once, with dependencies as they were when it was `approved_at`.
-    pub fn observe(&self, launch: &Launch, approved_at: Option<Time>) -> Result<Observation> {
-        self.run(launch, approved_at, capture::once)
-    }
-
     /// Starts the server as each kind of client would.
     pub fn capture(&self, launch: Launch) -> Result<Survey> {
         launch::require_roots(self.live, &launch)?;
@@ -72,39 +63,17 @@ impl Prepared<'_> {
                 proposed: Vec::new(),
             });
         }
-        let capture = self.run(&launch, None, capture::all)?;
+        let capture = Reader {
+            live: self.live,
+            machine: &self.local.machine,
+            timeout: self.target.timeout,
+        }
+        .read(&launch, None, capture::all)?;
         let subject = Subject::new(self.live.identity(), Some(launch), capture.manifests);
         Ok(Survey {
             subject,
             proposed: capture.proposed,
         })
-    }
-
-    fn run<T>(
-        &self,
-        launch: &Launch,
-        approved_at: Option<Time>,
-        read: impl FnOnce(&dyn capture::Server, Options) -> std::result::Result<T, CaptureError>,
-    ) -> Result<T> {
-        let secrets = &self.live.scrubber([launch]);
-        let timeout = self.target.timeout;
-        if self.live.url.is_some() {
-            let endpoint = Arc::new(Endpoint::new(self.live, Home::from_env().ok().as_ref())?);
-            return Ok(read(&endpoint, Options { timeout, secrets })?);
-        }
-        let pin = Pin {
-            launch,
-            approved_at: approved_at
-                .and_then(|time| (time.millis().div_ceil(1000)).try_into().ok()),
-        };
-        let start = Start::new(self.live, &self.local.machine, Some(pin))?;
-        let declared: Vec<_> = self.live.env.keys().map(String::as_str).collect();
-        let server = StdioServer {
-            command: &|| start.command(),
-            declared: &declared,
-            secrets,
-        };
-        Ok(read(&server, Options { timeout, secrets })?)
     }
 }
 
@@ -146,15 +115,6 @@ pub fn subject_of(snapshot: &Snapshot, name: &str) -> Result<Subject> {
         )));
     }
     Ok(snapshot.subject(name))
-}
-
-/// `live` with a floating package taken to be at the version of whichever approval it is held to.
-pub fn held(live: &LiveLaunch) -> LiveLaunch {
-    let mut held = live.clone();
-    held.package
-        .iter_mut()
-        .for_each(|package| package.held = true);
-    held
 }
 
 /// The number of distinct tools in `subject`.

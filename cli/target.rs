@@ -17,7 +17,10 @@ use consent_mcp::{
     snapshot::{self, Snapshot},
 };
 use consent_proof::{ServerName, text::visible};
-use consent_verdict::subject::launch::{LiveLaunch, Scrubber, View};
+use consent_verdict::{
+    subject::launch::{LiveLaunch, Scrubber, View},
+    verdict::Delivery,
+};
 
 pub use self::configs::{Gathered, Origin, is_named, name_of};
 use crate::{
@@ -75,10 +78,10 @@ pub struct Local {
 
 impl Local {
     pub fn new() -> Result<Self> {
-        let cache = Home::from_env().ok().map(|home| home.cache);
+        let home = Home::from_env().ok();
         Ok(Self {
-            sealer: CachedSealer::new(cache.as_deref()),
-            machine: Machine::current(cache)?,
+            sealer: CachedSealer::new(home.as_ref()),
+            machine: Machine::current(home.map(|home| home.cache))?,
         })
     }
 }
@@ -292,6 +295,15 @@ impl Target {
     /// The guard that its config starts it with.
     pub fn guard(&self) -> Option<&consent_configs::Guard> {
         self.entry.as_ref()?.guard.as_ref()
+    }
+
+    /// What stands between its server and its client.
+    pub fn delivery(&self) -> Delivery {
+        match &self.entry {
+            None => Delivery::Unknown,
+            Some(Origin { guard: None, .. }) => Delivery::Unguarded,
+            Some(_) => Delivery::Guarded,
+        }
     }
 
     /// The arguments that name this target again, with a mark where each of `secrets` stood.

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use consent_ledger::Ledger;
+use consent_ledger::{Ledger, audit::Exporter};
 
 use crate::{
-    audit::{self, Exporter},
+    audit,
     exit::{Exit, Result},
     output::{self, out},
 };

@@ -8,6 +8,7 @@ use std::{
     sync::Arc,
 };
 
+use consent_enforce::held;
 use consent_ledger::{
     Error, Ledger,
     lockfile::{Lock, Verified},
@@ -24,7 +25,6 @@ use crate::{
     exit::{Exit, Failure, Result},
     output::{self, out},
     records::read_lock,
-    survey::held,
     target::{Local, Source, Target, TargetArgs},
     team,
 };

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use consent_ledger::{Error, Ledger};
+use consent_ledger::{Error, Ledger, audit::Summary};
 use consent_proof::{Digest, lookup::Trust};
 use serde_json::json;
 
 use crate::{
-    audit::{self, Summary},
+    audit,
     exit::{Exit, Failure, Result},
     output::{self, note, out},
 };

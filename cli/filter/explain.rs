@@ -2,19 +2,18 @@
 
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
-use consent_ledger::Ledger;
+use consent_ledger::{Ledger, Standing, now};
 use consent_mcp::relay::templates_behind;
 use consent_proof::{Digest, Principal, ServerName, text::visible};
 use consent_verdict::{
-    allowance::Allowance,
-    filter::{Action, Asker, Filter, Sieve},
-    subject::Kind,
-    verdict::{Match, Reason},
+    filter::{Action, Answer, Asker, Filter},
+    subject::{Kind, Observation},
+    verdict::{Delivery, Dossier, Facts, Match, Question, Reason, Verdict, decide},
 };
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Catalog, impact, items, label, read_policy};
+use super::{impact, items, label, read_policy};
 use crate::{
     exit::{Exit, Result},
     output::{self, note, out},
@@ -74,30 +73,27 @@ pub fn run(args: &Args, ledger: &Ledger) -> Result {
         }
         return Ok(Exit::Success);
     };
-    let catalog = Catalog::of(ledger, ledger.lookup(server)?)?;
-    let mut asker = Asker::of(&catalog.standing, args.context.context());
+    let (standing, filter) = (ledger.lookup(server)?, Arc::new(Filter::of(policy)));
+    let dossier = Dossier::fetch(standing.clone(), filter, |digest| ledger.subject(digest))?;
+    let mut asker = Asker::of(&standing, args.context.context());
     asker.principal = args.principal.clone().unwrap_or(asker.principal);
     if !args.group.is_empty() {
         asker.groups = args.group.iter().cloned().collect();
-    } else if asker.principal != *catalog.standing.principal() {
+    } else if asker.principal != *standing.principal() {
         asker.groups = ledger.profile(&asker.principal)?.groups();
     }
-    let sieve = Sieve::new(
-        Arc::new(Filter::of(policy)),
-        Arc::new(asker.clone()),
-        server.clone(),
-    );
-    let approved = catalog.approvals.iter().flat_map(items);
+    let asker = Arc::new(asker);
+    let approved = dossier.approvals().iter().flat_map(items);
     let wanted = match &args.item {
         Some(item) => BTreeSet::from([read_item(item)]),
         None => approved.map(|(kind, key, _)| (kind, key)).collect(),
     };
-    let allowances = catalog.approvals.iter();
-    let allowances = Vec::from_iter(allowances.map(|found| catalog.allowance(found, &asker)));
-    let all = wanted
-        .iter()
-        .map(|&item| explain(&catalog, &allowances, &asker, &sieve, item));
-    let all = Vec::from_iter(all);
+    let versions = versions(&dossier, &asker)?;
+    let all = Vec::from_iter(
+        wanted
+            .iter()
+            .map(|&item| explain(&standing, &versions, item)),
+    );
 
     let version = args
         .policy
@@ -116,7 +112,7 @@ pub fn run(args: &Args, ledger: &Ledger) -> Result {
     }
     Ok(match (&args.item, all.first()) {
         (Some(_), Some(only)) => only.exit,
-        (_, None) => absence(&catalog).into(),
+        (_, None) => absence(&standing).into(),
         _ => Exit::Success,
     })
 }
@@ -129,72 +125,130 @@ fn read_item(text: &str) -> (Kind, &str) {
         .unwrap_or((Kind::Tools, text))
 }
 
-fn absence(catalog: &Catalog) -> Reason {
-    let is_revoked = catalog.approvals.is_empty() && catalog.standing.revocation().is_some();
-    if is_revoked {
+fn absence(standing: &Standing) -> Reason {
+    if standing.approvals().is_empty() && standing.revocation().is_some() {
         Reason::Revoked
     } else {
         Reason::Unknown
     }
 }
 
-/// The most that a guard allows under any approval. `allowances` has one for each.
+/// What a guard would decide, if the server were exactly one approved manifest.
+struct Version<'a> {
+    found: &'a Match,
+    /// Once it has listed its tools, which is all that a call of a tool waits for.
+    with_tools: Verdict,
+    with_all: Verdict,
+}
+
+fn versions<'a>(dossier: &'a Dossier, asker: &Arc<Asker>) -> Result<Vec<Version<'a>>> {
+    let mut versions = Vec::new();
+    for found in dossier.approvals() {
+        let subject = found.content.subject();
+        let facts = Facts::supposing(dossier, subject.launch.as_ref());
+        let verdict = |seen: &Observation| {
+            let observations = std::slice::from_ref(seen);
+            let question = Question {
+                observations,
+                delivery: Delivery::Guarded,
+                environment: None,
+                asker: Some(asker),
+            };
+            decide(&facts, &question, now()).map_err(consent_ledger::Error::from)
+        };
+        for manifest in &subject.manifests {
+            let (mut all, mut first) =
+                (Observation::from(manifest.clone()), Observation::default());
+            let with_all = verdict(&all)?;
+            for kind in [Kind::Server, Kind::Tools] {
+                first.swap(&mut all, kind);
+            }
+            versions.push(Version {
+                found,
+                with_tools: verdict(&first)?,
+                with_all,
+            });
+        }
+    }
+    Ok(versions)
+}
+
+/// The most that a guard allows of one item, whichever version the server is.
 fn explain(
-    catalog: &Catalog,
-    allowances: &[Allowance],
-    asker: &Asker,
-    sieve: &Sieve,
+    standing: &Standing,
+    versions: &[Version<'_>],
     (kind, key): (Kind, &str),
 ) -> Explanation {
-    let no = |reason: Reason, why, digest| Explanation {
-        item: label(kind, key),
-        list: false,
-        call: false,
-        why,
-        digest,
-        exit: reason.into(),
-    };
-    let under = |(found, allowance): (&Match, &Allowance)| {
-        let (subject, scope) = (found.content.subject(), found.approval.scope());
-        let (approved, digest) = (
-            subject.versions(kind, key).next(),
-            Some(found.content.digest()),
-        );
+    let each = versions
+        .iter()
+        .rev()
+        .filter_map(|version| version.explain(kind, key));
+    each.max_by_key(|one| (one.call, one.list))
+        .unwrap_or_else(|| Explanation {
+            item: label(kind, key),
+            list: false,
+            call: false,
+            why: absence(standing).to_string(),
+            digest: None,
+            exit: absence(standing).into(),
+        })
+}
+
+impl Version<'_> {
+    /// `None` if this version has no such item.
+    fn explain(&self, kind: Kind, key: &str) -> Option<Explanation> {
+        let (subject, scope) = (self.found.content.subject(), self.found.approval.scope());
         let templates = match kind {
             Kind::Resources => templates_behind(subject, key),
             _ => Vec::new(),
         };
-        if approved.is_none() && !subject.is_live(kind) && templates.is_empty() {
+        if subject.versions(kind, key).next().is_none()
+            && !subject.is_live(kind)
+            && templates.is_empty()
+        {
             return None;
         }
-        let is_out = kind == Kind::Tools && !scope.covers_tool(key);
-        if let Some(reason) = catalog
-            .obstacle(found, asker)
-            .or(is_out.then_some(Reason::OutOfScope))
-        {
-            return Some(no(
-                reason,
-                format!("{reason}: the approval is for {scope}"),
-                digest,
-            ));
-        }
-        if kind == Kind::Tools && !allowance.covers_tool(key) {
-            let reason = Reason::OutOfScope;
-            let why = format!(
-                "{reason}: a version with the same launch and tools is not approved for it"
-            );
-            return Some(no(reason, why, digest));
-        }
+        let no = |reason: Reason, why| Explanation {
+            item: label(kind, key),
+            list: false,
+            call: false,
+            why,
+            digest: Some(self.found.content.digest()),
+            exit: reason.into(),
+        };
+        let verdict = if kind == Kind::Tools {
+            &self.with_tools
+        } else {
+            &self.with_all
+        };
+        let (None, Some(permit)) = (verdict.reason(), verdict.permit()) else {
+            let reason = verdict.reason()?;
+            return Some(no(reason, format!("{reason}: the approval is for {scope}")));
+        };
         for template in templates {
-            let item = subject.versions(Kind::ResourceTemplates, template).next();
-            let answer = sieve.decide(Action::Call, Kind::ResourceTemplates, template, item);
+            let answer = permit.explain(Action::Call, Kind::ResourceTemplates, template);
             if !answer.allows() {
-                let why = format!("through the template {template}: {answer}");
-                return Some(no(Reason::Denied, why, digest));
+                return Some(no(
+                    Reason::Denied,
+                    format!("through the template {template}: {answer}"),
+                ));
             }
         }
         let [list, call] =
-            [Action::List, Action::Call].map(|action| sieve.decide(action, kind, key, approved));
+            [Action::List, Action::Call].map(|action| permit.explain(action, kind, key));
+        if call == Answer::OutOfScope {
+            let reason = Reason::OutOfScope;
+            return Some(no(
+                reason,
+                if scope.covers_tool(key) {
+                    format!(
+                        "{reason}: a version with the same launch and tools is not approved for it"
+                    )
+                } else {
+                    format!("{reason}: the approval is for {scope}")
+                },
+            ));
+        }
         Some(Explanation {
             list: list.allows(),
             call: call.allows(),
@@ -203,17 +257,9 @@ fn explain(
             } else {
                 Exit::Refused
             },
-            ..no(Reason::Denied, call.to_string(), digest)
+            ..no(Reason::Denied, call.to_string())
         })
-    };
-    let best = catalog
-        .approvals
-        .iter()
-        .zip(allowances)
-        .rev()
-        .filter_map(under)
-        .max_by_key(|one| (one.call, one.list));
-    best.unwrap_or_else(|| no(absence(catalog), absence(catalog).to_string(), None))
+    }
 }
 
 fn print(server: &ServerName, asker: &Asker, version: Option<u64>, all: &[Explanation]) {

@@ -8,18 +8,21 @@ use std::{
     sync::Arc,
 };
 
-use consent_ledger::Ledger;
+use consent_ledger::{Ledger, Records as _, now};
 use consent_proof::{
     Principal, ServerName, api,
     state::Authority,
     statement::{Authentic, Policy},
     text::visible,
 };
-use consent_verdict::filter::{Action, Asker, Context, Filter, Risk, Sieve};
+use consent_verdict::{
+    filter::{Action, Asker, Context, Filter, Risk, Sieve},
+    verdict::{Dossier, obstacle},
+};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{Catalog, items, label};
+use super::{items, label};
 use crate::{exit::Result, history};
 
 /// How many names a line shows.
@@ -52,13 +55,13 @@ struct Person {
 pub fn between(ledger: &Ledger, authority: &Authority, new: &Policy) -> Result<Vec<Change>> {
     let policies = [authority.policy(), new];
     let filters = policies.map(|policy| Arc::new(Filter::of(policy)));
-    let mut catalogs = Vec::new();
+    let mut dossiers = Vec::new();
     for server in ledger
         .servers(None)?
         .iter()
         .filter(|server| !server.approved.is_empty())
     {
-        catalogs.push(Catalog::of(ledger, ledger.lookup(&server.name)?)?);
+        dossiers.push(ledger.dossier(ledger.lookup(&server.name)?)?);
     }
 
     let [mut named, more] = filters.each_ref().map(|filter| filter.mentions());
@@ -68,7 +71,7 @@ pub fn between(ledger: &Ledger, authority: &Authority, new: &Policy) -> Result<V
     named.environments.extend(more.environments);
     let texts = String::from_iter(policies.iter().filter_map(|policy| policy.cedar.as_deref()));
     let tells_names_apart = !named.principals.is_empty() || more.reads_names || named.reads_names;
-    for found in catalogs.iter().flat_map(|catalog| &catalog.approvals) {
+    for found in dossiers.iter().flat_map(Dossier::approvals) {
         let scope = found.approval.scope();
         named.groups.extend(scope.groups.iter().cloned());
         named
@@ -102,9 +105,9 @@ pub fn between(ledger: &Ledger, authority: &Authority, new: &Policy) -> Result<V
         contexts,
         tells_names_apart,
     };
-    Ok(catalogs
+    Ok(dossiers
         .par_iter()
-        .flat_map(|catalog| trial.on(catalog))
+        .flat_map(|dossier| trial.on(dossier))
         .collect())
 }
 
@@ -154,8 +157,8 @@ struct Trial {
 }
 
 impl Trial {
-    fn on(&self, catalog: &Catalog) -> Vec<Change> {
-        let server = catalog.standing.name();
+    fn on(&self, dossier: &Dossier) -> Vec<Change> {
+        let server = dossier.standing().name();
         let mut known = HashMap::new();
         let mut alike = BTreeMap::<_, Vec<String>>::new();
         for person in &self.people {
@@ -167,16 +170,15 @@ impl Trial {
                     context: context.clone(),
                     narrowed: None,
                 };
-                let in_force = catalog
-                    .approvals
-                    .iter()
-                    .map(|one| catalog.obstacle(one, &asker).is_none());
+                let in_force = dossier.approvals().iter().map(|one| {
+                    obstacle(dossier.standing(), &one.approval, &asker, now()).is_none()
+                });
                 let in_force = Vec::from_iter(in_force);
                 let name = self.tells_names_apart.then_some(&person.principal);
                 let class = (name, &person.groups, place, in_force.clone());
                 let shift = known
                     .entry(class)
-                    .or_insert_with(|| self.shift(catalog, asker, &in_force));
+                    .or_insert_with(|| self.shift(dossier, asker, &in_force));
                 places.entry(shift.clone()).or_default().push(place);
             }
             places.remove(&Shift::default());
@@ -199,14 +201,14 @@ impl Trial {
         alike.into_iter().map(change).collect()
     }
 
-    fn shift(&self, catalog: &Catalog, asker: Asker, in_force: &[bool]) -> Shift {
-        let (asker, server) = (Arc::new(asker), catalog.standing.name());
+    fn shift(&self, dossier: &Dossier, asker: Asker, in_force: &[bool]) -> Shift {
+        let (asker, server) = (Arc::new(asker), dossier.standing().name());
         let sieves = self
             .filters
             .clone()
             .map(|filter| Sieve::new(filter, asker.clone(), server.clone()));
-        let approvals = catalog
-            .approvals
+        let approvals = dossier
+            .approvals()
             .iter()
             .zip(in_force)
             .filter(|(_, is_in)| **is_in);

@@ -3,21 +3,18 @@
 pub mod explain;
 pub mod impact;
 
-use std::{collections::BTreeSet, path::Path, sync::Arc};
+use std::{collections::BTreeSet, path::Path};
 
-use consent_ledger::{Ledger, files, now};
-use consent_proof::{lookup::Standing, statement::Policy};
-use consent_verdict::verdict::Judging as _;
+use consent_ledger::files;
+use consent_proof::statement::Policy;
 use consent_verdict::{
-    allowance::Allowance,
-    filter::{Action, Asker, Context, Filter, Object},
-    subject::{Item, Kind, Subject},
-    verdict::{Approved, Match, Reason, Seen},
+    filter::Filter,
+    subject::{Item, Kind},
+    verdict::Match,
 };
 
 use crate::{
     exit::{Failure, Result},
-    records::approved_contents,
     team::policy_file,
 };
 
@@ -50,51 +47,11 @@ pub fn read_policy(file: &Path, present: &Policy) -> Result<Policy> {
 }
 
 /// How an item is named in a report: a tool by its name, anything else with its list.
-fn label(kind: Kind, key: &str) -> String {
+pub fn label(kind: Kind, key: &str) -> String {
     match kind {
         Kind::Tools => key.into(),
         _ => format!("{}/{key}", kind.name()),
     }
-}
-
-/// One server's approvals, with their subjects.
-struct Catalog {
-    standing: Arc<Standing>,
-    approvals: Vec<Match>,
-}
-
-impl Catalog {
-    fn of(ledger: &Ledger, standing: Arc<Standing>) -> Result<Self> {
-        Ok(Self {
-            approvals: approved_contents(ledger, &standing)?,
-            standing,
-        })
-    }
-
-    /// Why `found` is not in force for `asker`.
-    fn obstacle(&self, found: &Match, asker: &Asker) -> Option<Reason> {
-        let seen = Seen::snapshot(&[]).environment(asker.context.environment.as_deref());
-        let seen = seen.on_behalf_of(&asker.principal, &asker.groups);
-        self.standing.obstacle_for(&found.approval, &seen, now())
-    }
-
-    /// What a guard allows `asker` of the server that `found` approves, once it has listed its tools.
-    fn allowance(&self, found: &Match, asker: &Asker) -> Allowance {
-        let alike = self.approvals.iter().filter(|other| {
-            self.obstacle(other, asker).is_none()
-                && passes_for(found.content.subject(), other.content.subject())
-        });
-        Allowance::of(alike.map(Match::scoped))
-    }
-}
-
-/// Whether the launch, the introduction and the tools of `real` fit `other` too.
-fn passes_for(real: &Subject, other: &Subject) -> bool {
-    real.launch == other.launch
-        && real.manifests.iter().any(|manifest| {
-            let differences = other.mismatches(&manifest.clone().into(), true);
-            !(differences.iter()).any(|item| matches!(item.kind, Kind::Server | Kind::Tools))
-        })
 }
 
 /// The listed items that `found` approves and has in scope, each once.
@@ -111,31 +68,4 @@ fn items(found: &Match) -> impl Iterator<Item = (Kind, &str, &Item)> {
             && (kind != Kind::Tools || found.approval.scope().covers_tool(key))
             && seen.insert((kind, key))
     })
-}
-
-/// The approved items that the Cedar policy keeps from this user, if it is enforced.
-pub fn withheld(
-    standing: &Standing,
-    approved: &Approved,
-    environment: Option<&str>,
-) -> Vec<String> {
-    let policy = standing.policy();
-    if policy.cedar.is_none() || policy.report_only {
-        return Vec::new();
-    }
-    let context = Context {
-        environment: environment.map(Into::into),
-        ..Context::default()
-    };
-    let (filter, asker) = (Filter::of(policy), Asker::of(standing, context));
-    let denied = items(approved.newest()).filter(|&(kind, key, item)| {
-        let object = Object {
-            server: standing.name().as_str(),
-            kind,
-            key,
-            approved: Some(item),
-        };
-        !filter.decide(&asker, Action::Call, &object).allows()
-    });
-    denied.map(|(kind, key, _)| label(kind, key)).collect()
 }

@@ -2,7 +2,10 @@
 
 use std::{path::Path, thread};
 
-use consent_ledger::{Observation, Reason, Seen};
+use consent_enforce::Check;
+use consent_ledger::{Argon2Sealer, Observation, Reason, Seen};
+use consent_mcp::launch::{CommandLine, Machine};
+use consent_verdict::subject::launch::View;
 
 use crate::{
     statements::load,
@@ -44,6 +47,51 @@ fn an_async_caller_gets_the_same_verdicts() {
     );
     user.run(&["revoke", "weather", "--yes"]).exits(0);
     assert_eq!(reason("Honest."), Some(Reason::Revoked));
+}
+
+#[test]
+fn a_snapshot_with_none_of_the_approved_tools_is_not_approved() {
+    let (user, _service) = User::with_ledger();
+    approve(&user);
+    for text in [
+        r#"{"prompts":[]}"#,
+        r#"{"resources":[]}"#,
+        r#"{"tools":[]}"#,
+    ] {
+        user.write("empty.json", text);
+        user.run(&["check", "weather", "--snapshot", "empty.json"])
+            .exits(3);
+    }
+    let nothing = user
+        .client()
+        .check(&"weather".parse().unwrap(), &Seen::snapshot(&[]));
+    assert_eq!(nothing.unwrap().reason(), Some(Reason::NotCompared));
+}
+
+#[test]
+fn another_program_can_run_the_real_check_and_the_real_audit() {
+    let (user, _service) = User::with_ledger();
+    let lab = user.write("w.lab", weather("Honest."));
+    let command = [BINARY, "lab", lab.to_str().unwrap()];
+    user.run(&[&["approve", "--yes", "w", "--"], &command[..]].concat())
+        .exits(0);
+    let (ledger, mut machine) = (user.client(), Machine::current(None).unwrap());
+    (machine.home, machine.cwd) = (Some(user.home()), user.project());
+    let check = || {
+        let line = CommandLine {
+            command: command.map(String::from).into(),
+            ..CommandLine::default()
+        };
+        let launch = line.live(&machine, View::Config).unwrap();
+        let checked =
+            Check::new(&ledger, &machine, &Argon2Sealer).launch(&"w".parse().unwrap(), &launch);
+        checked.unwrap().verdict
+    };
+    let approved = check().approved().unwrap();
+    assert!(approved.covers_tool("forecast") && !approved.covers_tool("another"));
+    user.write("w.lab", weather("Changed."));
+    assert_eq!(check().reason(), Some(Reason::Changed));
+    assert_eq!(ledger.verify(None, &|_, _| ()).unwrap().entries, 2);
 }
 
 #[test]

@@ -23,6 +23,7 @@ mod guard;
 mod lies;
 mod lock;
 mod manual;
+mod offline;
 mod packages;
 mod real_servers;
 mod recipes;

@@ -240,7 +240,7 @@ fn sealing_gives_its_memory_back() {
     admin
         .run(&[&["approve", "--yes"], &*target].concat())
         .exits(0);
-    std::fs::remove_dir_all(admin.consent_home().join("cache/seals")).unwrap();
+    std::fs::remove_dir_all(admin.consent_home().join("seals")).unwrap();
     let [cold, warm] = [(); 2].map(|()| {
         let mut guard = Session::start(
             &mut admin.command(&[&["guard"], &*target].concat()),

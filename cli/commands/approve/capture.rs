@@ -1,5 +1,6 @@
 //! Capturing a server for a review. A launch that is not approved runs only if the user agrees.
 
+use consent_enforce::held;
 use consent_proof::{ServerName, text::visible};
 use consent_verdict::{
     subject::{
@@ -17,7 +18,7 @@ use crate::{
     exit::Result,
     output::{self, note},
     prompt::has_terminal,
-    survey::{Prepared, Survey, held},
+    survey::{Prepared, Survey},
     target::{Local, Source, Target},
 };
 

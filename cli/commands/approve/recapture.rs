@@ -1,5 +1,6 @@
 //! Capturing a drifted server again, from the launch that is already approved.
 
+use consent_enforce::held;
 use consent_launch::CommandLine;
 use consent_proof::lookup::Standing;
 use consent_verdict::subject::{
@@ -10,7 +11,7 @@ use consent_verdict::subject::{
 use super::review::may_start;
 use crate::{
     exit::{Failure, Result},
-    survey::{Prepared, held},
+    survey::Prepared,
     target::{Local, Source, TargetArgs},
 };
 

@@ -7,7 +7,7 @@ use consent_proof::{
 };
 use consent_review::{Context, Diff};
 use consent_verdict::subject::Tolerance;
-use consent_verdict::verdict::Judging as _;
+use consent_verdict::{filter::Asker, verdict::obstacle};
 use serde_json::json;
 
 use super::{Options, batch, choices::ValueArgs, review::Review};
@@ -103,6 +103,7 @@ impl Review<'_> {
     fn is_unrestricted(&self, approval: &Approval) -> bool {
         let scope = approval.scope();
         let is_whole = scope.tools.is_empty() && scope.expires.is_none();
-        is_whole && self.standing.obstacle(approval, None, now()).is_none()
+        let asker = Asker::of(&self.standing, Default::default());
+        is_whole && obstacle(&self.standing, approval, &asker, now()).is_none()
     }
 }

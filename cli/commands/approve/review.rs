@@ -2,12 +2,13 @@
 
 use std::{env, sync::Arc};
 
+use consent_enforce::held;
 use consent_ledger::{Ledger, now};
 use consent_proof::{Digest, lookup::Standing, state::Approval};
-use consent_verdict::verdict::Judging as _;
 use consent_verdict::{
+    filter::{Asker, Context},
     subject::{Subject, launch::Scrubber},
-    verdict::{Match, Reason, Seen},
+    verdict::{Match, Reason, Seen, obstacle},
 };
 use uuid::Uuid;
 
@@ -17,7 +18,6 @@ use crate::{
     output::{command_line, note},
     prompt::has_terminal,
     records::approved_contents,
-    survey::held,
     target::{Local, Source, Target},
 };
 
@@ -122,7 +122,12 @@ pub fn again_expecting(digest: Digest, secrets: &Scrubber) -> String {
 
 /// Whether the launch of `approval` may be started unasked. A reviewer need not be in its scope.
 pub fn may_start(standing: &Standing, approval: &Approval) -> bool {
-    let obstacle = standing.obstacle(approval, None, now());
+    let obstacle = obstacle(
+        standing,
+        approval,
+        &Asker::of(standing, Context::default()),
+        now(),
+    );
     matches!(obstacle, None | Some(Reason::OutOfScope))
 }
 

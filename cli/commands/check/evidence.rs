@@ -31,13 +31,58 @@ pub struct Evidence {
 }
 
 impl Checker<'_> {
-    /// The evidence against a launch that was not started.
-    pub fn unstarted(
+    /// The evidence against a snapshot, which makes `subject`.
+    pub fn against_snapshot(
         &self,
-        prepared: &Prepared<'_>,
-        standing: &Standing,
+        target: &Target,
+        subject: Subject,
+        observations: &[Observation],
         refused: &Refused,
     ) -> Evidence {
+        if let Some(nearest) = &refused.nearest {
+            let old = nearest.found.content.subject();
+            let differing = observations
+                .iter()
+                .find(|seen| !old.mismatches(seen, false).is_empty());
+            return self.changed(&refused.standing, nearest, subject, differing);
+        }
+        let is_unknown = refused.reason == Reason::Unknown;
+        Evidence {
+            diff: is_unknown
+                .then(|| self.first_look(target, &subject))
+                .flatten(),
+            requested: Some(subject.digest()),
+            ..Evidence::default()
+        }
+    }
+
+    /// The evidence against a server that was started, and showed `seen`.
+    pub fn started(
+        &self,
+        prepared: &Prepared<'_>,
+        refused: &Refused,
+        seen: &Observation,
+    ) -> Evidence {
+        let nearest = refused.nearest.as_deref();
+        let launch = prepared.record(
+            nearest.map(|near| near.found.content.subject()),
+            &Choices::default(),
+        );
+        let evidence = match nearest {
+            Some(nearest) if nearest.launch.is_empty() => {
+                self.recaptured(prepared, &refused.standing, nearest, seen)
+            }
+            _ => Evidence::default(),
+        };
+        Evidence {
+            secrets: prepared.live.scrubber([&launch]),
+            ..evidence
+        }
+    }
+
+    /// The evidence against a launch that was not started.
+    pub fn unstarted(&self, prepared: &Prepared<'_>, refused: &Refused) -> Evidence {
+        let standing = &refused.standing;
         let old = refused
             .nearest
             .as_ref()
@@ -87,7 +132,7 @@ impl Checker<'_> {
 
     /// The evidence against a server that showed `seen`. Its launch is approved, so it is captured in
     /// full, and the digest shown is the one that `approve` will find.
-    pub fn recaptured(
+    fn recaptured(
         &self,
         prepared: &Prepared<'_>,
         standing: &Standing,
@@ -121,7 +166,7 @@ impl Checker<'_> {
     }
 
     /// The evidence that `new`, of which `observation` was seen, is not the `nearest` approved subject.
-    pub fn changed(
+    fn changed(
         &self,
         standing: &Standing,
         nearest: &Nearest,
@@ -161,26 +206,13 @@ impl Checker<'_> {
     }
 
     /// The findings for an unknown server's snapshot, if there are any: it may shadow another.
-    pub fn first_look(
-        &self,
-        target: &Target,
-        subject: &Subject,
-        refused: &Refused,
-    ) -> Option<Diff> {
-        let lint = || {
-            let others = &self.neighbours().list();
-            Diff::lint(
-                subject,
-                &Context {
-                    server: target.label.as_str(),
-                    scope: None,
-                    others,
-                },
-            )
+    pub fn first_look(&self, target: &Target, subject: &Subject) -> Option<Diff> {
+        let context = Context {
+            server: target.label.as_str(),
+            scope: None,
+            others: &self.neighbours().list(),
         };
-        (refused.reason == Reason::Unknown)
-            .then(lint)
-            .filter(|diff| !diff.is_empty())
+        Some(Diff::lint(subject, &context)).filter(|diff| !diff.is_empty())
     }
 
     fn neighbours(&self) -> &Neighbours {

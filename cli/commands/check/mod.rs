@@ -87,7 +87,14 @@ pub fn run(mut args: Args) -> Result {
     if reports.is_empty() {
         note!("there is no server to check here");
     }
-    let caveat = records.caveat();
+    // Text and JSON say it with each server.
+    let offline = reports.iter().find_map(|report| report.offline.as_ref());
+    let caveat = match offline {
+        Some(offline) if matches!(format, Format::Markdown | Format::Sarif) => {
+            Some(offline.caveat.clone())
+        }
+        _ => records.caveat(),
+    };
     match format {
         Format::Json => {
             let each = reports.iter().zip(&files).map(|(report, file)| Located {
@@ -125,12 +132,17 @@ pub fn refusals(
 ) -> Result {
     let records = Records::Ledger(Ledger::from_env()?);
     let checker = Checker::new(&records, local, environment, may_start);
-    let failing = checker
-        .each(gathered)
-        .filter(|(report, ..)| report.exit() != Exit::Success);
-    Ok(failing
-        .inspect(|(report, ..)| report.print())
-        .map(|(report, ..)| report.exit())
-        .max()
-        .unwrap_or(Exit::Success))
+    let (mut exit, mut caveat) = (Exit::Success, None);
+    for (report, ..) in checker.each(gathered) {
+        exit = exit.max(report.exit());
+        if report.exit() != Exit::Success {
+            report.print();
+        } else if let Some(offline) = report.offline {
+            caveat = Some(offline.caveat);
+        }
+    }
+    if let Some(caveat) = caveat {
+        note!("{caveat}");
+    }
+    Ok(exit)
 }

@@ -1,13 +1,11 @@
 //! What follows from a refusal: its reason in words, the command to run next, and the drift's record.
 
-use consent_ledger::now;
 use consent_proof::{
     lookup::Standing,
     state::NOW,
     statement::{Body, Drift, Role},
     text::clip,
 };
-use consent_verdict::verdict::Judging as _;
 use consent_verdict::{
     subject::Subject,
     verdict::{Nearest, Reason, Refused},
@@ -16,25 +14,21 @@ use consent_verdict::{
 use super::{
     evidence::Evidence,
     judge::Checker,
-    report::{Finding, Report},
+    report::{Finding, Offline, Report},
 };
 use crate::{
+    filter,
     output::{command_line, note},
     records::Records,
-    target::{Source, Target},
+    target::Target,
 };
 
 /// A drift names this many fields at most, which keeps it within a statement's size.
 const MAX_FIELDS: usize = 50;
 
 impl Checker<'_> {
-    pub fn refusal(
-        &self,
-        target: &Target,
-        standing: &Standing,
-        refused: &Refused,
-        evidence: Evidence,
-    ) -> Report {
+    pub fn refusal(&self, target: &Target, refused: &Refused, evidence: Evidence) -> Report {
+        let standing = &refused.standing;
         let (name, reason) = (standing.name(), refused.reason);
         if let (Reason::Changed, Some(nearest)) = (reason, &refused.nearest) {
             self.record_drift(standing, nearest, evidence.subject.as_ref());
@@ -49,7 +43,9 @@ impl Checker<'_> {
         let waits = reason.needs_review()
             && !decides
             && asked.any(|open| open.digest == evidence.requested);
-        let next = if reason.needs_review() && !waits {
+        let next = if refused.exposed.is_some() {
+            command_line(["consent", "wrap", target.label.as_str()])
+        } else if reason.needs_review() && !waits && reason != Reason::NotCompared {
             let verb = if decides { "approve" } else { "request" };
             let expect = evidence
                 .expect
@@ -66,75 +62,17 @@ impl Checker<'_> {
         } else {
             command_line(["consent", "status", name.as_str()])
         };
-        let detail = (self.detail(standing, reason))
-            .or_else(|| waits.then(|| "a request for it is open".into()));
+        let detail = detail(refused).or_else(|| waits.then(|| "a request for it is open".into()));
         let diff = evidence.diff.map(Box::new);
         Report {
             server: name.clone(),
+            offline: Offline::of(standing),
             finding: Finding::Refused {
                 reason,
                 detail,
                 diff,
                 next,
             },
-        }
-    }
-
-    /// The refusal of a server of which the lockfile says nothing.
-    pub fn unlocked(&self, target: &Target) -> Option<Report> {
-        let identity = match &target.source {
-            Source::Launch(live) => Some(live.identity()),
-            Source::Snapshot(_) => None,
-        };
-        if self.records.covers(&target.label, identity.as_deref()) {
-            return None;
-        }
-        let refused = Refused {
-            reason: Reason::Unknown,
-            nearest: None,
-        };
-        let diff = match &target.source {
-            Source::Snapshot(snapshot) => {
-                self.first_look(target, &snapshot.subject(target.label.as_str()), &refused)
-            }
-            Source::Launch(_) => None,
-        };
-        let finding = Finding::Refused {
-            reason: refused.reason,
-            detail: Some("it is not in the lockfile; approve it, then lock again".into()),
-            diff: diff.map(Box::new),
-            next: "consent lock".into(),
-        };
-        Some(Report {
-            server: target.label.clone(),
-            finding,
-        })
-    }
-
-    fn detail(&self, standing: &Standing, reason: Reason) -> Option<String> {
-        let mut approvals = standing.approvals().iter();
-        match approvals
-            .find(|approval| standing.obstacle(approval, self.environment, now()) == Some(reason))
-        {
-            Some(approval) if reason == Reason::ShortOfQuorum => Some(format!(
-                "it has {} of {}",
-                approval.reviewers.len(),
-                approval.quorum
-            )),
-            Some(approval) => Some(format!("the approval is for {}", approval.scope())),
-            None => standing
-                .revocation()
-                .filter(|_| reason == Reason::Revoked)
-                .map(|statement| {
-                    let why = if let Body::Revoke(revoke) = &statement.body {
-                        &revoke.reason
-                    } else {
-                        ""
-                    };
-                    format!("by {} at {}: {why}", statement.principal, statement.time)
-                        .trim_end_matches([':', ' '])
-                        .into()
-                }),
         }
     }
 
@@ -167,5 +105,35 @@ impl Checker<'_> {
         if let Err(error) = ledger.submit(Body::Drift(drift), subject) {
             note!("warning: the drift could not be recorded: {error}");
         }
+    }
+}
+
+fn detail(refused: &Refused) -> Option<String> {
+    if let Some((kind, key)) = &refused.exposed {
+        let item = filter::label(*kind, key);
+        return Some(format!(
+            "the policy keeps {item} from you, and the entry has no guard to hide it"
+        ));
+    }
+    match (refused.reason, &refused.approval) {
+        (Reason::ShortOfQuorum, Some(approval)) => Some(format!(
+            "it has {} of {}",
+            approval.reviewers.len(),
+            approval.quorum
+        )),
+        (Reason::Expired | Reason::OutOfScope, Some(approval)) => {
+            Some(format!("the approval is for {}", approval.scope()))
+        }
+        (Reason::Revoked, _) => {
+            let statement = refused.standing.revocation()?;
+            let by = format!("by {} at {}", statement.principal, statement.time);
+            Some(match &statement.body {
+                Body::Revoke(revoke) if !revoke.reason.is_empty() => {
+                    format!("{by}: {}", revoke.reason)
+                }
+                _ => by,
+            })
+        }
+        _ => None,
     }
 }

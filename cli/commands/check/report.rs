@@ -1,6 +1,7 @@
 //! The outcome of checking one server.
 
-use consent_proof::{Digest, ServerName, lookup::Standing, statement::Scope, text::visible};
+use consent_ledger::now;
+use consent_proof::{Digest, ServerName, Time, lookup::Standing, statement::Scope, text::visible};
 use consent_review::Diff;
 use consent_verdict::verdict::{Approved, Reason};
 use serde::Serialize;
@@ -8,6 +9,7 @@ use serde::Serialize;
 use crate::{
     exit::Exit,
     output::{self, note, out},
+    records::offline_caveat,
 };
 
 #[derive(Serialize)]
@@ -15,6 +17,27 @@ pub struct Report {
     pub server: ServerName,
     #[serde(flatten)]
     pub finding: Finding,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offline: Option<Offline>,
+}
+
+/// Says that a verdict rests on a saved answer.
+#[derive(Serialize)]
+pub struct Offline {
+    age_seconds: u64,
+    until: Time,
+    #[serde(skip)]
+    pub caveat: String,
+}
+
+impl Offline {
+    pub fn of(standing: &Standing) -> Option<Self> {
+        Some(Self {
+            caveat: offline_caveat(standing)?,
+            age_seconds: now().since(standing.dated()),
+            until: standing.valid_until(),
+        })
+    }
 }
 
 #[derive(Serialize)]
@@ -45,8 +68,8 @@ pub enum Finding {
 
 impl Report {
     /// The report that `what` was checked, and is `approved`.
-    pub fn approved(standing: &Standing, approved: &Approved, what: &str) -> Self {
-        let found = approved.newest();
+    pub fn approved(approved: &Approved, what: &str) -> Self {
+        let (standing, found) = (approved.standing(), approved.newest());
         let reviewers =
             Vec::from_iter(found.approval.reviewers.iter().map(|name| name.as_str())).join(" and ");
         let (index, size) = (found.approval.latest.index, standing.held().head().size);
@@ -61,6 +84,22 @@ impl Report {
         Self {
             server: standing.name().clone(),
             finding,
+            offline: Offline::of(standing),
+        }
+    }
+
+    /// The refusal of a server of which the lockfile says nothing.
+    pub fn unlocked(label: &ServerName, diff: Option<Diff>) -> Self {
+        let finding = Finding::Refused {
+            reason: Reason::Unknown,
+            detail: Some("it is not in the lockfile; approve it, then lock again".into()),
+            diff: diff.map(Box::new),
+            next: "consent lock".into(),
+        };
+        Self {
+            server: label.clone(),
+            finding,
+            offline: None,
         }
     }
 
@@ -105,6 +144,9 @@ impl Report {
                 out!("\nNext:\n  {next}");
             }
             Finding::Error { error, .. } => note!("error: could not check {server}: {error}"),
+        }
+        if let Some(offline) = &self.offline {
+            out!("  {}", offline.caveat);
         }
     }
 }

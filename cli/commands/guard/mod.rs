@@ -3,9 +3,9 @@
 mod advice;
 mod notice;
 
-use std::{path::PathBuf, sync::Arc, thread, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use consent_enforce::{self as guard, LedgerJudge, News, Reporter, Spool};
+use consent_enforce::{Follower, LedgerJudge, News, Reporter, Spool};
 use consent_launch::{CachedSealer, CommandLine, LaunchError, Machine};
 use consent_ledger::{Home, Ledger, now};
 use consent_mcp::{
@@ -16,12 +16,9 @@ use consent_mcp::{
 };
 use consent_proof::{ServerName, Time};
 use consent_verdict::filter::{Action, Context};
-use consent_verdict::{
-    subject::{
-        Item, Kind, Observation,
-        launch::{LiveLaunch, Scrubber, View},
-    },
-    verdict::{Seen, Verdict},
+use consent_verdict::subject::{
+    Item, Kind, Observation,
+    launch::{LiveLaunch, Scrubber, View},
 };
 
 use self::notice::Noticeboard;
@@ -29,6 +26,7 @@ pub use self::{advice::Advice, notice::Notice};
 use crate::{
     exit::{Exit, Failure, Result},
     output::note,
+    records::offline_caveat,
     remote::{ContextArgs, RemoteArgs},
     target::Local,
 };
@@ -107,27 +105,38 @@ impl Guarded {
         self.line.live(&self.machine, View::Guard)
     }
 
-    /// The standing under the label, or under the name that the ledger has for the same identity.
-    fn find(&self, launch: &LiveLaunch) -> News {
-        let seen =
-            Seen::launch(launch, &*self.sealer).environment(self.context.environment.as_deref());
-        Ok(self.ledger.find(&self.label, &launch.identity(), &seen)?.0)
-    }
-
     fn run(self: Arc<Self>, launch: LiveLaunch) -> Result {
         let endpoint =
             (launch.url.as_ref()).map(|_| Endpoint::new(&launch, Some(self.ledger.home())));
         let endpoint = endpoint.transpose()?;
-        let news = self.find(&launch);
-        let first = news.as_ref().map_err(|error| note!("consent: {error}"));
-        let first = first.ok().cloned();
-        if first.as_ref().is_some_and(|s| s.policy().report_only) {
-            note!("consent: the policy is report-only, so nothing will be blocked");
-        }
-        let (nudge, nudges) = guard::nudges();
         let (ledger, sealer) = (self.ledger.clone(), self.sealer.clone());
-        let mut judge = LedgerJudge::new(ledger, launch, sealer, self.context.clone(), nudge);
+        let mut judge = LedgerJudge::new(
+            ledger,
+            self.label.clone(),
+            launch,
+            sealer,
+            self.context.clone(),
+        );
+        let news = judge.look_up();
+        if let Some(error) = news.error() {
+            note!("consent: {error}");
+        }
         judge.hear(news);
+        if let Some(error) = judge.unreadable() {
+            note!("consent: {error}");
+        }
+        if let Some(caveat) = judge
+            .standing()
+            .and_then(|standing| offline_caveat(standing))
+        {
+            note!("consent: {caveat}");
+        }
+        if judge
+            .decide(&Observation::default(), now())
+            .is_some_and(|verdict| !verdict.is_enforced())
+        {
+            note!("consent: the policy is report-only, so only what is revoked will be blocked");
+        }
         let secrets = judge.secrets();
         let relay = Relay::new(self.label.as_str(), judge, secrets, now());
 
@@ -139,18 +148,12 @@ impl Guarded {
             record(report, judge, &board, &spool, &later);
         });
 
-        let (guarded, shared) = (Arc::clone(&self), Arc::clone(&pump));
-        thread::spawn(move || {
-            let hear = |news| guarded.hear(&shared, news);
-            guard::follow(&guarded.ledger, first, || guarded.look_up(&shared), hear);
-        });
-        let (guarded, shared) = (Arc::clone(&self), Arc::clone(&pump));
-        thread::spawn(move || {
-            let hear = |news| _ = guarded.hear(&shared, news);
-            guard::refresh(&guarded.ledger, &nudges, || guarded.look_up(&shared), hear);
-        });
+        consent_enforce::follow(Arc::new(Running {
+            guarded: Arc::clone(&self),
+            pump: Arc::clone(&pump),
+        }));
 
-        let command = || pump.update(|relay, now| relay.judge_mut().command(&self.machine, now));
+        let command = || pump.update(|relay, now| relay.judge().command(&self.machine, now));
         let ending = match endpoint {
             Some(endpoint) => pump.run_remote(events, self.label.as_str(), endpoint)?,
             None => pump.run(events, command),
@@ -158,34 +161,45 @@ impl Guarded {
         reporter.finish(LAST_REPORTS);
         Ok(pump.update(|relay, now| exit(ending, relay, now)))
     }
+}
 
-    fn look_up(&self, pump: &Pump<LedgerJudge>) -> News {
-        let (name, launch) = pump.update(|relay, _| {
-            let judge = relay.judge();
-            let name = judge.standing().map(|standing| standing.name().clone());
-            (name, judge.launch.clone())
-        });
-        name.map_or_else(|| self.find(&launch), |name| self.ledger.lookup(&name))
+/// A guard whose relay runs.
+struct Running {
+    guarded: Arc<Guarded>,
+    pump: Arc<Pump<LedgerJudge>>,
+}
+
+impl Follower for Running {
+    fn judge(&self) -> LedgerJudge {
+        self.pump.update(|relay, _| relay.judge().clone())
     }
 
-    fn hear(&self, pump: &Pump<LedgerJudge>, news: News) -> bool {
+    fn hear(&self, mut news: News) {
         // News may start the server, long after its files were hashed.
-        let mut launch = None;
-        if news.is_ok() && !pump.update(|relay, _| relay.has_started()) {
-            let Ok(fresh) = self.launch() else {
-                return true;
-            };
-            launch = Some(fresh);
+        let mut fresh = None;
+        if let News::Answer(dossier) = &news
+            && !self.pump.update(|relay, _| relay.has_started())
+        {
+            match self.guarded.launch() {
+                Ok(launch) => fresh = Some(launch),
+                Err(error) => {
+                    news = News::Unfetched(
+                        dossier.standing().clone(),
+                        consent_ledger::Error::Settings(error.to_string()),
+                    )
+                }
+            }
         }
-        pump.update(|relay, now| {
-            if let Some(launch) = launch.filter(|_| !relay.has_started()) {
-                relay.judge_mut().launch = launch;
+        self.pump.update(|relay, now| {
+            if let Some(launch) = fresh
+                && !relay.has_started()
+            {
+                relay.judge_mut().set_launch(launch);
             }
             relay.judge_mut().hear(news);
             relay.set_secrets(relay.judge().secrets());
             relay.review(now);
         });
-        true
     }
 }
 
@@ -229,9 +243,9 @@ fn exit(ending: Ending, relay: &mut Relay<LedgerJudge>, now: Time) -> Exit {
     } else if relay.judge().has_seen_misbehaviour() {
         return Exit::Misbehaviour;
     }
-    match relay.judge_mut().verdict(&Observation::default(), now) {
-        Some((Verdict::Refused(refused), _)) => refused.reason.into(),
-        Some((Verdict::Approved(_), _)) => Exit::NeedsReview,
+    match relay.judge().last_refusal() {
+        Some(refused) => refused.reason.into(),
+        None if relay.judge().decide(&Observation::default(), now).is_some() => Exit::NeedsReview,
         None => Exit::Incomplete,
     }
 }

@@ -152,7 +152,7 @@ impl Noticeboard {
         }
         let notice = kept.get_or_insert_with(|| Notice::new(label));
         notice.time = now();
-        notice.target = target(&self.guarded, &judge.launch, &judge.secrets());
+        notice.target = target(&self.guarded, judge.launch(), &judge.secrets());
         if let Some(standing) = standing {
             notice.server = standing.name().clone();
             notice.entries = Some(standing.held().head().size);
@@ -188,7 +188,7 @@ impl Noticeboard {
 
     /// A package's version or a secret's source may be recorded otherwise by `approve`.
     fn presumed(&self, approved: &Content, judge: &LedgerJudge) -> Option<Digest> {
-        let (old, live, sealer) = (approved.subject(), &judge.launch, &*self.guarded.sealer);
+        let (old, live, sealer) = (approved.subject(), judge.launch(), &*self.guarded.sealer);
         let (launch, identity) = (old.launch.as_ref()?, live.identity());
         let is_plain = live.package.is_none() && judge.secrets().is_empty();
         is_plain.then(|| {

@@ -91,6 +91,7 @@ pub fn run(args: &Args) -> Result {
     let inventory = local.inventory(args.config.as_deref());
     let entries = &inventory.entries;
     let asked = Ledger::from_env()
+        .map_err(consent_enforce::Error::from)
         .and_then(|ledger| verdicts::judge(&ledger, &local, entries, args.environment.as_deref()));
     let (judged, trouble) = match asked {
         Ok(judged) => (judged, None),
@@ -108,16 +109,25 @@ pub fn run(args: &Args) -> Result {
                 .filter_map(|entry| entry.launch.as_ref().err()),
         )
         .collect();
+    let offline = judged
+        .iter()
+        .flatten()
+        .find_map(|judged| judged.offline.as_ref());
     if args.json {
         output::json(
-            &json!({ "servers": rows, "not_covered": inventory.beyond, "errors": errors }),
+            &json!({ "servers": rows, "not_covered": inventory.beyond, "errors": errors, "offline": offline }),
         );
     } else {
         table::print(&inventory, &rows, &local);
     }
+    if let Some(caveat) = offline {
+        note!("{caveat}");
+    }
     errors.iter().for_each(|problem| note!("error: {problem}"));
     match trouble {
-        Some(error @ Error::NotSetUp(_)) => note!("no verdicts: {error}"),
+        Some(consent_enforce::Error::Ledger(error @ Error::NotSetUp(_))) => {
+            note!("no verdicts: {error}")
+        }
         Some(error) => return Err(Failure::from(error)),
         None => {}
     }

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use consent_configs::Entry;
-use consent_ledger::{Error, Ledger};
+use consent_enforce::{Check, Error};
+use consent_ledger::{Batch, Ledger};
 use consent_proof::ServerName;
-use consent_verdict::verdict::{Reason, Seen};
+use consent_verdict::verdict::{Delivery, Reason};
 use rayon::prelude::*;
 
 use crate::{
-    survey::held,
+    records::offline_caveat,
     target::{Local, name_of},
 };
 
@@ -24,6 +25,8 @@ pub struct Judged {
     pub refusal: Option<Reason>,
     /// The fields that differ from the nearest approval.
     pub changed: Vec<String>,
+    /// What to say if the verdict rests on a saved answer.
+    pub offline: Option<String>,
 }
 
 /// The verdict on each of `entries` that could be read. A floating package is taken to be at its
@@ -34,23 +37,35 @@ pub fn judge(
     entries: &[Entry],
     environment: Option<&str>,
 ) -> Result<Vec<Option<Judged>>, Error> {
-    let finder = ledger.finder();
+    let batch = Batch::new(ledger);
     let labels = Vec::from_iter(BTreeSet::from_iter(entries.iter().map(name_of)));
     // Each thread verifies the signatures of its own share.
     let share = labels.len().div_ceil(rayon::current_num_threads());
-    (labels.par_chunks(share.max(LEAST_SHARE))).try_for_each(|labels| finder.prefetch(labels))?;
+    (labels.par_chunks(share.max(LEAST_SHARE))).try_for_each(|labels| batch.prefetch(labels))?;
     let judge_one = |entry: &Entry| {
-        let Ok(live) = entry.launch.as_ref().map(held) else {
+        let Ok(live) = &entry.launch else {
             return Ok(None);
         };
-        let own = (entry.guard.as_ref()).and_then(|guard| guard.environment.as_deref());
-        let seen = Seen::launch(&live, &local.sealer).environment(environment.or(own));
-        let (standing, verdict) = finder.find(&name_of(entry), &live.identity(), &seen)?;
-        let refused = verdict.approved().err();
+        let own = entry
+            .guard
+            .as_ref()
+            .and_then(|guard| guard.environment.as_deref());
+        let check = Check {
+            environment: environment.or(own),
+            delivery: if entry.guard.is_some() {
+                Delivery::Guarded
+            } else {
+                Delivery::Unguarded
+            },
+            start: None,
+            ..Check::new(&batch, &local.machine, &local.sealer)
+        };
+        let verdict = check.launch(&name_of(entry), live)?.verdict;
         Ok(Some(Judged {
-            name: standing.name().clone(),
-            refusal: refused.as_ref().map(|refused| refused.reason),
-            changed: (refused.and_then(|refused| refused.nearest))
+            name: verdict.standing().name().clone(),
+            offline: offline_caveat(verdict.standing()),
+            refusal: verdict.reason(),
+            changed: (verdict.approved().err().and_then(|refused| refused.nearest))
                 .map_or(Vec::new(), |nearest| nearest.launch),
         }))
     };

@@ -2,7 +2,7 @@
 
 use std::{io, path::PathBuf};
 
-use consent_proof::{lookup::Untrusted, text::visible};
+use consent_proof::{audit::Finding, lookup::Untrusted, text::visible};
 use consent_verdict::subject::launch::Unreadable;
 
 /// The result of asking the ledger.
@@ -52,6 +52,15 @@ pub enum Error {
     /// A file that an approval names could not be hashed.
     #[error(transparent)]
     Unreadable(#[from] Unreadable),
+    /// An audit found an entry at fault.
+    #[error("the ledger fails verification at {0}")]
+    Flawed(#[from] Finding),
+    /// An audit found something else at fault.
+    #[error("{0}")]
+    Unsound(String),
+    /// This principal may not read the whole log.
+    #[error("reading the whole log needs the auditor role")]
+    NotAuditor,
     /// The answer failed verification, or is too old.
     #[error(transparent)]
     Untrusted(#[from] Untrusted),
@@ -60,7 +69,10 @@ pub enum Error {
 impl Error {
     /// Whether the ledger failed verification.
     pub fn is_misbehaviour(&self) -> bool {
-        matches!(self, Self::Untrusted(untrusted) if untrusted.is_misbehaviour())
+        match self {
+            Self::Untrusted(untrusted) => untrusted.is_misbehaviour(),
+            _ => matches!(self, Self::Flawed(_) | Self::Unsound(_)),
+        }
     }
 
     /// Whether the ledger is away, so that the same request may work later.

@@ -18,6 +18,14 @@ pub fn options() -> OpenOptions {
     options
 }
 
+/// Waits for the lock that the file at `path` stands for. Dropping the file gives it up.
+pub fn lock(path: &Path) -> io::Result<File> {
+    create_dir(folder_of(path))?;
+    let file = options().open(path)?;
+    file.lock()?;
+    Ok(file)
+}
+
 /// Reads a file that need not exist.
 pub fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
     match fs::read(path) {

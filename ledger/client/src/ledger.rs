@@ -6,16 +6,16 @@ use std::{
 };
 
 use consent_proof::{
-    Digest, Time, json,
+    Digest, ServerName, Time, json,
     key::{PublicKey, SigningKey},
     lookup::{Caller, Held, Receipt, Since, Trust},
     statement::{Body, Signed, Statement},
 };
-use consent_verdict::{Submission, subject::Subject};
+use consent_verdict::{Submission, filter::Filter, subject::Subject};
 
 use crate::{
-    Error, Home, Result, Settings, Signer, failover::Nodes, http::decode, keyfile, lookup::Answers,
-    subjects::Subjects, tls::Roots, trust::TrustStore,
+    Error, Home, Result, Settings, Signer, failover::Nodes, http::decode, keyfile,
+    saved::SavedAnswers, subjects::Subjects, tls::Roots, trust::TrustStore,
 };
 
 /// A client of one ledger, as one principal. Clones share connections and caches.
@@ -31,7 +31,8 @@ pub(crate) struct Inner {
     pub(crate) http: Nodes,
     pub(crate) trust: TrustStore,
     pub(crate) subjects: Subjects,
-    pub(crate) answers: Answers,
+    pub(crate) answers: SavedAnswers,
+    pub(crate) filter: Mutex<Arc<Filter>>,
 }
 
 /// This machine's time.
@@ -92,7 +93,8 @@ impl Ledger {
             signer: Mutex::default(),
             trust: TrustStore::new(&home, settings.ledger),
             subjects: Subjects::new(&home),
-            answers: Answers::new(&home),
+            answers: SavedAnswers::new(&home, settings.ledger),
+            filter: Mutex::default(),
             home,
             settings,
             key,
@@ -153,7 +155,12 @@ impl Ledger {
     pub(crate) fn keep(&self, before: &Trust, new: &Held) -> Result<()> {
         self.0
             .trust
-            .keep(before, new, |one, other| self.check_agreement(one, other))
+            .keep(before, new, |one, other| self.check_agreement(one, other))?;
+        if !self.0.trust.is_saved() {
+            // Another process would not know of a change of authority that ends them.
+            self.0.answers.withdraw_all();
+        }
+        Ok(())
     }
 
     /// Signs `body` as this principal, now, with this machine's key.
@@ -184,16 +191,37 @@ impl Ledger {
             return Err(error);
         }
         let digest = Digest::of(json::record(&signed));
+        // The ledger may take a decision and then not answer, so what it outdates goes first.
+        let decision = signed.statement.body.clone();
+        self.outdate(&decision, self.trust()?.since().size);
         let mut body = Vec::new();
         json::plain(&Submission::new(signed, subject), &mut body);
         let receipt: Receipt = decode(&self.0.http.post("/v1/statements", &body)?)?;
+        let outdated = self.outdate(&decision, receipt.entry.index + 1);
         let held = self.sync().map_err(|error| match error {
             Error::Rejected { status: 401, .. } => Error::Unread(receipt.entry.index),
             other => other,
         })?;
         let head = held.check_receipt(&receipt, digest)?;
         self.with_trust(|_| self.check_agreement(&head, held.head()))?;
+        if let Some(name) = outdated {
+            // This only renews the grace.
+            _ = self.lookup(name);
+        }
         Ok(receipt)
+    }
+
+    /// Ends the saved answers of up to `size` entries that `body` could change. Returns the name,
+    /// if that was one server's.
+    fn outdate<'a>(&self, body: &'a Body, size: u64) -> Option<&'a ServerName> {
+        match body.server() {
+            _ if !body.is_decision() => None,
+            Some(name) => self.0.answers.withdraw(name, size).then_some(name),
+            None => {
+                self.0.answers.withdraw_all();
+                None
+            }
+        }
     }
 }
 

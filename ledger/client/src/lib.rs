@@ -23,21 +23,24 @@
 //!
 //! [`Ledger::check_async`] is the same for any async runtime.
 
+pub mod audit;
 pub mod files;
 pub mod keyfile;
 pub mod lockfile;
 pub mod tls;
 
+mod batch;
 mod cosigned;
 mod error;
 mod failover;
-mod find;
 mod home;
 mod http;
 mod ledger;
 mod lookup;
 mod query;
+mod records;
 mod recovery;
+mod saved;
 mod signer;
 mod subjects;
 mod team;
@@ -53,10 +56,18 @@ pub use consent_verdict::{
 };
 
 pub use self::{
+    batch::Batch,
     error::{Error, Result},
-    find::{Finder, choose_standing},
     home::{Home, Settings},
     http::{ledger_url, origin},
     ledger::{Ledger, now, random},
+    records::Records,
     signer::Signer,
 };
+
+/// Nothing here is left half changed by a panic, so a poisoned lock is as good as any.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -21,6 +21,27 @@ impl Ledger {
         self.query("/v1/entries", filter)
     }
 
+    /// The unproven answers to `filter`, from the first page to the last.
+    pub fn pages(&self, filter: Filter) -> impl Iterator<Item = Result<Page>> + Send {
+        let mut next = Some(filter);
+        std::iter::from_fn(move || {
+            let filter = next.take()?;
+            Some(self.entries(&filter).and_then(|page| {
+                next = match page.next {
+                    None => None,
+                    before @ Some(at) if filter.reverse && filter.before.is_none_or(|b| at < b) => {
+                        Some(Filter { before, ..filter })
+                    }
+                    from if !filter.reverse && from > filter.from => {
+                        Some(Filter { from, ..filter })
+                    }
+                    Some(_) => return Err(Error::Garbled("its cursor does not move on".into())),
+                };
+                Ok(page)
+            }))
+        })
+    }
+
     /// The entry at `index` and its statement, proved to be in the log under `held`.
     pub fn entry(&self, index: u64, held: &Held) -> Result<(Entry, Authentic)> {
         let proven = self.proven(index, held.head().size)?;

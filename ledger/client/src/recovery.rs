@@ -26,15 +26,15 @@ impl Ledger {
                 // A restored ledger may have lost the entry that enrolled this key.
                 outcome @ Err(Error::Rejected { status: 401, .. }) => {
                     _ = trust.held.map(|held| self.show(held.head()));
+                    self.0.answers.withdraw_all();
                     return outcome;
                 }
                 outcome => return outcome,
             };
             let mut remedy = None;
             let is_lagging = matches!(untrusted, Untrusted::Lagging { .. });
-            if let Some(held) = trust
-                .held
-                .filter(|_| is_lagging || untrusted.is_misbehaviour())
+            if let Some(held) = trust.held
+                && (is_lagging || untrusted.is_misbehaviour())
             {
                 if self.follow_resumption(&held).unwrap_or(false) {
                     continue;
@@ -49,6 +49,7 @@ impl Ledger {
                     .map(|heads| self.0.trust.save_evidence(heads));
             }
             if untrusted.is_misbehaviour() {
+                self.0.answers.withdraw_all();
                 return Err(untrusted.into());
             } else if others.next().is_none() {
                 let pause = pauses.next().filter(|_| is_lagging && remedy.is_none());
@@ -96,6 +97,7 @@ impl Ledger {
         if !merkle::check_consistency(&proof, (kept.size, kept.root), (head.size, head.root)) {
             return Ok(false);
         }
+        self.0.answers.withdraw_all();
         self.0.trust.resume(&new).map(|()| true)
     }
 

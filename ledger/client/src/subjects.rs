@@ -3,40 +3,30 @@
 use std::{
     collections::HashMap,
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, Weak},
 };
 
 use consent_proof::{Digest, lookup::Untrusted};
 use consent_verdict::{subject::SubjectError, verdict::Content};
 
-use crate::{Error, Home, Result, failover::Nodes, files};
-
-/// How many subjects a long-lived client keeps in memory.
-const MAX_IN_MEMORY: usize = 1024;
+use crate::{Error, Home, Result, failover::Nodes, files, lock};
 
 pub(crate) struct Subjects {
     folder: PathBuf,
-    memory: Mutex<HashMap<Digest, Arc<Content>>>,
+    /// Those that are in use, so that a process holds one copy of each.
+    in_use: Mutex<HashMap<Digest, Weak<Content>>>,
 }
 
 impl Subjects {
     pub(crate) fn new(home: &Home) -> Self {
         Self {
             folder: home.cache.join("subjects"),
-            memory: Mutex::default(),
+            in_use: Mutex::default(),
         }
     }
 
-    fn memory(&self) -> MutexGuard<'_, HashMap<Digest, Arc<Content>>> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(crate) fn in_memory(&self, digest: Digest) -> Option<Arc<Content>> {
-        self.memory().get(&digest).cloned()
-    }
-
     pub(crate) fn get(&self, digest: Digest, http: &Nodes) -> Result<Option<Arc<Content>>> {
-        if let Some(content) = self.in_memory(digest) {
+        if let Some(content) = lock(&self.in_use).get(&digest).and_then(Weak::upgrade) {
             return Ok(Some(content));
         }
         let path = self.folder.join(digest.hex());
@@ -60,18 +50,15 @@ impl Subjects {
                 content
             }
         };
-        let mut memory = self.memory();
-        if memory.len() >= MAX_IN_MEMORY {
-            memory.clear();
-        }
-        Ok(Some(
-            memory.entry(digest).or_insert(Arc::new(content)).clone(),
-        ))
+        let (content, mut in_use) = (Arc::new(content), lock(&self.in_use));
+        in_use.retain(|_, other| other.strong_count() > 0);
+        in_use.insert(digest, Arc::downgrade(&content));
+        Ok(Some(content))
     }
 
     /// Drops the copies of an erased subject.
     pub(crate) fn forget(&self, digest: Digest) {
-        self.memory().remove(&digest);
+        lock(&self.in_use).remove(&digest);
         _ = std::fs::remove_file(self.folder.join(digest.hex()));
     }
 }

@@ -1,201 +1,302 @@
-//! Judging by the latest verified answer of the ledger.
+//! Judging a relay's messages by the latest verified answer of the ledger.
+//!
+//! Asking the ledger gives [`News`]. Taking news in measures the launch against it. Judging a
+//! message then only calls the decision, and touches neither disk nor network.
 
-use std::{collections::HashSet, process::Command, sync::Arc};
+use std::{
+    process::Command,
+    sync::{Arc, OnceLock, mpsc},
+};
 
 use consent_launch::{Machine, Pin, Start};
-use consent_ledger::{Error, Ledger, Standing};
+use consent_ledger::{Error, Ledger, Records as _, Standing, now};
 use consent_mcp::relay::{Decision, Judge, Ruling};
-use consent_proof::{Digest, Time};
-use consent_verdict::verdict::Judging as _;
+use consent_proof::{ServerName, Time, lookup::Purpose};
 use consent_verdict::{
-    filter::{Action, Asker, Context, Sieve, Sieves},
+    filter::{Action, Asker, Context},
     subject::{
         Item, Kind, Observation,
         launch::{LiveLaunch, Scrubber, Sealer},
     },
-    verdict::{Refused, Seen, Verdict},
+    verdict::{Delivery, Dossier, Facts, Question, Refused, Verdict, decide},
 };
 
-use super::{News, Nudge};
-
-const MISBEHAVIOUR: &str = "the ledger failed verification";
-
-/// Judges one launch, for the ledger's principal or for a gateway's caller.
-pub struct LedgerJudge {
-    /// The launch. It may be replaced until the server is started.
-    pub launch: LiveLaunch,
-    ledger: Ledger,
-    sealer: Arc<dyn Sealer + Send + Sync>,
-    context: Context,
-    caller: Option<Arc<Asker>>,
-    /// The Cedar policy of the standing, and its decisions for whoever is judged for.
-    sieves: Option<(Arc<Sieves>, Arc<Sieve>)>,
-    nudge: Nudge,
-    standing: Option<Arc<Standing>>,
-    /// The standing under the policy's offline grace, while the ledger is away.
-    offline: Option<Arc<Standing>>,
-    /// Why the ledger's last answer cancels those before it.
-    distrust: Option<&'static str>,
-    /// The revoked subjects that could not be fetched, and are not tried again for now.
-    missing: HashSet<Digest>,
-    refused: Option<Refused>,
+/// What came of asking the ledger.
+pub enum News {
+    /// All that it says of the server.
+    Answer(Dossier),
+    /// A verified standing whose subjects could not be fetched. It still ends what was known.
+    Unfetched(Arc<Standing>, Error),
+    /// Nothing that could be verified.
+    Failed(Error),
 }
 
-impl LedgerJudge {
-    /// A judge that has heard nothing yet, and so permits nothing.
-    pub fn new(
-        ledger: Ledger,
-        launch: LiveLaunch,
-        sealer: Arc<dyn Sealer + Send + Sync>,
-        context: Context,
-        nudge: Nudge,
-    ) -> Self {
-        Self {
-            launch,
-            ledger,
-            sealer,
-            context,
-            caller: None,
-            sieves: None,
-            nudge,
-            standing: None,
-            offline: None,
-            distrust: None,
-            missing: HashSet::new(),
-            refused: None,
+impl News {
+    /// What went wrong, if anything.
+    pub fn error(&self) -> Option<&Error> {
+        match self {
+            Self::Answer(_) => None,
+            Self::Unfetched(_, error) | Self::Failed(error) => Some(error),
         }
     }
 
-    /// A judge of `launch` for `caller`, which knows what this one does. Its news comes by
-    /// [`LedgerJudge::learn_from`].
-    pub fn on_behalf_of(&self, caller: Arc<Asker>, launch: LiveLaunch) -> Self {
-        let (ledger, sealer) = (self.ledger.clone(), self.sealer.clone());
-        let mut judge = Self::new(
+    pub(crate) fn is_live(&self) -> bool {
+        matches!(self, Self::Answer(dossier) if dossier.standing().purpose() == Purpose::Live)
+    }
+}
+
+/// Why the ledger's last answer cancels those before it.
+#[derive(Clone, Copy, PartialEq)]
+enum Distrust {
+    Misbehaviour,
+    Unauthorised,
+}
+
+/// What has been heard from the ledger, which is the same for every caller of a gateway.
+#[derive(Clone, Default)]
+struct Heard {
+    standing: Option<Arc<Standing>>,
+    /// That of `standing`, unless it could not be fetched.
+    dossier: Option<Dossier>,
+    distrust: Option<Distrust>,
+}
+
+/// Judges one launch, for the ledger's principal or for a gateway's caller.
+#[derive(Clone)]
+pub struct LedgerJudge {
+    ledger: Ledger,
+    label: ServerName,
+    launch: LiveLaunch,
+    sealer: Arc<dyn Sealer + Send + Sync>,
+    context: Context,
+    caller: Option<Arc<Asker>>,
+    heard: Heard,
+    /// The launch as it compares with the dossier, and who asks. An error is a file's that could
+    /// not be hashed.
+    measured: Option<Result<(Facts, Arc<Asker>), String>>,
+    verdict: Option<Verdict>,
+    refresh: Arc<OnceLock<mpsc::SyncSender<()>>>,
+}
+
+impl LedgerJudge {
+    /// A judge of the server that a config calls `label`. It has heard nothing, so permits nothing.
+    pub fn new(
+        ledger: Ledger,
+        label: ServerName,
+        launch: LiveLaunch,
+        sealer: Arc<dyn Sealer + Send + Sync>,
+        context: Context,
+    ) -> Self {
+        Self {
             ledger,
+            label,
             launch,
             sealer,
-            caller.context.clone(),
-            self.nudge.clone(),
-        );
-        judge.caller = Some(caller);
-        judge.learn_from(self);
-        judge
+            context,
+            caller: None,
+            heard: Heard::default(),
+            measured: None,
+            verdict: None,
+            refresh: Arc::default(),
+        }
     }
 
-    /// Takes in all that `other` has heard.
-    pub fn learn_from(&mut self, other: &Self) {
-        (self.standing, self.offline) = (other.standing.clone(), other.offline.clone());
-        (self.distrust, self.missing) = (other.distrust, other.missing.clone());
-        let known = other.sieves.as_ref().zip(other.standing.as_deref());
-        self.sieves = known.map(|((all, _), standing)| (all.clone(), all.of(self.asker(standing))));
+    /// This judge, for `caller` and with `launch` as it is now. Its news then comes by
+    /// [`LedgerJudge::learn_from`].
+    #[must_use]
+    pub fn on_behalf_of(mut self, caller: Arc<Asker>, launch: LiveLaunch) -> Self {
+        (self.caller, self.verdict) = (Some(caller), None);
+        self.set_launch(launch);
+        self
     }
 
-    fn asker(&self, standing: &Standing) -> Arc<Asker> {
-        let own = || Asker::of(standing, self.context.clone()).into();
-        self.caller.clone().unwrap_or_else(own)
+    /// The launch.
+    pub fn launch(&self) -> &LiveLaunch {
+        &self.launch
     }
 
-    /// Whether the ledger's word is recent enough to decide by.
-    pub fn is_informed(&self, now: Time) -> bool {
-        let standing = self.offline.as_ref().or(self.standing.as_ref());
-        self.distrust.is_none() && standing.is_some_and(|standing| standing.check_age(now).is_ok())
+    /// Replaces the launch of a server that has not been started.
+    pub fn set_launch(&mut self, launch: LiveLaunch) {
+        self.launch = launch;
+        self.measure();
+    }
+
+    /// Asks the ledger under the name that is followed, or at first, for the name to follow.
+    pub fn look_up(&mut self) -> News {
+        match self.standing() {
+            Some(known) => self.fetch(self.ledger.lookup(known.name())),
+            None => self.search(),
+        }
+    }
+
+    /// Waits until something may have been decided, or it is time for a fresher answer.
+    pub(crate) fn watch(&mut self) -> News {
+        match &self.heard.dossier {
+            Some(known) if self.is_informed(now()) => {
+                self.fetch(self.ledger.watch(known.standing()))
+            }
+            _ => self.look_up(),
+        }
+    }
+
+    /// The answer under another name, if that is now the one to follow.
+    pub(crate) fn search_again(&mut self) -> Option<News> {
+        let verdict = self.decide(&Observation::default(), now())?;
+        let name = verdict.standing().name();
+        if *name == self.label && verdict.settles(name) {
+            return None;
+        }
+        match self.search() {
+            News::Answer(other) if other.standing().name() != name => Some(News::Answer(other)),
+            _ => None,
+        }
+    }
+
+    fn search(&mut self) -> News {
+        let question = Question {
+            delivery: Delivery::Guarded,
+            environment: self.context.environment.as_deref(),
+            ..Question::default()
+        };
+        let server = (&self.label, &*self.launch.identity());
+        match self
+            .ledger
+            .search(server, Some(&mut self.launch), &*self.sealer, &question)
+        {
+            Ok(Some(verdict)) => self.fetch(Ok(verdict.standing().clone())),
+            // Taking the answer in finds the file again, and then says so.
+            Ok(None) | Err(Error::Unreadable(_)) => self.fetch(self.ledger.lookup(&self.label)),
+            Err(error) => News::Failed(error),
+        }
+    }
+
+    fn fetch(&self, standing: Result<Arc<Standing>, Error>) -> News {
+        match standing.map(|standing| (self.ledger.dossier(standing.clone()), standing)) {
+            Ok((Ok(dossier), _)) => News::Answer(dossier),
+            Ok((Err(error), standing)) if !error.is_misbehaviour() => {
+                News::Unfetched(standing, error)
+            }
+            Ok((Err(error), _)) | Err(error) => News::Failed(error),
+        }
+    }
+
+    pub(crate) fn when_stale(&self, refresh: mpsc::SyncSender<()>) {
+        self.refresh.get_or_init(|| refresh);
     }
 
     /// Takes in an answer, or a failure to get one.
     pub fn hear(&mut self, news: News) {
-        let age = |standing: &Standing| (standing.held().head().size, standing.held().head().time);
         match news {
-            // A watch and a refresh may overtake each other.
-            Ok(new)
-                if self
-                    .standing
-                    .as_deref()
-                    .is_some_and(|old| age(old) > age(&new)) => {}
-            Ok(new) => {
-                let kept = self
-                    .sieves
-                    .take()
-                    .filter(|(sieves, _)| sieves.are_for(&new));
-                let sieves = kept.map_or_else(|| Arc::new(Sieves::new(&new)), |(kept, _)| kept);
-                let sieve = sieves.of(self.asker(&new));
-                self.sieves = Some((sieves, sieve));
-                (self.standing, self.offline, self.distrust) = (Some(new), None, None);
-                self.missing.clear();
+            News::Answer(dossier) => self.adopt(dossier.standing().clone(), Some(dossier)),
+            News::Unfetched(standing, _) => self.adopt(standing, None),
+            News::Failed(error) if error.is_misbehaviour() => {
+                self.heard.distrust = Some(Distrust::Misbehaviour)
             }
-            Err(error) if error.is_misbehaviour() => {
-                self.distrust = Some(MISBEHAVIOUR);
-            }
-            Err(Error::Rejected {
+            News::Failed(Error::Rejected {
                 status: 401 | 403, ..
-            }) => self.distrust = Some("the ledger does not accept this user"),
-            Err(error) if error.is_outage() => {
-                self.offline = self.standing.as_deref().map(|known| known.offline().into());
+            }) => self.heard.distrust = Some(Distrust::Unauthorised),
+            News::Failed(error) if error.is_outage() => {
+                self.heard.dossier = self.heard.dossier.take().map(Dossier::offline)
             }
-            Err(_) => {}
+            News::Failed(_) => {}
         }
+        self.measure();
+    }
+
+    fn adopt(&mut self, standing: Arc<Standing>, dossier: Option<Dossier>) {
+        // Two lookups may overtake each other. Their times say nothing, as a clock can be set back.
+        let position = |standing: &Standing| {
+            (
+                standing.held().authority().resumed_at(),
+                standing.held().head().size,
+            )
+        };
+        if self
+            .standing()
+            .is_some_and(|known| position(known) > position(&standing))
+        {
+            return;
+        }
+        if standing.purpose() == Purpose::Live {
+            self.heard.distrust = None;
+        }
+        (self.heard.standing, self.heard.dossier) = (Some(standing), dossier);
+    }
+
+    /// Takes in all that `other` has heard.
+    pub fn learn_from(&mut self, other: &Self) {
+        self.heard = other.heard.clone();
+        self.measure();
+    }
+
+    fn measure(&mut self) {
+        self.measured = self.heard.dossier.as_ref().map(|dossier| {
+            let facts = Facts::measure(dossier, Some(&mut self.launch), &*self.sealer);
+            let own = || Asker::of(dossier.standing(), self.context.clone()).into();
+            Ok((
+                facts.map_err(|error| error.to_string())?,
+                self.caller.clone().unwrap_or_else(own),
+            ))
+        });
+    }
+
+    /// Why the launch could not be measured.
+    pub fn unreadable(&self) -> Option<&str> {
+        self.measured.as_ref()?.as_ref().err().map(String::as_str)
+    }
+
+    /// Whether the ledger's word is recent enough to decide by.
+    pub fn is_informed(&self, now: Time) -> bool {
+        let is_recent = |dossier: &Dossier| dossier.standing().check_age(now).is_ok();
+        self.heard.distrust.is_none() && self.heard.dossier.as_ref().is_some_and(is_recent)
     }
 
     /// Whether the ledger's last answer failed verification.
     pub fn has_seen_misbehaviour(&self) -> bool {
-        self.distrust == Some(MISBEHAVIOUR)
+        self.heard.distrust == Some(Distrust::Misbehaviour)
     }
 
-    /// The latest verdict, if that was a refusal.
+    /// The verdict on the latest message, if that was a refusal.
     pub fn last_refusal(&self) -> Option<&Refused> {
-        self.refused.as_ref()
+        match self.verdict.as_ref()? {
+            Verdict::Approved(_) => None,
+            Verdict::Refused(refused) => Some(refused),
+        }
     }
 
     /// The latest verified standing, however old.
     pub fn standing(&self) -> Option<&Arc<Standing>> {
-        self.standing.as_ref()
+        let fetched = self.heard.dossier.as_ref().map(Dossier::standing);
+        fetched.or(self.heard.standing.as_ref())
     }
 
-    /// The verdict on the launch and on what its server has shown, if the standing can give one.
-    pub fn verdict(&mut self, seen: &Observation, now: Time) -> Option<(Verdict, &Standing)> {
-        let standing = self.offline.as_deref().or(self.standing.as_deref())?;
-        for approval in standing.approvals() {
-            let content = self.ledger.subject(approval.digest()).ok()??;
-            if self.launch.measure(&content.subject().launch).is_err() {
-                self.distrust = Some("its code could not be read");
-                return None;
-            }
-        }
-        let seen = Seen::launch(&self.launch, &*self.sealer).showing(seen);
-        let mut seen = seen
-            .environment(self.context.environment.as_deref())
-            .guarded(true);
-        if let Some(caller) = &self.caller {
-            seen = seen.on_behalf_of(&caller.principal, &caller.groups);
-        }
-        // Approved subjects are at hand. Only telling why a server is refused can fetch one.
-        let fetch = |digest| {
-            let is_missing = self.missing.contains(&digest);
-            let content = (!is_missing)
-                .then(|| self.ledger.subject(digest).ok()?)
-                .flatten();
-            self.missing.extend(content.is_none().then_some(digest));
-            Ok::<_, Error>(content)
+    /// The verdict on the launch and on what its server has shown, if the facts can give one.
+    pub fn decide(&self, seen: &Observation, now: Time) -> Option<Verdict> {
+        let (facts, asker) = self.measured.as_ref()?.as_ref().ok()?;
+        let question = Question {
+            observations: std::slice::from_ref(seen),
+            delivery: Delivery::Guarded,
+            environment: None,
+            asker: Some(asker),
         };
-        let verdict = standing.judge(&seen, now, fetch).ok()?;
-        self.refused = verdict.clone().approved().err();
-        Some((verdict, standing))
+        decide(facts, &question, now).ok()
     }
 
     /// The server's command and its secrets, held to the package version that was approved. An
     /// error completes the sentence "the server".
-    pub fn command(&mut self, machine: &Machine, now: Time) -> Result<(Command, Scrubber), String> {
-        let verdict = self.verdict(&Observation::default(), now);
-        let approved = verdict.and_then(|(verdict, _)| verdict.approved().ok());
-        let pin = approved.as_ref().map(|approved| approved.newest());
-        let pin = pin.and_then(|found| {
-            Some(Pin {
-                launch: found.content.subject().launch.as_ref()?,
-                approved_at: i64::try_from(found.approval.latest.time.millis() / 1000).ok(),
-            })
-        });
-        if pin.is_none() && !self.standing().is_some_and(|s| s.policy().report_only) {
-            return Err("lost its approval as it was starting".into());
-        }
+    pub fn command(&self, machine: &Machine, now: Time) -> Result<(Command, Scrubber), String> {
+        let verdict = self.decide(&Observation::default(), now);
+        let pin = match &verdict {
+            Some(Verdict::Approved(approved)) => {
+                let found = approved.newest();
+                found.content.subject().launch.as_ref().map(|launch| Pin {
+                    launch,
+                    approved_at: i64::try_from(found.approval.latest.time.millis() / 1000).ok(),
+                })
+            }
+            Some(refusal) if !refusal.is_enforced() => None,
+            _ => return Err("lost its approval as it was starting".into()),
+        };
         let start = Start::new(&self.launch, machine, pin);
         let start = start.map_err(|error| format!("could not be started: {error}"))?;
         Ok((start.command(), self.secrets()))
@@ -203,33 +304,39 @@ impl LedgerJudge {
 
     /// The launch's secrets, with whatever an approval of it has sealed or left open.
     pub fn secrets(&self) -> Scrubber {
-        let approvals = self
-            .standing
-            .iter()
-            .flat_map(|standing| standing.approvals());
-        let contents = approvals.filter_map(|one| self.ledger.subject(one.digest()).ok()?);
-        let contents: Vec<_> = contents.collect();
-        (self.launch).scrubber(contents.iter().filter_map(|c| c.subject().launch.as_ref()))
+        let approvals = self.heard.dossier.iter().flat_map(Dossier::approvals);
+        self.launch
+            .scrubber(approvals.filter_map(|found| found.content.subject().launch.as_ref()))
     }
 }
 
 impl Judge for LedgerJudge {
     fn admits(&self, action: Action, kind: Kind, key: &str, approved: Option<&Item>) -> bool {
-        (self.sieves.as_ref()).is_some_and(|(_, sieve)| sieve.allows(action, kind, key, approved))
+        let permit = self.verdict.as_ref().and_then(Verdict::permit);
+        permit.is_some_and(|permit| permit.allows(action, kind, key, approved))
     }
 
     fn judge(&mut self, seen: &Observation, now: Time) -> Ruling {
-        if let Some(why) = self.distrust {
+        let why = match self.heard.distrust {
+            Some(Distrust::Misbehaviour) => Some("the ledger failed verification"),
+            Some(Distrust::Unauthorised) => Some("the ledger does not accept this user"),
+            None => self.unreadable().map(|_| "its code could not be read"),
+        };
+        if let Some(why) = why {
+            self.verdict = None;
             return Ruling {
                 decision: Decision::Refuse(why.into()),
                 ..Ruling::unsure()
             };
         }
-        let verdict = self.verdict(seen, now);
-        let ruling = verdict.map(|(verdict, standing)| Ruling::enforcing(&verdict, standing, now));
-        ruling.unwrap_or_else(|| {
-            self.nudge.send();
-            Ruling::unsure()
-        })
+        self.verdict = self.decide(seen, now);
+        if let Some(verdict) = &self.verdict {
+            return Ruling::enforcing(verdict, now);
+        }
+        if let Some(refresh) = self.refresh.get() {
+            // If the channel is full, a lookup is on its way.
+            _ = refresh.try_send(());
+        }
+        Ruling::unsure()
     }
 }

@@ -1,11 +1,18 @@
-//! What ties a relay to the ledger: a judge, the watch that feeds it, and a spool for reports.
+//! Holding servers to the ledger: a [`Check`] of one launch, the [`LedgerJudge`] of a guard's or a
+//! gateway's session, and the reports that they make.
 
+mod check;
+mod error;
+mod follow;
 mod judge;
+mod reader;
 mod spool;
-mod watch;
 
 pub use self::{
-    judge::LedgerJudge,
+    check::{Check, Checked, held},
+    error::Error,
+    follow::{Follower, follow},
+    judge::{LedgerJudge, News},
+    reader::Reader,
     spool::{Reporter, Spool},
-    watch::{News, Nudge, Nudges, follow, nudges, refresh},
 };

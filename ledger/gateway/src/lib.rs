@@ -107,7 +107,7 @@ pub fn run(
     });
     let common = Arc::new(Common {
         reporter: Reporter::start(Spool::new(&ledger)),
-        sealer: Arc::new(CachedSealer::new(machine.cache.as_deref())),
+        sealer: Arc::new(CachedSealer::new(Some(ledger.home()))),
         machine,
         ledger: ledger.clone(),
     });

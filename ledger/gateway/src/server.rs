@@ -2,12 +2,11 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, OnceLock},
-    thread,
+    sync::{Arc, Mutex},
 };
 
 use arc_swap::ArcSwapOption;
-use consent_enforce::{self as guard, LedgerJudge, News, Nudges, Reporter};
+use consent_enforce::{Follower, LedgerJudge, News, Reporter};
 use consent_launch::{CachedSealer, LaunchError, Machine};
 use consent_ledger::{Ledger, Standing, now};
 use consent_mcp::{
@@ -62,8 +61,6 @@ pub(crate) struct Server {
     tasks: Mutex<HashMap<Principal, (OwnTasks, Time)>>,
     /// What the log last said of the ledger's word on it.
     last_said: Mutex<String>,
-    nudges: Mutex<Option<Nudges>>,
-    on_news: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl Server {
@@ -85,16 +82,15 @@ impl Server {
             .url
             .as_ref()
             .map(|_| Endpoint::new(&launch, Some(common.ledger.home())));
-        let (nudge, nudges) = guard::nudges();
         let (ledger, sealer) = (common.ledger.clone(), common.sealer.clone());
         Ok(Arc::new(Self {
             endpoint: endpoint.transpose().map_err(unusable)?.map(Arc::new),
             judge: Mutex::new(LedgerJudge::new(
                 ledger,
+                name.clone(),
                 launch,
                 sealer,
                 context.clone(),
-                nudge,
             )),
             meters: metrics.of(name.as_str()),
             common: common.clone(),
@@ -106,54 +102,27 @@ impl Server {
             context,
             timeout,
             line,
-            nudges: Mutex::new(Some(nudges)),
-            on_news: OnceLock::new(),
         }))
     }
 
     /// Looks the server up, and follows the ledger from then on. `on_news` comes after each answer.
     pub fn follow(self: &Arc<Self>, on_news: impl Fn() + Send + Sync + 'static) {
-        let Some(nudges) = lock(&self.nudges).take() else {
-            return;
+        let following = Following {
+            server: self.clone(),
+            on_news,
         };
-        self.on_news.get_or_init(|| Box::new(on_news));
-        self.hear(self.look_up());
-        let own = self.clone();
-        thread::spawn(move || {
-            let hear = |news| {
-                own.hear(news);
-                true
-            };
-            guard::follow(
-                &own.common.ledger,
-                own.standing.load_full(),
-                || own.look_up(),
-                hear,
-            );
-        });
-        let own = self.clone();
-        thread::spawn(move || {
-            guard::refresh(
-                &own.common.ledger,
-                &nudges,
-                || own.look_up(),
-                |news| own.hear(news),
-            );
-        });
-    }
-
-    fn look_up(&self) -> News {
-        self.common.ledger.lookup(&self.name)
+        following.hear(following.judge().look_up());
+        consent_enforce::follow(Arc::new(following));
     }
 
     fn hear(&self, news: News) {
-        let outage = news.as_ref().err().map(ToString::to_string);
+        let outage = news.error().map(ToString::to_string);
         let mut judge = lock(&self.judge);
         judge.hear(news);
         self.standing.store(judge.standing().cloned());
-        let word = outage.unwrap_or_else(|| match judge.verdict(&Observation::default(), now()) {
+        let word = outage.unwrap_or_else(|| match judge.decide(&Observation::default(), now()) {
             // The gateway's own principal need not be in the scope of its callers.
-            Some((Verdict::Refused(refused), _)) if refused.reason != Reason::OutOfScope => {
+            Some(Verdict::Refused(refused)) if refused.reason != Reason::OutOfScope => {
                 format!("its launch is {refused}; callers are refused")
             }
             _ => String::new(),
@@ -164,9 +133,6 @@ impl Server {
                 true => tracing::info!("{}: serving again", self.name),
                 false => tracing::warn!("{}: {word}", self.name),
             }
-        }
-        if let Some(on_news) = self.on_news.get() {
-            on_news();
         }
     }
 
@@ -185,7 +151,8 @@ impl Server {
     /// A relay for a new session of `asker`. This may read files.
     pub fn relay(&self, asker: &Arc<Asker>) -> Result<Relay<LedgerJudge>, LaunchError> {
         let launch = self.launch()?;
-        let judge = lock(&self.judge).on_behalf_of(asker.clone(), launch);
+        let shared = lock(&self.judge).clone();
+        let judge = shared.on_behalf_of(asker.clone(), launch);
         let secrets = judge.secrets();
         let mut relay = Relay::new(self.name.as_str(), judge, secrets, now());
         let mut tasks = lock(&self.tasks);
@@ -217,5 +184,21 @@ impl Server {
             *used = if own.is_shared() { now } else { *used };
             now < used.plus(TASK_MEMORY)
         });
+    }
+}
+
+struct Following<F> {
+    server: Arc<Server>,
+    on_news: F,
+}
+
+impl<F: Fn() + Send + Sync + 'static> Follower for Following<F> {
+    fn judge(&self) -> LedgerJudge {
+        lock(&self.server.judge).clone()
+    }
+
+    fn hear(&self, news: News) {
+        self.server.hear(news);
+        (self.on_news)();
     }
 }

@@ -111,7 +111,7 @@ impl Session {
         };
         self.step(Arrival::ASIDE, |inner, now| {
             if let Some(launch) = launch.filter(|_| !inner.relay.has_started()) {
-                inner.relay.judge_mut().launch = launch;
+                inner.relay.judge_mut().set_launch(launch);
             }
             self.server.inform(&mut inner.relay, now);
         });
@@ -279,7 +279,7 @@ impl Session {
             inner.upstream = Some(Upstream::Remote(remote));
             return;
         }
-        let command = inner.relay.judge_mut().command(&server.common.machine, now);
+        let command = inner.relay.judge().command(&server.common.machine, now);
         let child = command.and_then(|(command, secrets)| {
             Child::start(command, secrets, Arc::default(), listener)
                 .map_err(|cause| format!("could not be started: {cause}"))

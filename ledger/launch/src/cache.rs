@@ -1,15 +1,10 @@
 //! The seals that this machine has computed, each of which takes tens of milliseconds.
 //!
-//! Losing the cache costs only time, so no failure to read or write it is an error.
+//! Losing them costs only time, so no failure to read or write one is an error.
 
-use std::{
-    collections::HashMap,
-    fs,
-    path::{Path, PathBuf},
-    sync::Mutex,
-};
+use std::{collections::HashMap, fs, path::PathBuf, sync::Mutex};
 
-use consent_ledger::files;
+use consent_ledger::{Home, files};
 use consent_proof::Digest;
 use consent_verdict::subject::launch::{Argon2Sealer, Salt, Sealer};
 
@@ -21,10 +16,11 @@ pub struct CachedSealer {
 }
 
 impl CachedSealer {
-    /// Remembers under `cache`, where only this user can read; with none, only while it lives.
-    pub fn new(cache: Option<&Path>) -> Self {
+    /// Remembers in `home`; with none, only while it lives. Nothing could verify a remembered seal
+    /// short of computing it, so seals are kept with the trusted data, and not in the cache.
+    pub fn new(home: Option<&Home>) -> Self {
         Self {
-            folder: cache.map(|cache| cache.join("seals")),
+            folder: home.map(|home| home.data.join("seals")),
             known: Mutex::default(),
         }
     }

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::value::RawValue;
+
 use crate::{
     Digest, Violation,
-    log::{Checkpoint, Entry, Tree},
+    log::{Checkpoint, Entry, Record, Tree},
     state::{Recent, State},
     statement::{Authentic, Body},
 };
@@ -176,5 +178,43 @@ fn check_outcome(entry: &Entry, expected: &Entry) -> Result<(), Flaw> {
         Err(Flaw::State)
     } else {
         Ok(())
+    }
+}
+
+/// One stored record.
+#[derive(Debug)]
+pub struct Frame {
+    /// The entry.
+    pub entry: Entry,
+    /// The signed statement's bytes.
+    pub signed: Vec<u8>,
+}
+
+impl From<Record> for Frame {
+    fn from(Record { entry, signed }: Record) -> Self {
+        let signed = Box::<str>::from(signed).into_boxed_bytes().into();
+        Self { entry, signed }
+    }
+}
+
+impl Frame {
+    /// The record, if its statement is JSON text.
+    pub fn into_record(self) -> std::io::Result<Record> {
+        let text = String::from_utf8(self.signed).map_err(std::io::Error::other)?;
+        Ok(Record {
+            entry: self.entry,
+            signed: RawValue::from_string(text)?,
+        })
+    }
+
+    /// Checks the statement's signature.
+    pub fn authenticate(self) -> Result<(Entry, Authentic), Flaw> {
+        let statement = Authentic::parse(&self.signed)?;
+        // Reading forgives spelling, but what is stored must be the very bytes that were hashed.
+        if statement.signed_bytes() == self.signed {
+            Ok((self.entry, statement))
+        } else {
+            Err(Flaw::Statement)
+        }
     }
 }

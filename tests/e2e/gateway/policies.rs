@@ -1,7 +1,10 @@
 //! Setting and explaining a Cedar policy, and where it is not evaluated.
 
 use consent_proof::statement::{Amendment, Body, Change};
-use consent_verdict::verdict::Seen;
+use consent_verdict::{
+    subject::launch::{Argon2Sealer, LiveLaunch, Transport},
+    verdict::Seen,
+};
 
 use super::*;
 
@@ -122,10 +125,9 @@ fn where_cedar_is_not_evaluated_nothing_that_it_hides_passes() {
     let company = Company::new();
     let config = json!({ "mcpServers": { "crm": { "type": "http", "url": company.crm.url } } });
     let covers = || {
-        let verdict = company
-            .sam
-            .client()
-            .check(&"crm".parse().unwrap(), &Seen::snapshot(&[]));
+        let launch = LiveLaunch::remote(Transport::Http, &company.crm.url);
+        let seen = Seen::launch(&launch, &Argon2Sealer);
+        let verdict = company.sam.client().check(&"crm".parse().unwrap(), &seen);
         verdict
             .unwrap()
             .approved()

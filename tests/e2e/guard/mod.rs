@@ -3,6 +3,7 @@
 mod capture;
 mod clients;
 mod decisions;
+mod facts;
 mod matrix;
 #[cfg(target_os = "linux")]
 mod processes;

@@ -31,7 +31,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     answer(bytes);
     proof_file(bytes);
     assert!(event_stream(bytes, 3) == event_stream(bytes, usize::MAX));
-    _ = scan::Frame::decode(bytes);
+    _ = scan::decode(bytes);
     _ = tile::unbundle(bytes);
     _ = State::load(bytes);
     if let Some(entry) = Entry::from_bytes(bytes) {

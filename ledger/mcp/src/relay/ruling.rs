@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use consent_proof::{Digest, Time, lookup::Standing};
+use consent_proof::{Digest, Time};
 use consent_verdict::{
     allowance::Allowance,
     filter::Action,
     subject::{Item, Kind, Observation, matching::Mismatch},
-    verdict::{Content, Match, Reason, Verdict},
+    verdict::{Content, Verdict, epoch},
 };
 
 /// Decides for one client of one server. It must not wait.
@@ -88,41 +88,30 @@ impl Ruling {
         }
     }
 
-    /// The ruling that enforces `verdict`, which `standing` gave at `now`.
-    pub fn enforcing(verdict: &Verdict, standing: &Standing, now: Time) -> Self {
-        let tip = standing.held().authority().tip();
-        let permit = |found: &Match, allowance| {
-            Decision::Permit(Permit {
-                content: Arc::clone(&found.content),
-                allowance,
-                filter: standing.policy().cedar.as_ref().map(|_| tip),
-            })
+    /// The ruling that enforces `verdict`, which was reached at `now`.
+    pub fn enforcing(verdict: &Verdict, now: Time) -> Self {
+        let standing = verdict.standing();
+        let decision = match (verdict.permit(), verdict.reason()) {
+            (Some(permit), _) => Decision::Permit(Permit {
+                content: permit.content().clone(),
+                allowance: permit.allowance().clone(),
+                filter: standing
+                    .policy()
+                    .cedar
+                    .is_some()
+                    .then(|| standing.held().authority().tip()),
+            }),
+            (None, Some(reason)) => Decision::Refuse(format!("it is {reason}")),
+            (None, None) => Decision::Unsure,
         };
-        let (decision, nearest) = match verdict {
-            Verdict::Approved(approved) => (permit(approved.newest(), approved.allowance()), None),
-            Verdict::Refused(refused) => {
-                let nearest = refused.nearest.as_deref();
-                // Resource lists are often data, so a differing resource stops nothing else.
-                let only_resources = nearest.filter(|near| {
-                    near.launch.is_empty()
-                        && refused.reason != Reason::Revoked
-                        && near.items.iter().all(|item| item.kind == Kind::Resources)
-                });
-                let decision = match refused.withholding().or(only_resources) {
-                    Some(near) => permit(&near.found, near.allowance.clone()),
-                    None => Decision::Refuse(format!("it is {}", refused.reason)),
-                };
-                (decision, nearest)
-            }
+        let nearest = match verdict {
+            Verdict::Approved(_) => None,
+            Verdict::Refused(refused) => refused.nearest.as_deref(),
         };
         let ends = standing
             .approvals()
             .iter()
-            .filter_map(|a| a.scope().expires);
-        let server = standing.server();
-        let votes = server.votes.iter().map(|vote| vote.index);
-        let decisions = votes.chain(server.ended.iter().map(|ended| ended.index));
-        let decisions: Vec<_> = decisions.flat_map(u64::to_be_bytes).collect();
+            .filter_map(|one| one.scope().expires);
         Self {
             decision,
             drift: nearest.map(|near| Drift {
@@ -130,9 +119,11 @@ impl Ruling {
                 launch: near.launch.clone(),
                 items: near.items.clone(),
             }),
-            until: (ends.filter(|&end| end > now)).fold(standing.valid_until(), Time::min),
-            epoch: Digest::of_parts(&[&tip.0, &decisions]),
-            report_only: standing.policy().report_only,
+            until: ends
+                .filter(|&end| end > now)
+                .fold(standing.valid_until(), Time::min),
+            epoch: epoch(standing),
+            report_only: !verdict.is_enforced(),
         }
     }
 }

@@ -276,6 +276,16 @@ impl Standing {
         }
     }
 
+    /// What it is used for, which says whether it was saved and the ledger is away.
+    pub fn purpose(&self) -> Purpose {
+        self.purpose
+    }
+
+    /// When the ledger last vouched for it.
+    pub fn dated(&self) -> Time {
+        self.dated
+    }
+
     /// When it becomes too old to decide by.
     pub fn valid_until(&self) -> Time {
         let (signed, policy) = (self.dated, self.policy());

@@ -12,8 +12,8 @@ use consent_proof::{
 };
 
 use super::{
-    Folder, Frame,
-    scan::{HEADER, segment_path},
+    Folder,
+    scan::{self, HEADER, segment_path},
 };
 use crate::{StoreError, error::Result};
 
@@ -59,7 +59,7 @@ pub(super) fn ensure(folder: &Folder, founder: Option<Founder>) -> Result {
 pub(super) fn start_log(folder: &Folder, genesis: &Authentic, key: Option<&SigningKey>) -> Result {
     let entry = *State::found(genesis)?.last();
     let (mut segment, new) = (HEADER.to_vec(), folder.log().with_extension("new"));
-    Frame::encode(&entry, genesis.signed_bytes(), &mut segment);
+    scan::encode(&entry, genesis.signed_bytes(), &mut segment);
     let write = || -> io::Result<()> {
         if new.try_exists()? {
             fs::remove_dir_all(&new)?;

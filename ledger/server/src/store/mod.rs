@@ -35,10 +35,12 @@ pub(crate) use self::{
     subjects::{Facts, Subjects},
     turns::{Store, Tip},
 };
+pub use consent_proof::audit::Frame;
+
 pub use self::{
     folder::Folder,
     founding::Founder,
     postgres::Database,
-    scan::{Frame, Scan},
+    scan::Scan,
     transfer::{move_to_database, move_to_folder, restore_database, restore_folder},
 };

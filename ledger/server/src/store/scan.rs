@@ -10,67 +10,34 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use consent_proof::{
-    audit::Flaw,
-    log::{Entry, Record},
-    statement::{self, Authentic},
-};
+use consent_proof::{audit::Frame, log::Entry, statement};
 
 pub(super) const HEADER: &[u8] = b"consent-segment/1\n";
 const PREFIX_LEN: usize = 8;
 const EXTENSION: &str = "segment";
 
-/// One stored record.
-#[derive(Debug)]
-pub struct Frame {
-    /// The entry.
-    pub entry: Entry,
-    /// The signed statement's bytes.
-    pub signed: Vec<u8>,
+pub(super) fn encode(entry: &Entry, signed: &[u8], out: &mut Vec<u8>) {
+    let entry = entry.bytes();
+    out.extend(((entry.len() + signed.len()) as u32).to_be_bytes());
+    out.extend(checksum(&entry, signed));
+    out.extend(entry);
+    out.extend(signed);
 }
 
-impl From<Record> for Frame {
-    fn from(Record { entry, signed }: Record) -> Self {
-        let signed = Box::<str>::from(signed).into_boxed_bytes().into();
-        Self { entry, signed }
-    }
-}
-
-impl Frame {
-    /// Checks the statement's signature.
-    pub fn authenticate(self) -> Result<(Entry, Authentic), Flaw> {
-        let statement = Authentic::parse(&self.signed)?;
-        // Reading forgives spelling, but what is stored must be the very bytes that were hashed.
-        if statement.signed_bytes() == self.signed {
-            Ok((self.entry, statement))
-        } else {
-            Err(Flaw::Statement)
+/// Reads one whole frame.
+pub(super) fn decode(bytes: &[u8]) -> io::Result<Frame> {
+    let read = || {
+        let (prefix, payload) = bytes.split_at_checked(PREFIX_LEN)?;
+        let (entry, signed) = payload.split_at_checked(Entry::LEN)?;
+        if !prefix.ends_with(&checksum(entry, signed)) {
+            return None;
         }
-    }
-
-    pub(super) fn encode(entry: &Entry, signed: &[u8], out: &mut Vec<u8>) {
-        let entry = entry.bytes();
-        out.extend(((entry.len() + signed.len()) as u32).to_be_bytes());
-        out.extend(checksum(&entry, signed));
-        out.extend(entry);
-        out.extend(signed);
-    }
-
-    /// Reads one whole frame.
-    pub(super) fn decode(bytes: &[u8]) -> io::Result<Self> {
-        let read = || {
-            let (prefix, payload) = bytes.split_at_checked(PREFIX_LEN)?;
-            let (entry, signed) = payload.split_at_checked(Entry::LEN)?;
-            if !prefix.ends_with(&checksum(entry, signed)) {
-                return None;
-            }
-            Some(Self {
-                entry: Entry::from_bytes(entry)?,
-                signed: signed.to_vec(),
-            })
-        };
-        read().ok_or_else(|| damage("its checksum is wrong"))
-    }
+        Some(Frame {
+            entry: Entry::from_bytes(entry)?,
+            signed: signed.to_vec(),
+        })
+    };
+    read().ok_or_else(|| damage("its checksum is wrong"))
 }
 
 fn checksum(entry: &[u8], signed: &[u8]) -> [u8; 4] {
@@ -168,7 +135,7 @@ fn read_frame(input: &mut impl io::Read, buffer: &mut Vec<u8>) -> io::Result<Fra
     }
     buffer.resize(PREFIX_LEN + payload, 0);
     input.read_exact(buffer.split_at_mut(length.len()).1)?;
-    Frame::decode(buffer)
+    decode(buffer)
 }
 
 impl Iterator for Scan {

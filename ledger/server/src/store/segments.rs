@@ -11,9 +11,11 @@ use std::{
 
 use consent_ledger::files;
 use consent_proof::log::{Entry, Record};
-use serde_json::value::RawValue;
 
-use super::scan::{Frame, HEADER, segment_path};
+use super::{
+    Frame,
+    scan::{self, HEADER, segment_path},
+};
 use crate::{StoreError, error::Result};
 
 const READ_AHEAD_BYTES: u32 = 32 << 10;
@@ -73,7 +75,7 @@ impl Reader {
         let (mut rest, mut at) = (bytes.as_slice(), start);
         let decode = |end| {
             let frame = rest.split_off(..(end - mem::replace(&mut at, end)) as usize);
-            Frame::decode(frame.ok_or(io::ErrorKind::UnexpectedEof)?)
+            scan::decode(frame.ok_or(io::ErrorKind::UnexpectedEof)?)
         };
         ends.into_iter().map(decode).collect()
     }
@@ -150,16 +152,6 @@ impl Reader {
         {
             last.ends.extend(ends.into_iter().map(|end| end as u32));
         }
-    }
-}
-
-impl Frame {
-    pub(crate) fn into_record(self) -> io::Result<Record> {
-        let text = String::from_utf8(self.signed).map_err(io::Error::other)?;
-        Ok(Record {
-            entry: self.entry,
-            signed: RawValue::from_string(text)?,
-        })
     }
 }
 
@@ -241,7 +233,7 @@ impl Writer {
         self.buffer.clear();
         let mut ends = Vec::with_capacity(batch.len());
         for (entry, signed) in batch {
-            Frame::encode(entry, signed, &mut self.buffer);
+            scan::encode(entry, signed, &mut self.buffer);
             ends.push(self.length + self.buffer.len() as u64);
         }
         if let Err(error) = self.file.write_all(&self.buffer) {

@@ -10,18 +10,32 @@ mod tests;
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
 use consent_proof::{Expected, Principal, lookup::Standing, statement::Policy};
+use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::cedar::Rules;
-pub use self::sieve::{Sieve, Sieves};
+pub use self::sieve::Sieve;
+use self::{cedar::Rules, sieve::Case};
 use crate::subject::{Item, Kind};
 
 /// What policies are validated against.
 pub const SCHEMA: &str = include_str!("schema.cedarschema");
 
-/// The Cedar text of one signed policy, ready to decide.
-pub struct Filter(Option<Result<Rules, Invalid>>);
+const MAX_REMEMBERED: usize = 100_000;
+
+/// The Cedar text of one signed policy, ready to decide. With none, it allows everything.
+#[derive(Default)]
+pub struct Filter {
+    text: Option<String>,
+    rules: Option<Result<Rules, Invalid>>,
+    decided: Option<Cache<Case, bool>>,
+}
+
+impl fmt::Debug for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Filter").field(&self.text).finish()
+    }
+}
 
 /// Why Cedar text cannot be a policy.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -78,7 +92,7 @@ impl Asker {
 }
 
 /// What is asked for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     /// To see the item.
@@ -109,6 +123,8 @@ pub enum Answer {
     Permitted(Vec<String>),
     /// These policies forbid it.
     Forbidden(Vec<String>),
+    /// The approval's scope leaves the tool out, so no policy was asked.
+    OutOfScope,
     /// No policy permits it.
     NotPermitted,
     /// A policy could not be evaluated, which denies.
@@ -118,12 +134,22 @@ pub enum Answer {
 impl Filter {
     /// The filter that `policy` sets. If its text is not valid, it allows nothing.
     pub fn of(policy: &Policy) -> Self {
-        Self(policy.cedar.as_deref().map(Rules::parse))
+        let text = policy.cedar.clone();
+        Self {
+            rules: text.as_deref().map(Rules::parse),
+            decided: text.is_some().then(|| Cache::new(MAX_REMEMBERED)),
+            text,
+        }
+    }
+
+    /// Whether it is the filter that `policy` sets.
+    pub fn is_of(&self, policy: &Policy) -> bool {
+        self.text == policy.cedar
     }
 
     /// Checks the text against [`SCHEMA`].
     pub fn validity(&self) -> Result<(), Invalid> {
-        match &self.0 {
+        match &self.rules {
             Some(Err(invalid)) => Err(invalid.clone()),
             _ => Ok(()),
         }
@@ -131,7 +157,7 @@ impl Filter {
 
     /// The groups, principals and strings that its policies name, for trying them out.
     pub fn mentions(&self) -> Mentions {
-        let rules = self.0.iter().flatten();
+        let rules = self.rules.iter().flatten();
         rules
             .map(Rules::mentions)
             .next()
@@ -141,7 +167,7 @@ impl Filter {
 
     /// All that its decisions can depend on of `asker`.
     fn likeness(&self, asker: &Asker) -> Likeness {
-        let Some(Ok(rules)) = &self.0 else {
+        let Some(Ok(rules)) = &self.rules else {
             return Likeness::default();
         };
         let named = rules.mentions();
@@ -155,7 +181,7 @@ impl Filter {
 
     /// Decides one use of one item.
     pub fn decide(&self, asker: &Asker, action: Action, object: &Object) -> Answer {
-        let rules = match &self.0 {
+        let rules = match &self.rules {
             None => return Answer::Default,
             Some(Err(invalid)) => return Answer::Failed(invalid.to_string()),
             Some(Ok(rules)) => rules,
@@ -210,6 +236,7 @@ impl fmt::Display for Answer {
             Self::Default => f.write_str("approved and in scope, and no Cedar policy is set"),
             Self::Permitted(by) => write!(f, "permitted by {}", by.join(", ")),
             Self::Forbidden(by) => write!(f, "forbidden by {}", by.join(", ")),
+            Self::OutOfScope => f.write_str("out of scope"),
             Self::NotPermitted => f.write_str("no policy permits it"),
             Self::Failed(why) => write!(f, "denied because of an error: {why}"),
         }
@@ -240,7 +267,7 @@ impl FromStr for Risk {
 }
 
 /// A tool's approved annotations, each with MCP's default unless it is a boolean.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Hints {
     read_only: bool,
     destructive: bool,

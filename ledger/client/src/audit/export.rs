@@ -7,10 +7,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use consent_ledger::files;
 use consent_proof::{
     Digest,
-    audit::{Audit, Flaw},
+    audit::{Audit, Flaw, Frame},
     log::{
         Entry, Tree,
         note::Verifier,
@@ -19,10 +18,9 @@ use consent_proof::{
     state::NOW,
     statement::{self, Authentic},
 };
-use consent_server::store::Frame;
 
-use super::{Batch, Source};
-use crate::exit::{Exit, Failure, Result};
+use super::{Frames, Source};
+use crate::{Error, Result, files};
 
 const CHECKPOINT: &str = "checkpoint";
 const VKEY: &str = "vkey";
@@ -42,12 +40,16 @@ impl Export {
 
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
         let path = self.0.join(name);
-        files::read(&path).map_err(Failure::file(&path))
+        files::read(&path).map_err(Error::file(&path))
     }
 
     fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let path = self.0.join(name);
-        files::replace(&path, bytes).map_err(Failure::file(&path))
+        files::replace(&path, bytes).map_err(Error::file(&path))
+    }
+
+    fn statements_error(&self) -> impl FnOnce(io::Error) -> Error {
+        |cause| Error::file(self.0.join(STATEMENTS))(cause)
     }
 
     /// Other tools rely on the key and the hash tiles, so they must be right too.
@@ -58,26 +60,24 @@ impl Export {
             .flat_map(|verifier| derived_files(audit.tree(), verifier))
         {
             if self.read(&name)? != Some(bytes) {
-                return Err(Failure::new(
-                    Exit::Misbehaviour,
-                    format!(
-                        "the export fails verification: {name} is missing or does not fit the entries"
-                    ),
-                ));
+                return Err(Error::Unsound(format!(
+                    "the export fails verification: {name} is missing or does not fit the entries"
+                )));
             }
         }
         Ok(())
     }
 
-    fn bundle(&self, tile: Tile, statements: &mut impl io::BufRead) -> Result<Batch> {
+    fn bundle(&self, tile: Tile, statements: &mut impl io::BufRead) -> Result<Frames> {
         let bytes = self.read(&tile.to_string())?.unwrap_or_default();
         let (entries, rest) = tile::unbundle(&bytes);
-        let mut batch = Batch::new();
+        let mut batch = Frames::new();
         for entry in &entries {
             let mut signed = Vec::new();
             statements
                 .take(statement::MAX_BYTES as u64 + 1)
-                .read_until(b'\n', &mut signed)?;
+                .read_until(b'\n', &mut signed)
+                .map_err(self.statements_error())?;
             batch.push(match (Entry::from_bytes(entry), signed.pop()) {
                 (Some(entry), Some(b'\n')) => Ok(Frame { entry, signed }),
                 (None, _) => Err(Flaw::Unreadable(format!(
@@ -108,21 +108,23 @@ impl Source for Export {
     fn note(&self) -> Result<String> {
         let bytes = self.read(CHECKPOINT)?;
         let bytes = bytes.ok_or_else(|| {
-            Failure::incomplete(format!(
-                "{} is neither a finished export nor a data folder",
-                self.0.display()
+            Error::file(&self.0)(io::Error::other(
+                "it is neither a finished export nor a data folder",
             ))
         })?;
         Ok(String::from_utf8(bytes).unwrap_or_default())
     }
 
-    fn batches(&self, size: u64) -> Result<Box<dyn Iterator<Item = Result<Batch>> + Send + '_>> {
+    fn batches(&self, size: u64) -> Result<Box<dyn Iterator<Item = Result<Frames>> + '_>> {
         let path = self.0.join(STATEMENTS);
-        let mut statements = BufReader::new(File::open(&path).map_err(Failure::file(&path))?);
+        let mut statements = BufReader::new(File::open(&path).map_err(Error::file(&path))?);
         Ok(Box::new(Tile::row(None, size).map(move |tile| {
             let mut batch = self.bundle(tile, &mut statements)?;
             if tile.span(size).is_some_and(|span| span.end == size)
-                && !statements.fill_buf()?.is_empty()
+                && !statements
+                    .fill_buf()
+                    .map_err(self.statements_error())?
+                    .is_empty()
             {
                 batch.push(Err(Flaw::Unreadable(format!(
                     "{STATEMENTS} goes on past the checkpoint"
@@ -147,21 +149,23 @@ pub struct Exporter {
 }
 
 impl Exporter {
+    /// Starts an export in the folder `path`, which must be new or empty.
     pub fn create(path: &Path) -> Result<Self> {
-        files::create_dir(path).map_err(Failure::file(path))?;
+        files::create_dir(path).map_err(Error::file(path))?;
         if fs::read_dir(path)
-            .map_err(Failure::file(path))?
+            .map_err(Error::file(path))?
             .next()
             .is_some()
         {
-            return Err(Failure::usage(format!(
-                "{} is not empty; export to a new folder",
-                path.display()
+            let why = "it is not empty; export to a new folder";
+            return Err(Error::file(path)(io::Error::new(
+                io::ErrorKind::DirectoryNotEmpty,
+                why,
             )));
         }
         let statements = files::options()
             .open(path.join(STATEMENTS))
-            .map_err(Failure::file(path))?;
+            .map_err(Error::file(path))?;
         Ok(Self {
             export: Export::new(path),
             statements: BufWriter::new(statements),
@@ -171,8 +175,11 @@ impl Exporter {
     }
 
     pub(super) fn record(&mut self, entry: &Entry, statement: &Authentic) -> Result<()> {
-        self.statements.write_all(statement.signed_bytes())?;
-        self.statements.write_all(b"\n")?;
+        for bytes in [statement.signed_bytes(), b"\n"] {
+            self.statements
+                .write_all(bytes)
+                .map_err(self.export.statements_error())?;
+        }
         self.entries.push(entry.bytes());
         if self.entries.len() as u64 == WIDTH {
             self.write_bundle()
@@ -206,7 +213,9 @@ impl Exporter {
         if !self.entries.is_empty() {
             self.write_bundle()?;
         }
-        self.statements.flush()?;
+        self.statements
+            .flush()
+            .map_err(self.export.statements_error())?;
         derived_files(tree, verifier)
             .try_for_each(|(name, bytes)| self.export.write(&name, &bytes))?;
         self.export.write(CHECKPOINT, checkpoint.as_bytes())

@@ -1,0 +1,145 @@
+//! What `consent check` does with a launch: judge it, and only then start it and judge its server.
+
+use std::time::Duration;
+
+use consent_launch::Machine;
+use consent_ledger::Records;
+use consent_mcp::capture;
+use consent_proof::ServerName;
+use consent_verdict::{
+    subject::{
+        Observation,
+        launch::{Choices, LiveLaunch, Sealer},
+    },
+    verdict::{Delivery, Question, Verdict},
+};
+
+use crate::{Error, Reader};
+
+/// How to check launches.
+#[derive(Clone, Copy)]
+pub struct Check<'a> {
+    /// The ledger, or a verified lockfile.
+    pub records: &'a dyn Records,
+    /// This machine.
+    pub machine: &'a Machine,
+    /// What compares secrets with their seals.
+    pub sealer: &'a dyn Sealer,
+    /// Where the server would run, such as `production`.
+    pub environment: Option<&'a str>,
+    /// What stands between the server and its client.
+    pub delivery: Delivery,
+    /// How long an approved launch may take to show its lists. With none, nothing is started.
+    pub start: Option<Duration>,
+}
+
+/// The outcome of a check.
+pub struct Checked {
+    /// The verdict.
+    pub verdict: Verdict,
+    /// The launch, as it was measured.
+    pub live: LiveLaunch,
+    /// What the server showed, if it was started.
+    pub observation: Option<Observation>,
+}
+
+impl<'a> Check<'a> {
+    /// A check that starts each approved launch, and gives it two minutes.
+    pub fn new(records: &'a dyn Records, machine: &'a Machine, sealer: &'a dyn Sealer) -> Self {
+        Self {
+            records,
+            machine,
+            sealer,
+            environment: None,
+            delivery: Delivery::Unknown,
+            start: Some(Duration::from_secs(120)),
+        }
+    }
+
+    /// Checks the server that a config calls `label`.
+    pub fn launch(&self, label: &ServerName, given: &LiveLaunch) -> Result<Checked, Error> {
+        let Self {
+            records,
+            machine,
+            sealer,
+            environment,
+            delivery,
+            ..
+        } = *self;
+        let question = Question {
+            delivery,
+            environment,
+            ..Question::default()
+        };
+        // Resolving a version runs the package manager, so all else must be approved first.
+        let mut live = held(given);
+        let verdict = records.search(
+            (label, &given.identity()),
+            Some(&mut live),
+            sealer,
+            &question,
+        )?;
+        let mut verdict = verdict.ok_or_else(|| Error::NotLocked(label.clone()))?;
+        if let (Verdict::Approved(approved), Some(timeout)) = (&verdict, self.start)
+            && given
+                .package
+                .as_ref()
+                .is_some_and(|package| package.version.is_none() && !package.held)
+        {
+            live.package.clone_from(&given.package);
+            consent_launch::resolve(&mut live, machine, timeout)?;
+            verdict = records.verdict(
+                approved.standing().clone(),
+                Some(&mut live),
+                sealer,
+                &question,
+            )?;
+        }
+
+        let is_server = live.command.is_some() || live.url.is_some();
+        let (Verdict::Approved(approved), Some(timeout), true) = (&verdict, self.start, is_server)
+        else {
+            return Ok(Checked {
+                verdict,
+                live,
+                observation: None,
+            });
+        };
+        let (found, choices) = (approved.newest(), Choices::default());
+        let launch = match &found.content.subject().launch {
+            Some(launch) => live.record_following(launch, &live.identity(), &choices, sealer),
+            None => live.record(&choices, sealer),
+        };
+        // Only a guard holds dependencies to the approval's date.
+        let approved_at = (delivery == Delivery::Guarded).then_some(found.approval.latest.time);
+        let observation = Reader {
+            live: &live,
+            machine,
+            timeout,
+        }
+        .read(&launch, approved_at, capture::once)?;
+
+        // The server may have taken minutes, and a revocation may have come meanwhile.
+        let standing = records.standing(approved.standing().name())?;
+        let standing = standing.ok_or_else(|| Error::NotLocked(label.clone()))?;
+        let question = Question {
+            observations: std::slice::from_ref(&observation),
+            ..question
+        };
+        let verdict = records.verdict(standing, Some(&mut live), sealer, &question)?;
+        Ok(Checked {
+            verdict,
+            live,
+            observation: Some(observation),
+        })
+    }
+}
+
+/// `live` with a floating package taken to be at the version of whichever approval it is held to.
+pub fn held(live: &LiveLaunch) -> LiveLaunch {
+    let mut held = live.clone();
+    if let Some(package) = &mut held.package {
+        package.held = true;
+    }
+    held
+}

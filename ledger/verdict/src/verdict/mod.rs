@@ -1,0 +1,269 @@
+//! The decision: whether what a client sees of a server is approved for it, here and now.
+//!
+//! All that needs a disk or a network comes first, and a failure there is an error. The ledger's
+//! answer on one name and its subjects make a [`Dossier`]. Comparing a launch with dossiers makes
+//! [`Facts`]. Then [`decide`] answers a [`Question`] from those facts alone, as often as it is asked.
+//!
+//! Under one name it decides in this order:
+//!
+//! 1. An answer that is too old decides nothing.
+//! 2. An approval that is in force for the asker, and from which nothing differs, approves.
+//! 3. Otherwise the reason is the latest thing that happened to this very content: its approval
+//!    expired, lacks votes or is for others, or it was revoked or denied.
+//! 4. Failing that, the server has changed, if some other approval is in force.
+//! 5. Failing that, the reason is the latest thing that happened to the server.
+//!
+//! A guard may go on under the nearest approval, and withhold the items that differ, if that
+//! approval says so. It never may for content that was revoked.
+//!
+//! A label is only a first guess at the ledger's name for a server. Unless the label approves it,
+//! or a reviewer has decided against it there, the other names of its identity are tried.
+
+mod facts;
+mod outcome;
+mod permit;
+mod question;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use consent_proof::{
+    Time,
+    lookup::{Purpose, Standing, Untrusted},
+    state::{Approval, Ending},
+    statement::OnMismatch,
+};
+
+use self::facts::{Compared, Measured};
+pub use self::{
+    facts::{Content, Dossier, Facts, Match, epoch},
+    outcome::{Approved, Nearest, Reason, Refused, Verdict},
+    permit::Permit,
+    question::{Delivery, Question, Seen},
+};
+use crate::{
+    allowance::Allowance,
+    filter::{Asker, Sieve},
+    subject::{Kind, launch::Place, matching::Mismatch},
+};
+
+/// The verdict on a server. An error means that the facts are too old to give one.
+pub fn decide(facts: &Facts, question: &Question<'_>, now: Time) -> Result<Verdict, Untrusted> {
+    let mut best = decide_under(&facts.first, question, now)?;
+    if best.settles(&facts.label) {
+        return Ok(best);
+    }
+    let mut has_identity = facts.first.has_identity(&facts.identity);
+    for other in &facts.others {
+        if !other.standing.stands_in_for(&facts.label) {
+            continue;
+        }
+        let verdict = decide_under(other, question, now)?;
+        match verdict.reason() {
+            None => return Ok(verdict),
+            Some(Reason::Unknown) => {}
+            // Unrelated projects share paths such as `server.py`.
+            Some(Reason::Changed) if is_within_project(&facts.identity) => {}
+            Some(_) if !has_identity => (best, has_identity) = (verdict, true),
+            Some(_) => {}
+        }
+    }
+    Ok(best)
+}
+
+/// Why `approval` is not in force for `asker`, whatever the server's content.
+pub fn obstacle(
+    standing: &Standing,
+    approval: &Approval,
+    asker: &Asker,
+    now: Time,
+) -> Option<Reason> {
+    let scope = approval.scope();
+    // A slow clock here must not prolong an approval.
+    if scope.has_expired(now.max(standing.held().head().time)) {
+        Some(Reason::Expired)
+    } else if !approval.is_quorate() {
+        Some(Reason::ShortOfQuorum)
+    } else if !scope.covers_principal(&asker.principal, &asker.groups)
+        || !scope.covers_environment(asker.context.environment.as_deref())
+    {
+        Some(Reason::OutOfScope)
+    } else {
+        None
+    }
+}
+
+/// Something in the log that speaks against a server.
+struct Cause<'a> {
+    index: u64,
+    reason: Reason,
+    approval: Option<&'a Approval>,
+}
+
+/// An approval in force, and how the server differs from it.
+struct Near<'a> {
+    found: &'a Match,
+    launch: &'a [String],
+    items: Vec<Mismatch>,
+}
+
+fn decide_under(name: &Measured, question: &Question<'_>, now: Time) -> Result<Verdict, Untrusted> {
+    let standing = &name.standing;
+    standing.check_age(now)?;
+    let asker = question.asker(standing);
+    let permit = |found: &Match, allowance| {
+        let sieve = Sieve::new(name.filter.clone(), asker.clone(), standing.name().clone());
+        Permit::new(found.content.clone(), allowance, sieve)
+    };
+
+    let (mut matches, mut near) = (Vec::new(), Vec::new());
+    let (mut against_content, mut against_server) = (Vec::new(), Vec::new());
+    for (found, launch) in &name.approvals {
+        let approval = &found.approval;
+        let cause = |reason| Cause {
+            index: approval.latest.index,
+            reason,
+            approval: Some(approval),
+        };
+        let obstacle = obstacle(standing, approval, &asker, now);
+        match (name.compare(&found.content, launch, question), obstacle) {
+            (Compared::Same, None) => matches.push(found.clone()),
+            (Compared::Same, Some(reason)) => against_content.push(cause(reason)),
+            (Compared::Differs(launch, items), None) => near.push(Near {
+                found,
+                launch,
+                items,
+            }),
+            // A vote for other content says nothing of this.
+            (Compared::Differs(..), Some(Reason::ShortOfQuorum)) => {}
+            (Compared::Nothing(reason), None) | (_, Some(reason)) => {
+                against_server.push(cause(reason))
+            }
+        }
+    }
+    if let Some(newest) = matches.first() {
+        let permit = permit(newest, Allowance::of(matches.iter().map(Match::scoped)));
+        return Ok(approve(
+            standing,
+            matches.remove(0),
+            matches,
+            permit,
+            question,
+        ));
+    }
+
+    let endings = name.ended.iter().filter(|(_, content, launch)| {
+        matches!(name.compare(content, launch, question), Compared::Same)
+    });
+    let endings = Vec::from_iter(endings.map(|(ended, ..)| ended));
+    // Denying a request for revoked content does not make it any less revoked.
+    let revoked = endings.iter().rfind(|ended| ended.how == Ending::Revoked);
+    if let Some(ended) = revoked.or(endings.last()) {
+        let reason = if revoked.is_some() {
+            Reason::Revoked
+        } else {
+            Reason::Denied
+        };
+        against_content.push(Cause {
+            index: ended.index,
+            reason,
+            approval: None,
+        });
+    }
+    if let Some(index) = standing.server().revocation {
+        against_server.push(Cause {
+            index,
+            reason: Reason::Revoked,
+            approval: None,
+        });
+    }
+
+    let nearest = nearest(near);
+    let (reason, approval) = match (latest(&against_content), &nearest, latest(&against_server)) {
+        (Some(cause), ..) | (None, None, Some(cause)) => (cause.reason, cause.approval),
+        (None, Some(_), _) => (Reason::Changed, None),
+        (None, None, None) => (Reason::Unknown, None),
+    };
+    let may_be_revoked = reason == Reason::Revoked || name.lacks_revoked_content;
+    let withholding = match &nearest {
+        Some((nearest, allowance)) if !may_be_revoked && may_withhold(nearest) => {
+            Some(Box::new(permit(&nearest.found, allowance.clone())))
+        }
+        _ => None,
+    };
+    Ok(Verdict::Refused(Refused {
+        approval: approval.cloned().map(Box::new),
+        nearest: nearest.map(|(nearest, _)| Box::new(nearest)),
+        withholding,
+        ..Refused::new(reason, standing)
+    }))
+}
+
+/// Approves, unless a client with no guard would be shown what the policy keeps from its user.
+fn approve(
+    standing: &Arc<Standing>,
+    newest: Match,
+    older: Vec<Match>,
+    permit: Permit,
+    question: &Question<'_>,
+) -> Verdict {
+    // A lockfile speaks for whoever made it, and not for this user.
+    if question.delivery == Delivery::Unguarded
+        && standing.purpose() != Purpose::Lock
+        && !standing.policy().report_only
+        && let Some(item) = permit.first_forbidden()
+    {
+        return Verdict::Refused(Refused {
+            exposed: Some(item),
+            ..Refused::new(Reason::OutOfScope, standing)
+        });
+    }
+    Verdict::Approved(Approved {
+        standing: standing.clone(),
+        newest,
+        older,
+        permit,
+    })
+}
+
+/// On a tie the first wins: an approval that replaced others is not itself revoked.
+fn latest<'a, 'b>(causes: &'a [Cause<'b>]) -> Option<&'a Cause<'b>> {
+    causes.iter().rev().max_by_key(|cause| cause.index)
+}
+
+/// The newest of the approvals that differ least, and what all of those allow.
+fn nearest(mut near: Vec<Near<'_>>) -> Option<(Nearest, Allowance)> {
+    let distance = |one: &Near<'_>| (one.launch.len(), one.items.len());
+    let least = near.iter().map(distance).min()?;
+    near.retain(|one| distance(one) == least);
+    let allowance = Allowance::of(near.iter().map(|one| one.found.scoped()));
+    let Near {
+        found,
+        launch,
+        items,
+    } = near.into_iter().next()?;
+    Some((
+        Nearest {
+            found: found.clone(),
+            launch: launch.to_vec(),
+            items,
+        },
+        allowance,
+    ))
+}
+
+fn may_withhold(nearest: &Nearest) -> bool {
+    // Resource lists are often data, so a differing resource stops nothing else.
+    let only_resources = nearest
+        .items
+        .iter()
+        .all(|item| item.kind == Kind::Resources);
+    let is_signed = nearest.found.approval.scope().on_mismatch == OnMismatch::Withhold;
+    nearest.launch.is_empty() && (is_signed || only_resources)
+}
+
+fn is_within_project(identity: &str) -> bool {
+    let is_relative = !identity.starts_with(['/', '<']) && !identity.contains(':');
+    identity.starts_with(Place::Project.mark()) || is_relative && identity.contains(['.', '/'])
+}

@@ -1,0 +1,190 @@
+//! What the decision answers.
+
+use std::{fmt, sync::Arc};
+
+use consent_proof::{ServerName, lookup::Standing, state::Approval};
+
+use super::{Match, Permit};
+use crate::{
+    filter::Action,
+    subject::{Kind, matching::Mismatch},
+};
+
+/// The answer to "may I use this?".
+#[derive(Clone, Debug)]
+#[must_use]
+pub enum Verdict {
+    /// Yes, within the approval's scope.
+    Approved(Approved),
+    /// No.
+    Refused(Refused),
+}
+
+impl Verdict {
+    /// `Ok` only if approved, for use with `?`.
+    pub fn approved(self) -> Result<Approved, Refused> {
+        match self {
+            Self::Approved(approved) => Ok(approved),
+            Self::Refused(refused) => Err(refused),
+        }
+    }
+
+    /// Why it is refused, if it is.
+    pub fn reason(&self) -> Option<Reason> {
+        match self {
+            Self::Approved(_) => None,
+            Self::Refused(refused) => Some(refused.reason),
+        }
+    }
+
+    /// The ledger's answer that it rests on.
+    pub fn standing(&self) -> &Arc<Standing> {
+        match self {
+            Self::Approved(approved) => &approved.standing,
+            Self::Refused(refused) => &refused.standing,
+        }
+    }
+
+    /// What a guard may pass: all that is approved, or for a refusal the items that have not changed.
+    pub fn permit(&self) -> Option<&Permit> {
+        match self {
+            Self::Approved(approved) => Some(&approved.permit),
+            Self::Refused(refused) => refused.withholding.as_deref(),
+        }
+    }
+
+    /// Whether a guard holds the server to it. A report-only policy waives all but a revocation.
+    pub fn is_enforced(&self) -> bool {
+        !self.standing().policy().report_only || self.reason() == Some(Reason::Revoked)
+    }
+
+    /// Whether no other name could change it, for a server that a config calls `label`.
+    pub fn settles(&self, label: &ServerName) -> bool {
+        self.reason()
+            .is_none_or(|reason| self.standing().name() == label && !reason.needs_review())
+    }
+}
+
+/// The approvals that cover what was seen. There is at least one, and only a comparison makes this.
+#[derive(Clone, Debug)]
+pub struct Approved {
+    pub(super) standing: Arc<Standing>,
+    pub(super) newest: Match,
+    pub(super) older: Vec<Match>,
+    pub(super) permit: Permit,
+}
+
+impl Approved {
+    /// The ledger's answer that it rests on, which says whether it was saved, and how old it is.
+    pub fn standing(&self) -> &Arc<Standing> {
+        &self.standing
+    }
+
+    /// The newest of them.
+    pub fn newest(&self) -> &Match {
+        &self.newest
+    }
+
+    /// All of them, newest first. There are several while too little has been seen to tell
+    /// versions apart, or when one subject is approved in several scopes.
+    pub fn all(&self) -> impl Iterator<Item = &Match> {
+        [&self.newest].into_iter().chain(&self.older)
+    }
+
+    /// Whether the tool `name` was approved, whichever of these versions the server is, and may be
+    /// called. Without the feature `cedar`, a policy that has Cedar text allows no tool.
+    pub fn covers_tool(&self, name: &str) -> bool {
+        self.all().all(|found| {
+            let tool = found.content.subject().versions(Kind::Tools, name).next();
+            tool.is_some() && self.permit.allows(Action::Call, Kind::Tools, name, tool)
+        })
+    }
+}
+
+/// A refusal.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{reason}")]
+pub struct Refused {
+    /// Why.
+    pub reason: Reason,
+    /// The ledger's answer that it rests on.
+    pub standing: Arc<Standing>,
+    /// The approval that the reason is about, such as the one that has expired.
+    pub approval: Option<Box<Approval>>,
+    /// The closest approval that is in force for the asker.
+    pub nearest: Option<Box<Nearest>>,
+    /// An item that the policy keeps from the asker, and that no guard is there to hide.
+    pub exposed: Option<(Kind, String)>,
+    pub(super) withholding: Option<Box<Permit>>,
+}
+
+impl Refused {
+    pub(super) fn new(reason: Reason, standing: &Arc<Standing>) -> Self {
+        Self {
+            reason,
+            standing: standing.clone(),
+            approval: None,
+            nearest: None,
+            exposed: None,
+            withholding: None,
+        }
+    }
+}
+
+/// An approval in force, and how what was seen differs from it.
+#[derive(Clone, Debug)]
+pub struct Nearest {
+    /// The approval.
+    pub found: Match,
+    /// The paths of the launch's changed fields.
+    pub launch: Vec<String>,
+    /// The changed items.
+    pub items: Vec<Mismatch>,
+}
+
+/// Why a server is refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// It has no approval.
+    Unknown,
+    /// It differs from each of its approvals.
+    Changed,
+    /// Its approval is of a snapshot, and so does not cover a start.
+    SnapshotOnly,
+    /// The saved lists hold nothing of what was approved, so there was nothing to compare.
+    NotCompared,
+    /// Its approval has ended.
+    Expired,
+    /// Too few of its reviewers' votes count.
+    ShortOfQuorum,
+    /// Its approval is for other principals or environments.
+    OutOfScope,
+    /// Its approval was revoked, replaced or erased.
+    Revoked,
+    /// A reviewer denied it.
+    Denied,
+}
+
+impl Reason {
+    /// Whether a review is what it lacks, as against a reviewer having decided against it.
+    pub fn needs_review(self) -> bool {
+        !matches!(self, Self::OutOfScope | Self::Revoked | Self::Denied)
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Unknown => "not approved",
+            Self::Changed => "changed since it was approved",
+            Self::SnapshotOnly => "approved only as a snapshot, which does not cover a start",
+            Self::NotCompared => "not shown by a snapshot that holds none of its approved tools",
+            Self::Expired => "past the end of its approval",
+            Self::ShortOfQuorum => "short of its quorum of reviewers",
+            Self::OutOfScope => "out of scope for this principal or environment",
+            Self::Revoked => "revoked",
+            Self::Denied => "denied",
+        })
+    }
+}

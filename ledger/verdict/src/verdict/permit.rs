@@ -1,0 +1,72 @@
+//! What may pass between a client and a server, item by item.
+
+use std::sync::Arc;
+
+use super::Content;
+use crate::{
+    allowance::Allowance,
+    filter::{Action, Answer, Sieve},
+    subject::{Item, Kind},
+};
+
+/// The content that one asker may use, within a scope and the Cedar policy. Only the decision
+/// makes one.
+#[derive(Clone, Debug)]
+pub struct Permit {
+    content: Arc<Content>,
+    allowance: Allowance,
+    sieve: Sieve,
+}
+
+impl Permit {
+    pub(super) fn new(content: Arc<Content>, allowance: Allowance, sieve: Sieve) -> Self {
+        Self {
+            content,
+            allowance,
+            sieve,
+        }
+    }
+
+    /// What was approved.
+    pub fn content(&self) -> &Arc<Content> {
+        &self.content
+    }
+
+    /// The tools in scope, and the grants.
+    pub fn allowance(&self) -> &Allowance {
+        &self.allowance
+    }
+
+    /// Whether the item `key` is in scope, and the policy allows `action` on it. `approved` is the
+    /// reviewed item, never the live one; a resource that is not pinned has none.
+    pub fn allows(&self, action: Action, kind: Kind, key: &str, approved: Option<&Item>) -> bool {
+        self.is_in_scope(kind, key) && self.sieve.allows(action, kind, key, approved)
+    }
+
+    /// [`Permit::allows`], with the reason.
+    pub fn explain(&self, action: Action, kind: Kind, key: &str) -> Answer {
+        if !self.is_in_scope(kind, key) {
+            return Answer::OutOfScope;
+        }
+        let approved = self.content.subject().versions(kind, key).next();
+        self.sieve.decide(action, kind, key, approved)
+    }
+
+    fn is_in_scope(&self, kind: Kind, key: &str) -> bool {
+        kind != Kind::Tools || self.allowance.covers_tool(key)
+    }
+
+    /// An approved item that is in scope, and that the Cedar policy keeps from the asker.
+    pub(super) fn first_forbidden(&self) -> Option<(Kind, String)> {
+        let manifests = self.content.subject().manifests.iter();
+        let (kind, key, _) =
+            manifests
+                .flat_map(|manifest| manifest.items())
+                .find(|&(kind, key, item)| {
+                    Kind::LISTED.contains(&kind)
+                        && self.is_in_scope(kind, key)
+                        && !self.sieve.allows(Action::Call, kind, key, Some(item))
+                })?;
+        Some((kind, key.into()))
+    }
+}
