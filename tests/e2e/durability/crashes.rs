@@ -143,3 +143,22 @@ fn a_clock_that_jumps_either_way_gives_no_approval_and_no_false_alarm() {
             .all(|receipt| kept.contains(&receipt.entry))
     );
 }
+
+#[test]
+fn heads_are_usable_again_once_a_clock_that_ran_ahead_is_corrected_though_the_log_has_not_grown() {
+    let site = Site::new();
+    let clock = site.user.root().join("clock");
+    let start = |command| Service::start(with_shim(command).env("FAULT_CLOCK", &clock));
+    let service = start(site.command(&[]));
+    site.user
+        .approve_lab("weather", crate::support::weather("Weather."));
+    let mirror = start(site.mirror_command(&address(), &[]));
+    for (shift, code) in [(3600, 1), (0, 0)] {
+        files::replace(&clock, shift.to_string().as_bytes()).unwrap();
+        for url in [&service.url, &mirror.url] {
+            eventually("its head follows the clock", || {
+                site.check_at(url).code == Some(code)
+            });
+        }
+    }
+}
