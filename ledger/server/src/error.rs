@@ -70,6 +70,12 @@ impl StoreError {
         matches!(self, Self::Unwritten(cause) | Self::File { cause, .. } if is_disk_full(cause))
     }
 
+    pub(crate) fn diverged(destination: &str) -> Self {
+        Self::Refused(format!(
+            "{destination} has entries that the copy does not: it is another ledger's, or took writes after it was restored. Use an empty one"
+        ))
+    }
+
     pub(crate) fn file(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
         |cause| Self::File {
             path: path.into(),

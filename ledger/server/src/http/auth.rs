@@ -14,7 +14,10 @@ use consent_proof::{Principal, key::PublicKey, state::State, statement::Statemen
 
 use quick_cache::unsync::Cache;
 
-use super::{Problem, Result, app_of};
+use super::{
+    app::app_of,
+    problem::{Problem, Result},
+};
 use crate::index::is_public_kind;
 
 const MAX_TOKENS: usize = 20_000;

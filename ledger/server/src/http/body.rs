@@ -9,7 +9,7 @@ use actix_web::{
 };
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::{Problem, Result};
+use super::problem::{Problem, Result};
 
 /// The time that any body has, and the slowest rate at which a large one may arrive.
 const BASE_TIME: Duration = Duration::from_secs(10);

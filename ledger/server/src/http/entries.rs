@@ -22,7 +22,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{App, Problem, Result, auth::Reader, blocking, reply};
+use super::{
+    app::{App, blocking, reply},
+    auth::Reader,
+    problem::{Problem, Result},
+};
 use crate::node::Node;
 
 pub(super) async fn list(reader: Reader, request: HttpRequest, app: Data<App>) -> Result {

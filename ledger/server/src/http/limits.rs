@@ -15,7 +15,7 @@ use consent_proof::{
     statement::{Authentic, Body, Role},
 };
 
-use super::{Problem, Result};
+use super::problem::{Problem, Result};
 
 const MINUTE: Duration = Duration::from_secs(60);
 const DAY: Duration = Duration::from_secs(24 * 3600);

@@ -18,7 +18,12 @@ use consent_proof::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{App, Problem, Result, auth::Reader, blocking, body, reply};
+use super::{
+    app::{App, blocking, reply},
+    auth::Reader,
+    body,
+    problem::{Problem, Result},
+};
 
 const MAX_WAIT: Duration = Duration::from_secs(30);
 /// Room for the most names, each of the greatest length and fully escaped.

@@ -3,15 +3,13 @@
 use std::{io, path::Path, sync::Arc, time::Instant};
 
 use actix_web::{
-    Error, HttpRequest, HttpResponse,
+    Error, HttpRequest,
     dev::ServiceResponse,
     http::{StatusCode, header::AUTHORIZATION},
-    web::Data,
 };
 use consent_ledger::now;
 use consent_proof::{Digest, Time, state::Condition, statement::Body};
 use prometheus_client::{
-    encoding::text::encode,
     metrics::{
         counter::Counter,
         family::Family,
@@ -21,7 +19,6 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::{App, Problem, Result, auth::Reader, blocking};
 use crate::{
     alerts::{self, Courier, Webhook},
     node::Node,
@@ -71,7 +68,7 @@ impl Monitor {
     /// Counts and logs the request to `route` that `answer` answers. A line has the route and not
     /// the URL, whose query can hold a credential.
     pub(super) fn observe<F: Future<Output = std::result::Result<ServiceResponse, Error>>>(
-        app: Data<App>,
+        self: Arc<Self>,
         route: &'static str,
         answer: F,
     ) -> impl Future<Output = F::Output> {
@@ -82,14 +79,12 @@ impl Monitor {
             let class = ["1xx", "2xx", "3xx", "4xx"]
                 .get(usize::from(status.as_u16() / 100) - 1)
                 .unwrap_or(&"5xx");
-            app.monitor
-                .requests
+            self.requests
                 .get_or_create(&[("route", route), ("status", class)])
                 .inc();
             // A watch is slow on purpose.
             if !response.request().query_string().contains("wait=") {
-                app.monitor
-                    .durations
+                self.durations
                     .get_or_create(&[("route", route)])
                     .observe(seconds);
             }
@@ -113,7 +108,7 @@ impl Monitor {
         }
     }
 
-    fn admits(&self, request: &HttpRequest) -> bool {
+    pub(super) fn admits(&self, request: &HttpRequest) -> bool {
         let header = request
             .headers()
             .get(AUTHORIZATION)
@@ -124,7 +119,7 @@ impl Monitor {
         token.is_some() && token == self.token
     }
 
-    fn register(&self, registry: &mut Registry) {
+    pub(super) fn register(&self, registry: &mut Registry) {
         registry.register("http_requests", "Requests answered", self.requests.clone());
         registry.register(
             "http_request_duration_seconds",
@@ -175,7 +170,7 @@ fn gauges<'a>(
     family
 }
 
-fn register_ledger(node: &Node, registry: &mut Registry) {
+pub(super) fn register_ledger(node: &Node, registry: &mut Registry) {
     let snapshot = node.snapshot.load_full();
     let (state, head) = (&snapshot.state, &snapshot.head);
     let conditions = state
@@ -239,24 +234,4 @@ fn register_ledger(node: &Node, registry: &mut Registry) {
     ] {
         registry.register(name, help, ConstGauge::new(value.cast_signed()));
     }
-}
-
-pub(super) async fn scrape(request: HttpRequest, app: Data<App>) -> Result {
-    if !app.monitor.admits(&request) && !Reader::of_any(&request).await?.reads_everything {
-        return Err(Problem::new(
-            StatusCode::FORBIDDEN,
-            "metrics need the auditor role, or the token of --metrics-token-file",
-        ));
-    }
-    let mut registry = Registry::with_prefix("consent");
-    app.monitor.register(&mut registry);
-    let text = blocking(&app, move |node| {
-        register_ledger(node, &mut registry);
-        let mut text = String::new();
-        encode(&mut text, &registry).map_err(io::Error::other)?;
-        Ok(text)
-    });
-    Ok(HttpResponse::Ok()
-        .content_type("application/openmetrics-text; version=1.0.0; charset=utf-8")
-        .body(text.await?))
 }

@@ -1,5 +1,6 @@
 //! The HTTP API.
 
+mod app;
 mod auth;
 mod body;
 mod entries;
@@ -12,26 +13,26 @@ pub mod pages;
 mod principals;
 mod problem;
 mod public;
+mod scrape;
 mod statements;
 
 use std::{io, net::TcpListener, sync::Arc, time::Duration};
 
 use actix_web::{
-    HttpRequest, HttpResponse, HttpServer, Route,
+    HttpServer, Route,
     dev::Service as _,
-    http::{StatusCode, header::ContentType},
+    http::StatusCode,
     web::{self, Data},
 };
-use consent_proof::{json, statement::Oidc};
-use serde::Serialize;
 
 pub(crate) use self::metrics::Monitor;
 pub use self::metrics::Monitoring;
-pub use self::{limits::Limits, openapi::openapi};
 use self::{
+    app::App,
     pages::{Backend, Pages},
     problem::{Problem, Result},
 };
+pub use self::{limits::Limits, openapi::openapi};
 use crate::node::Node;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(60);
@@ -51,23 +52,6 @@ pub struct Endpoint {
     pub origins: Vec<String>,
     /// How much a member may write.
     pub limits: Limits,
-}
-
-/// What handlers share.
-pub(crate) struct App {
-    pub(crate) node: Arc<Node>,
-    /// The audiences of valid tokens.
-    pub(crate) origins: Vec<String>,
-    pub(crate) monitor: Monitor,
-    pub(crate) meter: limits::Meter,
-}
-
-impl App {
-    /// The issuer that the policy names now.
-    fn oidc(&self) -> Option<Oidc> {
-        let state = &self.node.snapshot.load().state;
-        state.authority().policy().oidc.clone()
-    }
 }
 
 fn routes() -> Vec<(&'static str, Route)> {
@@ -94,7 +78,7 @@ fn routes() -> Vec<(&'static str, Route)> {
         ("/v1/entries", web::get().to(entries::list)),
         ("/v1/entries/{index}", web::get().to(entries::one)),
         ("/v1/entries/{index}/proof", web::get().to(entries::proof)),
-        ("/metrics", web::get().to(metrics::scrape)),
+        ("/metrics", web::get().to(scrape::metrics)),
         ("/tile/{path:.*}", web::get().to(entries::tile)),
     ]
 }
@@ -111,7 +95,7 @@ pub(crate) fn serve<P: Pages>(
         node: node.clone(),
         origins: endpoint.origins,
         meter: limits::Meter::new(endpoint.limits),
-        monitor,
+        monitor: Arc::new(monitor),
     });
     let pages = Data::new(pages(Backend(app.clone())));
     let worker = move || {
@@ -144,7 +128,7 @@ pub(crate) fn serve<P: Pages>(
                     .route(route)
                     .default_service(web::to(other_method))
                     .wrap_fn(move |request, next| {
-                        Monitor::observe(app.clone(), path, next.call(request))
+                        app.monitor.clone().observe(path, next.call(request))
                     }),
             )
         })
@@ -175,28 +159,4 @@ pub(crate) fn serve<P: Pages>(
 
 async fn refuse(status: StatusCode, detail: &str) -> Result {
     Err(Problem::new(status, detail))
-}
-
-fn reply(value: &impl Serialize) -> Result {
-    let mut body = Vec::with_capacity(4096);
-    json::plain(value, &mut body);
-    Ok(HttpResponse::Ok()
-        .content_type(ContentType::json())
-        .body(body))
-}
-
-/// Runs work that may wait on the disk away from the threads that answer lookups.
-async fn blocking<T: Send + 'static>(
-    app: &Data<App>,
-    work: impl FnOnce(&Node) -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let node = app.node.clone();
-    web::block(move || work(&node))
-        .await
-        .map_err(io::Error::other)?
-}
-
-fn app_of(request: &HttpRequest) -> Result<&App> {
-    let app = request.app_data::<Data<App>>().map(|app| app.get_ref());
-    Ok(app.ok_or_else(|| io::Error::other("the service has no state"))?)
 }

@@ -12,7 +12,12 @@ use consent_proof::{
     state::NOW,
 };
 
-use super::{App, Problem, Result, auth::Reader, body, reply};
+use super::{
+    app::{App, reply},
+    auth::Reader,
+    body,
+    problem::{Problem, Result},
+};
 use crate::{node::Node, store::LossEvidence};
 
 /// Room for sixteen post-quantum signatures, which every reader of notes must allow.

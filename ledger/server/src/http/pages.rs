@@ -15,7 +15,7 @@ use consent_proof::{
 };
 use consent_verdict::subject::Subject;
 
-use super::{App, auth::VERIFIER, entries::read_filter, problem::Result};
+use super::{app::App, auth::VERIFIER, entries::read_filter, problem::Result};
 pub use super::{auth::Reader, problem::Problem};
 pub use crate::index::{Found, is_public_kind};
 use crate::{index::Activity, snapshot::Snapshot};

@@ -11,7 +11,11 @@ use consent_proof::{
     statement::Role,
 };
 
-use super::{App, Problem, Result, auth::Reader, blocking, reply};
+use super::{
+    app::{App, blocking, reply},
+    auth::Reader,
+    problem::{Problem, Result},
+};
 
 pub(super) async fn profile(
     reader: Reader,

@@ -11,7 +11,11 @@ use actix_web::{
 
 use consent_ledger::now;
 
-use super::{App, Problem, Result, openapi, reply};
+use super::{
+    app::{App, reply},
+    openapi,
+    problem::{Problem, Result},
+};
 
 /// The seconds after which a node that signs no head, for whatever reason, is not ready.
 const MAX_HEAD_AGE: u64 = 30;

@@ -18,7 +18,12 @@ use consent_verdict::{
 use serde_json::value::RawValue;
 use tokio::sync::SemaphorePermit;
 
-use super::{App, Problem, Result, auth::Reader, blocking, body, reply};
+use super::{
+    app::{App, blocking, reply},
+    auth::Reader,
+    body,
+    problem::{Problem, Result},
+};
 use crate::{node::Node, queue::Rejection, store::Facts};
 
 /// The most that is read from someone who has not yet shown who they are.

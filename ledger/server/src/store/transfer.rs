@@ -16,7 +16,7 @@ pub fn restore_folder(from: &Folder, to: &Folder) -> Result<u64> {
     let mut chain = Chain::open_copy(to, &[Role::Restoring, Role::Truth], &mut source)?;
     let common = chain.size().min(source.tree.size());
     if chain.tree().root(common) != source.tree.root(common) {
-        return Err(diverged(&to.root().display().to_string()));
+        return Err(StoreError::diverged(&to.root().display().to_string()));
     }
     let size = source.tree.size();
     chain.follow(&mut source, size)?;
@@ -70,10 +70,4 @@ fn require_log(folder: &Folder) -> Result {
 
 fn read(folder: &Folder) -> Result<Replayed> {
     require_log(folder).and_then(|()| Replayed::read(folder))
-}
-
-pub(super) fn diverged(destination: &str) -> StoreError {
-    StoreError::Refused(format!(
-        "{destination} has entries that the copy does not: it is another ledger's, or took writes after it was restored. Use an empty one"
-    ))
 }

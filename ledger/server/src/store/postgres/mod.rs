@@ -18,7 +18,7 @@ use self::connection::{Connection, Ledger};
 pub use self::settings::Database;
 use super::{
     Chain, Folder, Founder, Frame, LossEvidence, Role, Sequenced, Source, Store, Tip, chain::CHUNK,
-    founding, recovery::Replayed, segments::Durability, transfer,
+    founding, recovery::Replayed, segments::Durability,
 };
 use crate::{StoreError, error::Result};
 
@@ -156,7 +156,7 @@ fn require_prefix(ledger: &Ledger, tree: &Tree) -> Result {
     if ends_in(ledger, tree) {
         Ok(())
     } else {
-        Err(transfer::diverged("the database"))
+        Err(StoreError::diverged("the database"))
     }
 }
 
