@@ -2,16 +2,14 @@
 
 use consent_ledger::Ledger;
 use consent_proof::statement::{Body, Deny, Role};
+use consent_verdict::queue::Id;
 use serde_json::json;
 
 use crate::{
     exit::{Exit, Failure, Result},
     output::{self, command_line, note, out},
     prompt::SignArgs,
-    team::{
-        self,
-        waiting::{Id, Waiting},
-    },
+    team::{self, waiting::Waiting},
 };
 
 #[derive(clap::Args)]
@@ -25,10 +23,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result {
     let ledger = Ledger::from_env()?;
-    let waiting = Waiting::find(&ledger, args.id)?;
-    team::require_role(&ledger, waiting.standing.held().authority(), Role::Reviewer)?;
-    let server = waiting.server().clone();
-    let revoke = waiting.begun.as_ref().map(|begun| {
+    let Waiting { item, standing } = Waiting::find(&ledger, args.id)?;
+    team::require_role(&ledger, standing.held().authority(), Role::Reviewer)?;
+    let server = item.server.clone();
+    let revoke = item.begun.as_ref().map(|begun| {
         command_line([
             "consent",
             "revoke",
@@ -37,16 +35,16 @@ pub fn run(args: Args) -> Result {
             &begun.digest().to_string(),
         ])
     });
-    let Some(request) = &waiting.request else {
+    let Some(request) = &item.request else {
         let revoke = revoke.unwrap_or_default();
         return Err(Failure::usage(format!(
             "that is a reviewer's vote, not a request; to end it:\n  {revoke}"
         )));
     };
-    args.sign.consent.confirm(&format!(
-        "Deny {}'s request for {server}?",
-        request.principal
-    ))?;
+    let (what, askers) = (item.origin.name(), team::list(item.principals()));
+    args.sign
+        .consent
+        .confirm(&format!("Deny the {what} of {server}, from {askers}?"))?;
     let deny = Deny {
         reason: args.sign.reason,
         request: request.id,

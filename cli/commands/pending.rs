@@ -2,27 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use consent_ledger::{Error, Ledger};
-use consent_proof::{
-    Digest, Principal, ServerName, Time,
-    statement::{Body, Scope},
-    text::visible,
-};
-use consent_review::{Context, Diff};
+use consent_ledger::Ledger;
+use consent_proof::{Digest, Principal, ServerName, Time, statement::Scope, text::visible};
+use consent_review::{Context, Diff, Level};
+use consent_verdict::queue::{Asker, Id, Item, Precedent};
 use serde::Serialize;
 
 use crate::{
     exit::{Exit, Result},
     output::{self, command_line, out},
     records::Neighbours,
-    team::{
-        self,
-        waiting::{Id, Waiting},
-    },
+    team::{self, waiting::Waiting},
 };
 
 /// With more than this many, each diff is one command away.
 const MAX_DIFFS: usize = 5;
+/// How many of those who join a request are named.
+const MAX_ASKERS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,21 +31,29 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Item {
+struct Row<'a> {
+    #[serde(skip)]
+    item: &'a Item,
     id: String,
-    server: ServerName,
+    server: &'a ServerName,
     /// `request`, `drift`, or `vote` for an approval that a reviewer began unasked.
     kind: &'static str,
-    principal: Option<Principal>,
+    /// This and the next three are the first asker's.
+    principal: Option<&'a Principal>,
     index: Option<u64>,
     time: Option<Time>,
-    reason: String,
+    reason: &'a str,
+    askers: &'a [Asker],
     /// What a drift reported as changed.
-    fields: Vec<String>,
+    fields: Vec<&'a str>,
     digest: Option<Digest>,
-    reviewers: BTreeSet<Principal>,
+    reviewers: &'a BTreeSet<Principal>,
     quorum: u32,
-    scope: Option<Scope>,
+    needed: u32,
+    scope: Option<&'a Scope>,
+    approved_for: &'a [Scope],
+    earlier: &'a [Precedent],
+    grade: Option<Level>,
     diff: Option<Diff>,
     /// The command that approves it, or that lets it be approved.
     next: String,
@@ -60,7 +64,7 @@ pub fn run(Args { which, json }: &Args) -> Result {
     let all = match which {
         None => Waiting::all(&ledger, |_| true)?,
         Some(name) => match (
-            Waiting::of(&ledger.lookup(name)?),
+            Waiting::of(&ledger, &ledger.lookup(name)?)?,
             name.as_str().parse::<Id>(),
         ) {
             (own, Ok(id)) if own.is_empty() => vec![Waiting::find(&ledger, id)?],
@@ -69,104 +73,93 @@ pub fn run(Args { which, json }: &Args) -> Result {
     };
     let with_diffs = *json || which.is_some() || all.len() <= MAX_DIFFS;
     let neighbours = (with_diffs && !all.is_empty()).then(|| Neighbours::in_ledger(&ledger));
-    let items = all
+    let rows = all
         .iter()
-        .map(|waiting| Item::of(waiting, &ledger, neighbours.as_ref()));
-    let items = items.collect::<Result<Vec<_>>>()?;
-    match items.as_slice() {
-        _ if *json => output::json(&items),
+        .map(|waiting| Row::of(waiting, &ledger, neighbours.as_ref()));
+    let rows = rows.collect::<Result<Vec<_>>>()?;
+    match rows.as_slice() {
+        _ if *json => output::json(&rows),
         [] => out!("Nothing waits for a reviewer."),
-        items => items.iter().for_each(Item::print),
+        rows => rows.iter().for_each(Row::print),
     }
     Ok(Exit::Success)
 }
 
-impl Item {
+impl<'a> Row<'a> {
     /// It has a diff only if there are `neighbours` to check it against.
-    fn of(waiting: &Waiting, ledger: &Ledger, neighbours: Option<&Neighbours>) -> Result<Self> {
-        let (id, server, begun) = (
-            waiting.id.to_string(),
-            waiting.server(),
-            waiting.begun.as_ref(),
-        );
-        let vote = begun.map(|approval| &approval.latest);
-        let request = waiting.request.as_ref();
-        let index = request
-            .map(|open| open.index)
-            .or(vote.map(|vote| vote.index));
-        let said = match index.map(|index| ledger.entry(index, waiting.standing.held())) {
-            // Another member's words are not a member's to read.
-            Some(Err(Error::Rejected { status: 403, .. })) => None,
-            other => other.transpose()?.map(|(_, statement)| statement),
+    fn of(waiting: &'a Waiting, ledger: &Ledger, neighbours: Option<&Neighbours>) -> Result<Self> {
+        let item = &waiting.item;
+        let (id, first) = (item.id.to_string(), item.askers.first());
+        let next = match item.approval_command() {
+            None => command_line(["deny", &id]),
+            Some(_) if neighbours.is_none() => command_line(["pending", &id]),
+            Some(words) => command_line(words),
         };
-        let (reason, fields) = match said.as_ref().map(|statement| &statement.body) {
-            Some(Body::Request(request)) => (request.reason.clone(), Vec::new()),
-            Some(Body::Approve(approve)) => (approve.reason.clone(), Vec::new()),
-            Some(Body::Drift(drift)) => (String::new(), drift.fields.clone()),
-            _ => Default::default(),
-        };
-        let next = match waiting.digest().map(|digest| digest.to_string()) {
-            None => command_line(["consent", "deny", &id]),
-            Some(_) if neighbours.is_none() => command_line(["consent", "pending", &id]),
-            Some(digest) => {
-                command_line(["consent", "approve", "--request", &id, "--expect", &digest])
-            }
-        };
-        let opener = request
-            .map(|open| &open.principal)
-            .or(vote.map(|vote| &vote.principal));
+        let diff = neighbours.map_or(Ok(None), |others| diff(waiting, ledger, others))?;
         Ok(Self {
-            kind: match (request, waiting.stale()) {
-                (None, _) => "vote",
-                (_, None) => "request",
-                _ => "drift",
-            },
-            principal: said
-                .as_ref()
-                .map(|said| &said.principal)
-                .or(opener)
-                .cloned(),
-            time: said.as_ref().map(|said| said.time),
-            digest: waiting.digest(),
-            reviewers: begun.map(|it| it.reviewers.clone()).unwrap_or_default(),
-            quorum: waiting.standing.policy().quorum_for(server),
-            scope: begun.map(|approval| approval.scope().clone()),
-            diff: neighbours.map_or(Ok(None), |others| diff(waiting, ledger, others))?,
-            server: server.clone(),
+            item,
             id,
-            index,
-            reason,
-            fields,
-            next,
+            server: &item.server,
+            kind: item.origin.name(),
+            principal: first.map(|asker| &asker.principal),
+            index: first
+                .map(|asker| asker.index)
+                .or(item.request.as_ref().map(|open| open.index)),
+            time: first.and_then(|asker| asker.time),
+            reason: first.map_or("", |asker| &asker.reason),
+            askers: &item.askers,
+            fields: item.fields(),
+            digest: item.digest,
+            reviewers: &item.votes.reviewers,
+            quorum: item.votes.quorum,
+            needed: item.votes.needed,
+            scope: item.scope(),
+            approved_for: &item.approved_for,
+            earlier: &item.earlier,
+            grade: diff.as_ref().and_then(Diff::level),
+            diff,
+            next: format!("consent {next}"),
         })
     }
 
     fn print(&self) {
-        let time = self
-            .time
-            .map(|time| format!(" at {time}"))
-            .unwrap_or_default();
-        out!(
-            "{}: {} from {}{time}",
-            self.server,
-            self.kind,
-            team::list(&self.principal)
-        );
-        let votes = self.scope.as_ref().map(|scope| {
-            let (count, names) = (self.reviewers.len(), team::list(&self.reviewers));
-            format!("{count} of {} ({names}), for {scope}", self.quorum)
-        });
-        let rows = [
-            ("id", Some(self.id.clone())),
-            ("digest", self.digest.map(|digest| digest.to_string())),
-            ("reason", Some(self.reason.clone())),
-            ("changed", Some(self.fields.join(", "))),
-            ("votes", votes),
-        ];
-        for (label, value) in rows {
-            value
-                .filter(|value| !value.is_empty())
-                .inspect(|value| out!("  {label:<8} {}", visible(value)));
+        let from = self.principal.map(|name| format!(" from {name}"));
+        let time = self.time.map(|time| format!(" at {time}"));
+        let origin: String = from.into_iter().chain(time).collect();
+        out!("{}: {}{origin}", self.server, self.kind);
+        let row = |label: &str, value: &str| {
+            if !value.is_empty() {
+                out!("  {label:<8} {}", visible(value));
+            }
+        };
+        row("id", &self.id);
+        if let Some(digest) = self.digest {
+            row("digest", &digest.to_string());
+        }
+        row("reason", self.reason);
+        for Asker {
+            principal, reason, ..
+        } in self.askers.iter().skip(1).take(MAX_ASKERS)
+        {
+            let colon = if reason.is_empty() { "" } else { ": " };
+            row("also", &format!("{principal}{colon}{reason}"));
+        }
+        if self.askers.len() > MAX_ASKERS + 1 {
+            row(
+                "also",
+                &format!("{} in all; --json lists them", self.askers.len()),
+            );
+        }
+        row("changed", &self.fields.join(", "));
+        for scope in self.approved_for {
+            row("approved", &format!("already, for {scope}"));
+        }
+        if let Some(scope) = self.scope {
+            let (votes, names) = (&self.item.votes, team::list(self.reviewers));
+            row("votes", &format!("{votes} ({names}), for {scope}"));
+        }
+        for precedent in self.earlier {
+            row("warning", &precedent.to_string());
         }
         if let Some(diff) = &self.diff {
             out!("");
@@ -181,14 +174,20 @@ impl Item {
 }
 
 fn diff(waiting: &Waiting, ledger: &Ledger, neighbours: &Neighbours) -> Result<Option<Diff>> {
-    let reviewed = waiting.reviewed(ledger)?;
+    let Some(content) = waiting.subject(ledger)? else {
+        return Ok(None);
+    };
+    let baselines = waiting.baselines(ledger)?;
+    let baselines: Vec<_> = baselines.iter().map(|old| old.subject()).collect();
     let context = Context {
-        server: waiting.server().as_str(),
+        server: waiting.item.server.as_str(),
         scope: None,
         others: &neighbours.list(),
     };
-    let olds = reviewed.iter().map(|content| content.subject());
-    Ok(waiting
-        .subject(ledger)?
-        .map(|new| Diff::nearest(olds, &new, &context)))
+    Ok(Some(consent_review::queue::diff(
+        &waiting.item,
+        &content,
+        &baselines,
+        &context,
+    )))
 }

@@ -1,51 +1,67 @@
-//! What waits for a reviewer: requests, drifts, and approvals that lack their quorum.
+//! Fetching what the review queue is made from, and the subjects of its items.
 
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
-use consent_ledger::{Ledger, now};
+use consent_ledger::{Error, Ledger, now};
 use consent_proof::{
-    Digest, Expected, ServerName,
-    api::ServerSummary,
-    lookup::Standing,
-    state::{Approval, OpenRequest},
+    Principal,
+    api::{Filter, ServerSummary},
+    lookup::{Held, Standing},
+    statement::Statement,
 };
-use consent_verdict::{subject::Subject, verdict::Content};
-use uuid::Uuid;
+use consent_verdict::{
+    queue::{History, Id, Item, Log, Page, Queue},
+    subject::Subject,
+    verdict::Content,
+};
+use rayon::prelude::*;
 
 use crate::exit::{Exit, Failure, Result};
 
-/// A request's id, or the index of a vote that no request led to.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Id {
-    Request(Uuid),
-    Vote(u64),
+/// The queue of the server of `standing`.
+pub fn queue<'a>(ledger: &Ledger, standing: &'a Standing) -> Result<Queue<'a>> {
+    let (server, held) = (standing.server(), standing.held());
+    let history = History::read(&ProvenLog { ledger, held }, server, held.authority())?;
+    Ok(Queue::of(server, held.authority(), &history, now()))
 }
 
-impl FromStr for Id {
-    type Err = Expected;
+/// The ledger's search, with each entry that it finds proven under one head.
+struct ProvenLog<'a> {
+    ledger: &'a Ledger,
+    held: &'a Held,
+}
 
-    fn from_str(text: &str) -> std::result::Result<Self, Expected> {
-        let id = text.parse().map(Self::Request).ok();
-        id.or(text.parse().map(Self::Vote).ok())
-            .ok_or(Expected("an id from `consent pending`"))
+impl Log for ProvenLog<'_> {
+    type Error = Error;
+
+    fn search(&self, filter: &Filter) -> consent_ledger::Result<Page> {
+        let size = self.held.head().size;
+        let page = self.ledger.entries(&Filter {
+            before: Some(filter.before.map_or(size, |before| before.min(size))),
+            ..filter.clone()
+        })?;
+        let entries = page.records.par_iter().map(|record| {
+            let (entry, said) = self.ledger.entry(record.entry.index, self.held)?;
+            Ok((entry.index, Statement::clone(&said)))
+        });
+        Ok(Page {
+            entries: entries.collect::<consent_ledger::Result<_>>()?,
+            next: page.next,
+        })
     }
-}
 
-impl fmt::Display for Id {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Request(id) => id.fmt(f),
-            Self::Vote(index) => index.fmt(f),
+    fn groups(&self, principal: &Principal) -> consent_ledger::Result<BTreeSet<String>> {
+        match self.ledger.profile(principal) {
+            Err(Error::Rejected { status: 403, .. }) => Ok(BTreeSet::new()),
+            profile => Ok(profile?.groups()),
         }
     }
 }
 
+/// An item, with the standing that it was made from.
 pub struct Waiting {
-    pub id: Id,
+    pub item: Item,
     pub standing: Arc<Standing>,
-    pub request: Option<OpenRequest>,
-    /// The approval that some reviewers have signed, and that others must match.
-    pub begun: Option<Approval>,
 }
 
 impl Waiting {
@@ -56,9 +72,10 @@ impl Waiting {
             if (!server.requests.is_empty() || !server.short_of_quorum.is_empty())
                 && wanted(&server)
             {
-                all.extend(Self::of(&ledger.lookup(&server.name)?));
+                all.extend(Self::of(ledger, &ledger.lookup(&server.name)?)?);
             }
         }
+        all.sort_by_key(|waiting| waiting.item.rank());
         Ok(all)
     }
 
@@ -69,57 +86,23 @@ impl Waiting {
         };
         let found = Self::all(ledger, has_it)?
             .into_iter()
-            .find(|item| item.id == id);
+            .find(|waiting| waiting.item.id == id);
         found.ok_or_else(|| {
             Failure::incomplete(format!("request {id} is not open; see `consent pending`"))
         })
     }
 
-    pub fn of(standing: &Arc<Standing>) -> Vec<Self> {
-        let short = standing
-            .approvals()
-            .iter()
-            .filter(|approval| !approval.is_quorate() && !approval.scope().has_expired(now()));
-        let item = |id, request: Option<&OpenRequest>, begun: Option<&Approval>| Self {
-            id,
-            standing: standing.clone(),
-            request: request.cloned(),
-            begun: begun.cloned(),
-        };
-        let mut all = Vec::new();
-        for request in &standing.server().requests {
-            let begun = short.clone().find(|approval| {
-                let vote = &approval.latest;
-                // A drift that has moved on since the vote is no longer what was voted on.
-                let closes = vote.terms.closes.contains(&request.id) && vote.index > request.index;
-                closes || Some(approval.digest()) == request.digest
-            });
-            all.push(item(Id::Request(request.id), Some(request), begun));
-        }
-        for approval in short {
-            if !all.iter().any(|item| item.begun.as_ref() == Some(approval)) {
-                all.push(item(Id::Vote(approval.latest.index), None, Some(approval)));
-            }
-        }
-        all
+    pub fn of(ledger: &Ledger, standing: &Arc<Standing>) -> Result<Vec<Self>> {
+        let items = queue(ledger, standing)?.items.into_iter();
+        Ok(items
+            .map(|item| Self {
+                item,
+                standing: standing.clone(),
+            })
+            .collect())
     }
 
-    pub fn server(&self) -> &ServerName {
-        self.standing.name()
-    }
-
-    /// The approved subject that it is a drift from.
-    pub fn stale(&self) -> Option<Digest> {
-        self.request.as_ref()?.stale
-    }
-
-    /// The subject to review. A drift of the launch has none.
-    pub fn digest(&self) -> Option<Digest> {
-        let begun = self.begun.as_ref().map(Approval::digest);
-        begun.or_else(|| self.request.as_ref()?.digest)
-    }
-
-    /// That subject, which is not cached, as it may hold something that is to be erased.
+    /// The subject to review, which is not cached, as it may hold something that is to be erased.
     pub fn subject(&self, ledger: &Ledger) -> Result<Option<Subject>> {
         let fetch = |digest| {
             let bytes = ledger.stored_subject(digest)?.unwrap_or_default();
@@ -129,13 +112,15 @@ impl Waiting {
                 Failure::new(Exit::Misbehaviour, message)
             })
         };
-        self.digest().map(fetch).transpose()
+        self.item.digest.map(fetch).transpose()
     }
 
-    /// The subjects that it is to be compared with: those that a whole quorum has reviewed.
-    pub fn reviewed(&self, ledger: &Ledger) -> Result<Vec<Arc<Content>>> {
-        let quorate = self.standing.approvals().iter().filter(|a| a.is_quorate());
-        let contents = quorate.map(|approval| ledger.subject(approval.digest()).transpose());
-        Ok(contents.flatten().collect::<consent_ledger::Result<_>>()?)
+    /// The subjects of its baselines.
+    pub fn baselines(&self, ledger: &Ledger) -> Result<Vec<Arc<Content>>> {
+        let mut contents = Vec::new();
+        for digest in &self.item.baselines {
+            contents.extend(ledger.subject(*digest)?);
+        }
+        Ok(contents)
     }
 }

@@ -20,6 +20,7 @@ mod embedding;
 mod format;
 mod gateway;
 mod guard;
+mod histories;
 mod lies;
 mod lock;
 mod manual;

@@ -16,6 +16,7 @@ use std::collections::BTreeSet;
 
 use consent_ledger::Ledger;
 use consent_proof::{Digest, lookup::Standing, state::NOW, statement::Role};
+use consent_verdict::queue::Id;
 use consent_verdict::subject::{Tolerance, launch::Scrubber};
 
 use self::{choices::ValueArgs, review::Review, scope::ScopeArgs};
@@ -24,10 +25,7 @@ use crate::{
     output,
     prompt::SignArgs,
     target::{Local, Source, TargetArgs},
-    team::{
-        self,
-        waiting::{Id, Waiting},
-    },
+    team::{self, waiting::Waiting},
 };
 
 #[derive(clap::Args)]

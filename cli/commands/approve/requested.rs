@@ -1,27 +1,33 @@
 //! `consent approve --request`. What a request holds is shown and signed, and never run.
 
+use std::collections::BTreeSet;
+
 use consent_ledger::Ledger;
 use consent_proof::ServerName;
-use consent_verdict::subject::{
-    Subject,
-    launch::{Choices, Scrubber},
+use consent_verdict::{
+    queue::{Item, Origin},
+    subject::{
+        Subject,
+        launch::{Choices, Scrubber},
+    },
 };
 
 use super::{Options, outcome::Outcome, recapture::recapture, review::Review};
 use crate::{
     exit::{Exit, Failure, Result},
     output::{command_line, note},
+    prompt::has_terminal,
     target::Local,
     team::{self, waiting::Waiting},
 };
 
 /// The one thing that waits on the server `name`, if anything does.
 pub fn only(ledger: &Ledger, name: &ServerName) -> Result<Option<Waiting>> {
-    let mut all = Waiting::of(&ledger.lookup(name)?);
+    let mut all = Waiting::of(ledger, &ledger.lookup(name)?)?;
     if all.len() > 1 {
         return Err(Failure::usage(format!(
             "{name} has several requests; see `consent pending`, and choose with --request: {}",
-            team::list(all.iter().map(|waiting| waiting.id))
+            team::list(all.iter().map(|waiting| waiting.item.id))
         )));
     }
     Ok(all.pop())
@@ -33,7 +39,8 @@ pub fn approve(
     mut options: Options,
     waiting: &Waiting,
 ) -> Result<Outcome> {
-    let (id, name) = (waiting.id, waiting.server());
+    let item = &waiting.item;
+    let (id, name) = (item.id, &item.server);
     if options.values.choices() != Choices::default() {
         return Err(Failure::usage(
             "--secret and --not-secret are chosen with the launch; have it requested again with that flag",
@@ -44,10 +51,9 @@ pub fn approve(
             "the launch of {name} changed, and its values are never reported unasked; have `consent request` run on that machine, or `consent deny {id}`"
         ))
     })?;
-    let reviewed = waiting.reviewed(ledger)?;
-    let subject = match waiting.stale().filter(|_| waiting.begun.is_none()) {
-        None => reported,
-        Some(stale) => {
+    let reviewed = waiting.baselines(ledger)?;
+    let subject = match item.stale() {
+        Some(stale) if item.begun.is_none() => {
             let approved = reviewed.iter().find(|content| content.digest() == stale);
             let approved = approved.map(|content| content.subject()).ok_or_else(|| {
                 Failure::incomplete(format!(
@@ -56,6 +62,7 @@ pub fn approve(
             })?;
             complete(&reported, approved, waiting, local, &mut options)
         }
+        _ => reported,
     };
     // `--yes` never accepts a tolerance, whoever proposed it.
     let is_accepted = |tolerance: &&_| {
@@ -72,20 +79,50 @@ pub fn approve(
     }
     let subject = subject.tolerating(options.tolerate.clone());
 
+    admit_outsiders(item, &mut options)?;
+
     let mut review = Review::of(ledger, &options, waiting.standing.clone())?;
-    review.request = waiting.request.as_ref().map(|open| open.id);
-    review.begun = waiting.begun.clone();
+    review.request = item.request.as_ref().map(|open| open.id);
+    review.begun = item.begun.clone();
     let outcome = review.decide(&subject, &Scrubber::default())?;
-    if let Some(open) = &waiting.request {
-        let groups = ledger.profile(&open.principal)?.groups();
-        if !outcome.scope.covers_principal(&open.principal, &groups) {
+    if item.origin != Origin::Vote {
+        let mut left_out = Vec::new();
+        for asker in item.principals() {
+            let covers = |groups: &_| {
+                let mut scopes = item.approved_for.iter().chain([&outcome.scope]);
+                scopes.any(|scope| scope.covers_principal(asker, groups))
+            };
+            if !covers(&BTreeSet::new()) && !covers(&ledger.profile(asker)?.groups()) {
+                left_out.push(asker);
+            }
+        }
+        if !left_out.is_empty() {
             note!(
                 "warning: this scope does not cover {}, who asked",
-                open.principal
+                team::list(left_out)
             );
         }
     }
     Ok(outcome)
+}
+
+/// Content that is approved for others is now to be approved for those who ask, unless the reviewer
+/// says for whom. Anyone can join a request at any time, so that takes a person who sees the names.
+fn admit_outsiders(item: &Item, options: &mut Options) -> Result<()> {
+    if item.outsiders.is_empty() || item.begun.is_some() || options.scope.names_whom() {
+        return Ok(());
+    }
+    if has_terminal() && !options.sign.consent.yes {
+        options.scope.principal.clone_from(&item.outsiders);
+        return Ok(());
+    }
+    let words = item.approval_command().into_iter().flatten();
+    let message = format!(
+        "this content is approved already, but not for {}. To approve it for them too:\n  consent {}",
+        team::list(&item.outsiders),
+        command_line(words)
+    );
+    Err(Failure::new(Exit::NeedsReview, message))
 }
 
 /// The approved launch, with what it shows here and what a member `reported`. A report brings
@@ -100,7 +137,7 @@ fn complete(
     let captured = recapture(approved, &waiting.standing, local).unwrap_or_else(|failure| {
         note!(
             "{} cannot be captured here, so only what was reported is offered: {}",
-            waiting.server(),
+            waiting.item.server,
             failure.message
         );
         Vec::new()

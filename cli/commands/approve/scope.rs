@@ -20,7 +20,7 @@ use crate::{
 pub struct ScopeArgs {
     /// Only for this principal, and any others or groups given
     #[arg(long, value_name = "NAME")]
-    principal: Vec<Principal>,
+    pub principal: Vec<Principal>,
     /// Only for this group
     #[arg(long, value_name = "NAME")]
     group: Vec<String>,
@@ -45,6 +45,11 @@ pub struct ScopeArgs {
 }
 
 impl ScopeArgs {
+    /// Whether they say whom the approval is for.
+    pub fn names_whom(&self) -> bool {
+        self.new_scope || !self.principal.is_empty() || !self.group.is_empty()
+    }
+
     /// The scope for `subject`. Approving a change must not widen `nearest` unasked.
     pub fn resolve(
         &self,

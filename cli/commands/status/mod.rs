@@ -12,8 +12,9 @@ use consent_proof::{
     lookup::Standing,
     state::{Condition, NOW, OpenRequest},
     statement::{Role, Scope},
-    text::visible,
+    text::{listed, visible},
 };
+use consent_verdict::queue::{Item, Queue, Votes};
 use serde::Serialize;
 
 use self::outlook::{Ending, Expiring};
@@ -56,8 +57,46 @@ struct ServerStatus {
     name: ServerName,
     state: &'static str,
     approvals: Vec<ApprovalStatus>,
-    requests: Vec<OpenRequest>,
+    requests: Vec<RequestStatus>,
     ended: Vec<Ending>,
+}
+
+#[derive(Serialize)]
+struct RequestStatus {
+    #[serde(flatten)]
+    open: OpenRequest,
+    askers: Vec<Principal>,
+}
+
+impl RequestStatus {
+    /// None for a vote, which is listed with the approvals.
+    fn of(item: Item) -> Option<Self> {
+        let askers: Vec<_> = item.principals().cloned().collect();
+        let mut open = item.request?;
+        if let Some(first) = item.askers.into_iter().next() {
+            (open.principal, open.index) = (first.principal, first.index);
+        }
+        Some(Self { open, askers })
+    }
+
+    fn print(&self) {
+        let OpenRequest {
+            digest,
+            id,
+            index,
+            stale,
+            ..
+        } = &self.open;
+        let kind = if stale.is_some() { "drift" } else { "request" };
+        let content = digest.map_or_else(|| "of the launch".into(), |digest| digest.to_string());
+        let names: Vec<_> = self.askers.iter().map(Principal::to_string).collect();
+        let from = if names.is_empty() {
+            "another member".into()
+        } else {
+            listed(&names, 80)
+        };
+        out!("  {kind:<9} {content}\n            from {from}, entry {index}, id {id}");
+    }
 }
 
 #[derive(Serialize)]
@@ -98,6 +137,7 @@ pub fn run(args: &Args) -> Result {
     let servers = standings.iter().map(|standing| {
         Ok(ServerStatus::of(
             standing,
+            team::waiting::queue(&ledger, standing)?,
             Ending::latest(standing, &ledger)?,
         ))
     });
@@ -157,25 +197,30 @@ impl Status {
 }
 
 impl ServerStatus {
-    fn of(standing: &Standing, ended: Vec<Ending>) -> Self {
-        let server = standing.server();
+    fn of(standing: &Standing, queue: Queue<'_>, ended: Vec<Ending>) -> Self {
+        let (server, authority) = (&*queue.server, standing.held().authority());
         let approvals: Vec<_> = (standing.approvals().iter())
-            .map(|approval| ApprovalStatus {
+            .map(|approval| (approval, Votes::of(approval, authority)))
+            .map(|(approval, votes)| ApprovalStatus {
                 digest: approval.digest(),
                 identity: approval.latest.terms.identity.clone(),
                 state: word(Condition::of_approval(approval, server, now())),
                 scope: approval.scope().clone(),
-                reviewers: approval.reviewers.clone(),
-                quorum: approval.quorum,
+                reviewers: votes.reviewers,
+                quorum: votes.quorum,
                 time: approval.latest.time,
                 index: approval.latest.index,
             })
             .collect();
         Self {
             name: server.name.clone(),
-            state: word(Condition::of(server, standing.held().authority(), now())),
+            state: word(Condition::of(server, authority, now())),
             approvals,
-            requests: server.requests.clone(),
+            requests: queue
+                .items
+                .into_iter()
+                .filter_map(RequestStatus::of)
+                .collect(),
             ended,
         }
     }
@@ -205,20 +250,7 @@ impl ServerStatus {
                 approval.quorum
             );
         }
-        for OpenRequest {
-            digest,
-            id,
-            index,
-            principal,
-            stale,
-            ..
-        } in &self.requests
-        {
-            let kind = if stale.is_some() { "drift" } else { "request" };
-            let content =
-                digest.map_or_else(|| "of the launch".into(), |digest| digest.to_string());
-            out!("  {kind:<9} {content}\n            from {principal}, entry {index}, id {id}");
-        }
+        self.requests.iter().for_each(RequestStatus::print);
         self.ended.iter().for_each(Ending::print);
     }
 }

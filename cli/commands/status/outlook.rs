@@ -5,10 +5,10 @@ use consent_proof::{
     Digest, Principal, ServerName, Time,
     lookup::Standing,
     state::{Approval, Condition, Ended},
-    statement::Body,
     text::visible,
     time::rough,
 };
+use consent_verdict::queue::reason_of;
 use serde::Serialize;
 
 use crate::{exit::Result, output::out};
@@ -31,16 +31,10 @@ impl Ending {
     pub fn latest(standing: &Standing, ledger: &Ledger) -> Result<Vec<Self>> {
         let explain = |&ended: &Ended| {
             let (_, statement) = ledger.entry(ended.index, standing.held())?;
-            let reason = match &statement.body {
-                Body::Deny(deny) => &deny.reason,
-                Body::Revoke(revoke) => &revoke.reason,
-                Body::Erase(erase) => &erase.reason,
-                _ => "replaced by a newer approval",
-            };
             Ok(Self {
                 ended,
                 principal: statement.principal.clone(),
-                reason: reason.into(),
+                reason: reason_of(&statement).into(),
             })
         };
         standing

@@ -6,6 +6,7 @@ use consent_proof::{
     log::{Entry, merkle},
     statement::{Body, Role, Signed},
 };
+use consent_verdict::queue::Id;
 use maud::{Markup, html};
 
 use super::{
@@ -44,10 +45,18 @@ pub(super) fn show(visit: &Visit, index: u64) -> Result<Page> {
             .flatten(),
         _ => None,
     };
-    let open = review::waiting(visit)
-        .find(|(_, request)| request.id == event.id || request.index == index);
+    let server = event.server.and_then(|name| visit.state().server(name));
+    let items = server.map_or(Ok(Vec::new()), |server| review::waiting_on(visit, server))?;
+    let open = items.iter().find(|item| {
+        item.id == Id::Request(event.id)
+            || item.askers.iter().any(|asker| asker.index == index)
+            || item
+                .begun
+                .as_ref()
+                .is_some_and(|begun| begun.latest.index == index)
+    });
     let content = html! {
-        @if let Some((_, request)) = open { p.notice.info { "This waits for a reviewer. " a href=(parts::path("queue", request.id)) { "Open the review" } } }
+        @if let Some(item) = open { p.notice.info { "This waits for a reviewer. " a href=(parts::path("queue", item.id)) { "Open the review" } } }
         div.columns.even { (parts::card("Statement", "", said)) (signer(visit, index, &signed)) }
         @if let Some(drift) = &drift { (diff::changes(drift, "What changed", ["Approved", "Then served"])) }
         (proof(visit, &record.entry, Digest::of(record.signed.get())))

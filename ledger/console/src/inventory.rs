@@ -15,6 +15,7 @@ use super::{
     Problem, Result, Visit,
     layout::{Page, Section},
     parts::{self, text},
+    review,
 };
 
 /// How many versions, and how many of those who load it, a row names.
@@ -45,21 +46,20 @@ pub(super) fn page(visit: &Visit) -> Result<Page> {
             .as_ref()
             .is_none_or(|search| texts.any(|text| text.to_lowercase().contains(search)))
     };
-    // A name that has only been asked for is its requester's activity.
-    let is_seen = |server: &&Server| {
-        !server.identities.is_empty()
+    let mut all = Vec::new();
+    for server in visit.state().servers().filter(is_found) {
+        // A name that has only been asked for is its requesters' activity.
+        if !server.identities.is_empty()
             || visit.reader.reads_everything
-            || super::review::waiting_on(visit, server).next().is_some()
-    };
-    let servers = visit.state().servers().filter(is_found).filter(is_seen);
-    let mut all: Vec<_> = servers
-        .map(|server| {
-            (
-                Condition::of(server, visit.state().authority(), now()),
+            || !review::waiting_on(visit, server)?.is_empty()
+        {
+            let settled = review::settled(visit, server)?;
+            all.push((
+                Condition::of(&settled, visit.state().authority(), now()),
                 server,
-            )
-        })
-        .collect();
+            ));
+        }
+    }
     all.retain(|(condition, _)| {
         wanted
             .as_deref()

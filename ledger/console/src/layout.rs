@@ -112,7 +112,8 @@ fn brand() -> Markup {
 
 pub(super) fn frame(visit: &Visit, page: &Page) -> Markup {
     let (principal, authority) = (&visit.reader.principal, visit.state().authority());
-    let waiting = review::waiting(visit).count();
+    // The page that says that storage has failed needs this frame too.
+    let waiting = review::count(visit).unwrap_or(0);
     let parent = page
         .section
         .map(Section::details)

@@ -7,6 +7,7 @@ use consent_proof::{
     state::{Approval, Condition, Server, tally},
     text::listed,
 };
+use consent_verdict::queue::Item;
 use maud::{Markup, html};
 
 use super::{
@@ -23,11 +24,12 @@ const NOTABLE: &str = "genesis,authority,invite,request,approve,deny,revoke,drif
 
 pub(super) fn page(visit: &Visit) -> Result<Page> {
     let authority = visit.state().authority();
-    let servers: Vec<_> = visit
-        .state()
-        .servers()
-        .map(|server| (Condition::of(server, authority, now()), server))
-        .collect();
+    let mut servers = Vec::new();
+    for server in visit.state().servers() {
+        let settled = review::settled(visit, server)?;
+        servers.push((Condition::of(&settled, authority, now()), server));
+    }
+    let waiting = review::waiting(visit)?;
     let count = |wanted: fn(Condition) -> bool| {
         servers
             .iter()
@@ -49,7 +51,7 @@ pub(super) fn page(visit: &Visit) -> Result<Page> {
         ),
         (
             "Waiting for review",
-            review::waiting(visit).count(),
+            waiting.len(),
             "/console/queue",
             "info",
         ),
@@ -71,22 +73,16 @@ pub(super) fn page(visit: &Visit) -> Result<Page> {
         div.tiles { @for (label, count, link, tone) in tiles {
             a.tile.(if count > 0 { tone } else { "plain" }) href=(link) { span { (label) } strong { (number(count as u64)) } }
         } }
-        (attention(visit, &servers)?)
+        (attention(visit, &servers, &waiting)?)
         div.columns { (chart::card(visit)?) (health(visit)) }
         (parts::card("Latest decisions and reports", html! { a href="/console/log" { "The whole log" } }, log::timeline(visit, &recent)))
     };
     Ok(Page::new(Section::Overview, "Overview", body))
 }
 
-fn attention(visit: &Visit, servers: &[(Condition, &Server)]) -> Result<Markup> {
+fn attention(visit: &Visit, servers: &[(Condition, &Server)], requests: &[Item]) -> Result<Markup> {
     let authority = visit.state().authority();
-    let requests = review::in_order(review::waiting(visit));
-    let is_lapsing = |condition| {
-        matches!(
-            condition,
-            Condition::ShortOfQuorum | Condition::Expired | Condition::Expiring
-        )
-    };
+    let is_lapsing = |condition| matches!(condition, Condition::Expired | Condition::Expiring);
     let mut lapsing: Vec<(Condition, Approval)> = Vec::new();
     for (overall, server) in servers {
         let approvals = tally(&server.votes, authority)
@@ -95,9 +91,7 @@ fn attention(visit: &Visit, servers: &[(Condition, &Server)]) -> Result<Markup> 
         // An old version's end is no news while a newer one is approved.
         lapsing.extend(
             approvals
-                .filter(|(own, _)| {
-                    is_lapsing(*own) && (own == overall || *own == Condition::ShortOfQuorum)
-                })
+                .filter(|(own, _)| is_lapsing(*own) && own == overall)
                 .take(1),
         );
     }
@@ -123,7 +117,7 @@ fn attention(visit: &Visit, servers: &[(Condition, &Server)]) -> Result<Markup> 
         } @else if total == 0 {
             (parts::empty("All clear", "Nothing waits for you, and no approval is about to end."))
         } @else { ul.rows {
-            (queue::rows(visit, requests.get(..MOST).unwrap_or(&requests))?)
+            (queue::rows(visit, requests.get(..MOST).unwrap_or(requests))?)
             @for (condition, approval) in lapsing.iter().take(MOST) { (lapse(*condition, approval)) }
             @for proposal in proposals.iter().take(MOST) { li.linked {
                 span.grade { (badge("warn", "vote")) }
@@ -142,24 +136,15 @@ fn attention(visit: &Visit, servers: &[(Condition, &Server)]) -> Result<Markup> 
 fn lapse(condition: Condition, approval: &Approval) -> Markup {
     let name = &approval.latest.terms.server;
     let (label, what, help) = match condition {
-        Condition::ShortOfQuorum => (
-            "quorum",
-            "needs another reviewer",
-            format!(
-                "{} of {} have signed.",
-                approval.reviewers.len(),
-                approval.quorum
-            ),
-        ),
         Condition::Expired => (
             "expired",
             "is no longer approved",
-            "Guards refuse it until it is approved again.".into(),
+            "Guards refuse it until it is approved again.",
         ),
         _ => (
             "expiring",
             "is near the end of its approval",
-            "Approve it again to keep it running.".into(),
+            "Approve it again to keep it running.",
         ),
     };
     html! { li.linked {

@@ -1,65 +1,85 @@
-//! The requests that wait, and how each differs from what is approved.
+//! The review queue as one reader sees it, and the subjects that its items are graded from.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{borrow::Cow, sync::Arc};
 
+use consent_ledger::now;
 use consent_proof::{
     Digest, ServerName,
-    state::{OpenRequest, Server},
+    state::{Server, tally},
 };
-use consent_review::{Context, Diff, Level, Seen, render};
-use consent_verdict::subject::{Observation, Subject};
+use consent_review::{Context, Diff, queue::Grade};
+use consent_verdict::{
+    queue::{History, Item, Queue},
+    subject::Subject,
+};
 
 use super::{Result, Visit};
 
 const MOST_GRADES: usize = 4096;
 
-/// The open requests that the reader may see: a member sees only their own.
-pub(super) fn waiting(visit: &Visit) -> impl Iterator<Item = (&Server, &OpenRequest)> {
-    visit
-        .state()
-        .servers()
-        .flat_map(|server| waiting_on(visit, server))
+/// All that waits, by rank, of what the reader may see.
+pub(super) fn waiting(visit: &Visit) -> Result<Vec<Item>> {
+    let mut all = Vec::new();
+    for server in visit.state().servers() {
+        all.extend(waiting_on(visit, server)?);
+    }
+    all.sort_by_key(Item::rank);
+    Ok(all)
 }
 
-pub(super) fn waiting_on<'a>(
-    visit: &'a Visit,
-    server: &'a Server,
-) -> impl Iterator<Item = (&'a Server, &'a OpenRequest)> {
-    let is_seen = |request: &&OpenRequest| {
-        visit
-            .reader
-            .as_member()
-            .is_none_or(|member| request.principal == *member)
-    };
-    server
-        .requests
-        .iter()
-        .filter(is_seen)
-        .map(move |request| (server, request))
+/// A member sees only what they asked for or reported, and nobody else who did.
+pub(super) fn waiting_on(visit: &Visit, server: &Server) -> Result<Vec<Item>> {
+    let (authority, member) = (visit.state().authority(), visit.reader.as_member());
+    let mut history = outline(visit, server)?;
+    history.read_details(&visit.backend().log(&visit.tip, member), server, authority)?;
+    let mut items = Queue::of(server, authority, &history, now()).items;
+    if let Some(member) = member {
+        for item in &mut items {
+            item.askers.retain(|asker| asker.principal == *member);
+            item.outsiders.retain(|name| name == member);
+        }
+        items.retain(|item| !item.askers.is_empty());
+    }
+    Ok(items)
 }
 
-/// Drift first, as something that was trusted has changed; then the longest wait.
-pub(super) fn in_order<'a>(
-    requests: impl Iterator<Item = (&'a Server, &'a OpenRequest)>,
-) -> Vec<(&'a Server, &'a OpenRequest)> {
-    let mut all: Vec<_> = requests.collect();
-    all.sort_by_key(|(_, request)| (request.stale.is_none(), request.id));
-    all
+/// How many items [`waiting`] has. Every page shows this, so it reads as little as it can.
+pub(super) fn count(visit: &Visit) -> Result<usize> {
+    if visit.reader.as_member().is_some() {
+        return Ok(waiting(visit)?.len());
+    }
+    let mut count = 0;
+    for server in visit.state().servers() {
+        let history = outline(visit, server)?;
+        count += Queue::of(server, visit.state().authority(), &history, now())
+            .items
+            .len();
+    }
+    Ok(count)
 }
 
-/// A review in one line.
-#[derive(Clone, Default)]
-pub(super) struct Grade {
-    pub(super) level: Option<Level>,
-    pub(super) summary: String,
+/// `server` as its condition is told: without the drifts that only repeat a refused one.
+pub(super) fn settled<'a>(visit: &Visit, server: &'a Server) -> Result<Cow<'a, Server>> {
+    let history = outline(visit, server)?;
+    Ok(Queue::of(server, visit.state().authority(), &history, now()).server)
+}
+
+/// Whether a drift was denied does not depend on who asks, so this reads the whole log.
+fn outline(visit: &Visit, server: &Server) -> Result<History> {
+    Ok(History::outline(
+        &visit.backend().log(&visit.tip, None),
+        server,
+    )?)
 }
 
 /// Grades by the digest of all that they were made from, so that a list makes no diff twice.
-#[derive(Default)]
-pub(super) struct Grades(Mutex<HashMap<Digest, Grade>>);
+pub(super) struct Grades(quick_cache::sync::Cache<Digest, Grade>);
+
+impl Default for Grades {
+    fn default() -> Self {
+        Self(quick_cache::sync::Cache::new(MOST_GRADES))
+    }
+}
 
 /// Compares subjects in the light of the ledger's other servers.
 pub(super) struct Reviewer<'a> {
@@ -69,12 +89,20 @@ pub(super) struct Reviewer<'a> {
 }
 
 impl<'a> Reviewer<'a> {
+    /// The neighbours are those that the API lists for `consent pending`: each server's newest
+    /// approval in force, by name.
     pub(super) fn new(visit: &'a Visit) -> Self {
-        let latest = |server: &'a Server| Some((&server.name, server.votes.last()?.terms.digest));
-        let neighbours: Vec<_> = visit
-            .state()
-            .servers()
-            .filter_map(latest)
+        let mut servers: Vec<_> = visit.state().servers().collect();
+        servers.sort_unstable_by_key(|server| &server.name);
+        let newest = |server: &'a Server| {
+            let mut approvals = tally(&server.votes, visit.state().authority()).into_iter();
+            let approval =
+                approvals.find(|one| one.is_quorate() && !one.scope().has_expired(now()))?;
+            Some((&server.name, approval.digest()))
+        };
+        let neighbours: Vec<_> = servers
+            .into_iter()
+            .filter_map(newest)
             .take(Context::MOST_OTHERS)
             .collect();
         let parts = neighbours
@@ -91,7 +119,7 @@ impl<'a> Reviewer<'a> {
         &self,
         server: &ServerName,
         compare: impl FnOnce(&Context<'_>) -> Diff,
-    ) -> Result<Diff> {
+    ) -> Result<Option<Diff>> {
         let mut subjects = Vec::new();
         for (name, digest) in &self.neighbours {
             subjects.extend(
@@ -104,11 +132,11 @@ impl<'a> Reviewer<'a> {
             .iter()
             .map(|(name, subject)| (*name, &**subject))
             .collect();
-        Ok(compare(&Context {
+        Ok(Some(compare(&Context {
             server: server.as_str(),
             scope: None,
             others: &others,
-        }))
+        })))
     }
 
     /// The manifest that a guard reported, beside the approval that it had. None if either was erased.
@@ -122,87 +150,42 @@ impl<'a> Reviewer<'a> {
         else {
             return Ok(None);
         };
-        let observation = new.manifests.first().cloned().map(Observation::from);
-        let seen = Seen {
-            identity: &new.identity,
-            launch: None,
-            observation: observation.as_ref(),
-            guarded: true,
-        };
-        let diff = self.with_context(server, |context| Diff::observed([&*old], &seen, context))?;
-        Ok(Some(Diff {
-            new: Some(reported),
-            ..diff
-        }))
+        self.with_context(server, |context| {
+            consent_review::queue::drift(&old, &new, context)
+        })
     }
 
-    /// None if the request brings no content, as a drift of the launch does not.
-    pub(super) fn request(&self, server: &Server, request: &OpenRequest) -> Result<Option<Diff>> {
-        let (digest, new) = match (request.digest, request.stale) {
-            (None, _) => return Ok(None),
-            (Some(reported), Some(approved)) => {
-                return self.drift(&server.name, approved, reported);
-            }
-            (Some(digest), None) => (digest, self.visit.subject(digest)?),
+    /// None if the item has no content, as a drift of the launch does not.
+    pub(super) fn diff(&self, item: &Item) -> Result<Option<Diff>> {
+        let content = item.digest.map(|digest| self.visit.subject(digest));
+        let Some(content) = content.transpose()?.flatten() else {
+            return Ok(None);
         };
-        let mut olds: Vec<Arc<Subject>> = Vec::new();
-        for vote in server
-            .votes
-            .iter()
-            .rev()
-            .filter(|vote| vote.terms.digest != digest)
-        {
-            olds.extend(self.visit.subject(vote.terms.digest)?);
+        let mut baselines: Vec<Arc<Subject>> = Vec::new();
+        for digest in &item.baselines {
+            baselines.extend(self.visit.subject(*digest)?);
         }
-        let olds = olds.iter().map(Arc::as_ref);
-        new.map(|new| self.with_context(&server.name, |context| Diff::nearest(olds, &new, context)))
-            .transpose()
+        let baselines: Vec<_> = baselines.iter().map(Arc::as_ref).collect();
+        self.with_context(&item.server, |context| {
+            consent_review::queue::diff(item, &content, &baselines, context)
+        })
     }
 
-    pub(super) fn grade(&self, server: &Server, request: &OpenRequest) -> Result<Grade> {
-        let votes = server.votes.iter().map(|vote| vote.index);
-        let indexes: Vec<_> = votes
-            .chain([request.index])
-            .flat_map(u64::to_be_bytes)
-            .collect();
-        let key = Digest::of_parts(&[&self.fingerprint.0, &indexes]);
-        let known = || {
-            self.visit
-                .console
-                .grades
-                .0
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-        };
-        if let Some(grade) = known().get(&key) {
-            return Ok(grade.clone());
+    pub(super) fn grade(&self, item: &Item) -> Result<Grade> {
+        let sides = (
+            item.id,
+            item.digest,
+            &item.baselines,
+            item.begun.is_some(),
+            item.approved_for.is_empty(),
+        );
+        let key = Digest::of(format!("{} {sides:?}", self.fingerprint));
+        let known = &self.visit.console.grades.0;
+        if let Some(grade) = known.get(&key) {
+            return Ok(grade);
         }
-        let grade = match self.request(server, request)? {
-            Some(diff) => Grade {
-                level: diff.level(),
-                summary: summary(&diff),
-            },
-            None if request.digest.is_none() => Grade {
-                level: None,
-                summary: "It no longer starts as it was approved to.".into(),
-            },
-            None => Grade {
-                level: None,
-                summary: "Its content is no longer stored.".into(),
-            },
-        };
-        let mut known = known();
-        if known.len() >= MOST_GRADES {
-            known.clear();
-        }
-        Ok(known.entry(key).or_insert(grade).clone())
-    }
-}
-
-/// Only our own words: a list is read at a glance, where a server's could mislead.
-fn summary(diff: &Diff) -> String {
-    match diff.findings().first() {
-        Some((_, gravest)) if gravest.level >= Level::High => gravest.rule.meaning().into(),
-        _ => render::totals(diff),
+        let grade = Grade::of(item, self.diff(item)?.as_ref());
+        known.insert(key, grade.clone());
+        Ok(grade)
     }
 }

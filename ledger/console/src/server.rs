@@ -9,6 +9,7 @@ use consent_proof::{
     state::{Condition, Server, tally},
     time::rough,
 };
+use consent_verdict::queue::Votes;
 use maud::{Markup, html};
 
 use super::{
@@ -40,8 +41,9 @@ pub(super) fn page(visit: &Visit) -> Result<Page> {
         return Ok(Page::new(Section::Servers, name, timeline)
             .badge(parts::condition(Condition::Unapproved)));
     };
+    let requests = review::waiting_on(visit, server)?;
+    let server = &*review::settled(visit, server)?;
     let condition = Condition::of(server, visit.state().authority(), now());
-    let requests = review::in_order(review::waiting_on(visit, server));
     let body = html! {
         @if let Some(index) = server.revocation.filter(|_| !condition.is_in_force()) { (blocked(visit, server, index)?) }
         @if !requests.is_empty() { (parts::card("Waiting for review", "", html! { ul.rows { (queue::rows(visit, &requests)?) } })) }
@@ -95,10 +97,11 @@ fn approvals(visit: &Visit, server: &Server) -> Result<Markup> {
                 [("against", old.to_string())],
             )
         });
+        let votes = Votes::of(approval, visit.state().authority());
         rows.push([
             html! { (inventory::version(visit, approval.digest())?) @if let Some(link) = compare { small { a href=(link) { "What changed" } } } },
             parts::condition(Condition::of_approval(approval, server, now())),
-            html! { (parts::principals(visit, &approval.reviewers)) small { (approval.reviewers.len()) " of " (approval.quorum) " needed" } },
+            html! { (parts::principals(visit, &votes.reviewers)) small { (votes) } },
             text(&inventory::reach(approval.scope())),
             inventory::end(approval.scope()),
             parts::entry(approval.latest.index),

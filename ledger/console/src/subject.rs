@@ -2,7 +2,7 @@
 
 use consent_proof::{Digest, api::Filter};
 use consent_review::{Context, Diff};
-use maud::html;
+use maud::{Markup, html};
 
 use super::{
     Problem, Result, Visit, diff,
@@ -48,9 +48,22 @@ pub(super) fn page(visit: &Visit) -> Result<Page> {
     ]);
     let about = html! { (about) div.summary { p { "All of it, as JSON:" } (parts::command(["show", &digest.to_string()])) } };
     let body = html! {
+        (endings(visit, digest))
         div.columns { (diff::findings(&diff)) (parts::card("Subject", "", about)) }
         (diff::changes(&diff, if old.is_some() { "Changes" } else { "Content" }, ["Before", "After"]))
         (timeline)
     };
     Ok(Page::new(Section::Servers, title, body).lead("All that an approval of this digest binds."))
+}
+
+/// Each name under which this content was revoked or denied.
+fn endings(visit: &Visit, digest: Digest) -> Markup {
+    html! { @for server in visit.state().servers() {
+        @for ended in server.ended.iter().filter(|ended| ended.digest == digest) {
+            p.notice.warn {
+                "This content was " (ended.how) " as " strong { (parts::text(server.name.as_str())) } ", in " (parts::entry(ended.index)) "."
+                @if server.votes.iter().any(|vote| vote.terms.digest == digest && vote.index > ended.index) { " A reviewer has signed for it since." }
+            }
+        }
+    } }
 }

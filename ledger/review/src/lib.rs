@@ -10,6 +10,7 @@ mod fields;
 mod finding;
 mod items;
 mod launch;
+pub mod queue;
 pub mod render;
 mod rules;
 mod schema;

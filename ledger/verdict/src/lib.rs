@@ -2,6 +2,7 @@
 
 pub mod allowance;
 pub mod filter;
+pub mod queue;
 pub mod subject;
 pub mod verdict;
 

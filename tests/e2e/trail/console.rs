@@ -12,16 +12,16 @@ use crate::support::{Ca, Run, Service, User, eventually};
 
 /// Keeps cookies, and follows no redirect.
 #[derive(Clone)]
-pub(super) struct Browser {
+pub struct Browser {
     url: String,
     roots: Roots,
     cookies: BTreeMap<String, String>,
 }
 
-pub(super) struct Page {
+pub struct Page {
     pub(super) status: u16,
     headers: HeaderMap,
-    html: String,
+    pub html: String,
 }
 
 impl Browser {
@@ -29,7 +29,7 @@ impl Browser {
         Self::at(&story.service.url)
     }
 
-    pub(super) fn at(url: &str) -> Self {
+    pub fn at(url: &str) -> Self {
         Self {
             url: url.into(),
             roots: Roots::default(),
@@ -48,7 +48,7 @@ impl Browser {
         browser
     }
 
-    pub(super) fn get(&mut self, target: &str) -> Page {
+    pub fn get(&mut self, target: &str) -> Page {
         self.send("GET", target)
     }
 
@@ -109,13 +109,13 @@ impl Page {
     }
 
     #[track_caller]
-    pub(super) fn has(self, text: &str) -> Self {
+    pub fn has(self, text: &str) -> Self {
         assert!(self.html.contains(text), "no {text:?} in:\n{}", self.html);
         self
     }
 
     /// The commands that it offers, as they would be copied.
-    fn commands(&self) -> Vec<String> {
+    pub fn commands(&self) -> Vec<String> {
         let blocks = self
             .html
             .split("<pre class=\"command\"><code>")

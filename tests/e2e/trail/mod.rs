@@ -2,7 +2,7 @@
 
 mod alerts;
 mod browser;
-mod console;
+pub mod console;
 mod export;
 mod incident;
 mod monitoring;

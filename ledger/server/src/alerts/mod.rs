@@ -13,22 +13,15 @@ use std::{
 };
 
 use consent_ledger::files;
-use consent_proof::{
-    Time,
-    api::Filter,
-    event::Event,
-    log::Entry,
-    statement::{Body, Signed},
-};
+use consent_proof::{Time, api::Filter, event::Event};
+use consent_verdict::queue;
 
 pub use self::webhook::Webhook;
-use crate::node::Node;
+use crate::{history::NodeLog, node::Node};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
-/// How many of a server's earlier entries are searched for the same news.
-const LOOK_BACK: usize = 20;
 
 /// Delivers alerts to one receiver, in order.
 pub(crate) struct Courier {
@@ -127,9 +120,16 @@ impl Courier {
         let found = node.index.find(&filter, None)?;
 
         for (entry, signed) in &found.records {
+            let state = &node.snapshot.load_full().state;
+            let log = NodeLog {
+                node,
+                state,
+                member: None,
+            };
             let event = Event::new(entry, signed);
-            if !is_old_news(node, &event)? {
-                let body = message::body(event, node.snapshot.load().state.authority(), origin);
+            let server = event.server.and_then(|name| state.server(name));
+            if queue::is_news(&log, server, entry.index, &signed.statement)? {
+                let body = message::body(event, state.authority(), origin);
                 self.deliver(&event, &body);
                 *next = entry.index + 1;
                 // A crash before this sends the alert again, under the same id.
@@ -169,31 +169,4 @@ impl Courier {
         progress.delivered += 1;
         progress.stuck = None;
     }
-}
-
-/// Whether it repeats a request or a drift, with no decision on the server in between. A fleet
-/// that sees one change is one alert.
-fn is_old_news(node: &Node, event: &Event<'_>) -> io::Result<bool> {
-    let body = &event.signed.statement.body;
-    if !matches!(body, Body::Request(_) | Body::Drift(_)) {
-        return Ok(false);
-    }
-    let filter = Filter {
-        server: event.server.cloned(),
-        kind: Some(format!("{},approve,deny,revoke", event.kind)),
-        before: Some(event.index),
-        reverse: true,
-        limit: Some(LOOK_BACK),
-        ..Filter::default()
-    };
-    let earlier = node.index.find(&filter, None)?.records;
-    let bodies = earlier
-        .iter()
-        .map(|(_, signed): &(Entry, Signed)| &signed.statement.body);
-    Ok(bodies
-        .take_while(|other| !other.is_decision())
-        .any(|other| match (other, body) {
-            (Body::Request(other), Body::Request(request)) => other.digest == request.digest,
-            _ => other == body,
-        }))
 }

@@ -9,6 +9,7 @@ use actix_web::{
 };
 use consent_ledger::now;
 use consent_proof::{Digest, Time, state::Condition, statement::Body};
+use consent_verdict::queue::{History, Queue};
 use prometheus_client::{
     metrics::{
         counter::Counter,
@@ -21,6 +22,7 @@ use prometheus_client::{
 
 use crate::{
     alerts::{self, Courier, Webhook},
+    history::NodeLog,
     node::Node,
 };
 
@@ -173,9 +175,25 @@ fn gauges<'a>(
 pub(super) fn register_ledger(node: &Node, registry: &mut Registry) {
     let snapshot = node.snapshot.load_full();
     let (state, head) = (&snapshot.state, &snapshot.head);
-    let conditions = state
+    let log = NodeLog {
+        node,
+        state,
+        member: None,
+    };
+    let queues: Vec<_> = state
         .servers()
-        .map(|server| (Condition::of(server, state.authority(), now()).name(), 1));
+        .map(|server| {
+            // A failing disk must not take the metrics with it. The leaf alone errs towards waiting.
+            let history = History::outline(&log, server).unwrap_or_default();
+            Queue::of(server, state.authority(), &history, now())
+        })
+        .collect();
+    let conditions = queues.iter().map(|queue| {
+        (
+            Condition::of(&queue.server, state.authority(), now()).name(),
+            1,
+        )
+    });
     let none = Condition::ALL.map(|condition| (condition.name(), 0));
     registry.register(
         "servers",
@@ -192,8 +210,8 @@ pub(super) fn register_ledger(node: &Node, registry: &mut Registry) {
         "Entries in the query indexes, by kind",
         gauges("kind", kinds.chain(Body::KINDS.map(|kind| (kind, 0)))),
     );
-    let requests = || state.servers().flat_map(|server| &server.requests);
-    let oldest = requests().map(|request| request.opened()).min();
+    let requests = || queues.iter().flat_map(|queue| &queue.items);
+    let oldest = requests().map(|item| item.since).min();
     for (name, help, value) in [
         ("log_entries", "Entries under the latest head", head.size),
         (
@@ -213,7 +231,7 @@ pub(super) fn register_ledger(node: &Node, registry: &mut Registry) {
         ),
         (
             "open_requests",
-            "Requests and drifts that wait for a reviewer",
+            "Requests, drifts and votes that wait for a reviewer",
             requests().count() as u64,
         ),
         (

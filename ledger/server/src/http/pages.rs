@@ -6,19 +6,19 @@ use std::{io, sync::Arc};
 use actix_web::{Route, web::Data};
 use consent_access::oidc::Verifier;
 use consent_proof::{
-    Digest, Time,
+    Digest, Principal, Time,
     api::Filter,
     log::{Head, Record, merkle::Proof},
     lookup::Exhibit,
     state::State,
     statement::{Oidc, Signed},
 };
-use consent_verdict::subject::Subject;
+use consent_verdict::{queue::Log, subject::Subject};
 
 use super::{app::App, auth::VERIFIER, entries::read_filter, problem::Result};
 pub use super::{auth::Reader, problem::Problem};
 pub use crate::index::{Found, is_public_kind};
-use crate::{index::Activity, snapshot::Snapshot};
+use crate::{history::NodeLog, index::Activity, snapshot::Snapshot};
 
 /// Pages that are served beside the API. Their handlers can take `Data<Self>`.
 pub trait Pages: Send + Sync + 'static {
@@ -86,9 +86,17 @@ impl Backend {
         reader.exhibit(&self.0.node, index)
     }
 
-    /// The statement at `index`, whoever may see it.
-    pub fn statement(&self, index: u64) -> Result<Signed> {
-        Ok(Signed::parse(&self.0.node.log.frame(index)?.signed)?)
+    /// The log under `tip`, for the review queue: all of it, or what `member` may see.
+    pub fn log<'a>(
+        &'a self,
+        tip: &'a Tip,
+        member: Option<&'a Principal>,
+    ) -> impl Log<Error = io::Error> {
+        NodeLog {
+            node: &self.0.node,
+            state: tip.state(),
+            member,
+        }
     }
 
     /// When the entry at `index` was recorded.

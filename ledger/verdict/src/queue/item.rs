@@ -1,0 +1,239 @@
+//! One thing that waits for a reviewer.
+
+use std::{collections::BTreeSet, fmt, str::FromStr};
+
+use consent_proof::{
+    Digest, Expected, Principal, ServerName, Time,
+    state::{Approval, Authority, Ended, NOW, OpenRequest},
+    statement::{Role, Scope},
+};
+use serde::Serialize;
+use uuid::Uuid;
+
+/// A request's id, or the index of a vote that no request led to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Id {
+    /// A request or a drift.
+    Request(Uuid),
+    /// The latest vote of an approval that lacks its quorum.
+    Vote(u64),
+}
+
+impl FromStr for Id {
+    type Err = Expected;
+
+    fn from_str(text: &str) -> Result<Self, Expected> {
+        let id = text.parse().map(Self::Request).ok();
+        id.or(text.parse().map(Self::Vote).ok())
+            .ok_or(Expected("an id from `consent pending`"))
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Request(id) => id.fmt(f),
+            Self::Vote(index) => index.fmt(f),
+        }
+    }
+}
+
+/// What put an item in the queue, in the order in which they need attention.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    /// An approved server was seen to differ.
+    Drift,
+    /// Someone asked.
+    Request,
+    /// A reviewer began an approval unasked.
+    Vote,
+}
+
+impl Origin {
+    /// As people and programs read it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Drift => "drift",
+            Self::Request => "request",
+            Self::Vote => "vote",
+        }
+    }
+}
+
+/// One thing that waits for a reviewer.
+#[derive(Clone, Debug)]
+pub struct Item {
+    /// What `approve --request` and `deny` call it.
+    pub id: Id,
+    /// The server's name.
+    pub server: ServerName,
+    /// What put it in the queue.
+    pub origin: Origin,
+    /// The request or drift, as the leaf has it.
+    pub request: Option<OpenRequest>,
+    /// The subject to review. A drift of the launch has none.
+    pub digest: Option<Digest>,
+    /// Everyone who asked for this content or reported it, once each. Whoever brought it is first.
+    /// A reader who may not see others' entries finds only those whom the leaf names, and themselves.
+    pub askers: Vec<Asker>,
+    /// The subjects that it may be compared with, each of which a whole quorum has reviewed.
+    pub baselines: Vec<Digest>,
+    /// The approval that some reviewers have signed, and that others must match.
+    pub begun: Option<Approval>,
+    /// How far that has got.
+    pub votes: Votes,
+    /// The scopes in which this very content is approved already. With any, only scope is at stake.
+    pub approved_for: Vec<Scope>,
+    /// The requesters whom none of those scopes covers.
+    pub outsiders: Vec<Principal>,
+    /// Earlier refusals that a reviewer must know of, oldest first.
+    pub earlier: Vec<Precedent>,
+    /// When it began to wait.
+    pub since: Time,
+}
+
+/// Someone who asked for an item, reported it, or cast its latest vote unasked.
+#[derive(Clone, Debug, Serialize)]
+pub struct Asker {
+    /// Their name.
+    pub principal: Principal,
+    /// Their entry.
+    pub index: u64,
+    /// When they signed it, if the reader may see it.
+    pub time: Option<Time>,
+    /// Why they ask.
+    pub reason: String,
+    /// What they reported as changed.
+    pub fields: Vec<String>,
+}
+
+/// The votes that count towards an approval.
+#[derive(Clone, Debug)]
+pub struct Votes {
+    /// Who cast them.
+    pub reviewers: BTreeSet<Principal>,
+    /// How many it takes.
+    pub quorum: u32,
+    /// How many more must sign. Lowering the quorum completes nothing, so what waits needs one at least.
+    pub needed: u32,
+}
+
+impl Votes {
+    /// Those of `approval`: as they were if it is complete, and else as the next vote will count them.
+    pub fn of(approval: &Approval, authority: &Authority) -> Self {
+        let mut reviewers = approval.reviewers.clone();
+        if approval.is_quorate() {
+            return Self {
+                reviewers,
+                quorum: approval.quorum,
+                needed: 0,
+            };
+        }
+        reviewers.retain(|name| authority.holds(name, Role::Reviewer, NOW));
+        Self::so_far(reviewers, &approval.latest.terms.server, authority)
+    }
+
+    pub(super) fn so_far(
+        reviewers: BTreeSet<Principal>,
+        server: &ServerName,
+        authority: &Authority,
+    ) -> Self {
+        let quorum = authority.policy().quorum_for(server);
+        Self {
+            needed: quorum.saturating_sub(reviewers.len() as u32).max(1),
+            reviewers,
+            quorum,
+        }
+    }
+}
+
+impl fmt::Display for Votes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {}", self.reviewers.len(), self.quorum)?;
+        if self.needed > 0 && self.reviewers.len() >= self.quorum as usize {
+            f.write_str(", and the lowered quorum takes a new vote")?;
+        }
+        Ok(())
+    }
+}
+
+/// An earlier refusal of an item's content, or the revocation that left its server with no approval.
+#[derive(Clone, Debug, Serialize)]
+pub struct Precedent {
+    /// What ended, how and where.
+    #[serde(flatten)]
+    pub ended: Ended,
+    /// Whether it is the content that waits now.
+    pub same_content: bool,
+    /// Who did it.
+    pub principal: Option<Principal>,
+    /// Why.
+    pub reason: String,
+}
+
+/// The reason is a reviewer's own text, so the sentence must be made visible before it is shown.
+impl fmt::Display for Precedent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = if self.same_content {
+            "this very content"
+        } else {
+            "another version"
+        };
+        write!(f, "{what} was {}", self.ended.how)?;
+        if let Some(principal) = &self.principal {
+            write!(f, " by {principal}")?;
+        }
+        write!(f, " at entry {}", self.ended.index)?;
+        if !self.reason.is_empty() {
+            write!(f, ": {}", self.reason)?;
+        }
+        Ok(())
+    }
+}
+
+impl Item {
+    /// The approved subject that it is a drift from.
+    pub fn stale(&self) -> Option<Digest> {
+        self.request.as_ref()?.stale
+    }
+
+    /// The scope that its votes so far are for.
+    pub fn scope(&self) -> Option<&Scope> {
+        self.begun.as_ref().map(Approval::scope)
+    }
+
+    /// The names of its askers.
+    pub fn principals(&self) -> impl Iterator<Item = &Principal> {
+        self.askers.iter().map(|asker| &asker.principal)
+    }
+
+    /// Each field that was reported as changed, once.
+    pub fn fields(&self) -> Vec<&str> {
+        let mut known = BTreeSet::new();
+        let all = self.askers.iter().flat_map(|asker| &asker.fields);
+        all.map(String::as_str)
+            .filter(|field| known.insert(*field))
+            .collect()
+    }
+
+    /// Where it stands in a queue: drift first, as something that was trusted has changed, and then
+    /// the longest wait.
+    pub fn rank(&self) -> (Origin, Time, Id) {
+        (self.origin, self.since, self.id)
+    }
+
+    /// The arguments of the command that approves it, if it has content. They name the content and
+    /// whoever is let in, so that nothing which arrives after the review is approved with it.
+    pub fn approval_command(&self) -> Option<Vec<String>> {
+        let mut words = vec!["approve".into(), "--request".into(), self.id.to_string()];
+        if self.begun.is_none() {
+            words.extend(
+                self.outsiders
+                    .iter()
+                    .map(|name| format!("--principal={name}")),
+            );
+        }
+        words.extend(["--expect".into(), self.digest?.to_string()]);
+        Some(words)
+    }
+}
