@@ -82,14 +82,6 @@ impl Checker<'_> {
             return;
         };
         let (approved, digest) = (nearest.found.content.digest(), subject.map(Subject::digest));
-        let mut open = standing
-            .server()
-            .requests
-            .iter()
-            .filter(|open| open.stale == Some(approved));
-        if open.any(|open| digest.is_none() || open.digest == digest) {
-            return;
-        }
         let items = nearest
             .items
             .iter()
@@ -102,7 +94,11 @@ impl Checker<'_> {
             fields,
             server: standing.name().clone(),
         };
-        if let Err(error) = ledger.submit(Body::Drift(drift), subject) {
+        let recorded = match consent_enforce::is_news(ledger, &drift) {
+            Ok(true) => ledger.submit(Body::Drift(drift), subject).map(drop),
+            other => other.map(drop),
+        };
+        if let Err(error) = recorded {
             note!("warning: the drift could not be recorded: {error}");
         }
     }

@@ -14,5 +14,5 @@ pub use self::{
     follow::{Follower, follow},
     judge::{LedgerJudge, News},
     reader::Reader,
-    spool::{Reporter, Spool},
+    spool::{Reporter, Spool, is_news},
 };

@@ -51,7 +51,7 @@ pub(super) fn superseded_lanes(drift: &Drift) -> Vec<Digest> {
 
 /// Whether `drift` neither waits for review nor has been decided. The ledger is asked now, since
 /// much may have happened while the report waited.
-pub(super) fn is_news(ledger: &Ledger, drift: &Drift) -> Result<bool> {
+pub fn is_news(ledger: &Ledger, drift: &Drift) -> Result<bool> {
     let standing = ledger.lookup(&drift.server)?;
     let server = standing.server();
     let is_open = server.requests.iter().any(|open| {

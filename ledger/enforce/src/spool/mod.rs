@@ -11,4 +11,4 @@ mod outbox;
 mod reporter;
 mod shelf;
 
-pub use self::{outbox::Spool, reporter::Reporter};
+pub use self::{drift::is_news, outbox::Spool, reporter::Reporter};
