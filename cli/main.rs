@@ -15,6 +15,7 @@ mod prompt;
 mod records;
 mod remote;
 mod service;
+mod slots;
 mod survey;
 mod target;
 mod team;

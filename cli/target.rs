@@ -28,6 +28,7 @@ use crate::{
     exit::{Failure, Result},
     prompt,
     remote::{self, RemoteArgs},
+    slots,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -171,6 +172,9 @@ impl TargetArgs {
         };
         for target in &mut gathered.targets {
             if let Source::Launch(live) = &mut target.source {
+                if target.entry.is_none() {
+                    slots::measure(live, &local.machine);
+                }
                 roots::choose(live, &self.root, local)?;
             }
         }

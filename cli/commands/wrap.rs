@@ -14,7 +14,8 @@ use super::scan::verdicts;
 use crate::{
     exit::{Exit, Failure, Result},
     output::{self, command_line, note, out},
-    prompt::Consent,
+    prompt::{Consent, has_terminal},
+    slots,
     service::install,
     target::{Local, is_named, name_of},
 };
@@ -38,7 +39,15 @@ pub struct Args {
 
 pub fn wrap(args: &Args) -> Result {
     let local = Local::new()?;
-    let inventory = args.inventory(&local)?;
+    let mut inventory = args.inventory(&local)?;
+    // Each entry is judged as it will be once its values are pinned, below.
+    let mut unconfirmed = Vec::new();
+    for (index, entry) in inventory.entries.iter_mut().enumerate() {
+        if let Ok(live) = &mut entry.launch && live.own.entry.is_some() {
+            unconfirmed.push((index, live.clone()));
+            live.presume_confirmed();
+        }
+    }
     // The ledger only supplies names and advice here, so wrapping works without it.
     let ledger = Ledger::from_env().ok();
     let judged = ledger
@@ -62,6 +71,14 @@ pub fn wrap(args: &Args) -> Result {
             .flat_map(|plan| &plan.changes);
         changes.any(|change| change.label == entry.label)
     };
+    for (index, mut live) in unconfirmed {
+        let Some(entry) = inventory.entries.get(index) else { continue };
+        // Whoever has just agreed to guard an entry has agreed to its values.
+        let yes = args.consent.yes || is_changed(entry);
+        if !args.dry_run && (yes || has_terminal()) {
+            slots::confirm(&name_of(entry), &mut live, Consent { yes })?;
+        }
+    }
     let blocked = inventory
         .entries
         .iter()

@@ -13,6 +13,7 @@ use super::{Local, Source, Target, TargetArgs};
 use crate::{
     exit::{Failure, Result},
     output::{command_line, note},
+    slots,
 };
 
 /// The servers that some arguments name, and what could not be read among them.
@@ -44,10 +45,14 @@ pub struct Origin {
 impl Local {
     /// The config `file`, or else every config that applies in this folder.
     pub fn inventory(&self, file: Option<&Path>) -> Inventory {
-        match file {
+        let mut inventory = match file {
             Some(file) => config::read(file, &self.machine),
             None => config::discover(&self.machine),
+        };
+        for live in inventory.entries.iter_mut().flat_map(|entry| &mut entry.launch) {
+            slots::measure(live, &self.machine);
         }
+        inventory
     }
 
     /// `path` as short as it can be shown here.

@@ -35,6 +35,7 @@ mod schemas;
 mod scripts;
 mod secrets;
 mod service;
+mod slots;
 mod statements;
 mod team;
 mod trail;

@@ -65,6 +65,7 @@ impl Review<'_> {
         local: &Local,
     ) -> Result<(Survey, Option<&Subject>)> {
         let mut choices = self.options.values.choices();
+        choices.slots = self.options.makes_slots && live.own.entry.is_some();
         let identity = live.identity();
         let subjects = self.earlier.iter().map(|found| found.content.subject());
         let distance = |old: &Subject, live: &LiveLaunch| {

@@ -19,6 +19,7 @@ impl ValueArgs {
         Choices {
             secrets: self.secret.clone(),
             settings: self.not_secret.clone(),
+            ..Choices::default()
         }
     }
 }
@@ -26,7 +27,7 @@ impl ValueArgs {
 /// Asks what `choices` leave open. Where nobody is asked, a value is sealed.
 pub fn ask(live: &LiveLaunch, consent: Consent, choices: &mut Choices) -> Result<()> {
     for position in live.literal_credentials() {
-        if consent.offer(&format!(
+        if !choices.slots && consent.offer(&format!(
             "{position} holds a credential. Let each user have their own, rather than approve this value only?"
         ))? {
             choices.secrets.push(position);

@@ -6,6 +6,7 @@ mod batch;
 mod capture;
 mod choices;
 mod decide;
+mod narrow;
 mod outcome;
 mod recapture;
 mod requested;
@@ -19,7 +20,7 @@ use consent_proof::{Digest, lookup::Standing, state::NOW, statement::Role};
 use consent_verdict::queue::Id;
 use consent_verdict::subject::{Tolerance, launch::Scrubber};
 
-use self::{choices::ValueArgs, review::Review, scope::ScopeArgs};
+use self::{choices::ValueArgs, narrow::NarrowArgs, review::Review, scope::ScopeArgs};
 use crate::{
     exit::{Exit, Failure, Result},
     output,
@@ -46,6 +47,11 @@ struct Options {
     expect: Vec<Digest>,
     #[command(flatten)]
     values: ValueArgs,
+    /// Whether personal values from the user's own config become slots.
+    #[arg(skip)]
+    makes_slots: bool,
+    #[command(flatten)]
+    narrow: NarrowArgs,
     /// Accept a difference between runs, as proposed, such as `subset:tools`
     #[arg(long, value_name = "TOLERANCE")]
     tolerate: Vec<Tolerance>,

@@ -64,7 +64,7 @@ fn spelled(launch: &Launch, places: &Places) -> Option<CommandLine> {
         let each = value.0.iter().map(|part| match part {
             Part::Text(text) => Some(text.clone()),
             Part::Place(place) => places.expand(place.mark()),
-            Part::Sealed(_) | Part::Open(_) => None,
+            Part::Sealed(_) | Part::Open(_) | Part::Slot(_) => None,
         });
         each.collect()
     };

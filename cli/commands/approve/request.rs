@@ -2,6 +2,7 @@
 
 use consent_ledger::{Ledger, now};
 use consent_proof::{
+    Format,
     state::Approval,
     statement::{Body, Request},
 };
@@ -15,7 +16,8 @@ use crate::{
     exit::{Failure, Result},
     output::{self, note, out},
     prompt::SignArgs,
-    target::{Local, TargetArgs},
+    slots,
+    target::{Local, Source, TargetArgs},
 };
 
 #[derive(clap::Args)]
@@ -36,12 +38,18 @@ pub fn run(args: Args) -> Result {
     let (ledger, local) = (Ledger::from_env()?, Local::new()?);
     let options = Options {
         values: args.values,
+        makes_slots: ledger.format()? == Format::Two,
         tolerate: args.tolerate,
         sign: args.sign,
         ..Options::default()
     };
-    let gathered = args.target.gather(&local)?;
+    let mut gathered = args.target.gather(&local)?;
     batch::refuse_unused(&options.values.choices(), &gathered.targets)?;
+    for target in &mut gathered.targets {
+        if let (Source::Launch(live), true) = (&mut target.source, options.makes_slots) {
+            slots::confirm(&target.label, live, options.sign.consent)?;
+        }
+    }
     let mut outcomes = Vec::new();
     let exit = batch::each(&gathered, &local, |target| {
         let mut review = Review::open(&ledger, &options, target, &local)?;

@@ -77,7 +77,8 @@ pub fn approve(
         let message = format!("the request asks for a tolerance; to accept it, add {flag}");
         return Err(Failure::new(Exit::NeedsReview, message));
     }
-    let subject = subject.tolerating(options.tolerate.clone());
+    let mut subject = subject.tolerating(options.tolerate.clone());
+    options.narrow.apply(&mut subject, &mut options.expect)?;
 
     admit_outsiders(item, &mut options)?;
 

@@ -102,7 +102,9 @@ impl Guarded {
 
     /// The launch, with its files as they are now.
     fn launch(&self) -> std::result::Result<LiveLaunch, LaunchError> {
-        self.line.live(&self.machine, View::Guard)
+        let mut live = self.line.live(&self.machine, View::Guard)?;
+        crate::slots::measure(&mut live, &self.machine);
+        Ok(live)
     }
 
     fn run(self: Arc<Self>, launch: LiveLaunch) -> Result {

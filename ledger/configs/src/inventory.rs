@@ -227,5 +227,14 @@ fn launch_of(
         .map_err(fault)?;
     launch::complete(&mut live, machine, workspace, guard.is_some())
         .map_err(|error| fault(error.to_string()))?;
+    // A variable can move a client's own config, even into a checkout.
+    let project = machine.project_of(&machine.cwd);
+    let is_checked_in = location.path.starts_with(&project)
+        && machine.may_be_project(&project)
+        && project.join(".git").exists();
+    if location.level != Level::Project && !is_checked_in {
+        let scope = written.project.as_deref().map(text).unwrap_or_default();
+        live.own.entry = Some([&*text(&location.path), &scope, &written.label].join("\0"));
+    }
     Ok(live)
 }

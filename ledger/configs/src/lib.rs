@@ -12,6 +12,7 @@ mod guard_args;
 mod inventory;
 mod listing;
 mod locate;
+mod pins;
 mod plan;
 mod precedence;
 mod remote;
@@ -34,6 +35,7 @@ pub use self::{
     clients::{CLIENTS, Client},
     inventory::{discover, read},
     locate::Location,
+    pins::Pins,
     wrapper::Guard,
 };
 

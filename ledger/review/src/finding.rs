@@ -103,6 +103,7 @@ rules! {
     CodeChanged "code-changed" "A bound file or the package's version changed.",
     AutoApproved "auto-approved" "The client may call tools without asking.",
     Unpinned "unpinned" "Something can change without changing the digest.",
+    Slot "slot" "Each person fills in a part of the launch, with no review.",
     Secret "secret" "A value is sealed, or open to each user's own credential.",
     ToleranceChanged "tolerance-changed" "What counts as drift changed.",
     AnnotationWeakened "annotation-weakened" "A tool declares more side effects than before.",

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use consent_verdict::subject::{
     Launch, Subject, Tolerance,
-    launch::{Part, Parts},
+    launch::{Part, Parts, Slot, SlotKind},
     tolerance,
 };
 use imara_diff::{Algorithm, Diff, InternedInput};
@@ -197,6 +197,17 @@ fn changed(level: Level, message: &str) -> Finding {
     Finding::new(Rule::LaunchChanged, level, message).expanding(Access::Launch)
 }
 
+/// An approval with a slot covers values that no reviewer sees.
+fn widening(slot: &Slot) -> Finding {
+    let level = match slot.kind {
+        SlotKind::Credential | SlotKind::Name => Level::Low,
+        _ if !slot.only.is_empty() => Level::Low,
+        _ => Level::Medium,
+    };
+    let message = format!("each person fills in {}", slot.kind.meaning());
+    Finding::new(Rule::Slot, level, message).expanding(Access::Unreviewed)
+}
+
 struct Walk {
     is_first: bool,
     changes: Vec<Change>,
@@ -246,9 +257,10 @@ impl Walk {
             .filter_map(|part| match part {
                 Part::Sealed(_) => Some("sealed: only this one value matches, and it is not shown"),
                 Part::Open(_) => Some("open: each user's own credential matches"),
-                Part::Text(_) | Part::Place(_) => None,
+                Part::Text(_) | Part::Place(_) | Part::Slot(_) => None,
             });
         let secrets = secrets.map(|message| Finding::new(Rule::Secret, Level::Info, message));
+        let secrets = secrets.chain(new.into_iter().flat_map(Parts::slots).map(widening));
         self.changes
             .push(change.with(secrets.chain(new.and_then(|new| risks::of_value(field, new)))));
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use consent_proof::{Digest, text::visible};
 
-use super::{Launch, LiveValue, Places, Position, Transport, secrets, value::cut};
+use super::{Launch, LiveValue, Own, Places, Position, Transport, secrets, value::cut};
 
 /// Packages that only carry messages to the URL in their arguments.
 const BRIDGES: [&str; 3] = ["mcp-remote", "mcp-proxy", "supergateway"];
@@ -56,6 +56,8 @@ pub struct LiveLaunch {
     pub disk: Option<Arc<dyn Roots>>,
     /// What [`LiveLaunch::measure`] found at the paths that approvals name; `None` for nothing.
     pub measured: BTreeMap<String, Option<Digest>>,
+    /// What is known here of the values that could fill slots.
+    pub own: Own,
     /// The package that it runs.
     pub package: Option<LivePackage>,
     /// What can still change without changing this launch.
@@ -131,6 +133,10 @@ impl LiveLaunch {
         &mut self,
         approved: impl IntoIterator<Item = &'a Launch>,
     ) -> Result<(), Unreadable> {
+        let approved = Vec::from_iter(approved);
+        for launch in &approved {
+            self.measure_credentials(launch);
+        }
         let Some(disk) = &self.disk else {
             return Ok(());
         };

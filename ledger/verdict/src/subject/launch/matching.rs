@@ -6,7 +6,7 @@ use consent_proof::Digest;
 
 use super::{
     DEFAULT_MARK, LITERAL, Launch, LiveLaunch, LiveValue, Part, Parts, Piece, Places, Position,
-    Salt, Sealer, UNSET_MARK, View, credential, value::cut,
+    Salt, Sealer, UNSET_MARK, View, credential, value::{around, cut},
 };
 
 impl Launch {
@@ -21,7 +21,7 @@ impl Launch {
     ) -> Vec<String> {
         let mut positions: BTreeMap<Position<'_>, (Option<&Parts>, Option<&LiveValue>)> =
             BTreeMap::new();
-        for (position, parts) in self.values() {
+        for (position, parts) in self.values_for(live) {
             positions.entry(position).or_default().0 = Some(parts);
         }
         for (position, value) in live.values() {
@@ -53,6 +53,17 @@ impl Launch {
             changed.push("auto_approve".into());
         }
         changed
+    }
+
+    /// Whether `live` differs only in slots whose values fit and are not pinned, so that its user
+    /// can confirm them, and no reviewer is needed.
+    pub fn awaits_confirmation(&self, identity: &str, live: &LiveLaunch, sealer: &dyn Sealer) -> bool {
+        if self.slots().next().is_none() || self.differences(identity, live, sealer).is_empty() {
+            return false;
+        }
+        let mut confirmed = live.clone();
+        confirmed.presume_confirmed();
+        self.differences(identity, &confirmed, sealer).is_empty()
     }
 
     pub(super) fn changed_files(&self, live: &LiveLaunch) -> Vec<String> {
@@ -161,12 +172,12 @@ impl<'a> Site<'a> {
         // Elsewhere a reference that is empty here may have a value, so none may go unrecorded.
         let opens = hidden
             .iter()
-            .filter(|(part, _)| matches!(part, Part::Open(_)));
+            .filter(|(part, _)| matches!(part, Part::Open(_) | Part::Slot(_)));
         let mut missing = value
             .ranges()
             .filter(|(piece, _)| piece.missing().is_some());
         let is_recorded = |(piece, at): (&Piece, Range<usize>)| {
-            (opens.clone()).any(|(part, range)| *range == at && is_source(part, piece))
+            (opens.clone()).any(|(part, range)| *range == at && (matches!(part, Part::Slot(_)) || is_source(part, piece)))
         };
         if in_config && !missing.all(is_recorded) {
             return false;
@@ -175,6 +186,11 @@ impl<'a> Site<'a> {
         hidden.iter().all(|(part, range)| match part {
             Part::Open(source) => self.opens(source, value, &text, range.clone()),
             Part::Sealed(hash) => *hash == self.seal(cut(&text, range.clone())),
+            Part::Slot(slot) => {
+                let around @ [_, filling, _] = around(&text, range.clone());
+                slot.fits(self.live, self.position, around)
+                    && self.live.owns(slot, self.position, value, filling)
+            }
             Part::Text(_) | Part::Place(_) => true,
         })
     }
@@ -229,7 +245,7 @@ pub(super) fn split<'p>(
         let texts = run.iter().map(|part| match part {
             Part::Text(text) => Some(text.as_str()),
             Part::Place(place) => places.folder(*place),
-            Part::Sealed(_) | Part::Open(_) => None,
+            Part::Sealed(_) | Part::Open(_) | Part::Slot(_) => None,
         });
         texts.collect()
     };

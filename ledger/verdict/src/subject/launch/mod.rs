@@ -6,12 +6,14 @@ mod live;
 mod lock;
 mod matching;
 mod names;
+mod personal;
 mod places;
 mod plain;
 mod record;
 mod scrub;
 mod seal;
 mod secrets;
+mod slot;
 mod sweep;
 mod syntax;
 #[cfg(test)]
@@ -31,6 +33,7 @@ pub use self::{
     record::Choices,
     scrub::Scrubber,
     seal::{Argon2Sealer, Salt, Sealer},
+    slot::{Configs, NarrowError, Own, Slot, SlotKind, Target},
     value::{LiveValue, Piece, Reference, State},
 };
 use consent_proof::Digest;
@@ -143,6 +146,8 @@ pub enum Part {
     Open(String),
     /// Matches that folder on each machine.
     Place(Place),
+    /// Matches what each person fills in, and has pinned on their machine.
+    Slot(Slot),
 }
 
 /// A folder that differs from machine to machine.
@@ -214,7 +219,7 @@ impl LiveLaunch {
 impl Part {
     /// Whether the record leaves this part's text out.
     pub fn is_hidden(&self) -> bool {
-        matches!(self, Self::Sealed(_) | Self::Open(_))
+        matches!(self, Self::Sealed(_) | Self::Open(_) | Self::Slot(_))
     }
 }
 
@@ -259,6 +264,7 @@ impl fmt::Display for Parts {
                 Some((source, hash)) => write!(f, "<open {source}, else sealed {hash:.8}>"),
                 None => write!(f, "<open {source}>"),
             },
+            Part::Slot(slot) => slot.fmt(f),
             Part::Place(place) => f.write_str(place.mark()),
         })
     }

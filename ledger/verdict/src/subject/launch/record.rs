@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use super::{
-    Launch, LiveLaunch, LiveValue, Package, Part, Parts, Piece, Position, Sealer, UNSET_MARK, View,
+    Launch, LiveLaunch, LiveValue, Package, Part, Parts, Piece, Position, Sealer, SlotKind, UNSET_MARK, View,
     decides_code,
     matching::{Site, split},
     secrets::{self, Certainty, Found, STAND_IN},
@@ -30,6 +30,8 @@ pub struct Choices {
     pub secrets: Vec<String>,
     /// Values, named in the same way, that are only settings. What is in doubt in them is shown.
     pub settings: Vec<String>,
+    /// Personal values that are pinned become slots, as in a request from a user's own config.
+    pub slots: bool,
 }
 
 impl LiveLaunch {
@@ -48,7 +50,12 @@ impl LiveLaunch {
         choices: &Choices,
         sealer: &dyn Sealer,
     ) -> Launch {
-        let earlier: BTreeMap<_, _> = approved.values().collect();
+        let earlier: BTreeMap<_, _> = approved.values_for(self).collect();
+        // A launch that is approved as it stands is not widened.
+        let choices = &Choices {
+            slots: choices.slots && !approved.differences(identity, self, sealer).is_empty(),
+            ..choices.clone()
+        };
         let mut launch = Launch {
             transport: self.transport,
             auto_approve: self.auto_approve.clone(),
@@ -75,6 +82,9 @@ impl LiveLaunch {
                 Position::Header(name) => _ = launch.headers.insert(name.into(), parts),
                 Position::Helper(name) => _ = launch.helpers.insert(name.into(), parts),
             }
+        }
+        while matches!(&launch.args[..], [.., before, last] if last.repeats() && before == last) {
+            launch.args.pop();
         }
         if self.view == View::Guard {
             let unseen = approved
@@ -212,7 +222,7 @@ impl LiveLaunch {
         secrets::merged(found)
     }
 
-    fn flag_before(&self, position: Position<'_>) -> Option<String> {
+    pub(super) fn flag_before(&self, position: Position<'_>) -> Option<String> {
         let Position::Arg(index) = position else {
             return None;
         };
@@ -220,7 +230,7 @@ impl LiveLaunch {
     }
 
     /// Whether `text` is just the script or the package, which a review always shows.
-    fn names_code(&self, text: &str) -> bool {
+    pub(super) fn names_code(&self, text: &str) -> bool {
         let is_version = |rest: &str| {
             rest.is_empty() || rest.starts_with(['@', '=', ':']) && !rest.contains([' ', '/'])
         };
@@ -265,7 +275,7 @@ impl LiveLaunch {
     }
 }
 
-fn is_code(position: Position<'_>) -> bool {
+pub(super) fn is_code(position: Position<'_>) -> bool {
     matches!(position, Position::Command | Position::Cwd)
         || matches!(position.reading(), Position::Env(name) if decides_code(name))
 }
@@ -298,11 +308,12 @@ impl Site<'_> {
         let chosen = self.live.is_chosen(self.position, &text, &choices.secrets);
         let is_setting = self.live.is_chosen(self.position, &text, &choices.settings);
         let earlier = earlier.filter(|_| !is_setting);
-        if let Some(parts) = earlier.filter(|parts| !chosen && self.matches(parts, value)) {
+        let kept = earlier.filter(|parts| !chosen && self.matches(parts, value));
+        if let Some(parts) = kept.filter(|parts| !choices.slots || parts.slots().next().is_some()) {
             return parts.clone();
         }
         if value.pieces.is_empty() && value.absent {
-            return Parts::default();
+            return kept.cloned().unwrap_or_default();
         }
         let mut found = self.live.guess(self.position, value);
         found.retain(|one| one.is_certain() || !is_setting);
@@ -319,12 +330,23 @@ impl Site<'_> {
             let hidden = split(parts, &probe(value), &self.live.places);
             let is_anchored = parts.0.len() > 1 || !matches!(self.position, Position::Arg(_));
             let ranges = hidden.into_iter().flatten().filter(|(part, _)| {
-                is_anchored && !matches!(part, Part::Open(source) if source.starts_with(UNSET_MARK))
+                is_anchored
+                    && match part {
+                        Part::Open(source) => !source.starts_with(UNSET_MARK),
+                        Part::Slot(slot) => slot.kind == SlotKind::Credential,
+                        _ => true,
+                    }
             });
             found.extend(ranges.map(|(_, range)| Found {
                 range,
                 certainty: Certainty::Doubtful,
             }));
+        }
+        if choices.slots && let Some(parts) = self.with_slots(value, &found, chosen) {
+            return parts;
+        }
+        if let Some(parts) = kept {
+            return parts.clone();
         }
         if found.len() <= MAX_SEALS {
             let parts = self.parts(value, &found, chosen);

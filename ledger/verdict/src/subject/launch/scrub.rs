@@ -15,7 +15,7 @@ use memchr::memmem;
 use serde_json::Value;
 
 use super::{
-    Launch, LiveLaunch, Part, UNSET_MARK, escapes, matching::split, names, plain, record::probe,
+    Launch, LiveLaunch, Part, SlotKind, UNSET_MARK, escapes, matching::split, names, plain, record::probe,
     secrets::Certainty, sweep, value::cut,
 };
 
@@ -31,6 +31,11 @@ const MAX_OPAQUE: usize = 64;
 /// and would make the manifest differ from that of a user with another password.
 const ORDINARY: &str = "password secret token admin root test user none null default example \
     postgres mysql redis neo4j elastic guest local unset";
+
+/// The same, of users and accounts.
+const ORDINARY_NAMES: &str = "app api bot dev prod production staging development sandbox work \
+    personal main read reader readonly write writer viewer service system mcp agent claude mark \
+    will bill max page grant may";
 
 /// Replaces known secrets, as they are and in their usual encodings, with [`Scrubber::MARK`].
 #[derive(Clone, Default)]
@@ -79,6 +84,21 @@ impl Scrubber {
         forms.sort();
         forms.dedup();
         Self { forms }
+    }
+
+    /// Also removes the `values` of slots, so that everybody's manifest is the same. The model
+    /// still reads them, as their user chose them.
+    fn and_personal(mut self, mut values: Vec<String>) -> Self {
+        values.retain(|value| {
+            let is_word = |list| names::listed(list, &value.to_lowercase());
+            value.len() >= 3 && !is_word(ORDINARY) && !is_word(ORDINARY_NAMES)
+        });
+        self.forms.extend(values.into_iter().map(|value| Form {
+            bytes: value.into(),
+            is_credential: false,
+            is_legible: false,
+        }));
+        self
     }
 
     /// The part of this scrubber that applies to results.
@@ -162,10 +182,10 @@ impl LiveLaunch {
     /// `recorded` or approved for it, and what looks like one and is shown by none of those.
     pub fn scrubber<'a>(&self, recorded: impl IntoIterator<Item = &'a Launch>) -> Scrubber {
         let mut records: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (position, parts) in recorded.into_iter().flat_map(Launch::values) {
+        for (position, parts) in recorded.into_iter().flat_map(|launch| launch.values_for(self)) {
             records.entry(position.to_string()).or_default().push(parts);
         }
-        let mut secrets = Vec::new();
+        let (mut secrets, mut personal) = (Vec::new(), Vec::new());
         for (position, value) in self.values() {
             let (text, probed) = (value.expose(), probe(value).expose());
             let guessed = Vec::from_iter(
@@ -182,7 +202,13 @@ impl LiveLaunch {
                     let secret = cut(&text, range);
                     let certainty = match part {
                         Part::Open(source) if source.starts_with(UNSET_MARK) => continue,
-                        Part::Open(_) => Certainty::Certain,
+                        Part::Slot(slot) if slot.kind != SlotKind::Credential => {
+                            let target = self.own.targets.get(secret);
+                            personal.extend(target.map(|target| target.path.clone()));
+                            personal.push(secret.to_owned());
+                            continue;
+                        }
+                        Part::Open(_) | Part::Slot(_) => Certainty::Certain,
                         _ if guessed.iter().any(|(known, _)| known == secret) => continue,
                         _ => Certainty::Doubtful,
                     };
@@ -201,7 +227,7 @@ impl LiveLaunch {
                 secrets.extend(guessed);
             }
         }
-        Scrubber::of(secrets)
+        Scrubber::of(secrets).and_personal(personal)
     }
 
     /// Whether a piece of it looks like a secret.

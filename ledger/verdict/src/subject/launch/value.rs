@@ -128,3 +128,8 @@ impl fmt::Debug for LiveValue {
 pub(super) fn cut(text: &str, range: Range<usize>) -> &str {
     text.get(range).unwrap_or_default()
 }
+
+/// What stands before `range` of `text`, in it, and after it.
+pub(super) fn around(text: &str, range: Range<usize>) -> [&str; 3] {
+    [0..range.start, range.clone(), range.end..text.len()].map(|at| cut(text, at))
+}

@@ -1,5 +1,6 @@
 mod guessing;
 mod properties;
+mod slots;
 mod vectors;
 
 use super::*;
