@@ -17,6 +17,7 @@ use consent_ledger::{
 use consent_proof::{
     ServerName,
     lookup::{Standing, Untrusted},
+    statement::Scope,
 };
 use consent_verdict::verdict::{Reason, Seen, Verdict};
 use serde_json::json;
@@ -162,6 +163,19 @@ fn prove<'a>(
     let mut lock = Lock::new(id, ledger.caller());
     for name in names {
         let (answer, standing) = ledger.prove(name)?;
+        let is_mine =
+            |scope: &Scope| scope.covers_principal(standing.principal(), standing.groups());
+        for other in standing
+            .approvals()
+            .iter()
+            .filter(|it| !is_mine(it.scope()))
+        {
+            if ledger.subject(other.digest())?.is_none() {
+                return Err(Failure::incomplete(format!(
+                    "{name} has an approval for others, whose seals you may not read; have a reviewer or an auditor make the lockfile"
+                )));
+            }
+        }
         lock.add(&answer, &standing, |digest| {
             let lacking = Untrusted::False("it does not have an approved subject");
             ledger.subject(digest)?.ok_or(Error::from(lacking))

@@ -15,8 +15,8 @@ use crate::{
     exit::{Exit, Failure, Result},
     output::{self, command_line, note, out},
     prompt::{Consent, has_terminal},
-    slots,
     service::install,
+    slots,
     target::{Local, is_named, name_of},
 };
 
@@ -43,7 +43,9 @@ pub fn wrap(args: &Args) -> Result {
     // Each entry is judged as it will be once its values are pinned, below.
     let mut unconfirmed = Vec::new();
     for (index, entry) in inventory.entries.iter_mut().enumerate() {
-        if let Ok(live) = &mut entry.launch && live.own.entry.is_some() {
+        if let Ok(live) = &mut entry.launch
+            && live.own.entry.is_some()
+        {
             unconfirmed.push((index, live.clone()));
             live.presume_confirmed();
         }
@@ -72,7 +74,9 @@ pub fn wrap(args: &Args) -> Result {
         changes.any(|change| change.label == entry.label)
     };
     for (index, mut live) in unconfirmed {
-        let Some(entry) = inventory.entries.get(index) else { continue };
+        let Some(entry) = inventory.entries.get(index) else {
+            continue;
+        };
         // Whoever has just agreed to guard an entry has agreed to its values.
         let yes = args.consent.yes || is_changed(entry);
         if !args.dry_run && (yes || has_terminal()) {

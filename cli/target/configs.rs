@@ -49,7 +49,11 @@ impl Local {
             Some(file) => config::read(file, &self.machine),
             None => config::discover(&self.machine),
         };
-        for live in inventory.entries.iter_mut().flat_map(|entry| &mut entry.launch) {
+        for live in inventory
+            .entries
+            .iter_mut()
+            .flat_map(|entry| &mut entry.launch)
+        {
             slots::measure(live, &self.machine);
         }
         inventory

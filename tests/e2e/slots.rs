@@ -33,7 +33,11 @@ impl Person {
         let user = admin.invite(name);
         let home = user.home();
         put(&home.join("server/notes.sh"), SCRIPT);
-        let mut args = vec![json!(home.join("server/notes.sh")), json!("--email"), json!(format!("{name}@corp.example"))];
+        let mut args = vec![
+            json!(home.join("server/notes.sh")),
+            json!("--email"),
+            json!(format!("{name}@corp.example")),
+        ];
         for folder in folders {
             fs::create_dir_all(home.join(folder)).unwrap();
             args.push(json!(home.join(folder)));
@@ -50,7 +54,10 @@ impl Person {
     }
 
     fn show(&self, tools: Value) {
-        put(&self.user.home().join("tools.txt"), json!({ "tools": tools }));
+        put(
+            &self.user.home().join("tools.txt"),
+            json!({ "tools": tools }),
+        );
     }
 
     fn edit(&mut self, change: impl FnOnce(&mut Value)) {
@@ -68,11 +75,16 @@ impl Person {
     fn is_served(&self, entry: &Value) -> bool {
         let mut command = self.user.command(&["guard", "notes"]);
         for (name, value) in entry["env"].as_object().unwrap() {
-            command.args(["--env", name]).env(name, value.as_str().unwrap());
+            command
+                .args(["--env", name])
+                .env(name, value.as_str().unwrap());
         }
         let args = entry["args"].as_array().unwrap().iter();
         command.args(["--", entry["command"].as_str().unwrap()]);
-        let mut guard = Session::start(command.args(args.map(|it| it.as_str().unwrap())), Era::Modern);
+        let mut guard = Session::start(
+            command.args(args.map(|it| it.as_str().unwrap())),
+            Era::Modern,
+        );
         let tools = guard.list("tools");
         guard.end();
         tools.is_ok_and(|tools| tools.len() == 1)
@@ -133,7 +145,11 @@ fn people_with_their_own_values_share_one_request_and_none_reaches_the_ledger() 
 
     let carla = Person::new(&admin, "carla", &["src"]);
     assert!(!carla.works());
-    carla.user.agree(&["wrap"]).exits(0).never_says("No approval");
+    carla
+        .user
+        .agree(&["wrap"])
+        .exits(0)
+        .never_says("No approval");
     assert!(carla.works());
     carla.user.run(&["check", "notes"]).exits(0);
     assert_eq!(pending(&admin), [Value::Null; 0]);
@@ -147,11 +163,19 @@ fn another_value_waits_for_its_user_and_for_no_reviewer() {
     let starts = alice.starts();
     assert!(!alice.works());
     alice.user.run(&["status"]).says("consent wrap notes");
-    alice.user.run(&["check", "notes"]).exits(3).says("consent wrap notes");
+    alice
+        .user
+        .run(&["check", "notes"])
+        .exits(3)
+        .says("consent wrap notes");
     alice.user.run(&["request"]).exits(2).says("taxes");
     assert_eq!(alice.starts(), starts);
 
-    alice.user.agree(&["request"]).exits(0).says("already approved");
+    alice
+        .user
+        .agree(&["request"])
+        .exits(0)
+        .says("already approved");
     assert!(alice.works() && !alice.is_served(&earlier));
     assert_eq!(pending(&admin), [Value::Null; 0]);
 }
@@ -183,8 +207,14 @@ fn a_pull_request_cannot_put_its_own_values_into_an_approved_launch() {
     let starts = alice.starts();
     for (pointer, value) in [
         ("/env/NOTES_TOKEN", json!("tok-mallory")),
-        ("/env/DATABASE_URL", json!("postgres://alice:mallory@db.example/notes")),
-        ("/env/DATABASE_URL", json!("postgres://alice:pw-alice!@evil.example/notes")),
+        (
+            "/env/DATABASE_URL",
+            json!("postgres://alice:mallory@db.example/notes"),
+        ),
+        (
+            "/env/DATABASE_URL",
+            json!("postgres://alice:pw-alice!@evil.example/notes"),
+        ),
         ("/args/2", json!("mallory@corp.example")),
         ("/args/3", json!(alice.user.home().join("taxes"))),
         ("/command", json!("bash")),
@@ -195,7 +225,10 @@ fn a_pull_request_cannot_put_its_own_values_into_an_approved_launch() {
         alice.user.write(".mcp.json", config);
         assert!(!alice.is_served(&poisoned), "{poisoned}");
         alice.user.run(&["check", "--config", ".mcp.json"]).exits(3);
-        alice.user.agree(&["wrap", "--config", ".mcp.json"]).exits(0);
+        alice
+            .user
+            .agree(&["wrap", "--config", ".mcp.json"])
+            .exits(0);
         assert!(!alice.is_served(&poisoned), "{poisoned}");
     }
     assert_eq!(alice.starts(), starts);
@@ -227,7 +260,10 @@ fn each_kind_of_change_is_still_caught_by_the_guard() {
         change(&mut entry);
         assert!(!alice.is_served(&entry), "{entry}");
     }
-    put(&alice.user.home().join("server/notes.sh"), format!("true\n{SCRIPT}"));
+    put(
+        &alice.user.home().join("server/notes.sh"),
+        format!("true\n{SCRIPT}"),
+    );
     assert!(!alice.works());
 }
 
@@ -240,7 +276,16 @@ fn a_value_that_does_not_fit_is_a_mismatch_even_once_its_user_confirms_it() {
     symlink("/etc", home.join("diary/out")).unwrap();
     let bare = alice.entry.clone();
     let starts = alice.starts();
-    for folder in [".ssh", "diary/..", "", "keys", "diary/out", "Library/Mail", "/etc", "a,/etc"] {
+    for folder in [
+        ".ssh",
+        "diary/..",
+        "",
+        "keys",
+        "diary/out",
+        "Library/Mail",
+        "/etc",
+        "a,/etc",
+    ] {
         alice.entry = bare.clone();
         alice.set_folder(folder);
         alice.user.agree(&["wrap"]).exits(0).says("No approval");
@@ -266,13 +311,29 @@ fn a_reviewer_narrows_a_slot_with_no_new_request() {
     for person in [&alice, &bruno] {
         person.user.agree(&["request"]).exits(0);
     }
-    approve(&admin, &["--narrow", "args[1]=x"]).exits(2).says("no slot");
-    approve(&admin, &["--narrow", "args[3]=/etc"]).exits(2).says("~/src");
-    approve(&admin, &["--narrow", "args[3]=~/src", "--narrow", "args[2]=*@corp.example"])
-        .exits(0)
-        .says("<slot folders, only <home>/src>");
+    approve(&admin, &["--narrow", "args[1]=x"])
+        .exits(2)
+        .says("no slot");
+    approve(&admin, &["--narrow", "args[3]=/etc"])
+        .exits(2)
+        .says("~/src");
+    approve(
+        &admin,
+        &[
+            "--narrow",
+            "args[3]=~/src",
+            "--narrow",
+            "args[2]=*@corp.example",
+        ],
+    )
+    .exits(0)
+    .says("<slot folders, only <home>/src>");
     assert_eq!(pending(&admin), [Value::Null; 0]);
-    alice.user.agree(&["request"]).exits(0).says("already approved");
+    alice
+        .user
+        .agree(&["request"])
+        .exits(0)
+        .says("already approved");
     assert!(alice.works() && !bruno.works());
 }
 
@@ -285,9 +346,14 @@ fn values_stay_exact_in_a_projects_file_and_in_a_ledger_in_format_1() {
     let shared = alice.user.agree(&["request", "--config", ".mcp.json"]);
 
     let (admin, _service) = User::with_ledger_in_format_1();
-    let old = Person::new(&admin, "alice", &["diary"]).user.agree(&["request"]);
+    let old = Person::new(&admin, "alice", &["diary"])
+        .user
+        .agree(&["request"]);
     for run in [shared, old] {
-        run.exits(0).says("<home>/diary").says("<sealed").never_says("<slot");
+        run.exits(0)
+            .says("<home>/diary")
+            .says("<sealed")
+            .never_says("<slot");
     }
 }
 
@@ -295,20 +361,37 @@ fn values_stay_exact_in_a_projects_file_and_in_a_ledger_in_format_1() {
 fn seals_are_read_only_by_reviewers_and_those_whom_an_approval_covers() {
     let (admin, _service) = User::with_ledger();
     let [alice, bruno] = ["alice", "bruno"].map(|name| admin.invite(name));
-    let target = ["w", "--env", "TOKEN=tok-8f3k2", "--", "consent", "lab", "w.lab"];
+    let target = [
+        "w",
+        "--env",
+        "TOKEN=tok-8f3k2",
+        "--",
+        "consent",
+        "lab",
+        "w.lab",
+    ];
     let on_target = |user: &User, words: &[&str]| user.run(&[words, &target].concat());
     for user in [&admin, &alice, &bruno] {
         user.lab("w", crate::support::weather("Forecasts"));
     }
     on_target(&admin, &["approve", "--yes", "--principal", "alice"]).exits(0);
     let approval = &admin.log(&["--kind", "approve"])[0];
-    let digest = approval["signed"]["statement"]["body"]["approve"]["digest"].as_str().unwrap();
+    let digest = approval["signed"]["statement"]["body"]["approve"]["digest"]
+        .as_str()
+        .unwrap();
 
     alice.run(&["show", digest]).exits(0).says("sealed");
     on_target(&alice, &["check"]).exits(0);
-    bruno.run(&["show", digest]).never_says("\"sealed\"").never_says("<sealed");
+    bruno
+        .run(&["show", digest])
+        .says("has seals")
+        .never_says("\"sealed\"")
+        .never_says("<sealed");
     let index = approval["entry"]["index"].to_string();
-    bruno.run(&["proof", &index]).exits(0).never_says("sealed");
-    on_target(&bruno, &["check"]).exits(1);
+    bruno
+        .run(&["show", &index, "--proof"])
+        .exits(0)
+        .never_says("sealed");
+    on_target(&bruno, &["check"]).says("out of scope");
     on_target(&bruno, &["request", "--yes"]).exits(0);
 }

@@ -15,8 +15,9 @@ pub struct NarrowArgs {
 }
 
 fn parse(text: &str) -> std::result::Result<(String, String), &'static str> {
-    let (position, limit) = (text.split_once('='))
-        .ok_or("give a position and a limit, such as `args[2]=~/src` or `env.EMAIL=*@corp.example`")?;
+    let (position, limit) = (text.split_once('=')).ok_or(
+        "give a position and a limit, such as `args[2]=~/src` or `env.EMAIL=*@corp.example`",
+    )?;
     Ok((position.into(), limit.into()))
 }
 

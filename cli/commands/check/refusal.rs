@@ -43,7 +43,7 @@ impl Checker<'_> {
         let waits = reason.needs_review()
             && !decides
             && asked.any(|open| open.digest == evidence.requested);
-        let next = if refused.exposed.is_some() {
+        let next = if refused.exposed.is_some() || reason == Reason::Unconfirmed {
             command_line(["consent", "wrap", target.label.as_str()])
         } else if reason.needs_review() && !waits && reason != Reason::NotCompared {
             let verb = if decides { "approve" } else { "request" };

@@ -42,6 +42,9 @@ impl Notice {
     }
 
     fn next(&self, standing: &Standing) -> Option<String> {
+        if self.unconfirmed {
+            return Some(command_line(["consent", "wrap", self.label.as_str()]));
+        }
         let mut roles = standing.held().authority().roles(standing.principal());
         let is_reviewer = roles.any(|role| role == Role::Reviewer);
         // On a terminal the reviewer is shown the change and asked. A script must name it.
@@ -102,7 +105,13 @@ impl Advice {
     pub fn print(&self) {
         self.notice.print();
         if let Some(next) = &self.next {
-            out!("  To have it reviewed:\n    {next}");
+            let purpose = match self.notice.unconfirmed {
+                true => {
+                    "To confirm the values in your own config (those in a project's file need a review)"
+                }
+                false => "To have it reviewed",
+            };
+            out!("  {purpose}:\n    {next}");
         }
     }
 }

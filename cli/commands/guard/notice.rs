@@ -17,7 +17,7 @@ use consent_verdict::{
         Subject,
         launch::{Choices, LiveLaunch, Part, Scrubber},
     },
-    verdict::Content,
+    verdict::{Content, Reason},
 };
 use serde::{Deserialize, Serialize};
 
@@ -46,6 +46,9 @@ pub struct Notice {
     /// Whether a review is what it lacks, as against a reviewer having decided against it.
     pub needs_review: bool,
     pub launch_differs: bool,
+    /// Whether all that it lacks is its user's yes to the value of a slot.
+    #[serde(default)]
+    pub unconfirmed: bool,
     /// The arguments that name the launch, after its label.
     pub target: Vec<String>,
     /// The digest of the changed launch, if its server still shows what was approved.
@@ -65,6 +68,7 @@ impl Notice {
             entries: None,
             needs_review: false,
             launch_differs: false,
+            unconfirmed: false,
             target: Vec::new(),
             presumed: None,
         }
@@ -160,6 +164,7 @@ impl Noticeboard {
         let refused = judge.last_refusal();
         let nearest = refused.and_then(|refused| refused.nearest.as_deref());
         notice.launch_differs = nearest.is_some_and(|nearest| !nearest.launch.is_empty());
+        notice.unconfirmed = refused.is_some_and(|it| it.reason == Reason::Unconfirmed);
         notice.needs_review = refused.map_or(
             notice.approved.is_some() || matches!(report, Report::Drift { .. }),
             |refused| refused.reason.needs_review(),

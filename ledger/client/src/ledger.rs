@@ -197,6 +197,7 @@ impl Ledger {
         let mut body = Vec::new();
         json::plain(&Submission::new(signed, subject), &mut body);
         let receipt: Receipt = decode(&self.0.http.post("/v1/statements", &body)?)?;
+        subject.inspect(|subject| self.0.subjects.keep(subject));
         let outdated = self.outdate(&decision, receipt.entry.index + 1);
         let held = self.sync().map_err(|error| match error {
             Error::Rejected { status: 401, .. } => Error::Unread(receipt.entry.index),

@@ -7,7 +7,10 @@ use std::{
 };
 
 use consent_proof::{Digest, lookup::Untrusted};
-use consent_verdict::{subject::SubjectError, verdict::Content};
+use consent_verdict::{
+    subject::{Subject, SubjectError},
+    verdict::Content,
+};
 
 use crate::{Error, Home, Result, failover::Nodes, files, lock};
 
@@ -36,8 +39,11 @@ impl Subjects {
         let content = match on_disk {
             Some(content) => content,
             None => {
-                let Some(bytes) = download(digest, http)? else {
-                    return Ok(None);
+                let bytes = match download(digest, http) {
+                    Ok(Some(bytes)) => bytes,
+                    // Its seals are for others.
+                    Ok(None) | Err(Error::Rejected { status: 403, .. }) => return Ok(None),
+                    Err(error) => return Err(error),
                 };
                 let content = Content::open(&bytes, digest).map_err(|error| match error {
                     SubjectError::Digest(_) => {
@@ -54,6 +60,14 @@ impl Subjects {
         in_use.retain(|_, other| other.strong_count() > 0);
         in_use.insert(digest, Arc::downgrade(&content));
         Ok(Some(content))
+    }
+
+    /// Keeps a subject that this user sent, as the ledger may not let them read its seals back.
+    pub(crate) fn keep(&self, subject: &Subject) {
+        if subject.launch.iter().any(|launch| launch.has_seals()) {
+            let bytes = subject.bytes();
+            _ = files::replace(&self.folder.join(Digest::of(&bytes).hex()), &bytes);
+        }
     }
 
     /// Drops the copies of an erased subject.

@@ -42,13 +42,18 @@ impl Pins {
         let is_checkout = |root: &&Path| machine.may_be_project(root) && root.join(".git").exists();
         live.own.project = project.filter(is_checkout).map(text);
         for path in live.personal_paths() {
-            let target = live.absolute(&path).and_then(|it| target(Path::new(&it), machine));
+            let target = live
+                .absolute(&path)
+                .and_then(|it| target(Path::new(&it), machine));
             live.own.targets.extend(target.map(|target| (path, target)));
         }
         // A pin that cannot be read confirms nothing, which fails closed.
         let kept = fs::read_dir(self.of(live)).into_iter().flatten().flatten();
         for content in kept.filter_map(|file| fs::read_to_string(file.path()).ok()) {
-            let lines = content.strip_prefix(FORMAT).into_iter().flat_map(str::lines);
+            let lines = content
+                .strip_prefix(FORMAT)
+                .into_iter()
+                .flat_map(str::lines);
             (live.own.pins).extend(lines.filter_map(|line| line.parse::<Digest>().ok()));
         }
         if live.view == View::Guard {
@@ -99,10 +104,14 @@ impl Configs for Discovery {
     fn rotating(&self, live: &LiveLaunch) -> BTreeSet<String> {
         let inventory = discover(&self.machine);
         let project = self.machine.project_of(&self.machine.cwd);
-        let is_unread = |entry: &Entry| entry.location.level == Level::Project && entry.launch.is_err();
+        let is_unread =
+            |entry: &Entry| entry.location.level == Level::Project && entry.launch.is_err();
         let is_all_read = !inventory.entries.iter().any(is_unread)
             && !(self.machine.may_be_project(&project)
-                && inventory.problems.iter().any(|it| it.file.starts_with(&project)));
+                && inventory
+                    .problems
+                    .iter()
+                    .any(|it| it.file.starts_with(&project)));
         let identity = live.identity();
         let launches = Vec::from_iter(inventory.entries.iter().filter_map(|entry| {
             let launch = entry.launch.as_ref().ok()?;
@@ -121,7 +130,9 @@ impl Configs for Discovery {
         // Remembering them spares the next start this search, so a failure costs only time.
         let pins = (free.iter()).map(|(position, value)| live.credential_pin(*position, value));
         _ = files::replace(&self.pins.of(live).join(ROTATED), listing(pins).as_bytes());
-        free.iter().map(|(position, _)| position.to_string()).collect()
+        free.iter()
+            .map(|(position, _)| position.to_string())
+            .collect()
     }
 }
 

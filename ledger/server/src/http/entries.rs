@@ -95,7 +95,9 @@ impl Reader {
         let mut exhibit = snapshot
             .view(&node.tree())
             .exhibit(record, &statement, |index| node.log.record(index))?;
-        if let Some(digest) = statement.body.digest() {
+        if let Some(digest) = statement.body.digest()
+            && self.may_read_subject(node, digest)?
+        {
             let text = node
                 .subjects
                 .read(digest)?

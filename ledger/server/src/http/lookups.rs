@@ -4,6 +4,7 @@ use std::{slice, time::Duration};
 
 use actix_web::{
     HttpResponse,
+    http::StatusCode,
     http::header::ContentType,
     rt::time::timeout,
     web::{Data, Path, Payload, Query},
@@ -149,8 +150,16 @@ fn summary(server: &Server, authority: &Authority) -> ServerSummary {
     }
 }
 
-pub(super) async fn subject(_: Reader, digest: Path<Digest>, app: Data<App>) -> Result {
-    let bytes = blocking(&app, move |node| Ok(node.subjects.read(*digest)?)).await?;
+pub(super) async fn subject(reader: Reader, digest: Path<Digest>, app: Data<App>) -> Result {
+    let bytes = blocking(&app, move |node| {
+        if !reader.may_read_subject(node, *digest)? {
+            let detail =
+                "this subject has seals; reading it needs a role, or an approval that covers you";
+            return Err(Problem::new(StatusCode::FORBIDDEN, detail));
+        }
+        Ok(node.subjects.read(*digest)?)
+    })
+    .await?;
     let bytes = bytes
         .ok_or_else(|| Problem::not_found("no such subject: it was never stored, or was erased"))?;
     Ok(HttpResponse::Ok()

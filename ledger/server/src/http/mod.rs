@@ -14,6 +14,7 @@ mod principals;
 mod problem;
 mod public;
 mod scrape;
+mod seals;
 mod statements;
 
 use std::{io, net::TcpListener, sync::Arc, time::Duration};

@@ -25,6 +25,7 @@ pub(crate) struct Subjects {
 pub(crate) struct Facts {
     pub(crate) identity: Arc<str>,
     pub(crate) format: Format,
+    pub(crate) has_seals: bool,
 }
 
 impl Facts {
@@ -32,6 +33,7 @@ impl Facts {
         Self {
             identity: subject.identity.as_str().into(),
             format: subject.format(),
+            has_seals: subject.launch.iter().any(|launch| launch.has_seals()),
         }
     }
 }

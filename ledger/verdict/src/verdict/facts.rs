@@ -74,6 +74,8 @@ pub struct Dossier {
     standing: Arc<Standing>,
     filter: Arc<Filter>,
     approvals: Vec<Match>,
+    /// The approvals for others, whose subjects this principal may not read.
+    unread: Vec<Approval>,
     ended: Vec<(Ended, Arc<Content>)>,
     /// Whether the subject of a revoked approval was not to be had, so that any server could be it.
     lacks_revoked_content: bool,
@@ -88,9 +90,15 @@ impl Dossier {
         fetch: impl Fn(Digest) -> Result<Option<Arc<Content>>, E>,
     ) -> Result<Self, E> {
         let fetch = |digest| Ok::<_, E>(fetch(digest)?.filter(|content| content.digest == digest));
-        let mut approvals = Vec::new();
+        let (mut approvals, mut unread) = (Vec::new(), Vec::new());
         for approval in standing.approvals() {
             let content = fetch(approval.digest())?;
+            let scope = approval.scope();
+            if content.is_none() && !scope.covers_principal(standing.principal(), standing.groups())
+            {
+                unread.push(approval.clone());
+                continue;
+            }
             let content =
                 content.ok_or(Untrusted::False("it does not have an approved subject"))?;
             approvals.push(Match {
@@ -114,6 +122,7 @@ impl Dossier {
             standing,
             filter,
             approvals,
+            unread,
             ended,
             lacks_revoked_content,
         })
@@ -162,6 +171,9 @@ impl Dossier {
             _ = live.measure(ended(Ending::Denied));
         }
         let mut measured = self.compared(|subject| match &subject.launch {
+            Some(launch) if launch.awaits_confirmation(&subject.identity, live, sealer) => {
+                LaunchFit::Unconfirmed
+            }
             Some(launch) => {
                 LaunchFit::Differences(launch.differences(&subject.identity, live, sealer))
             }
@@ -187,8 +199,14 @@ impl Dossier {
             filter: self.filter.clone(),
             identities: contents
                 .map(|content| content.subject.identity.clone())
+                .chain(
+                    self.unread
+                        .iter()
+                        .map(|it| it.latest.terms.identity.clone()),
+                )
                 .collect(),
             approvals: approvals.collect(),
+            unread: self.unread.clone(),
             ended: ended.collect(),
             lacks_revoked_content: self.lacks_revoked_content,
             lacks_a_value: false,
@@ -257,6 +275,7 @@ pub(super) struct Measured {
     pub standing: Arc<Standing>,
     pub filter: Arc<Filter>,
     pub approvals: Vec<(Match, LaunchFit)>,
+    pub unread: Vec<Approval>,
     /// Oldest first.
     pub ended: Vec<(Ended, Arc<Content>, LaunchFit)>,
     pub lacks_revoked_content: bool,
@@ -272,6 +291,8 @@ pub(super) enum LaunchFit {
     NoLaunch,
     /// The subject has no launch.
     SnapshotOnly,
+    /// It would match if its user confirmed the values in its slots.
+    Unconfirmed,
     /// The fields that differ, if any.
     Differences(Vec<String>),
 }
@@ -298,6 +319,7 @@ impl Measured {
     ) -> Compared<'a> {
         let fields = match launch {
             LaunchFit::SnapshotOnly => return Compared::Nothing(Reason::SnapshotOnly),
+            LaunchFit::Unconfirmed => return Compared::Nothing(Reason::Unconfirmed),
             LaunchFit::NoLaunch => &[][..],
             LaunchFit::Differences(fields) => fields,
         };

@@ -9,7 +9,8 @@
 //! 1. An answer that is too old decides nothing.
 //! 2. An approval that is in force for the asker, and from which nothing differs, approves.
 //! 3. Otherwise the reason is the latest thing that happened to this very content: its approval
-//!    expired, lacks votes or is for others, or it was revoked or denied.
+//!    expired, lacks votes or is for others, or it was revoked or denied, or its user has yet
+//!    to confirm the value of a slot.
 //! 4. Failing that, the server has changed, if some other approval is in force.
 //! 5. Failing that, the reason is the latest thing that happened to the server.
 //!
@@ -129,6 +130,9 @@ fn decide_under(name: &Measured, question: &Question<'_>, now: Time) -> Result<V
         let obstacle = obstacle(standing, approval, &asker, now);
         match (name.compare(&found.content, launch, question), obstacle) {
             (Compared::Same, None) => matches.push(found.clone()),
+            (Compared::Nothing(Reason::Unconfirmed), _) => {
+                against_content.push(cause(obstacle.unwrap_or(Reason::Unconfirmed)));
+            }
             (Compared::Same, Some(reason)) => against_content.push(cause(reason)),
             (Compared::Differs(launch, items), None) => near.push(Near {
                 found,
@@ -142,6 +146,12 @@ fn decide_under(name: &Measured, question: &Question<'_>, now: Time) -> Result<V
             }
         }
     }
+    let for_others = name.unread.iter().filter(|approval| approval.is_quorate());
+    against_server.extend(for_others.map(|approval| Cause {
+        index: approval.latest.index,
+        reason: Reason::OutOfScope,
+        approval: Some(approval),
+    }));
     if let Some(newest) = matches.first() {
         let permit = permit(newest, Allowance::of(matches.iter().map(Match::scoped)));
         return Ok(approve(
@@ -154,7 +164,10 @@ fn decide_under(name: &Measured, question: &Question<'_>, now: Time) -> Result<V
     }
 
     let endings = name.ended.iter().filter(|(_, content, launch)| {
-        matches!(name.compare(content, launch, question), Compared::Same)
+        matches!(
+            name.compare(content, launch, question),
+            Compared::Same | Compared::Nothing(Reason::Unconfirmed)
+        )
     });
     let endings = Vec::from_iter(endings.map(|(ended, ..)| ended));
     // Denying a request for revoked content does not make it any less revoked.
@@ -179,6 +192,10 @@ fn decide_under(name: &Measured, question: &Question<'_>, now: Time) -> Result<V
         });
     }
 
+    // A value that only its user must confirm is no drift from any approval.
+    if latest(&against_content).is_some_and(|cause| cause.reason == Reason::Unconfirmed) {
+        near.clear();
+    }
     let nearest = nearest(near);
     let (reason, approval) = match (latest(&against_content), &nearest, latest(&against_server)) {
         (Some(cause), ..) | (None, None, Some(cause)) => (cause.reason, cause.approval),

@@ -154,6 +154,8 @@ pub enum Reason {
     SnapshotOnly,
     /// The saved lists hold nothing of what was approved, so there was nothing to compare.
     NotCompared,
+    /// A slot has a value that its user has not confirmed on this machine.
+    Unconfirmed,
     /// Its approval has ended.
     Expired,
     /// Too few of its reviewers' votes count.
@@ -180,6 +182,9 @@ impl fmt::Display for Reason {
             Self::Changed => "changed since it was approved",
             Self::SnapshotOnly => "approved only as a snapshot, which does not cover a start",
             Self::NotCompared => "not shown by a snapshot that holds none of its approved tools",
+            Self::Unconfirmed => {
+                "given a folder, name or credential that its user has not confirmed"
+            }
             Self::Expired => "past the end of its approval",
             Self::ShortOfQuorum => "short of its quorum of reviewers",
             Self::OutOfScope => "out of scope for this principal or environment",

@@ -6,7 +6,8 @@ use consent_proof::Digest;
 
 use super::{
     DEFAULT_MARK, LITERAL, Launch, LiveLaunch, LiveValue, Part, Parts, Piece, Places, Position,
-    Salt, Sealer, UNSET_MARK, View, credential, value::{around, cut},
+    Salt, Sealer, UNSET_MARK, View, credential,
+    value::{around, cut},
 };
 
 impl Launch {
@@ -57,8 +58,18 @@ impl Launch {
 
     /// Whether `live` differs only in slots whose values fit and are not pinned, so that its user
     /// can confirm them, and no reviewer is needed.
-    pub fn awaits_confirmation(&self, identity: &str, live: &LiveLaunch, sealer: &dyn Sealer) -> bool {
-        if self.slots().next().is_none() || self.differences(identity, live, sealer).is_empty() {
+    pub fn awaits_confirmation(
+        &self,
+        identity: &str,
+        live: &LiveLaunch,
+        sealer: &dyn Sealer,
+    ) -> bool {
+        // Nobody can confirm a value in a project's file, and a guard cannot tell where one is from.
+        let may_be_own = live.view == View::Guard || live.own.entry.is_some();
+        if !may_be_own
+            || self.slots().next().is_none()
+            || self.differences(identity, live, sealer).is_empty()
+        {
             return false;
         }
         let mut confirmed = live.clone();
@@ -177,7 +188,9 @@ impl<'a> Site<'a> {
             .ranges()
             .filter(|(piece, _)| piece.missing().is_some());
         let is_recorded = |(piece, at): (&Piece, Range<usize>)| {
-            (opens.clone()).any(|(part, range)| *range == at && (matches!(part, Part::Slot(_)) || is_source(part, piece)))
+            (opens.clone()).any(|(part, range)| {
+                *range == at && (matches!(part, Part::Slot(_)) || is_source(part, piece))
+            })
         };
         if in_config && !missing.all(is_recorded) {
             return false;

@@ -207,6 +207,15 @@ impl Launch {
     pub fn values(&self) -> impl Iterator<Item = (Position<'_>, &Parts)> {
         positions!(self)
     }
+
+    /// Whether it holds the seal of a secret, or of a reference's default.
+    pub fn has_seals(&self) -> bool {
+        let mut parts = self.values().flat_map(|(_, parts)| &parts.0);
+        parts.any(|part| match part {
+            Part::Open(source) => source.contains(DEFAULT_MARK),
+            _ => matches!(part, Part::Sealed(_)),
+        })
+    }
 }
 
 impl LiveLaunch {

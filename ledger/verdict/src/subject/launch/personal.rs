@@ -53,7 +53,11 @@ impl LiveLaunch {
         let mut paths = Vec::new();
         for (_, value) in self.values() {
             let text = value.expose();
-            paths.extend(self.paths_in(&text).into_iter().map(|at| cut(&text, at).into()));
+            paths.extend(
+                self.paths_in(&text)
+                    .into_iter()
+                    .map(|at| cut(&text, at).into()),
+            );
         }
         paths
     }
@@ -93,14 +97,12 @@ impl LiveLaunch {
     }
 
     /// The names, accounts and paths in the probe of `value`, in order.
-    fn personal(
-        &self,
-        position: Position<'_>,
-        value: &LiveValue,
-    ) -> Vec<(Range<usize>, Slot)> {
+    fn personal(&self, position: Position<'_>, value: &LiveValue) -> Vec<(Range<usize>, Slot)> {
         let probe = probe(value);
         let text = probe.expose();
-        let flag = self.flag_before(position).filter(|flag| flag.starts_with('-'));
+        let flag = self
+            .flag_before(position)
+            .filter(|flag| flag.starts_with('-'));
         let (name, start) = match (position.reading(), syntax::pair(&text)) {
             (Position::Arg(_), Some((name, _))) => (name, name.len() + 1),
             (Position::Env(name) | Position::Header(name), _) => (name, 0),
@@ -131,14 +133,18 @@ impl LiveLaunch {
         }
 
         // A value that is not known here cannot be pinned.
-        let missing = probe.ranges().filter(|(piece, _)| piece.missing().is_some());
+        let missing = probe
+            .ranges()
+            .filter(|(piece, _)| piece.missing().is_some());
         let mut taken = Vec::from_iter(missing.map(|(_, at)| at));
         let secrets = self.guess(position, value).into_iter();
         taken.extend(secrets.filter(Found::is_certain).map(|one| one.range));
         let mut personal = Vec::new();
         for (at, kind) in found.into_iter().take(MAX_STRETCHES) {
             let (slot, around) = (Slot::from(kind), around(&text, at.clone()));
-            let is_free = taken.iter().all(|it| it.end <= at.start || at.end <= it.start);
+            let is_free = taken
+                .iter()
+                .all(|it| it.end <= at.start || at.end <= it.start);
             if is_free && !plain::is_switch(around[1]) && slot.fits(self, position, around) {
                 taken.push(at.clone());
                 personal.push((at, slot));
@@ -178,8 +184,16 @@ impl LiveLaunch {
                 is_server
             });
         }
-        let command = self.command.as_ref().map(LiveValue::expose).unwrap_or_default();
-        let tool = command.rsplit(['/', '\\']).next().unwrap_or(&command).to_lowercase();
+        let command = self
+            .command
+            .as_ref()
+            .map(LiveValue::expose)
+            .unwrap_or_default();
+        let tool = command
+            .rsplit(['/', '\\'])
+            .next()
+            .unwrap_or(&command)
+            .to_lowercase();
         let tool = tool.split(|c: char| c == '.' || c.is_ascii_digit()).next();
         earlier.any(|arg| is_program(&arg) || self.files.contains_key(&arg))
             || tool.is_some_and(|tool| !listed(RUNNERS, tool))
@@ -205,8 +219,14 @@ impl LiveLaunch {
 
     /// The items of `text`, which may be a list or follow a name, that begin at the home or the project.
     fn paths_in(&self, text: &str) -> Vec<Range<usize>> {
-        let roots = [Some("~"), self.places.home.as_deref(), self.own.project.as_deref()];
-        let starts = text.match_indices(['=', ',', ';', ':']).map(|(at, _)| at + 1);
+        let roots = [
+            Some("~"),
+            self.places.home.as_deref(),
+            self.own.project.as_deref(),
+        ];
+        let starts = text
+            .match_indices(['=', ',', ';', ':'])
+            .map(|(at, _)| at + 1);
         let paths = [0].into_iter().chain(starts).filter_map(|start| {
             let rest = cut(text, start..text.len());
             let mut roots = roots.iter().flatten().filter(|root| !root.is_empty());
@@ -221,14 +241,21 @@ impl LiveLaunch {
 impl Site<'_> {
     /// `value` with a slot for each personal stretch, if it has one. `secrets` were found in it, and
     /// the user has said that they are credentials if they are `chosen`.
-    pub(super) fn with_slots(&self, value: &LiveValue, secrets: &[Found], chosen: bool) -> Option<Parts> {
+    pub(super) fn with_slots(
+        &self,
+        value: &LiveValue,
+        secrets: &[Found],
+        chosen: bool,
+    ) -> Option<Parts> {
         let (live, position, text) = (self.live, self.position, probe(value).expose());
         let holds = |outer: &Range<usize>, inner: &Range<usize>| {
             outer.start <= inner.start && inner.end <= outer.end
         };
         let mut personal = live.personal(position, value);
         personal.retain(|(at, _)| {
-            let mut crossing = secrets.iter().filter(|one| one.range.start < at.end && at.start < one.range.end);
+            let mut crossing = secrets
+                .iter()
+                .filter(|one| one.range.start < at.end && at.start < one.range.end);
             crossing.all(|one| holds(at, &one.range) && !one.is_certain())
         });
         let mut hidden = Vec::from_iter(personal.into_iter().map(|(at, slot)| (at, Some(slot))));
@@ -236,7 +263,10 @@ impl Site<'_> {
             if hidden.iter().any(|(at, _)| holds(at, &one.range)) {
                 continue;
             }
-            let (slot, around) = (Slot::from(SlotKind::Credential), around(&text, one.range.clone()));
+            let (slot, around) = (
+                Slot::from(SlotKind::Credential),
+                around(&text, one.range.clone()),
+            );
             let is_credential = chosen || live.is_credential(position, one, around[1]);
             let is_slot = is_credential && slot.fits(live, position, around);
             hidden.push((one.range.clone(), is_slot.then_some(slot)));
@@ -247,11 +277,13 @@ impl Site<'_> {
         hidden.sort_by_key(|(at, _)| at.start);
         let (mut parts, mut done) = (Vec::new(), 0);
         for (at, slot) in hidden {
-            live.places.push_text(cut(&text, done..at.start), &mut parts);
+            live.places
+                .push_text(cut(&text, done..at.start), &mut parts);
             done = at.end;
             parts.push(slot.map_or_else(|| Part::Sealed(self.seal(cut(&text, at))), Part::Slot));
         }
-        live.places.push_text(cut(&text, done..text.len()), &mut parts);
+        live.places
+            .push_text(cut(&text, done..text.len()), &mut parts);
         Some(Parts(parts)).filter(|parts| self.matches(parts, value))
     }
 }
@@ -267,12 +299,19 @@ fn names_a_person(name: &str) -> bool {
 fn users_in(text: &str) -> impl Iterator<Item = Range<usize>> {
     let in_urls = text.split("://").skip(1).filter_map(|rest| {
         let (login, _) = syntax::split_user(syntax::first_url(rest));
-        login.split(':').next().filter(|user| !listed(STOCK_USERS, user))
+        login
+            .split(':')
+            .next()
+            .filter(|user| !listed(STOCK_USERS, user))
     });
-    let settings = text.split([';', '&', '?', ',']).filter_map(|item| item.split_once('='));
+    let settings = text
+        .split([';', '&', '?', ','])
+        .filter_map(|item| item.split_once('='));
     let in_settings = settings.filter(|(name, _)| !name.contains('/') && names_a_person(name));
-    in_urls.chain(in_settings.map(|(_, user)| user)).map(|user| {
-        let start = user.as_ptr().addr() - text.as_ptr().addr();
-        start..start + user.len()
-    })
+    in_urls
+        .chain(in_settings.map(|(_, user)| user))
+        .map(|user| {
+            let start = user.as_ptr().addr() - text.as_ptr().addr();
+            start..start + user.len()
+        })
 }

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use super::{
-    Launch, LiveLaunch, LiveValue, Package, Part, Parts, Piece, Position, Sealer, SlotKind, UNSET_MARK, View,
-    decides_code,
+    Launch, LiveLaunch, LiveValue, Package, Part, Parts, Piece, Position, Sealer, SlotKind,
+    UNSET_MARK, View, decides_code,
     matching::{Site, split},
     secrets::{self, Certainty, Found, STAND_IN},
     value::cut,
@@ -342,7 +342,9 @@ impl Site<'_> {
                 certainty: Certainty::Doubtful,
             }));
         }
-        if choices.slots && let Some(parts) = self.with_slots(value, &found, chosen) {
+        if choices.slots
+            && let Some(parts) = self.with_slots(value, &found, chosen)
+        {
             return parts;
         }
         if let Some(parts) = kept {

@@ -15,8 +15,8 @@ use memchr::memmem;
 use serde_json::Value;
 
 use super::{
-    Launch, LiveLaunch, Part, SlotKind, UNSET_MARK, escapes, matching::split, names, plain, record::probe,
-    secrets::Certainty, sweep, value::cut,
+    Launch, LiveLaunch, Part, SlotKind, UNSET_MARK, escapes, matching::split, names, plain,
+    record::probe, secrets::Certainty, sweep, value::cut,
 };
 
 /// How many layers of escapes are undone: a URL in JSON, in a message that is JSON itself.
@@ -182,7 +182,10 @@ impl LiveLaunch {
     /// `recorded` or approved for it, and what looks like one and is shown by none of those.
     pub fn scrubber<'a>(&self, recorded: impl IntoIterator<Item = &'a Launch>) -> Scrubber {
         let mut records: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (position, parts) in recorded.into_iter().flat_map(|launch| launch.values_for(self)) {
+        for (position, parts) in recorded
+            .into_iter()
+            .flat_map(|launch| launch.values_for(self))
+        {
             records.entry(position.to_string()).or_default().push(parts);
         }
         let (mut secrets, mut personal) = (Vec::new(), Vec::new());

@@ -17,7 +17,9 @@ use consent_proof::Digest;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Launch, LiveLaunch, LiveValue, Part, Parts, Position, View, credential, names::listed};
+use super::{
+    Launch, LiveLaunch, LiveValue, Part, Parts, Position, View, credential, names::listed,
+};
 
 /// The endings of files that hold data, and that no interpreter or loader takes for code.
 const DATA_ENDINGS: &str = "db sqlite sqlite3 duckdb jsonl csv tsv parquet xlsx log";
@@ -108,7 +110,9 @@ impl Slot {
     ) -> bool {
         let is_name = || {
             let is_within = |pattern: &String| match pattern.split_once('*') {
-                Some((start, end)) => value.strip_prefix(start).is_some_and(|it| it.ends_with(end)),
+                Some((start, end)) => value
+                    .strip_prefix(start)
+                    .is_some_and(|it| it.ends_with(end)),
                 None => pattern == value,
             };
             is_name(position, before, value, after)
@@ -157,7 +161,9 @@ impl Slot {
 fn is_credential(position: Position<'_>, before: &str, value: &str, after: &str) -> bool {
     let is_variable = matches!(position.reading(), Position::Env(_));
     let may_be_script = matches!(position.reading(), Position::Arg(_) | Position::Helper(_))
-        && [before, after].iter().any(|it| it.contains(char::is_whitespace));
+        && [before, after]
+            .iter()
+            .any(|it| it.contains(char::is_whitespace));
     let harmless = if may_be_script {
         ""
     } else if before.contains("://") || position == Position::Url {
@@ -175,9 +181,15 @@ fn is_credential(position: Position<'_>, before: &str, value: &str, after: &str)
 }
 
 fn is_name(position: Position<'_>, before: &str, value: &str, after: &str) -> bool {
-    let marks = if before.contains("://") { "._+-%" } else { "._+-@" };
+    let marks = if before.contains("://") {
+        "._+-%"
+    } else {
+        "._+-@"
+    };
     value.starts_with(char::is_alphanumeric)
-        && value.chars().all(|c| c.is_alphanumeric() || marks.contains(c))
+        && value
+            .chars()
+            .all(|c| c.is_alphanumeric() || marks.contains(c))
         && credential::is_shaped(
             position,
             before,
@@ -221,7 +233,11 @@ impl LiveLaunch {
             let holds_settings = listed("library appdata", &top.to_lowercase());
             return descends(rest, may_be_hidden) && (may_be_hidden || !holds_settings);
         }
-        let rest = self.own.project.as_deref().and_then(|root| below(root, path));
+        let rest = self
+            .own
+            .project
+            .as_deref()
+            .and_then(|root| below(root, path));
         !may_be_hidden && rest.is_some_and(|rest| rest.is_empty() || descends(rest, false))
     }
 
@@ -237,7 +253,10 @@ impl LiveLaunch {
 
     /// The pin that confirms the credentials in `value`, and nothing else in it.
     pub fn credential_pin(&self, position: Position<'_>, value: &LiveValue) -> Digest {
-        Digest::of(format!("consent/2 credential\0{position}\0{}", value.expose()))
+        Digest::of(format!(
+            "consent/2 credential\0{position}\0{}",
+            value.expose()
+        ))
     }
 
     /// Whether `filling`, which is a piece of the `value` at `position`, is this person's own.
@@ -254,7 +273,10 @@ impl LiveLaunch {
             View::Guard => {
                 let rotating = self.own.rotating.as_ref();
                 filling.is_empty()
-                    || self.own.pins.contains(&self.credential_pin(position, value))
+                    || self
+                        .own
+                        .pins
+                        .contains(&self.credential_pin(position, value))
                     || rotating.is_some_and(|it| it.contains(&position.to_string()))
             }
         };
@@ -329,11 +351,14 @@ impl Launch {
     pub fn narrow(&mut self, position: &str, limits: &[String]) -> Result<(), NarrowError> {
         let args = (self.args.iter_mut().enumerate()).map(|(at, parts)| (Position::Arg(at), parts));
         let env = (self.env.iter_mut()).map(|(name, parts)| (Position::Env(name), parts));
-        let headers = (self.headers.iter_mut()).map(|(name, parts)| (Position::Header(name), parts));
-        let helpers = (self.helpers.iter_mut()).map(|(name, parts)| (Position::Helper(name), parts));
+        let headers =
+            (self.headers.iter_mut()).map(|(name, parts)| (Position::Header(name), parts));
+        let helpers =
+            (self.helpers.iter_mut()).map(|(name, parts)| (Position::Helper(name), parts));
         let url = self.url.iter_mut().map(|parts| (Position::Url, parts));
         let mut values = args.chain(env).chain(headers).chain(helpers).chain(url);
-        let (_, parts) = (values.find(|(at, _)| at.to_string() == position)).ok_or(NarrowError::NoSlot)?;
+        let (_, parts) =
+            (values.find(|(at, _)| at.to_string() == position)).ok_or(NarrowError::NoSlot)?;
         let mut outcome = Err(NarrowError::NoSlot);
         for part in &mut parts.0 {
             if let Part::Slot(slot) = part
@@ -359,8 +384,13 @@ impl SlotKind {
             }
             return Ok(text.into());
         }
-        let places = [("~", "<home>"), ("<home>", "<home>"), ("<project>", "<project>")];
-        let mut inside = (places.iter()).filter_map(|(written, mark)| Some((*mark, below(written, text)?)));
+        let places = [
+            ("~", "<home>"),
+            ("<home>", "<home>"),
+            ("<project>", "<project>"),
+        ];
+        let mut inside =
+            (places.iter()).filter_map(|(written, mark)| Some((*mark, below(written, text)?)));
         match inside.next() {
             Some((mark @ "<project>", "")) => Ok(mark.into()),
             Some((mark, rest)) if descends(rest, is_account) => Ok(format!("{mark}/{rest}")),

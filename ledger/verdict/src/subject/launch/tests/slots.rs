@@ -8,7 +8,8 @@ use super::*;
 fn own(words: &[&str], env: &[(&str, &str)]) -> LiveLaunch {
     let mut live = LiveLaunch::stdio("node", [&["server.js"], words].concat());
     live.files.insert("server.js".into(), Digest::of(""));
-    live.env.extend(env.iter().map(|&(name, value)| (name.into(), value.into())));
+    live.env
+        .extend(env.iter().map(|&(name, value)| (name.into(), value.into())));
     live.places.home = Some("/home/u".into());
     live.own.entry = Some("own".into());
     for written in live.personal_paths() {
@@ -20,7 +21,10 @@ fn own(words: &[&str], env: &[(&str, &str)]) -> LiveLaunch {
 }
 
 fn requested(live: &LiveLaunch) -> Launch {
-    let choices = Choices { slots: true, ..Choices::default() };
+    let choices = Choices {
+        slots: true,
+        ..Choices::default()
+    };
     live.record(&choices, &Quick)
 }
 
@@ -34,9 +38,17 @@ fn personal_values_become_slots_and_hosts_switches_and_code_do_not() {
         ("AWS_PROFILE", "dev", "<slot account>"),
         ("KUBECONFIG", "/home/u/.kube/dev", "<slot account>"),
         ("VAULT", "~/My notes", "<slot folder>"),
-        ("ROOTS", "/home/u/a,/home/u/b", "<slot folder>,<slot folder>"),
+        (
+            "ROOTS",
+            "/home/u/a,/home/u/b",
+            "<slot folder>,<slot folder>",
+        ),
         ("MEMORY_FILE_PATH", "/home/u/m.jsonl", "<slot file>"),
-        ("DB", "Server=db;User Id=me;Password=a#1", "Server=db;User Id=<slot name>;Password=<slot credential>"),
+        (
+            "DB",
+            "Server=db;User Id=me;Password=a#1",
+            "Server=db;User Id=<slot name>;Password=<slot credential>",
+        ),
         ("SNOWFLAKE_ACCOUNT", "acme", "acme"),
         ("BCC_EMAIL", "a@corp.example", "a@corp.example"),
         ("PLUGIN_DIR", "/home/u/a", "<home>/a"),
@@ -44,9 +56,17 @@ fn personal_values_become_slots_and_hosts_switches_and_code_do_not() {
         ("VAULT", "/home/u/.ssh", "<home>/.ssh"),
         ("VAULT", "/home/u", "<home>"),
     ] {
-        assert_eq!(requested(&own(&[], &[(name, value)])).env[name].to_string(), recorded);
+        assert_eq!(
+            requested(&own(&[], &[(name, value)])).env[name].to_string(),
+            recorded
+        );
     }
-    assert_eq!(requested(&own(&[], &[("UPSTREAM", "db01prod")])).slots().count(), 0);
+    assert_eq!(
+        requested(&own(&[], &[("UPSTREAM", "db01prod")]))
+            .slots()
+            .count(),
+        0
+    );
     let mut runner = own(&["--directory", "/home/u/a"], &[]);
     runner.args.rotate_left(1);
     runner.presume_confirmed();
@@ -58,7 +78,9 @@ const FRAGMENTS: &str = "/home/u /home/u/ /home/u/ ~/ a a b1 b1 / / .. . .ssh Li
 
 fn value(rng: &mut Rng) -> String {
     let fragments = Vec::from_iter(FRAGMENTS.split(' ').chain([" "]));
-    (0..rng.usize(1..5)).map(|_| *rng.choice(&fragments).unwrap()).collect()
+    (0..rng.usize(1..5))
+        .map(|_| *rng.choice(&fragments).unwrap())
+        .collect()
 }
 
 /// The host and port that a URL's parser finds.
@@ -79,7 +101,15 @@ fn no_value_that_fills_a_slot_changes_a_host_a_flag_or_what_runs() {
             &[("DATABASE_URL", &url), ("DB", &settings)],
         )
     };
-    let first = ["me", "pw", "t1", "t2", "me@corp.example", "/home/u/notes", "pw"];
+    let first = [
+        "me",
+        "pw",
+        "t1",
+        "t2",
+        "me@corp.example",
+        "/home/u/notes",
+        "pw",
+    ];
     let approved = requested(&launch(first));
     assert_eq!(approved.slots().count(), first.len(), "{approved:?}");
 
@@ -89,22 +119,39 @@ fn no_value_that_fills_a_slot_changes_a_host_a_flag_or_what_runs() {
         let mut values = first;
         values[at] = &value;
         let live = launch(values);
-        if !approved.differences(&live.identity(), &live, &Quick).is_empty() {
+        if !approved
+            .differences(&live.identity(), &live, &Quick)
+            .is_empty()
+        {
             continue;
         }
         filled[at] += 1;
-        assert_eq!(host(&live.env["DATABASE_URL"].expose()), "db.example", "{value}");
+        assert_eq!(
+            host(&live.env["DATABASE_URL"].expose()),
+            "db.example",
+            "{value}"
+        );
         assert_eq!(live.env["DB"].expose().split(';').count(), 2, "{value}");
         let words = Vec::from_iter(live.args.iter().map(LiveValue::expose));
         let flags = words.iter().flat_map(|word| word.split(' '));
         let flags = flags.filter(|word| word.starts_with('-') && *word != "-");
-        assert_eq!(Vec::from_iter(flags), ["-c", "--token", "--email"], "{value}");
+        assert_eq!(
+            Vec::from_iter(flags),
+            ["-c", "--token", "--email"],
+            "{value}"
+        );
         assert_eq!(words[2].split_whitespace().count(), 3, "{value}");
-        assert!(!words[2].contains(['$', '`', ';', '&', '|', '\'', '"', '\\', '(', '#', '*']), "{value}");
+        assert!(
+            !words[2].contains(['$', '`', ';', '&', '|', '\'', '"', '\\', '(', '#', '*']),
+            "{value}"
+        );
         let folder = live.absolute(&words[7]).unwrap();
         let names = folder.strip_prefix("/home/u").unwrap().split(['/', '\\']);
         let names = Vec::from_iter(names.filter(|name| !name.is_empty()));
-        assert!(names[0] != "Library" && names.iter().all(|name| !name.starts_with('.')), "{value}");
+        assert!(
+            names[0] != "Library" && names.iter().all(|name| !name.starts_with('.')),
+            "{value}"
+        );
     }
     assert!(filled.iter().all(|&count| count >= 5), "{filled:?}");
 }
