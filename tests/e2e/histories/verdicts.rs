@@ -65,7 +65,11 @@ fn through_guard(user: &User, server: &str) -> Option<Tools> {
 }
 
 fn scan(user: &User, server: &str) -> Option<bool> {
-    let (command, args) = launch(server).split_first().unwrap();
+    // An entry with no guard is also refused for whatever only a guard could withhold.
+    let (command, args) = (
+        "consent",
+        [&["guard", server, "--"], launch(server)].concat(),
+    );
     user.write(
         "servers.json",
         json!({ "mcpServers": { server: { "command": command, "args": args } } }),
