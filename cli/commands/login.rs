@@ -11,7 +11,8 @@ use std::{
 };
 
 use consent_access::{
-    login::{Login, Protection},
+    discovery::Protection,
+    login::Login,
     oauth::{Attempt, Client},
 };
 use consent_ledger::Home;
@@ -36,8 +37,11 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     client_id: Option<String>,
     /// The port in the redirect URI, http://127.0.0.1:PORT/callback [default: a free one]
-    #[arg(long, default_value = "0", hide_default_value = true)]
-    port: u16,
+    #[arg(long)]
+    port: Option<u16>,
+    /// The whole redirect URI, for a client that has another, such as http://localhost:3118/callback
+    #[arg(long, value_name = "URL", conflicts_with = "port")]
+    redirect_uri: Option<String>,
     /// A scope to ask for, besides those that the server names
     #[arg(long)]
     scope: Vec<String>,
@@ -77,29 +81,52 @@ pub fn run(args: Args) -> Result {
         )));
     }
 
-    let protection = Protection::discover(&url).map_err(Failure::incomplete)?;
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, args.port)).map_err(|cause| {
-        Failure::incomplete(format!(
-            "cannot listen for the sign-in: {cause}; choose another --port"
-        ))
-    })?;
-    let redirect = format!("http://{}/callback", listener.local_addr()?);
-    let provider = &protection.provider;
-    let client = match args.client_id {
-        Some(client_id) => Client {
-            client_id,
-            client_secret: env::var("CONSENT_CLIENT_SECRET")
-                .ok()
-                .filter(|s| !s.is_empty()),
-            ..Client::default()
-        },
-        None => provider.register(&redirect).map_err(Failure::incomplete)?,
+    let mut protection = Protection::discover(&url).map_err(Failure::incomplete)?;
+    let earlier = login
+        .earlier(&protection.provider)
+        .map_err(Failure::incomplete)?;
+    for scope in earlier.scopes.into_iter().chain(args.scope) {
+        if !protection.scopes.contains(&scope) {
+            protection.scopes.push(scope);
+        }
+    }
+    let (named, usual_redirect) = match args.client_id {
+        Some(client_id) => {
+            let secret = env::var("CONSENT_CLIENT_SECRET").ok();
+            let client_secret = secret.filter(|secret| !secret.is_empty());
+            (
+                Some(Client {
+                    client_id,
+                    client_secret,
+                    ..Client::default()
+                }),
+                None,
+            )
+        }
+        None => earlier.client.unzip(),
     };
-    let attempt = Attempt::new(&redirect, Some(&protection.resource));
-    let scope = [&protection.scopes[..], &args.scope].concat().join(" ");
+    let with_port = |port| format!("http://127.0.0.1:{port}/callback");
+    let redirect = args
+        .redirect_uri
+        .or(args.port.map(with_port))
+        .or(usual_redirect);
+    let (listener, redirect) = listen(&redirect.unwrap_or_else(|| with_port(0)))?;
+
+    let (provider, scope) = (&protection.provider, protection.scopes.join(" "));
+    let fixed_redirect = named.is_some().then(|| redirect.clone());
+    let client = match named {
+        Some(client) => client,
+        None => provider
+            .register(&redirect, &scope)
+            .map_err(Failure::incomplete)?,
+    };
+    let attempt = Attempt::new(&redirect, protection.resource.as_deref());
     let address = provider
         .sign_in_url(&client, &attempt, &scope)
         .map_err(Failure::incomplete)?;
+    if !scope.is_empty() {
+        note!("The scopes asked for are: {}", visible(&scope));
+    }
     note!(
         "To let {identity} be used as you, sign in to {} at:",
         visible(&provider.issuer)
@@ -111,7 +138,7 @@ pub fn run(args: Args) -> Result {
 
     let (query, mut browser) = wait_for_return(listener, attempt.clone())?;
     let tokens = provider.redeem(&client, &attempt, &query);
-    let saved = tokens.and_then(|tokens| login.save(protection, client, tokens));
+    let saved = tokens.and_then(|tokens| login.save(protection, client, fixed_redirect, tokens));
     let page = if saved.is_ok() {
         "Signed in. You can close this page."
     } else {
@@ -124,6 +151,29 @@ pub fn run(args: Args) -> Result {
         login.path().display()
     );
     Ok(Exit::Success)
+}
+
+/// Listens where `redirect` leads, and returns that with the port that was chosen for 0.
+fn listen(redirect: &str) -> Result<(TcpListener, String)> {
+    let parts = ["http://127.0.0.1:", "http://localhost:"]
+        .into_iter()
+        .find_map(|host| {
+            let rest = redirect.strip_prefix(host)?;
+            let (port, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+            Some((host, port.parse::<u16>().ok()?, path))
+        });
+    let Some((host, port, path)) = parts else {
+        return Err(Failure::usage(
+            "--redirect-uri starts with http://127.0.0.1:PORT or http://localhost:PORT",
+        ));
+    };
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|cause| {
+        Failure::incomplete(format!(
+            "cannot listen for the sign-in: {cause}; choose another --port"
+        ))
+    })?;
+    let port = listener.local_addr()?.port();
+    Ok((listener, format!("{host}{port}{path}")))
 }
 
 /// No shell sees the address, which is an http or https URL.
@@ -169,11 +219,8 @@ fn query_of(stream: &TcpStream) -> Option<String> {
         .ok()?;
     let lines = BufReader::new(stream.take(MAX_REQUEST_BYTES)).lines();
     let head = Vec::from_iter(lines.map_while(|line| line.ok().filter(|line| !line.is_empty())));
-    let (query, _) = head
-        .first()?
-        .strip_prefix("GET /callback?")?
-        .split_once(' ')?;
-    Some(query.into())
+    let (target, _) = head.first()?.strip_prefix("GET ")?.split_once(' ')?;
+    Some(target.split_once('?')?.1.into())
 }
 
 fn answer(stream: &mut TcpStream, status: &str, text: &str) {

@@ -198,8 +198,8 @@ fn a_response_that_cannot_be_checked_fails_closed_with_its_cause() {
         ),
         (
             200,
-            typed("application/json") + "content-encoding: gzip\r\n",
-            "neither JSON",
+            typed("application/json") + "content-encoding: br\r\n",
+            "other than gzip",
         ),
         (200, typed("text/event-stream"), "without a reply"),
         (500, typed("application/json"), "status 500"),

@@ -1,7 +1,36 @@
 //! Reading an HTTP challenge (RFC 9110).
 
-/// The value of `name` in a `WWW-Authenticate` header.
-pub(crate) fn parameter(challenge: &str, name: &str) -> Option<String> {
+use ureq::http::{HeaderMap, header};
+
+/// What a response's `WWW-Authenticate` headers say.
+#[derive(Default)]
+pub struct Challenge(Vec<String>);
+
+impl Challenge {
+    /// The challenge in `headers`, which may be empty.
+    pub fn of(headers: &HeaderMap) -> Self {
+        let all = headers.get_all(header::WWW_AUTHENTICATE).iter();
+        Self(
+            all.map(|one| String::from_utf8_lossy(one.as_bytes()).into())
+                .collect(),
+        )
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<String> {
+        self.0.iter().find_map(|one| parameter(one, name))
+    }
+
+    /// If the token lacks a scope, the scopes that are wanted, with spaces between (RFC 6750).
+    pub fn lacking_scopes(&self) -> Option<String> {
+        if self.get("error")? != "insufficient_scope" {
+            return None;
+        }
+        Some(self.get("scope").unwrap_or_default())
+    }
+}
+
+/// The value of `name` in one header.
+fn parameter(challenge: &str, name: &str) -> Option<String> {
     let mut rest = challenge;
     loop {
         let (before, after) = rest.split_once('=')?;

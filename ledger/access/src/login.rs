@@ -1,6 +1,7 @@
 //! Signing in to a remote MCP server, and keeping its tokens where only this user can read them.
 
 use std::{
+    collections::BTreeSet,
     fs::File,
     io,
     path::{Path, PathBuf},
@@ -9,99 +10,18 @@ use std::{
 use consent_ledger::{Home, files, now};
 use consent_proof::{Digest, Time};
 use serde::{Deserialize, Serialize};
-use url::Url;
 
 use crate::{
     Error,
-    challenge::parameter,
+    discovery::Protection,
     oauth::{Client, Provider, Tokens},
-    web::{self, Result, quoted, refused},
+    web::Result,
 };
 
 /// How many seconds before its end a token is renewed, unless that is over half of its life.
 const MARGIN: u64 = 30;
-
-/// What a server says about getting a token for it (RFC 9728).
-pub struct Protection {
-    /// The identifier that tokens are asked for.
-    pub resource: String,
-    /// Who issues them.
-    pub provider: Provider,
-    /// The scopes to ask for.
-    pub scopes: Vec<String>,
-}
-
-#[derive(Deserialize)]
-struct ResourceMetadata {
-    resource: String,
-    #[serde(default)]
-    authorization_servers: Vec<String>,
-    #[serde(default)]
-    scopes_supported: Vec<String>,
-}
-
-impl Protection {
-    /// Asks the server at `endpoint` without a token, and follows its challenge.
-    pub fn discover(endpoint: &str) -> Result<Self> {
-        let url = web::secure(endpoint, None)?;
-        let request = web::agent(&url)?.post(url.as_str());
-        let response = request
-            .header("accept", "application/json, text/event-stream")
-            .content_type("application/json")
-            .send(r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#)
-            .map_err(web::unreachable(&url))?;
-        let challenges = response.headers().get_all("www-authenticate");
-        let said = |name| (challenges.iter()).find_map(|c| parameter(c.to_str().ok()?, name));
-
-        let mut root = url.clone();
-        root.set_path("");
-        let places = match said("resource_metadata") {
-            Some(place) => vec![web::secure(&place, Some(&url))?],
-            None => {
-                Vec::from([&url, &root].map(|u| web::well_known(u, "oauth-protected-resource")))
-            }
-        };
-        let Some(metadata) = web::first::<ResourceMetadata>(&places)? else {
-            return refused("the server offers no OAuth sign-in; if it takes a key, pass --header");
-        };
-        if !covers(&metadata.resource, &url) {
-            let other = quoted(&metadata.resource);
-            return refused(format!(
-                "the server asks for a token for another resource, {other}"
-            ));
-        }
-        let Some(issuer) = metadata.authorization_servers.first() else {
-            return refused("the server names no authorization server");
-        };
-        web::secure(issuer, Some(&url))?;
-        let provider = Provider::discover(issuer)?;
-        let challenged = said("scope").map(|all| all.split_whitespace().map(Into::into).collect());
-        let mut scopes = challenged.unwrap_or(metadata.scopes_supported);
-        let offline = String::from("offline_access");
-        // On its own it would replace the provider's default scopes.
-        if !scopes.is_empty() && !scopes.contains(&offline) {
-            scopes.extend(
-                provider
-                    .scopes_supported
-                    .contains(&offline)
-                    .then_some(offline),
-            );
-        }
-        Ok(Self {
-            resource: metadata.resource,
-            provider,
-            scopes,
-        })
-    }
-}
-
-/// Whether the identifier `resource` is that of `endpoint`, or of a folder above it.
-fn covers(resource: &str, endpoint: &Url) -> bool {
-    let folder = |url: &Url| format!("{}/", url.path().trim_end_matches('/'));
-    Url::parse(resource).is_ok_and(|resource| {
-        resource.origin() == endpoint.origin() && folder(endpoint).starts_with(&folder(&resource))
-    })
-}
+/// The most that a server can have remembered of the scopes that it wants.
+const MAX_SCOPE_BYTES: usize = 4096;
 
 /// An access token, and when to get another.
 #[derive(Clone, Serialize, Deserialize)]
@@ -128,11 +48,26 @@ impl Access {
 
 #[derive(Serialize, Deserialize)]
 struct Saved {
-    resource: String,
+    resource: Option<String>,
     provider: Provider,
     client: Client,
     access: Access,
     refresh_token: Option<String>,
+    /// Those that were asked for, and those that the server has since said that it lacks.
+    #[serde(default)]
+    scopes: BTreeSet<String>,
+    /// The redirect URI of a client that the user named.
+    #[serde(default)]
+    redirect: Option<String>,
+}
+
+/// What a new sign-in takes over from the last one at the same issuer.
+#[derive(Default)]
+pub struct Earlier {
+    /// The scopes to ask for again, so that stepping up loses none.
+    pub scopes: BTreeSet<String>,
+    /// The client that the user named, and its redirect URI.
+    pub client: Option<(Client, String)>,
 }
 
 /// This user's sign-in to one endpoint. It is kept by URL and not by name, so that its token goes
@@ -155,12 +90,48 @@ impl Login {
         &self.path
     }
 
-    /// Keeps the tokens of a new sign-in.
-    pub fn save(&self, protection: Protection, client: Client, tokens: Tokens) -> Result<()> {
+    /// What the last sign-in leaves to one at `provider`. Another issuer gets nothing of it.
+    pub fn earlier(&self, provider: &Provider) -> Result<Earlier> {
+        Ok(match self.read()? {
+            Some(saved) if saved.provider.issuer == provider.issuer => Earlier {
+                scopes: saved.scopes,
+                client: saved.redirect.map(|redirect| (saved.client, redirect)),
+            },
+            _ => Earlier::default(),
+        })
+    }
+
+    /// Notes that the server wants `scopes`, which have spaces between, for the next sign-in.
+    pub fn want(&self, scopes: &str) -> Result<()> {
+        let _lock = self.lock()?;
+        let Some(mut saved) = self.read()? else {
+            return Ok(());
+        };
+        let known = saved.scopes.len();
+        saved
+            .scopes
+            .extend(scopes.split_whitespace().map(Into::into));
+        let bytes: usize = saved.scopes.iter().map(String::len).sum();
+        if saved.scopes.len() == known || bytes > MAX_SCOPE_BYTES {
+            return Ok(());
+        }
+        self.write(&saved)
+    }
+
+    /// Keeps the tokens of a new sign-in. `redirect` is that of a client that the user named.
+    pub fn save(
+        &self,
+        protection: Protection,
+        client: Client,
+        redirect: Option<String>,
+        tokens: Tokens,
+    ) -> Result<()> {
         let _lock = self.lock()?;
         self.write(&Saved {
             resource: protection.resource,
             provider: protection.provider,
+            scopes: protection.scopes.into_iter().collect(),
+            redirect,
             client,
             access: Access::of(&tokens),
             refresh_token: tokens.refresh_token,
@@ -193,7 +164,7 @@ impl Login {
         let renewed = (saved.refresh_token.as_ref()).map(|token| {
             saved
                 .provider
-                .refresh(&saved.client, &saved.resource, token)
+                .refresh(&saved.client, saved.resource.as_deref(), token)
         });
         match renewed {
             Some(Ok(tokens)) => {
@@ -232,25 +203,5 @@ impl Login {
 
     fn fault(&self, cause: &io::Error) -> Error {
         Error::Refused(format!("{}: {cause}", self.path.display()))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_server_cannot_ask_for_the_token_of_another_resource() {
-        let endpoint = Url::parse("https://example.com/crm/mcp?x=1").unwrap();
-        for own in ["https://example.com", "https://example.com/crm/mcp/"] {
-            assert!(covers(own, &endpoint), "{own}");
-        }
-        for other in [
-            "https://example.org",
-            "https://example.com/cr",
-            "https://example.com:8",
-        ] {
-            assert!(!covers(other, &endpoint), "{other}");
-        }
     }
 }

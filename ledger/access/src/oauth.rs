@@ -8,9 +8,13 @@ use consent_ledger::random;
 use consent_proof::Digest;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use ureq::http::Method;
 use url::{Url, form_urlencoded};
 
-use crate::web::{self, Result, quoted, refused};
+use crate::web::{self, Error, Result, quoted, refused};
+
+const JSON: &str = "application/json";
+const GOOGLE: &str = "https://accounts.google.com";
 
 /// An authorization server's metadata (RFC 8414, or OpenID Connect Discovery).
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -27,6 +31,8 @@ pub struct Provider {
     code_challenge_methods_supported: Vec<String>,
     token_endpoint_auth_methods_supported: Vec<String>,
     authorization_response_iss_parameter_supported: bool,
+    #[serde(skip)]
+    is_guessed: bool,
 }
 
 /// This program, as one provider knows it.
@@ -97,23 +103,9 @@ fn parameter(query: &str, name: &str) -> Option<String> {
 impl Provider {
     /// Fetches the metadata of `issuer`, which must name that very issuer.
     pub fn discover(issuer: &str) -> Result<Self> {
-        let url = web::secure(issuer, None)?;
-        let mut appended = url.clone();
-        let path = url.path().trim_end_matches('/');
-        appended.set_path(&format!("{path}/.well-known/openid-configuration"));
-        let mut places = vec![
-            web::well_known(&url, "oauth-authorization-server"),
-            web::well_known(&url, "openid-configuration"),
-            appended,
-        ];
-        places.dedup();
-        match web::first::<Self>(&places)? {
+        match Self::published_at(&web::secure(issuer, None)?)? {
             Some(provider) if provider.issuer == issuer => Ok(provider),
-            Some(other) => refused(format!(
-                "the metadata of the issuer {} names another, {}",
-                quoted(issuer),
-                quoted(&other.issuer)
-            )),
+            Some(other) => other.is_not(issuer),
             None => refused(format!(
                 "the issuer {} publishes no metadata",
                 quoted(issuer)
@@ -121,16 +113,90 @@ impl Provider {
         }
     }
 
+    /// [`Provider::discover`], for an `issuer` as the server at `server` spells it.
+    pub(crate) fn named_by(server: &Url, issuer: &str) -> Result<Self> {
+        let url = web::secure(issuer, Some(server))?;
+        match Self::published_at(&url)? {
+            Some(provider) if provider.is_at(&url) => Ok(provider),
+            Some(other) => other.is_not(issuer),
+            None => Ok(Self::with_default_paths(&url)),
+        }
+    }
+
+    /// The issuer that a server with no resource metadata publishes at its own origin.
+    pub(crate) fn of_origin(server: &Url) -> Result<Option<Self>> {
+        let origin = web::secure(&server.origin().ascii_serialization(), None)?;
+        match Self::published_at(&origin)? {
+            // A copy of another issuer's metadata only says where to ask.
+            Some(copy) if !copy.is_at(&origin) => Self::named_by(server, &copy.issuer).map(Some),
+            own => Ok(own),
+        }
+    }
+
+    /// An issuer that publishes nothing, as revision 2025-03-26 of MCP allows.
+    pub(crate) fn with_default_paths(issuer: &Url) -> Self {
+        let origin = issuer.origin().ascii_serialization();
+        Self {
+            authorization_endpoint: format!("{origin}/authorize"),
+            token_endpoint: format!("{origin}/token"),
+            registration_endpoint: Some(format!("{origin}/register")),
+            issuer: origin,
+            is_guessed: true,
+            ..Self::default()
+        }
+    }
+
+    fn published_at(url: &Url) -> Result<Option<Self>> {
+        let mut appended = url.clone();
+        let path = url.path().trim_end_matches('/');
+        appended.set_path(&format!("{path}/.well-known/openid-configuration"));
+        let mut places = vec![
+            web::well_known(url, "oauth-authorization-server"),
+            web::well_known(url, "openid-configuration"),
+            appended,
+        ];
+        places.dedup();
+        web::first(&places)
+    }
+
+    /// Whether its identifier is `url`, but for a final slash, which leads to the same metadata.
+    /// Entra ID's endpoints for many tenants write `{tenantid}` for their part of the path.
+    fn is_at(&self, url: &Url) -> bool {
+        let tenant = url.path_segments().and_then(|mut all| all.next());
+        let origin = url.origin().ascii_serialization();
+        let own = match (
+            self.issuer.strip_prefix(&format!("{origin}/{{tenantid}}/")),
+            tenant,
+        ) {
+            (Some(rest), Some(tenant)) => format!("{origin}/{tenant}/{rest}"),
+            _ => self.issuer.clone(),
+        };
+        Url::parse(&own).is_ok_and(|own| {
+            own.as_str().trim_end_matches('/') == url.as_str().trim_end_matches('/')
+        })
+    }
+
+    fn is_not(&self, issuer: &str) -> Result<Self> {
+        refused(format!(
+            "the metadata of the issuer {} names another, {}",
+            quoted(issuer),
+            quoted(&self.issuer)
+        ))
+    }
+
     pub(crate) fn endpoint(&self, url: &str) -> Result<Url> {
         web::secure(url, Some(&web::secure(&self.issuer, None)?))
     }
 
     /// Registers this program as a native client (RFC 7591).
-    pub fn register(&self, redirect: &str) -> Result<Client> {
+    pub fn register(&self, redirect: &str, scope: &str) -> Result<Client> {
+        let remedy = format!(
+            "Register a client there with the redirect URI {redirect}, and pass --client-id and \
+             --port. If it admits only the clients that it lists, use `consent approve --endpoint-only`"
+        );
         let Some(url) = &self.registration_endpoint else {
             return refused(format!(
-                "{} does not register clients; register one there with the redirect URI \
-                 {redirect}, and pass --client-id and --port",
+                "{} does not register clients. {remedy}",
                 quoted(&self.issuer)
             ));
         };
@@ -138,7 +204,7 @@ impl Provider {
         let method = ["none", "client_secret_basic", "client_secret_post"]
             .into_iter()
             .find(|method| methods.iter().any(|offered| offered == method));
-        let body = json!({
+        let mut body = json!({
             "client_name": "consent",
             "application_type": "native",
             "redirect_uris": [redirect],
@@ -146,19 +212,28 @@ impl Provider {
             "response_types": ["code"],
             "token_endpoint_auth_method": method.unwrap_or("none"),
         });
-        let url = self.endpoint(url)?;
-        let request = web::agent(&url)?.post(url.as_str());
-        web::read(
-            &url,
-            request
-                .content_type("application/json")
-                .send(body.to_string()),
-        )
+        if let Some(members) = body.as_object_mut()
+            && !scope.is_empty()
+        {
+            members.insert("scope".into(), scope.into());
+        }
+        let (url, headers) = (
+            self.endpoint(url)?,
+            [("content-type", JSON), ("accept", JSON)],
+        );
+        let response = web::send(Method::POST, &url, &headers, &body.to_string())?;
+        match web::read(&url, response) {
+            Err(Error::Refused(_)) if self.is_guessed => refused(web::NO_SIGN_IN),
+            Err(Error::Refused(why)) => refused(format!("{why}. {remedy}")),
+            client => client,
+        }
     }
 
     /// Where the user signs in. `scope` is space-separated, and may be empty.
     pub fn sign_in_url(&self, client: &Client, attempt: &Attempt, scope: &str) -> Result<String> {
-        if !(self.code_challenge_methods_supported.iter()).any(|method| method == "S256") {
+        // Entra ID and Cognito have PKCE, and do not say so.
+        let methods = &self.code_challenge_methods_supported;
+        if !methods.is_empty() && !methods.iter().any(|method| method == "S256") {
             return refused(format!(
                 "{} does not offer PKCE with S256",
                 quoted(&self.issuer)
@@ -186,6 +261,10 @@ impl Provider {
             .extend_pairs(has("openid").then_some(("nonce", &attempt.state)))
             // OpenID Connect ignores `offline_access` without this.
             .extend_pairs(has("offline_access").then_some(("prompt", "consent")));
+        if self.issuer == GOOGLE {
+            // It gives a refresh token for this, and not for a scope.
+            url.query_pairs_mut().append_pair("access_type", "offline");
+        }
         Ok(url.into())
     }
 
@@ -215,9 +294,9 @@ impl Provider {
     }
 
     /// Trades a refresh token for new tokens.
-    pub fn refresh(&self, client: &Client, resource: &str, token: &str) -> Result<Tokens> {
+    pub fn refresh(&self, client: &Client, resource: Option<&str>, token: &str) -> Result<Tokens> {
         let form = vec![("grant_type", "refresh_token"), ("refresh_token", token)];
-        self.grant(client, Some(resource), form)
+        self.grant(client, resource, form)
     }
 
     fn grant<'a>(
@@ -227,7 +306,11 @@ impl Provider {
         mut form: Vec<(&'a str, &'a str)>,
     ) -> Result<Tokens> {
         let url = self.endpoint(&self.token_endpoint)?;
-        let mut request = web::agent(&url)?.post(url.as_str());
+        let mut headers = vec![
+            ("content-type", "application/x-www-form-urlencoded"),
+            ("accept", JSON),
+        ];
+        let basic;
         form.extend(resource.map(|resource| ("resource", resource)));
         let offered = &self.token_endpoint_auth_methods_supported;
         let in_header = match client.token_endpoint_auth_method.as_deref() {
@@ -240,20 +323,23 @@ impl Provider {
                     String::from_iter(form_urlencoded::byte_serialize(text.as_bytes()))
                 });
                 let pair = BASE64_STANDARD.encode(format!("{id}:{secret}"));
-                request = request.header("authorization", format!("Basic {pair}"));
+                basic = format!("Basic {pair}");
+                headers.push(("authorization", &basic));
             }
             secret => {
                 form.push(("client_id", &client.client_id));
                 form.extend(secret.map(|secret| ("client_secret", secret)));
             }
         }
-        let request = request.header("accept", "application/json");
-        let tokens: Tokens = web::read(&url, request.send_form(form))?;
-        match &tokens.token_type {
-            Some(kind) if !kind.eq_ignore_ascii_case("bearer") => refused(format!(
-                "the token is of the type {}, not Bearer",
-                quoted(kind)
-            )),
+        let body = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(form)
+            .finish();
+        let tokens: Tokens = web::read(&url, web::send(Method::POST, &url, &headers, &body)?)?;
+        // Slack says `user` or `bot`, and means a bearer token. These need more than their text.
+        match tokens.token_type.as_deref() {
+            Some(kind) if ["dpop", "mac", "n_a"].contains(&&*kind.to_lowercase()) => refused(
+                format!("the token is of the type {}, not Bearer", quoted(kind)),
+            ),
             _ => Ok(tokens),
         }
     }
@@ -296,9 +382,45 @@ mod tests {
     }
 
     #[test]
-    fn a_provider_without_pkce_is_refused() {
+    fn an_issuer_is_itself_with_a_final_slash_or_any_tenant_and_nothing_else() {
+        for (published, named, expected) in [
+            ("https://id.test", "https://ID.test:443/", true),
+            ("https://id.test/a/", "https://id.test/a", true),
+            (
+                "https://id.test/{tenantid}/v2.0",
+                "https://id.test/organizations/v2.0",
+                true,
+            ),
+            ("https://{tenantid}/a", "https://id.test/honest.test", false),
+            (
+                "https://{tenantid}/id.test",
+                "https://id.test/id.test",
+                false,
+            ),
+            ("https://id.test/a", "https://id.test/b", false),
+            ("https://id.test", "https://id.test/a", false),
+            ("https://honest.test", "https://id.test", false),
+        ] {
+            let provider = Provider {
+                issuer: published.into(),
+                ..Provider::default()
+            };
+            assert_eq!(
+                provider.is_at(&named.parse().unwrap()),
+                expected,
+                "{published} {named}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_provider_that_lists_only_weaker_pkce_is_refused() {
         let attempt = Attempt::new("http://127.0.0.1:1/callback", None);
-        let error = provider(true).sign_in_url(&Client::default(), &attempt, "");
+        let weak = Provider {
+            code_challenge_methods_supported: vec!["plain".into()],
+            ..provider(true)
+        };
+        let error = weak.sign_in_url(&Client::default(), &attempt, "");
         assert!(error.unwrap_err().to_string().contains("PKCE"));
     }
 }

@@ -1,4 +1,4 @@
-//! Requests to authorization servers. Redirects are never followed.
+//! Requests to authorization servers. No redirect takes one to another origin.
 
 use std::time::Duration;
 
@@ -6,8 +6,16 @@ use consent_ledger::tls::{self, Roots};
 use consent_proof::text::{clip, visible};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use ureq::{Agent, Body, http::Response};
+use ureq::{
+    Agent, Body,
+    http::{Method, Request, Response},
+};
 use url::{Host, Url};
+
+use crate::redirect;
+
+pub(crate) const NO_SIGN_IN: &str =
+    "the server offers no OAuth sign-in; if it takes a key, pass --header";
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_BYTES: u64 = 1 << 20;
@@ -63,7 +71,7 @@ pub(crate) fn secure(text: &str, named_by: Option<&Url>) -> Result<Url> {
     }
 }
 
-pub(crate) fn agent(url: &Url) -> Result<Agent> {
+fn agent(url: &Url) -> Result<Agent> {
     let config = Agent::config_builder()
         .max_redirects(0)
         .http_status_as_error(false)
@@ -76,39 +84,76 @@ pub(crate) fn agent(url: &Url) -> Result<Agent> {
     tls::agent(config, &destination, &Roots::default()).or_else(|why| refused(why.to_string()))
 }
 
-pub(crate) fn unreachable(url: &Url) -> impl FnOnce(ureq::Error) -> Error {
+fn unreachable(url: &Url) -> impl FnOnce(ureq::Error) -> Error {
     let origin = url.origin().ascii_serialization();
     move |cause| Error::Unreachable(format!("{origin} could not be reached: {cause}"))
 }
 
-pub(crate) fn get<T: DeserializeOwned>(url: &Url) -> Result<T> {
-    let request = agent(url)?.get(url.as_str());
-    read(url, request.header("accept", "application/json").call())
+/// One request, and its repetitions wherever the same origin redirects it.
+pub(crate) fn send(
+    method: Method,
+    url: &Url,
+    headers: &[(&str, &str)],
+    body: &str,
+) -> Result<Response<Body>> {
+    let (mut url, mut redirects) = (url.clone(), 0);
+    loop {
+        let mut request = Request::builder().method(&method).uri(url.as_str());
+        for &(name, value) in headers {
+            request = request.header(name, value);
+        }
+        let agent = agent(&url)?;
+        let response = match body {
+            "" => request.body(()).map(|request| agent.run(request)),
+            _ => request.body(body).map(|request| agent.run(request)),
+        };
+        let response = response
+            .map_err(Into::into)
+            .flatten()
+            .map_err(unreachable(&url))?;
+        let status = response.status().as_u16();
+        match redirect::target(&url, response.headers()) {
+            Some(to)
+                if redirects < redirect::MAX && redirect::is_safe(&method, status, &url, &to) =>
+            {
+                (url, redirects) = (to, redirects + 1);
+            }
+            _ => return Ok(response),
+        }
+    }
 }
 
-/// The JSON of a success, or the OAuth error in any other answer.
-pub(crate) fn read<T: DeserializeOwned>(
-    url: &Url,
-    response: std::result::Result<Response<Body>, ureq::Error>,
-) -> Result<T> {
-    let mut response = response.map_err(unreachable(url))?;
+pub(crate) fn get<T: DeserializeOwned>(url: &Url) -> Result<T> {
+    read(
+        url,
+        send(Method::GET, url, &[("accept", "application/json")], "")?,
+    )
+}
+
+/// The JSON of a success, or else the OAuth error, which GitHub and Slack send with a 200.
+pub(crate) fn read<T: DeserializeOwned>(url: &Url, mut response: Response<Body>) -> Result<T> {
     let body = response.body_mut().with_config().limit(MAX_BYTES);
     let body = body.read_to_vec().map_err(unreachable(url))?;
+    let mut document: Value = serde_json::from_slice(&body).unwrap_or_default();
+    // Many providers write null or "" for what they do not have.
+    if let Some(members) = document.as_object_mut() {
+        members.retain(|_, value| !value.is_null() && value != "");
+    }
+    let said = ["error", "error_description"].into_iter();
+    let said = said.filter_map(|key| Some(format!(", {}", quoted(document.get(key)?.as_str()?))));
+    let said = String::from_iter(said);
     let place = format!("{}{}", url.origin().ascii_serialization(), url.path());
     let status = response.status();
-    if status.is_success() {
+    if status.is_success() && said.is_empty() {
         // The parser's message could quote a token.
-        return serde_json::from_slice(&body)
+        return serde_json::from_value(document)
             .or_else(|_| refused(format!("{place} did not answer with the JSON expected")));
     }
-    let error: Value = serde_json::from_slice(&body).unwrap_or_default();
-    let said = ["error", "error_description"].into_iter();
-    let said = said.filter_map(|key| Some(format!(", {}", quoted(error.get(key)?.as_str()?))));
-    let why = format!("{place} answered {status}{}", String::from_iter(said));
-    match status.is_server_error() || status == 429 {
-        true => Err(Error::Unreachable(why)),
-        false => refused(why),
+    let why = format!("{place} answered {status}{said}");
+    if status.is_server_error() || status == 429 {
+        return Err(Error::Unreachable(why));
     }
+    refused(why)
 }
 
 /// `url` with `/.well-known/NAME` before its path, as RFC 8414 and RFC 9728 have it.

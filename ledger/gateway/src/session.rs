@@ -16,9 +16,9 @@ use consent_enforce::LedgerJudge;
 use consent_launch::process::{Child, Watcher};
 use consent_ledger::now;
 use consent_mcp::{
-    protocol,
+    mirror, protocol,
     relay::{Output, Relay},
-    remote::{Arrival, Fault, Listener, OnExpiry, Remote, mirror},
+    remote::{Arrival, Fault, Listener, OnExpiry, Remote},
     wire::{self, Line, MAX_MESSAGE_BYTES, Object},
 };
 use consent_proof::{ServerName, Time, text::visible};

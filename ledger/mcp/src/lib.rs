@@ -2,6 +2,7 @@
 
 pub mod capture;
 pub mod lab;
+pub mod mirror;
 pub mod protocol;
 pub mod pump;
 pub mod relay;

@@ -10,7 +10,13 @@ use serde_json::Value;
 /// The newest revision that opens with `initialize`.
 pub const LEGACY_VERSION: &str = "2025-11-25";
 /// Every revision that opens with `initialize`.
-pub const LEGACY_VERSIONS: [&str; 4] = ["2024-11-05", BATCH_VERSION, "2025-06-18", LEGACY_VERSION];
+pub const LEGACY_VERSIONS: [&str; 5] = [
+    "2024-10-07",
+    "2024-11-05",
+    BATCH_VERSION,
+    "2025-06-18",
+    LEGACY_VERSION,
+];
 /// The one revision that has batches.
 pub const BATCH_VERSION: &str = "2025-03-26";
 /// The revision whose requests each carry their version and capabilities.

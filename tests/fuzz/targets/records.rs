@@ -23,7 +23,11 @@ use std::{fmt::Display, str::FromStr};
 use consent_proof::{Digest, Principal, ServerName, Time, json, key::{PublicKey, Signature, SigningKey}, log::{self, AddCheckpoint, Checkpoint, CosignerKey, Entry, Head, Proof, note::{self, Verifier}, tile::{self, Tile}}, lookup::{Answer, Caller, Exhibit, Purpose, Trust}, state::State, statement::Signed, time, token::Token};
 use consent_verdict::Submission;
 use consent_ledger::lockfile::Lock;
-use consent_mcp::{remote::Fault, wire};
+use consent_mcp::wire;
+
+mod fault {
+    pub use consent_mcp::remote::Fault;
+}
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     canonical_form(bytes);

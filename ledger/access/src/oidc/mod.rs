@@ -3,7 +3,7 @@
 mod keys;
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::BTreeSet,
     sync::{
         Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -14,6 +14,7 @@ use std::{
 use base64::{Engine as _, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use consent_ledger::now;
 use consent_proof::{Principal, Time, json, statement::Oidc};
+use quick_cache::sync::Cache;
 use serde_json::Value;
 
 use self::keys::{Key, KeySet};
@@ -74,12 +75,22 @@ struct Shared {
     is_refreshing: AtomicBool,
 }
 
-#[derive(Default)]
 struct Known {
     oidc: Option<Oidc>,
     keys: Vec<Key>,
     fetched: Time,
-    tokens: HashMap<Box<str>, Arc<Identity>>,
+    tokens: Cache<Box<str>, Arc<Identity>>,
+}
+
+impl Default for Known {
+    fn default() -> Self {
+        Self {
+            oidc: None,
+            keys: Vec::new(),
+            fetched: Time::default(),
+            tokens: Cache::new(MAX_TOKENS),
+        }
+    }
 }
 
 /// Whether `token` claims to be from an issuer, which those of `consent token` never do.
@@ -118,7 +129,7 @@ impl Verifier {
                 verifier.0.is_refreshing.store(false, Relaxed);
             });
         }
-        identity.check(is_ours, now).ok().map(|()| identity.clone())
+        identity.check(is_ours, now).ok().map(|()| identity)
     }
 
     /// Checks a token's issuer, signature and dates, and that one of its audiences `is_ours`.
@@ -142,7 +153,7 @@ impl Verifier {
         };
         let is_fresh = is_signed(&self.read(), KEYS_FRESH);
         let fetched = if is_fresh { Ok(()) } else { self.fetch(oidc) };
-        let mut known = self.write();
+        let known = self.read();
         if !is_signed(&known, KEYS_LIFE) {
             let no_keys = |why| format!("the issuer's keys could not be fetched: {why}");
             fetched.map_err(|why| Rejection::Unavailable(no_keys(why)))?;
@@ -150,9 +161,6 @@ impl Verifier {
         }
         let identity = Arc::new(Identity::of(jwt.claims, oidc)?);
         identity.check(is_ours, now())?;
-        if known.tokens.len() >= MAX_TOKENS {
-            known.tokens.clear();
-        }
         known.tokens.insert(token.into(), identity.clone());
         Ok(identity)
     }

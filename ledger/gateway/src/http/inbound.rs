@@ -7,8 +7,8 @@ use actix_web::{
     web::{Bytes, Payload},
 };
 use consent_mcp::{
+    mirror,
     protocol::{self, code, meta},
-    remote::mirror,
     wire::{self, MAX_MESSAGE_BYTES, Malformed, Message, Object, Remains},
 };
 

@@ -14,7 +14,7 @@ use actix_web::{
     web::{Data, Payload},
 };
 use consent_ledger::random;
-use consent_mcp::{protocol, remote::mirror, wire::MAX_NAME_BYTES};
+use consent_mcp::{mirror, protocol, wire::MAX_NAME_BYTES};
 use consent_proof::Digest;
 use consent_verdict::filter::{Asker, Context};
 

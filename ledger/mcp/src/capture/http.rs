@@ -9,10 +9,13 @@ use std::{
     time::Instant,
 };
 
-use super::{Cause, Connection, Server};
+use super::{
+    connection::{Connection, Server},
+    error::Cause,
+};
 use crate::{
     remote::{self, Arrival, Endpoint, Fault, Listener, OnExpiry, Remote},
-    wire::{self, Line, Remains},
+    wire::{self, Line},
 };
 
 /// How many messages may wait to be read.
@@ -44,7 +47,7 @@ impl Listener for Inbox {
     fn hear(&self, arrival: Arrival, (Line::Whole(bytes) | Line::Oversized(bytes)): Line) -> bool {
         self.unread.fetch_add(1, Relaxed);
         _ = self.sender.send(Ok(bytes.into()));
-        (arrival.request).is_some_and(|id| wire::remains(bytes) != Remains::Reply(id.to_string()))
+        (arrival.request).is_some_and(|id| !wire::replies_to(bytes, id))
     }
 
     fn failed(&self, _id: u64, fault: &Fault) {

@@ -2,50 +2,31 @@
 //!
 //! The protocol is spoken over a [`Connection`], and [`StdioServer`] is one way to open one.
 
+mod connection;
+mod error;
 mod http;
 mod session;
 mod stdio;
 
 use std::{
     collections::BTreeSet,
-    fmt, io,
     time::{Duration, Instant},
 };
 
-use consent_proof::text::visible;
 use consent_verdict::subject::{
-    Kind, Manifest, Observation, Tolerance,
-    launch::Scrubber,
-    manifest::{TooLarge, Unnamed},
-    proposal::propose,
-    tolerance::Rule,
+    Kind, Manifest, Observation, Tolerance, launch::Scrubber, proposal::propose, tolerance::Rule,
 };
 
-use self::session::Session;
-pub use self::stdio::StdioServer;
-use crate::{protocol::Era, remote::Fault, wire::Malformed};
+use self::session::{Session, View};
+pub use self::{
+    connection::{Connection, Server},
+    error::{CaptureError, Cause},
+    stdio::StdioServer,
+};
+use crate::{protocol::Era, remote::Fault};
 
 /// How long one session may take by default. A first `npx` run downloads.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
-
-/// A server that can be connected to afresh.
-pub trait Server {
-    /// Opens a connection. With `elsewhere`, the server runs in another time zone and locale if
-    /// that is ours to choose.
-    fn connect(&self, elsewhere: bool) -> Result<Box<dyn Connection>, Cause>;
-}
-
-/// Carries messages to and from one server.
-pub trait Connection {
-    /// Sends one message, without waiting for the server to read it.
-    fn send(&mut self, message: String);
-
-    /// The next message.
-    fn receive(&mut self, deadline: Instant) -> Result<Vec<u8>, Cause>;
-
-    /// The end of the server's log, without secrets.
-    fn log(&self) -> Vec<String>;
-}
 
 /// How to capture.
 #[derive(Clone, Copy, Debug)]
@@ -64,90 +45,6 @@ pub struct Capture {
     /// The narrowest tolerances that cover what differed between two runs. None is accepted yet:
     /// see `Subject::tolerating`.
     pub proposed: Vec<Tolerance>,
-}
-
-/// Why a server could not be read.
-#[derive(Debug, thiserror::Error)]
-pub struct CaptureError {
-    /// What went wrong.
-    pub cause: Cause,
-    /// The end of the server's log, without secrets, and fit for a terminal.
-    pub log: Vec<String>,
-}
-
-/// What went wrong in a capture.
-#[derive(Debug, thiserror::Error)]
-pub enum Cause {
-    /// It could not be started or reached.
-    #[error("could not start the server: {0}; check its command and its folder")]
-    Connect(io::Error),
-    /// A remote server failed.
-    #[error("the server {0}")]
-    Remote(#[from] Fault),
-    /// It hung.
-    #[error("the server did not answer in time; if it is only slow to start, raise --timeout")]
-    Timeout,
-    /// It went away.
-    #[error("the server {0} before it had answered; run its command by hand to see why")]
-    Gone(String),
-    /// It wrote without end.
-    #[error("the server wrote over 128 MiB or 100,000 lines without finishing its lists")]
-    Flood,
-    /// It sent a reply that cannot be read safely.
-    #[error("the server's reply was refused: {0}")]
-    Malformed(#[from] Malformed),
-    /// It answered with an error.
-    #[error("the server answered `{method}` with the error {code}: {message}")]
-    Refused {
-        /// What was asked.
-        method: &'static str,
-        /// The error's code.
-        code: i64,
-        /// Its message, without secrets.
-        message: String,
-    },
-    /// It speaks a revision that we do not know.
-    #[error("the server speaks no protocol version that this consent knows; upgrade consent")]
-    Version,
-    /// Its pages loop.
-    #[error("the server's `{}` list never ends: its cursors repeat or run on", .0.name())]
-    Endless(Kind),
-    /// An item has no name.
-    #[error(transparent)]
-    Unnamed(#[from] Unnamed),
-    /// Its manifest is past the limits.
-    #[error(transparent)]
-    TooLarge(#[from] TooLarge),
-    /// Two items share a name, so no approval could ever match.
-    #[error("the server lists `{}` twice in `{}`, so it cannot be approved", visible(.1), .0.name())]
-    Repeated(Kind, String),
-}
-
-impl fmt::Display for CaptureError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.cause)?;
-        if !self.log.is_empty() {
-            f.write_str("\nThe end of its stderr:")?;
-        }
-        self.log
-            .iter()
-            .try_for_each(|line| write!(f, "\n  | {line}"))
-    }
-}
-
-impl From<Cause> for CaptureError {
-    fn from(cause: Cause) -> Self {
-        let log = Vec::new();
-        Self { cause, log }
-    }
-}
-
-/// The client that a session plays.
-#[derive(Clone, Copy)]
-struct View {
-    era: Era,
-    /// Whether it declares every capability, or none.
-    capable: bool,
 }
 
 /// One session's result.

@@ -13,10 +13,13 @@ use consent_verdict::subject::{
 };
 use serde_json::{Value, json};
 
-use super::{CaptureError, Cause, Connection, View};
+use super::{
+    connection::Connection,
+    error::{CaptureError, Cause},
+};
 use crate::{
     protocol::{self, Era, code, extension, meta},
-    wire::{self, Malformed, Message, Remains},
+    wire::{self, Malformed, Message},
 };
 
 const MAX_RECEIVED_BYTES: usize = 128 << 20;
@@ -24,6 +27,14 @@ const MAX_RECEIVED_LINES: usize = 100_000;
 
 /// How often the lists are read while the server keeps saying that they have changed.
 const MAX_ROUNDS: usize = 3;
+
+/// The client that a session plays.
+#[derive(Clone, Copy)]
+pub(super) struct View {
+    pub era: Era,
+    /// Whether it declares every capability, or none.
+    pub capable: bool,
+}
 
 pub(super) struct Session<'a> {
     connection: Box<dyn Connection>,
@@ -57,6 +68,13 @@ impl<'a> Session<'a> {
 
     pub(super) fn explain(&self, cause: Cause) -> CaptureError {
         let log = self.connection.log();
+        let cause = match cause {
+            Cause::Remote(fault) => match fault.quote().map(|text| self.shown(text)) {
+                Some(quote) => Cause::RemoteSaying(fault, quote),
+                None => Cause::Remote(fault),
+            },
+            other => other,
+        };
         CaptureError { cause, log }
     }
 
@@ -202,13 +220,12 @@ impl<'a> Session<'a> {
             params.insert("_meta".into(), fields);
         }
         self.last_id += 1;
-        let awaited = self.last_id.to_string();
         let request = wire::request(self.last_id, method, Some(&params.to_string()));
         self.connection.send(request);
         loop {
             let line = self.receive()?;
             match Message::parse(&line) {
-                Ok(Message::Reply { id, outcome }) if id == awaited => {
+                Ok(Message::Reply { id, outcome }) if wire::own_id(id) == Some(self.last_id) => {
                     return match outcome {
                         Ok(result) => Ok(parse(result)?),
                         Err(error) => Err(self.refused(method, &parse(error)?)),
@@ -218,7 +235,7 @@ impl<'a> Session<'a> {
                 Ok(Message::Notification { method, .. }) => {
                     self.lists_changed |= method.ends_with("/list_changed");
                 }
-                Err(why) if wire::remains(&line) == Remains::Reply(awaited.clone()) => {
+                Err(why) if wire::replies_to(&line, self.last_id) => {
                     return Err(why.into());
                 }
                 Ok(Message::Reply { .. }) | Err(_) => {}
@@ -252,12 +269,19 @@ impl<'a> Session<'a> {
 
     fn refused(&self, method: &'static str, error: &Value) -> Cause {
         let message = error.get("message").and_then(Value::as_str);
-        let message = self.secrets.text(message.unwrap_or_default());
         Cause::Refused {
             method,
             code: error.get("code").and_then(Value::as_i64).unwrap_or(0),
-            message: visible(&message).chars().take(400).collect(),
+            message: self.shown(message.unwrap_or_default()),
         }
+    }
+
+    /// The server's own `text`, fit for a message.
+    fn shown(&self, text: &str) -> String {
+        visible(&self.secrets.text(text))
+            .chars()
+            .take(400)
+            .collect()
     }
 
     fn capabilities(&self) -> Value {

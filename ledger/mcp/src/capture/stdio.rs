@@ -12,7 +12,10 @@ use std::{
 use consent_launch::process::{Child, Watcher};
 use consent_verdict::subject::launch::Scrubber;
 
-use super::{Cause, Connection, Server};
+use super::{
+    connection::{Connection, Server},
+    error::Cause,
+};
 use crate::wire::{Line, Malformed};
 
 /// How long a server has to exit once its input is closed.

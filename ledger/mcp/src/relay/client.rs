@@ -6,14 +6,15 @@ use consent_proof::Time;
 use consent_verdict::subject::Kind;
 
 use super::{
-    Decision, Judge, Output, Relay, Upstream, code,
-    exchange::{Expect, Origin, Pending, id_key},
-    gate::{Call, Halt},
+    Decision, Judge, Output, Relay, Upstream,
+    call::{Call, Halt},
+    code,
+    pending::{Expect, Origin, Pending, Wait, Waiting, id_key},
     progress,
 };
 use crate::{
+    mirror,
     protocol::{self, meta},
-    remote::mirror,
     wire::{self, Line, MAX_MESSAGE_BYTES, Malformed, Message, Object, Remains},
 };
 
@@ -23,7 +24,7 @@ const LEDGER_PATIENCE: u64 = 3;
 /// How many lists a request waits for while the server keeps saying that each is out of date.
 const MAX_ROUNDS: u8 = 3;
 
-const MAX_HELD: usize = 1024;
+const MAX_WAITING: usize = 1024;
 const MAX_BATCH: usize = 1000;
 
 const PARAM_KEYS: &[&str] = &[
@@ -48,25 +49,6 @@ const NOTIFICATIONS: [&str; 4] = [
     "notifications/tasks/status",
 ];
 
-/// A request that waits for a list or for the ledger.
-pub(super) struct Held {
-    origin: Origin,
-    method: String,
-    params: Option<String>,
-    wait: Wait,
-}
-
-#[derive(Default)]
-struct Wait {
-    /// Since when it has lacked a verdict.
-    unsure: Option<Time>,
-    /// The list that it waits for, and the view in which.
-    list: Option<(Kind, String)>,
-    rounds: u8,
-    /// The lists that it waits for no longer.
-    settled: Vec<Kind>,
-}
-
 impl<J: Judge> Relay<J> {
     /// Takes one message, or one batch, from the client.
     pub fn from_client(&mut self, line: Line, now: Time) {
@@ -83,7 +65,7 @@ impl<J: Judge> Relay<J> {
 
     fn client_batch(&mut self, bytes: &[u8]) {
         let members = wire::batch(bytes).and_then(|members| match members.len() {
-            1..=MAX_BATCH if self.opening.has_batches => Ok(members),
+            1..=MAX_BATCH if self.peers.has_batches => Ok(members),
             _ => Err(Malformed::Shape(
                 "a batch needs protocol 2025-03-26, and 1 to 1,000 members",
             )),
@@ -154,12 +136,12 @@ impl<J: Judge> Relay<J> {
 
     /// Drops the client's requests that `is_it` picks, and tells the server of those that it has.
     pub(super) fn withdraw(&mut self, is_it: impl Fn(&Origin) -> bool + Copy, params: &Object) {
-        let held = std::mem::take(&mut self.held).into_iter();
-        let (dropped, kept): (VecDeque<_>, _) = held.partition(|held| is_it(&held.origin));
-        self.held = kept;
-        dropped
-            .iter()
-            .for_each(|held| self.drop_request(&held.origin));
+        let waiting = std::mem::take(&mut self.waiting).into_iter();
+        let (dropped, kept): (VecDeque<_>, _) = waiting.partition(|waiting| is_it(&waiting.origin));
+        self.waiting = kept;
+        for waiting in dropped {
+            self.drop_request(&waiting.origin);
+        }
         let sent = (self.exchanges).take_entries(|p| p.origin.as_ref().is_some_and(is_it));
         for (id, pending) in sent {
             // `initialize` must never be cancelled.
@@ -167,7 +149,9 @@ impl<J: Judge> Relay<J> {
             if is_modern || !matches!(pending.expect, Expect::Opening) {
                 self.cancel_upstream(id, params);
             }
-            pending.origin.inspect(|origin| self.drop_request(origin));
+            if let Some(origin) = &pending.origin {
+                self.drop_request(origin);
+            }
         }
     }
 
@@ -178,7 +162,7 @@ impl<J: Judge> Relay<J> {
             Err(error) => return self.respond(&origin, Err(&error)),
         };
         origin.modern = !call.view.is_empty();
-        self.opening.note_request(&call);
+        self.peers.note_request(call.method, &call.view);
         if let Upstream::Gone(error) = &self.upstream {
             let error = self.refusal().unwrap_or_else(|| error.clone());
             return self.respond(&origin, Err(&error));
@@ -209,12 +193,15 @@ impl<J: Judge> Relay<J> {
                 }
             }
         }
-        let sizes = self.held.iter().filter_map(|held| held.params.as_deref());
+        let sizes = self
+            .waiting
+            .iter()
+            .filter_map(|waiting| waiting.params.as_deref());
         let bytes: usize = sizes.chain(params).map(str::len).sum();
-        if self.held.len() >= MAX_HELD || bytes > MAX_MESSAGE_BYTES {
+        if self.waiting.len() >= MAX_WAITING || bytes > MAX_MESSAGE_BYTES {
             return self.turn_away(&origin);
         }
-        self.held.push_back(Held {
+        self.waiting.push_back(Waiting {
             origin,
             method: method.into(),
             params: params.map(Into::into),
@@ -245,8 +232,13 @@ impl<J: Judge> Relay<J> {
 
     /// Tries again each request that waits, in the order in which they came.
     pub(super) fn resume(&mut self) {
-        for held in std::mem::take(&mut self.held) {
-            self.request(held.origin, &held.method, held.params.as_deref(), held.wait);
+        for waiting in std::mem::take(&mut self.waiting) {
+            self.request(
+                waiting.origin,
+                &waiting.method,
+                waiting.params.as_deref(),
+                waiting.wait,
+            );
         }
     }
 
@@ -254,19 +246,19 @@ impl<J: Judge> Relay<J> {
     pub(super) fn list_ended(&mut self, kind: Kind, view: &str, error: Option<&str>) {
         // A resource that one list fails to vouch for may be in the other.
         let is_fatal = self.enforces() && matches!(kind, Kind::Tools | Kind::Prompts);
-        for mut held in std::mem::take(&mut self.held) {
-            let awaited = held.wait.list.as_ref();
+        for mut waiting in std::mem::take(&mut self.waiting) {
+            let awaited = waiting.wait.list.as_ref();
             if awaited.is_some_and(|(k, v)| (*k, v.as_str()) == (kind, view)) {
-                held.wait.rounds += 1;
-                if let Some(error) = error.filter(|_| is_fatal) {
-                    self.respond(&held.origin, Err(error));
+                waiting.wait.rounds += 1;
+                if is_fatal && let Some(error) = error {
+                    self.respond(&waiting.origin, Err(error));
                     continue;
                 }
-                if error.is_some() || held.wait.rounds >= MAX_ROUNDS {
-                    held.wait.settled.push(kind);
+                if error.is_some() || waiting.wait.rounds >= MAX_ROUNDS {
+                    waiting.wait.settled.push(kind);
                 }
             }
-            self.held.push_back(held);
+            self.waiting.push_back(waiting);
         }
     }
 }

@@ -1,17 +1,16 @@
 //! What the relay has to tell the ledger: drift, refusals and loads, each of them once.
 
-use std::{
-    collections::{BTreeSet, HashSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
-use consent_proof::Digest;
 use consent_verdict::{
     subject::{Kind, Manifest},
     verdict::Content,
 };
 
-use super::{Decision, Drift, Judge, Output, Relay, Upstream};
+use super::{
+    Decision, Drift, Judge, Output, Relay, Upstream,
+    report::{Report, Survey},
+};
 use crate::{protocol, wire};
 
 /// The most drifts between two decisions on the server, so that one that keeps changing cannot
@@ -19,65 +18,6 @@ use crate::{protocol, wire};
 const MAX_DRIFTS: usize = 64;
 const MAX_FIELDS: usize = 64;
 const MAX_FIELD_CHARS: usize = 120;
-
-/// Something for the ledger. It holds no secret, and never a call's arguments.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Report {
-    /// The server differs from an approval.
-    Drift {
-        /// The nearest approved subject.
-        approved: Arc<Content>,
-        /// The paths of the launch's changed fields, or the changed items as `LIST/KEY`.
-        fields: Vec<String>,
-        /// All that the server now shows. Gathering that takes time which a guard may not be
-        /// given, so a report without it comes first.
-        manifest: Option<Manifest>,
-    },
-    /// The server, or one use of it, was refused, or would have been but for report-only mode.
-    Refusal {
-        /// The approved subject, if there was one.
-        approved: Option<Digest>,
-        /// Why.
-        reason: String,
-        /// The tool that was called.
-        tool: Option<String>,
-    },
-    /// The client got a whole list of this approved subject.
-    Load(Digest),
-}
-
-#[derive(Default)]
-pub(super) struct Reporting {
-    made: HashSet<Digest>,
-    drifts: usize,
-    survey: Option<Survey>,
-}
-
-/// The gathering of a whole manifest, for a drift.
-struct Survey {
-    approved: Arc<Content>,
-    fields: Vec<String>,
-    /// The differing items as they were shown, since the server may not show them again.
-    evidence: Manifest,
-    awaited: BTreeSet<Kind>,
-    /// The lists that have come.
-    manifest: Manifest,
-}
-
-impl Reporting {
-    pub fn begin_epoch(&mut self) {
-        self.made.clear();
-        self.drifts = 0;
-    }
-
-    pub fn is_surveying(&self) -> bool {
-        self.survey.is_some()
-    }
-
-    fn is_new(&mut self, parts: &[&str]) -> bool {
-        self.made.insert(Digest::of(parts.join("\0")))
-    }
-}
 
 impl<J: Judge> Relay<J> {
     pub(super) fn report_refusal(&mut self, reason: &str, tool: Option<&str>) {
@@ -183,7 +123,7 @@ impl<J: Judge> Relay<J> {
     /// Asks for each list that the server has.
     fn survey(&mut self, approved: &Content) -> BTreeSet<Kind> {
         let subject = approved.subject();
-        let has = |&kind: &Kind| match &self.opening.capabilities {
+        let has = |&kind: &Kind| match &self.peers.capabilities {
             _ if subject.is_live(kind) => false,
             Some(declared) => protocol::offers(declared, kind),
             None => {
@@ -191,8 +131,10 @@ impl<J: Judge> Relay<J> {
             }
         };
         let kinds: BTreeSet<_> = Kind::LISTED.into_iter().filter(has).collect();
-        let view = self.opening.view.clone();
-        (kinds.iter()).for_each(|&kind| self.list_for_itself(kind, &view));
+        let view = self.peers.view.clone();
+        for &kind in &kinds {
+            self.list_for_itself(kind, &view);
+        }
         kinds
     }
 

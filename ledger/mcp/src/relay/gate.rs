@@ -2,38 +2,16 @@
 
 use consent_verdict::subject::Kind;
 
-use super::{Judge, Relay, exchange::Expect, subscriptions::Subscription, tasks::unknown_task};
+use super::{
+    Judge, Relay,
+    call::{Call, Halt},
+    pending::{Expect, Subscription},
+    tasks::unknown_task,
+};
 use crate::{
     protocol::{self, code},
     wire::{self, MAX_NAME_BYTES, Malformed, Object},
 };
-
-/// A request of the client's.
-pub(super) struct Call<'a> {
-    pub method: &'a str,
-    pub params: Object<'a>,
-    /// The `_meta` that says which version and capabilities a modern client has. A server may
-    /// show each view other lists. In a legacy session it is empty.
-    pub view: String,
-    /// Its progress token.
-    pub progress: Option<&'a str>,
-    /// The lists that it has waited for long enough.
-    pub settled: &'a [Kind],
-}
-
-/// Why a request does not go to the server now.
-pub(super) enum Halt {
-    /// It needs a fresh list.
-    Wait(Kind),
-    /// It gets this error.
-    Deny(String),
-}
-
-impl From<Malformed> for Halt {
-    fn from(why: Malformed) -> Self {
-        Self::Deny(why.error())
-    }
-}
 
 impl<J: Judge> Relay<J> {
     /// Decides on a request, and says how its reply must be checked.
@@ -91,8 +69,10 @@ impl<J: Judge> Relay<J> {
     }
 
     pub(super) fn require_list(&self, call: &Call, kind: Kind) -> Result<(), Halt> {
-        let is_known = call.settled.contains(&kind) || self.lists.is_fresh(kind, call, self.now);
-        is_known.then_some(()).ok_or(Halt::Wait(kind))
+        if call.settled.contains(&kind) || self.lists.is_fresh(kind, &call.view, self.now) {
+            return Ok(());
+        }
+        Err(Halt::Wait(kind))
     }
 
     fn gate_item(&mut self, call: &Call, kind: Kind, key: &str) -> Result<(), Halt> {
@@ -102,8 +82,9 @@ impl<J: Judge> Relay<J> {
         } else if !self.is_callable(kind, key) {
             return Err(self.unknown(call, kind, key));
         }
-        self.callable
-            .extend((kind == Kind::Tools).then(|| key.into()));
+        if kind == Kind::Tools {
+            self.callable.insert(key.into());
+        }
         Ok(())
     }
 
@@ -136,8 +117,10 @@ impl<J: Judge> Relay<J> {
         }
         self.require_list(call, Kind::Tools)?;
         let mut tools = self.seen.manifest.list(Kind::Tools);
-        let all_usable = tools.all(|(tool, _)| self.is_callable(Kind::Tools, tool));
-        all_usable.then_some(()).ok_or_else(unknown_task)
+        if tools.any(|(tool, _)| !self.is_callable(Kind::Tools, tool)) {
+            return Err(unknown_task());
+        }
+        Ok(())
     }
 
     /// The one answer for an item that is hidden and for one that does not exist.
@@ -152,7 +135,9 @@ impl<J: Judge> Relay<J> {
         let key: String = key.chars().take(MAX_NAME_BYTES).collect();
         let message = format!("Unknown {noun}: {key}. If it should exist, see `consent status`.");
         let mut error = serde_json::json!({ "code": code, "message": message });
-        if let Some(error) = error.as_object_mut().filter(|_| noun == "resource") {
+        if noun == "resource"
+            && let Some(error) = error.as_object_mut()
+        {
             error.insert("data".into(), serde_json::json!({ "uri": key }));
         }
         Halt::Deny(error.to_string())

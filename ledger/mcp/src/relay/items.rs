@@ -40,9 +40,10 @@ impl<J: Judge> Relay<J> {
 
     /// The server's JSON text `raw`, without the secrets if they are hidden from the client.
     pub(super) fn scrubbed<'a>(&self, raw: &'a str) -> Cow<'a, str> {
-        match self.is_shared {
-            true => wire::scrubbed(raw, &self.credentials),
-            false => raw.into(),
+        if self.is_shared {
+            wire::scrubbed(raw, &self.credentials)
+        } else {
+            raw.into()
         }
     }
 
@@ -115,10 +116,15 @@ impl<J: Judge> Relay<J> {
     /// Whether the client may see an item of the latest list; `None` if that has no such item.
     pub(super) fn is_usable(&self, kind: Kind, key: &str) -> Option<bool> {
         let is_listed = |key: &str| self.seen.manifest.get(kind, key).is_some();
-        let key = match is_listed(key) {
-            true => key.into(),
-            false => Some(self.secrets.text(key)).filter(|key| is_listed(key))?,
+        // A key that holds a secret is listed without it.
+        let key = if is_listed(key) {
+            key.into()
+        } else {
+            self.secrets.text(key)
         };
+        if !is_listed(&key) {
+            return None;
+        }
         Some(self.served(&self.seen, kind, &key, "").is_some())
     }
 }

@@ -2,81 +2,31 @@
 
 use std::{
     borrow::Cow,
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeSet, HashSet},
 };
 
-use consent_proof::{Digest, Time};
+use consent_proof::Digest;
 use consent_verdict::subject::{
     Kind, Observation,
     manifest::{MAX_ITEMS, Tally},
 };
 
 use super::{
-    Decision, Judge, Relay, code,
-    exchange::{Expect, Origin, Pending},
-    gate::Call,
+    Decision, Judge, Relay,
+    call::Call,
+    code,
+    pending::{Expect, Origin, Pending},
     resources::without_free_text,
+    walk::Walk,
 };
 use crate::{
-    protocol,
-    remote::mirror,
+    mirror, protocol,
     wire::{self, Malformed, Object},
 };
 
-/// How long a list vouches for calls, in seconds. This bounds a silent change.
-const FRESHNESS: u64 = 60;
 /// How long the relay waits for a list of its own, in seconds.
 const PATIENCE: u64 = 60;
 const MAX_CURSOR_BYTES: usize = 4096;
-
-/// One reading of a list, from one page to the next.
-pub(super) struct Walk {
-    kind: Kind,
-    view: String,
-    is_own: bool,
-    /// Whether it began at the first page and has skipped none, so that it can become complete.
-    is_whole: bool,
-    began: Time,
-    /// How often the list had been marked stale when it began.
-    staleness: u64,
-    /// The tools that were in scope then.
-    scope: Option<BTreeSet<String>>,
-    seen: Observation,
-    tally: Tally,
-    cursors: HashSet<Digest>,
-}
-
-#[derive(Default)]
-struct List {
-    staleness: u64,
-    /// When the walk that last completed it began, and in which view.
-    fresh: Option<(Time, String)>,
-    /// The client's walk, with the cursor at which it would go on.
-    paused: Option<(String, Box<Walk>)>,
-}
-
-#[derive(Default)]
-pub(super) struct Lists(BTreeMap<Kind, List>);
-
-impl Lists {
-    fn of(&mut self, kind: Kind) -> &mut List {
-        self.0.entry(kind).or_default()
-    }
-
-    pub fn mark_stale(&mut self, kinds: impl IntoIterator<Item = Kind>) {
-        for kind in kinds {
-            let list = self.of(kind);
-            (list.staleness, list.fresh) = (list.staleness + 1, None);
-        }
-    }
-
-    pub fn is_fresh(&self, kind: Kind, call: &Call, now: Time) -> bool {
-        let fresh = self.0.get(&kind).and_then(|list| list.fresh.as_ref());
-        fresh.is_some_and(|(at, view)| {
-            *view == call.view && (*at..at.plus(FRESHNESS)).contains(&now)
-        })
-    }
-}
 
 /// The items of one page that the client may have, and the next page's cursor as JSON.
 struct Page<'a> {
@@ -132,7 +82,9 @@ impl<J: Judge> Relay<J> {
         if !walk.view.is_empty() {
             params.set("_meta", &walk.view);
         }
-        cursor.inspect(|cursor| params.set("cursor", cursor));
+        if let Some(cursor) = cursor {
+            params.set("cursor", cursor);
+        }
         let (method, params) = (protocol::list_method(walk.kind), params.text());
         let (origin, expect) = (None, Expect::Page(walk));
         self.ask(method, Some(&params), Pending { origin, expect });
@@ -194,7 +146,9 @@ impl<J: Judge> Relay<J> {
                 let items = self.filter(&walk, &page);
                 let mut reply = Object::default();
                 reply.set(kind.name(), &items);
-                (page.cursor).inspect(|cursor| reply.set("nextCursor", cursor));
+                if let Some(cursor) = page.cursor {
+                    reply.set("nextCursor", cursor);
+                }
                 self.envelope(reply, origin, &result, info.as_deref())
             });
             self.pass_on(origin, reply.as_deref().map_err(String::as_str));
@@ -233,10 +187,8 @@ impl<J: Judge> Relay<J> {
         }
         let cursor = result.given("nextCursor");
         match cursor.map(|cursor| wire::string(cursor).filter(|c| c.len() <= MAX_CURSOR_BYTES)) {
-            None => walk
-                .seen
-                .complete
-                .extend(walk.is_whole.then_some(walk.kind)),
+            None if walk.is_whole => _ = walk.seen.complete.insert(walk.kind),
+            None => {}
             Some(None) => return Err(Malformed::Shape("its cursor is not a short string")),
             Some(Some(cursor)) => {
                 if !walk.cursors.insert(Digest::of(&*cursor)) || walk.cursors.len() > MAX_ITEMS {

@@ -3,7 +3,33 @@
 //! The relay does no I/O and reads no clock. Its driver hands it each message with the time, calls
 //! [`Relay::review`] when the [`Judge`] has news and [`Relay::tick`] a few times a second, and
 //! after each of these carries out every [`Relay::next_output`].
+//!
+//! It checks the very bytes that the client will get, and never a copy fetched on the side, as a
+//! server could show the two different things. What it has checked it keeps in `seen`, and the judge
+//! rules on that: permit these items, refuse the server, or unsure while the ledger is away.
+//!
+//! A request from the client is decided in this order (`client`, then `gate`):
+//!
+//! 1. It must read as one message to every parser, in a revision that we know.
+//! 2. The server must be running and not refused. With no verdict, the request waits for 3 s.
+//! 3. Its method must be one that we know, or one that the approval grants.
+//! 4. An item that it names must be in a list of the last minute. If there is no such list the
+//!    relay asks for one itself, and the request waits and then starts again from 1.
+//! 5. That item must be as approved, in scope, and allowed by the policy. One that is not gets the
+//!    same error as one that does not exist.
+//!
+//! It then goes to the server under an id of the relay's own, with a note of how its reply must be
+//! checked. From the server (`server`), only a reply to such an id passes, and only once. An
+//! opening, a page of a list or a pinned resource is added to `seen`, judged again, and rebuilt
+//! from its approved parts (`opening`, `lists`, `resources`). A tool's result cannot be pinned, and
+//! passes unless the server has been refused meanwhile.
+//!
+//! A refusal fails what is in flight, and lasts until a reviewer decides something. Each drift,
+//! refusal and load is reported once (`drift`).
+//!
+//! `call`, `peers`, `pending`, `recent`, `report` and `walk` hold the state that these steps share.
 
+mod call;
 mod client;
 mod drift;
 mod exchange;
@@ -11,16 +37,21 @@ mod gate;
 mod items;
 mod lists;
 mod opening;
+mod peers;
+mod pending;
 mod progress;
 mod recent;
+mod report;
 mod resources;
 mod routes;
 mod ruling;
 mod server;
 mod subscriptions;
 mod tasks;
+mod templates;
 #[cfg(test)]
 mod tests;
+mod walk;
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -28,14 +59,17 @@ use consent_proof::Time;
 use consent_verdict::subject::{Item, Kind, Observation, launch::Scrubber};
 
 use self::{
-    client::Held, drift::Reporting, exchange::Exchanges, lists::Lists, opening::Opening,
+    peers::Peers,
+    pending::{Exchanges, Waiting},
     recent::Recent,
+    report::Reporting,
+    walk::Lists,
 };
 pub use self::{
-    drift::Report,
-    resources::templates_behind,
+    recent::OwnTasks,
+    report::Report,
     ruling::{Decision, Drift, Judge, Permit, Ruling},
-    tasks::OwnTasks,
+    templates::templates_behind,
 };
 use crate::wire::{self, Object};
 
@@ -94,12 +128,12 @@ pub struct Relay<J> {
     permit: Option<Permit>,
     /// What the server says of itself, the pages that were read, and each latest complete list.
     seen: Observation,
-    opening: Opening,
+    peers: Peers,
     lists: Lists,
     /// The tools that have passed the gate since the last change to the ruling or the lists.
     callable: BTreeSet<String>,
     exchanges: Exchanges,
-    held: VecDeque<Held>,
+    waiting: VecDeque<Waiting>,
     tasks: OwnTasks,
 
     /// The route of the message that is being read.
@@ -133,11 +167,11 @@ impl<J: Judge> Relay<J> {
             ruling: Ruling::unsure(),
             permit: None,
             seen: Observation::default(),
-            opening: Opening::default(),
+            peers: Peers::default(),
             lists: Lists::default(),
             callable: BTreeSet::new(),
             exchanges: Exchanges::default(),
-            held: VecDeque::new(),
+            waiting: VecDeque::new(),
             tasks: OwnTasks::default(),
 
             route: None,
@@ -189,7 +223,7 @@ impl<J: Judge> Relay<J> {
 
     /// Whether it has more to send to the server: a request that waits, or lists for a report.
     pub fn is_busy(&self) -> bool {
-        !self.held.is_empty() || self.reporting.is_surveying()
+        !self.waiting.is_empty() || self.reporting.is_surveying()
     }
 
     /// Asks the judge again.
@@ -265,7 +299,7 @@ impl<J: Judge> Relay<J> {
         match self.ruling.decision.clone() {
             Decision::Permit(permit) => {
                 if self.permit.as_ref() != Some(&permit) {
-                    self.opening.forget_served_info();
+                    self.peers.forget_served_info();
                 }
                 self.permit = Some(permit);
             }
@@ -276,7 +310,7 @@ impl<J: Judge> Relay<J> {
             self.upstream = Upstream::Running;
             self.out.push_back(Output::Start);
         }
-        if let Some(error) = self.refusal().filter(|_| !was_refused) {
+        if !was_refused && let Some(error) = self.refusal() {
             self.stop(&error);
         }
         self.note_drift(drift);

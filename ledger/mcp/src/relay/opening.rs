@@ -1,14 +1,12 @@
 //! What a server says of itself: in the handshake, and in every modern result.
 
-use std::collections::BTreeSet;
-
 use consent_verdict::subject::{
     Item, Kind, Observation,
     manifest::{INSTRUCTIONS, SERVER_INFO},
 };
 use serde_json::{Map, Value, json};
 
-use super::{Judge, Output, Relay, exchange::Origin, gate::Call, items::parse};
+use super::{Judge, Output, Relay, items::parse, pending::Origin};
 use crate::{
     protocol::{self, extension, meta},
     wire::{self, Malformed, Object},
@@ -16,31 +14,6 @@ use crate::{
 
 /// The longest that a client may keep a checked result, in milliseconds.
 const MAX_TTL: u64 = 10_000;
-
-/// What the two ends have told each other of themselves.
-#[derive(Default)]
-pub(super) struct Opening {
-    /// The server's capabilities, once it has declared them.
-    pub capabilities: Option<Value>,
-    pub has_batches: bool,
-    /// The view of the client's latest request.
-    pub view: String,
-    /// The lists that the client holds or has asked for, and so would hear of changes to.
-    pub followed: BTreeSet<Kind>,
-    /// The `serverInfo` last seen in a result, and the text that the client gets for it.
-    info: Option<(String, String)>,
-}
-
-impl Opening {
-    pub fn note_request(&mut self, call: &Call) {
-        self.view.clone_from(&call.view);
-        self.followed.extend(protocol::listed_by(call.method));
-    }
-
-    pub fn forget_served_info(&mut self) {
-        self.info = None;
-    }
-}
 
 impl<J: Judge> Relay<J> {
     /// Checks the result of `initialize` or `server/discover`, and returns what the client gets.
@@ -73,8 +46,8 @@ impl<J: Judge> Relay<J> {
             (None, None) => return Err(self.bad_reply("its protocol version is unknown")),
         };
         let capabilities = value.get("capabilities").cloned().unwrap_or_default();
-        self.opening.has_batches = version == Some(protocol::BATCH_VERSION);
-        self.opening.capabilities = Some(capabilities.clone());
+        self.peers.has_batches = version == Some(protocol::BATCH_VERSION);
+        self.peers.capabilities = Some(capabilities.clone());
 
         self.seen.swap(&mut introduction, Kind::Server);
         let position = self.out.len();
@@ -87,7 +60,7 @@ impl<J: Judge> Relay<J> {
             }
             return Err(error);
         }
-        self.opening.followed.insert(Kind::Tools);
+        self.peers.followed.insert(Kind::Tools);
 
         let (versions, capabilities) = (versions.to_string(), self.capabilities(&capabilities));
         let said = |wanted| protocol::introduction(&value).find(|(key, _)| *key == wanted);
@@ -96,14 +69,20 @@ impl<J: Judge> Relay<J> {
         let mut reply = Object::default();
         reply.set(key, &versions);
         reply.set("capabilities", &capabilities);
-        if let Some(info) = info.as_deref().filter(|_| version.is_some()) {
+        // A legacy server names itself in the result, and a modern one in the result's `_meta`.
+        let (in_result, in_meta) = match version {
+            Some(_) => (info.as_deref(), None),
+            None => (None, info.as_deref()),
+        };
+        if let Some(info) = in_result {
             reply.set(SERVER_INFO, info);
         }
         let instructions = (instructions.as_deref())
             .and_then(|raw| self.passed(&self.seen, Kind::Server, INSTRUCTIONS, raw));
-        instructions.inspect(|text| reply.set(INSTRUCTIONS, text));
-        let info = info.as_deref().filter(|_| version.is_none());
-        Ok(self.envelope(reply, origin, &result, info))
+        if let Some(text) = instructions {
+            reply.set(INSTRUCTIONS, text);
+        }
+        Ok(self.envelope(reply, origin, &result, in_meta))
     }
 
     /// Checks the `serverInfo` in a result's `_meta`, and returns the text to put there.
@@ -112,21 +91,16 @@ impl<J: Judge> Relay<J> {
         let Some(raw) = fields.get(meta::SERVER_INFO) else {
             return Ok(None);
         };
-        if self
-            .opening
-            .info
-            .as_ref()
-            .is_none_or(|(seen, _)| seen != raw)
-        {
+        if self.peers.info.as_ref().is_none_or(|(seen, _)| seen != raw) {
             let item = Item::new(Kind::Server, parse(raw)?);
             let item = self.without_secrets(Kind::Server, SERVER_INFO, item);
             if self.seen.manifest.get(Kind::Server, SERVER_INFO) != Some(&item) {
                 (self.seen.manifest).insert(Kind::Server, SERVER_INFO.into(), item);
                 self.rule();
             }
-            self.opening.info = Some((raw.into(), self.served_info(raw)));
+            self.peers.info = Some((raw.into(), self.served_info(raw)));
         }
-        Ok(self.opening.info.as_ref().map(|(_, served)| served.clone()))
+        Ok(self.peers.info.as_ref().map(|(_, served)| served.clone()))
     }
 
     /// Clients need a `serverInfo`, so the approved one stands in for one that is withheld.
@@ -156,9 +130,9 @@ impl<J: Judge> Relay<J> {
             reply.set("ttlMs", &ttl);
             reply.set("cacheScope", r#""private""#);
         }
-        fields
-            .as_deref()
-            .inspect(|fields| reply.set("_meta", fields));
+        if let Some(fields) = &fields {
+            reply.set("_meta", fields);
+        }
         reply.text()
     }
 

@@ -3,19 +3,22 @@
 //! Modern clients of one caller share a relay, and each picks its tokens alone. So the server gets
 //! the request's own id as its token.
 
-use super::{Judge, Relay, exchange::Origin, gate::Call};
+use super::{Judge, Relay, call::Call, pending::Origin};
 use crate::wire::{self, Object};
 
 pub(super) const TOKEN: &str = "progressToken";
 
 impl<J: Judge> Relay<J> {
     pub(super) fn mints_tokens(&self) -> bool {
-        self.is_shared && !self.opening.view.is_empty()
+        self.is_shared && !self.peers.view.is_empty()
     }
 
     /// The `params` to send for `call`, which is the next request, if its token has to change.
     pub(super) fn with_own_token(&self, call: &Call, origin: &mut Origin) -> Option<String> {
-        origin.progress = Some(call.progress.filter(|_| self.mints_tokens())?.into());
+        if !self.mints_tokens() {
+            return None;
+        }
+        origin.progress = Some(call.progress?.into());
         let id = self.exchanges.next_id().to_string();
         let mut fields = call.params.object("_meta", &[]).ok()?;
         fields.set(TOKEN, &id);

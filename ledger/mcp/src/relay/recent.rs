@@ -1,6 +1,11 @@
 //! A map that forgets its oldest keys, so that no peer can make it grow without end.
+//!
+//! It is no cache: a task or a link that it forgets is refused, so the newest must be what stays.
 
-use std::collections::{HashMap, VecDeque};
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 pub(super) struct Recent<T> {
     values: HashMap<String, T>,
@@ -27,8 +32,25 @@ impl<T> Recent<T> {
             return;
         }
         self.order.push_back(key.into());
-        if self.order.len() > Self::MAX_KEYS {
-            self.order.pop_front().map(|old| self.values.remove(&old));
+        if self.order.len() > Self::MAX_KEYS
+            && let Some(oldest) = self.order.pop_front()
+        {
+            self.values.remove(&oldest);
         }
+    }
+}
+
+/// The tasks that one principal has begun on one server, each with its tool if it has one.
+#[derive(Clone, Default)]
+pub struct OwnTasks(Arc<Mutex<Recent<Option<String>>>>);
+
+impl OwnTasks {
+    /// Whether a relay has it.
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, Recent<Option<String>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -4,14 +4,15 @@ use std::borrow::Cow;
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use consent_proof::Digest;
-use consent_verdict::subject::{Item, Kind, Subject};
+use consent_verdict::subject::{Item, Kind};
 use serde_json::Value;
 
 use super::{
     Judge, Relay,
-    exchange::{Expect, Origin},
-    gate::{Call, Halt},
+    call::{Call, Halt},
     items::parse,
+    pending::{Expect, Origin, Pinned},
+    templates::{expands_to, templates_behind},
 };
 use crate::{
     protocol,
@@ -21,38 +22,46 @@ use crate::{
 /// The largest result that is searched for links.
 const MAX_LINKING_BYTES: usize = 4 << 20;
 
-/// A resource whose content is approved.
-pub(super) enum Pinned {
-    /// The `ui://` resource of this URI.
-    Page(String),
-    /// A skill's file, which must have one of these digests.
-    File(Vec<String>),
+/// What a URI is to the approved skills.
+enum SkillFile {
+    /// It is in none of them.
+    None,
+    Readable(Expect),
+    Barred,
 }
 
 impl<J: Judge> Relay<J> {
     pub(super) fn gate_resource(&mut self, call: &Call, uri: &str) -> Result<Expect, Halt> {
-        let subject = self.permit.as_ref().map(|permit| permit.content.subject());
-        let approved = |kind| subject.and_then(|subject| subject.versions(kind, uri).next());
-        let unpinned = Some(Expect::Result(None));
-        let expect = if !self.may_call(Kind::Resources, uri) {
-            None
-        } else if protocol::is_page(uri) {
-            approved(Kind::Contents).map(|_| Expect::Pinned(Pinned::Page(uri.into())))
-        } else if let Some(expect) = self.gate_skill_file(call, uri)? {
-            expect
-        } else if self.is_live(Kind::Resources) || self.links.get(uri).is_some() {
-            self.check_template(call, uri)?;
-            unpinned
-        } else {
-            self.check_template(call, uri)?;
-            self.require_list(call, Kind::Resources)?;
-            let is_usable = match self.is_usable(Kind::Resources, uri) {
-                Some(is_usable) => is_usable,
-                None => self.fits_a_template(call, uri)?,
-            };
-            unpinned.filter(|_| is_usable)
+        match self.reading(call, uri)? {
+            Some(expect) => Ok(expect),
+            None => Err(self.unknown(call, Kind::Resources, uri)),
+        }
+    }
+
+    /// How the content of `uri` must be checked, if it may be read.
+    fn reading(&mut self, call: &Call, uri: &str) -> Result<Option<Expect>, Halt> {
+        if !self.may_call(Kind::Resources, uri) {
+            return Ok(None);
+        }
+        if protocol::is_page(uri) {
+            let subject = self.permit.as_ref().map(|permit| permit.content.subject());
+            let approved = subject.and_then(|s| s.versions(Kind::Contents, uri).next());
+            return Ok(approved.map(|_| Expect::Pinned(Pinned::Page(uri.into()))));
+        }
+        match self.gate_skill_file(call, uri)? {
+            SkillFile::Readable(expect) => return Ok(Some(expect)),
+            SkillFile::Barred => return Ok(None),
+            SkillFile::None => self.check_template(call, uri)?,
+        }
+        if self.is_live(Kind::Resources) || self.links.get(uri).is_some() {
+            return Ok(Some(Expect::Result(None)));
+        }
+        self.require_list(call, Kind::Resources)?;
+        let is_usable = match self.is_usable(Kind::Resources, uri) {
+            Some(is_usable) => is_usable,
+            None => self.fits_a_template(call, uri)?,
         };
-        expect.ok_or_else(|| self.unknown(call, Kind::Resources, uri))
+        Ok(is_usable.then_some(Expect::Result(None)))
     }
 
     /// A subscription may name only resources that the judge lets the client read.
@@ -90,10 +99,9 @@ impl<J: Judge> Relay<J> {
         Ok(templates.any(|t| expands_to(t, &uri) && self.is_callable(kind, t)))
     }
 
-    /// `None` if `uri` is in no approved skill, and otherwise whether and how it may be read.
-    fn gate_skill_file(&self, call: &Call, uri: &str) -> Result<Option<Option<Expect>>, Halt> {
+    fn gate_skill_file(&self, call: &Call, uri: &str) -> Result<SkillFile, Halt> {
         let Some(subject) = self.permit.as_ref().map(|permit| permit.content.subject()) else {
-            return Ok(None);
+            return Ok(SkillFile::None);
         };
         let skills = subject.manifests.iter().flat_map(|m| m.list(Kind::Skills));
         let in_folder = |key: &str| {
@@ -123,10 +131,15 @@ impl<J: Judge> Relay<J> {
                 is_dynamic |= files.as_ref().is_some_and(|files| files == "dynamic");
             }
         }
-        Ok(is_known.then(|| match digests.is_empty() {
-            false => Some(Expect::Pinned(Pinned::File(digests))),
-            true => is_dynamic.then_some(Expect::Result(None)),
-        }))
+        Ok(if !is_known {
+            SkillFile::None
+        } else if !digests.is_empty() {
+            SkillFile::Readable(Expect::Pinned(Pinned::File(digests)))
+        } else if is_dynamic {
+            SkillFile::Readable(Expect::Result(None))
+        } else {
+            SkillFile::Barred
+        })
     }
 
     /// Checks the content of a pinned resource, and returns what the client gets.
@@ -206,44 +219,6 @@ fn digest_of(content: &Value) -> Option<String> {
         _ => return None,
     };
     Some(digest.to_string())
-}
-
-/// The approved templates that `uri` is read through: of those that it fits, the ones with the most
-/// literal text. A resource that is itself approved has none.
-pub fn templates_behind<'a>(subject: &'a Subject, uri: &str) -> Vec<&'a str> {
-    if subject.versions(Kind::Resources, uri).next().is_some() {
-        return Vec::new();
-    }
-    let literal_bytes = |template: &str| -> usize {
-        let pieces = template.split('{');
-        pieces
-            .map(|piece| piece.split_once('}').map_or(piece, |(_, text)| text).len())
-            .sum()
-    };
-    let all = subject
-        .manifests
-        .iter()
-        .flat_map(|m| m.list(Kind::ResourceTemplates));
-    let mut templates: Vec<&str> = all.map(|(template, _)| template).collect();
-    templates.retain(|&template| expands_to(template, uri));
-    let most = templates.iter().copied().map(literal_bytes).max();
-    templates.retain(|&template| Some(literal_bytes(template)) == most);
-    templates
-}
-
-/// Whether `uri` has the literal parts of `template`, in order. Servers differ on what an
-/// expression may stand for, so here it stands for anything.
-fn expands_to(template: &str, uri: &str) -> bool {
-    let mut pieces = template.split('{');
-    let mut rest = pieces.next().and_then(|start| uri.strip_prefix(start));
-    let mut literals = pieces.map(|piece| piece.split_once('}').map_or(piece, |(_, text)| text));
-    let Some(end) = literals.next_back() else {
-        return rest == Some("");
-    };
-    for literal in literals {
-        rest = rest.and_then(|rest| Some(rest.split_once(literal)?.1));
-    }
-    rest.is_some_and(|rest| rest.ends_with(end))
 }
 
 /// A listed resource, without a `size` or a `lastModified` that is anything but a number or a

@@ -5,7 +5,7 @@
 
 use consent_proof::Time;
 
-use super::{Judge, Output, Relay, exchange::Origin};
+use super::{Judge, Output, Relay, pending::Origin};
 use crate::wire::{self, Line, Object};
 
 impl<J: Judge> Relay<J> {

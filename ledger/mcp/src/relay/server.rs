@@ -7,7 +7,7 @@ use consent_verdict::subject::Kind;
 
 use super::{
     Judge, Output, Relay, code,
-    exchange::{Expect, Origin, Pending},
+    pending::{Expect, Origin, Pending},
 };
 use crate::{
     protocol::{self, meta},
@@ -55,10 +55,13 @@ impl<J: Judge> Relay<J> {
             Ok(Message::Request { id, method, params }) => {
                 let params = params.map(|params| self.scrubbed(params));
                 let params = params.as_deref();
-                let refusal = self.check_asking(&method).err().or_else(|| {
-                    let error = || wire::error(code::UNAVAILABLE, "Too many requests are waiting");
-                    (!self.exchanges.note_asked(id)).then(error)
-                });
+                let mut refusal = self.check_asking(&method).err();
+                if refusal.is_none() && !self.exchanges.note_asked(id) {
+                    refusal = Some(wire::error(
+                        code::UNAVAILABLE,
+                        "Too many requests are waiting",
+                    ));
+                }
                 self.out.push_back(match refusal {
                     Some(error) => Output::Server(wire::reply(id, Err(&error))),
                     None => Output::Client(Message::Request { id, method, params }.line()),
@@ -88,9 +91,11 @@ impl<J: Judge> Relay<J> {
             (Err(error), pending) => {
                 if let Some(pending) = self.listen_alone(id, pending, error) {
                     // Under a stop, even the text of an error stays with the server.
-                    let refusal = self.refusal().filter(|_| pending.origin.is_some());
-                    let error = self.scrubbed(error);
-                    self.fail(pending, refusal.as_deref().unwrap_or(&*error));
+                    let error = match (&pending.origin, self.refusal()) {
+                        (Some(_), Some(refusal)) => refusal.into(),
+                        _ => self.scrubbed(error),
+                    };
+                    self.fail(pending, &error);
                 }
             }
         }
@@ -138,11 +143,15 @@ impl<J: Judge> Relay<J> {
         let info = self
             .check_info(&result)
             .map_err(|why| self.bad_reply(why))?;
-        self.refusal().map_or(Ok(()), Err)?;
+        if let Some(refusal) = self.refusal() {
+            return Err(refusal);
+        }
         self.check_input_requests(&result)?;
         let task = result.object("task", &[]).unwrap_or_default();
         let task = result.string("taskId").or(task.string("taskId"));
-        if let Some(task) = task.filter(|_| tool.is_some() || self.is_shared) {
+        if let Some(task) = task
+            && (tool.is_some() || self.is_shared)
+        {
             let mut tasks = self.tasks.lock();
             // The result of a poll names its task again, but not the tool.
             if tool.is_some() || tasks.get(&task).is_none() {
@@ -184,7 +193,9 @@ impl<J: Judge> Relay<J> {
 
     /// Whether the server may ask `method` of the client.
     fn check_asking(&mut self, method: &str) -> Result<(), String> {
-        self.refusal().map_or(Ok(()), Err)?;
+        if let Some(refusal) = self.refusal() {
+            return Err(refusal);
+        }
         match method {
             "ping" | "roots/list" | "elicitation/create" | "tasks/get" | "tasks/result"
             | "tasks/list" | "tasks/cancel" => Ok(()),
@@ -193,8 +204,10 @@ impl<J: Judge> Relay<J> {
                 if !self.has_grant(SAMPLING) {
                     self.report_refusal("it asked for sampling, which is not granted", None);
                 }
-                let error = || self.error(code::REFUSED, "is not granted sampling");
-                self.is_granted(SAMPLING).then_some(()).ok_or_else(error)
+                if !self.is_granted(SAMPLING) {
+                    return Err(self.error(code::REFUSED, "is not granted sampling"));
+                }
+                Ok(())
             }
             _ if self.is_granted(method) => Ok(()),
             _ => Err(wire::unknown_method()),
@@ -236,9 +249,9 @@ impl<J: Judge> Relay<J> {
             fields.set(meta::SUBSCRIPTION, id);
             fields.text()
         });
-        fields
-            .as_deref()
-            .inspect(|fields| params.set("_meta", fields));
+        if let Some(fields) = &fields {
+            params.set("_meta", fields);
+        }
         let params = params.members().next().map(|_| params.text());
         let notification = wire::notification(method, params.as_deref());
         self.notify(route, notification);

@@ -1,45 +1,22 @@
 //! Telling the client that its lists have changed, which a modern one hears only by subscription.
 
-use consent_verdict::subject::Kind;
-
 use super::{
     Judge, Output, Relay,
-    exchange::{Expect, Origin, Pending},
+    pending::{Expect, FLAGS, Origin, Pending},
 };
 use crate::{
     protocol::{self, meta},
-    wire::{self, Malformed, Object},
+    wire::{self, Object},
 };
-
-/// The lists that have a notification of their own, with their flags in a subscription's filter.
-const FLAGS: [(Kind, &str); 3] = [
-    (Kind::Tools, "toolsListChanged"),
-    (Kind::Prompts, "promptsListChanged"),
-    (Kind::Resources, "resourcesListChanged"),
-];
-
-/// One `subscriptions/listen` request.
-pub(super) struct Subscription {
-    lists: Vec<(Kind, &'static str)>,
-    is_acknowledged: bool,
-}
-
-impl Subscription {
-    pub fn of(params: &Object) -> Result<Self, Malformed> {
-        let filter = params.object("notifications", &[])?;
-        let is_wanted = |(_, flag): &(Kind, &str)| filter.get(flag) == Some("true");
-        Ok(Self {
-            lists: FLAGS.into_iter().filter(is_wanted).collect(),
-            is_acknowledged: false,
-        })
-    }
-}
 
 impl<J: Judge> Relay<J> {
     /// The client's request behind the subscription that the server knows as `id`.
     pub(super) fn subscriber(&self, id: &str) -> Option<&Origin> {
         let pending = self.exchanges.pending.get(&wire::own_id(id)?)?;
-        (pending.origin.as_ref()).filter(|_| matches!(pending.expect, Expect::Listen(_)))
+        match pending.expect {
+            Expect::Listen(_) => pending.origin.as_ref(),
+            _ => None,
+        }
     }
 
     pub(super) fn acknowledge(&mut self, params: &Object) -> Option<()> {
@@ -55,7 +32,9 @@ impl<J: Judge> Relay<J> {
         };
         subscription.is_acknowledged = true;
         filter.retain(|key, _| matches!(key, "resourceSubscriptions" | "taskIds"));
-        (subscription.lists.iter()).for_each(|(_, flag)| filter.set(flag, "true"));
+        for (_, flag) in &subscription.lists {
+            filter.set(flag, "true");
+        }
         let (fields, filter) = (fields(pending.origin.as_ref()?), filter.text());
         let params = format!(r#"{{{fields},"notifications":{filter}}}"#);
         let method = "notifications/subscriptions/acknowledged";
@@ -88,10 +67,10 @@ impl<J: Judge> Relay<J> {
             let notification = wire::notification(protocol::changed_method(kind), params);
             self.out.push_back(Output::Client(notification));
         };
-        if self.opening.view.is_empty() {
+        if self.peers.view.is_empty() {
             let followed = FLAGS
                 .iter()
-                .filter(|(kind, _)| self.opening.followed.contains(kind));
+                .filter(|(kind, _)| self.peers.followed.contains(kind));
             followed.for_each(|&(kind, _)| announce(kind, None, None));
         }
         for pending in self.exchanges.pending.values() {

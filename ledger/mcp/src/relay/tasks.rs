@@ -1,31 +1,13 @@
 //! Keeping principals to their own tasks, where the server takes them all for one user.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-
 use super::{
     Judge, Relay,
-    gate::{Call, Halt},
-    recent::Recent,
+    call::{Call, Halt},
 };
 use crate::{
     protocol::{code, meta},
     wire::{self, Malformed, Object},
 };
-
-/// The tasks that one principal has begun on one server, each with its tool if it has one.
-#[derive(Clone, Default)]
-pub struct OwnTasks(Arc<Mutex<Recent<Option<String>>>>);
-
-impl OwnTasks {
-    /// Whether a relay has it.
-    pub fn is_shared(&self) -> bool {
-        Arc::strong_count(&self.0) > 1
-    }
-
-    pub(super) fn lock(&self) -> MutexGuard<'_, Recent<Option<String>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
 
 pub(super) fn unknown_task() -> Halt {
     Halt::Deny(wire::error(code::INVALID_PARAMS, "Unknown task"))
@@ -64,7 +46,7 @@ impl<J: Judge> Relay<J> {
                 .array("taskIds")?;
             is_own &= wanted.into_iter().all(|id| self.is_own_task(Some(id)));
         }
-        is_own.then_some(()).ok_or_else(unknown_task)
+        if is_own { Ok(()) } else { Err(unknown_task()) }
     }
 
     /// The result of `tasks/list`, with the client's own tasks only.

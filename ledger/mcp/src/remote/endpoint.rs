@@ -1,34 +1,38 @@
 //! A remote launch: its URL, its headers and its sign-in.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::AtomicBool};
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
-use consent_access::login::{Access, Login};
+use bytes::Bytes;
+use consent_access::{
+    challenge::Challenge,
+    login::{Access, Login},
+    redirect,
+};
 use consent_launch::{LaunchError, Machine};
 use consent_ledger::Home;
 use consent_proof::text::visible;
 use consent_verdict::subject::launch::{LiveLaunch, LiveValue, Piece, Scrubber, Transport, View};
-use http_body_util::Full;
-use hyper::{
-    HeaderMap, Method, Request, StatusCode, Uri,
-    body::Bytes,
-    header::{self, HeaderName, HeaderValue},
-};
 use percent_encoding::percent_decode_str;
+use reqwest::{
+    Method, Request, Response, StatusCode,
+    header::{self, HeaderMap, HeaderName, HeaderValue},
+};
+use tokio::task::spawn_blocking;
 use url::{Position, Url};
 
 use super::{
-    Fault,
-    pool::{Answer, Origin},
+    fault::Fault,
+    http::{self, Cookies},
 };
 
+pub(super) type Headers = Vec<(HeaderName, HeaderValue)>;
+
 /// Headers that the transport sets. A launch that set one could change what a message means.
-const RESERVED: [&str; 6] = [
+const RESERVED: [&str; 4] = [
     "host",
-    "connection",
     "content-length",
     "transfer-encoding",
-    "accept-encoding",
     "last-event-id",
 ];
 
@@ -81,9 +85,8 @@ impl RemoteLine {
 /// Where a remote server is, and what every request to it carries.
 pub struct Endpoint {
     pub(super) url: Url,
-    pub(super) transport: Transport,
-    origin: Origin,
-    target: Uri,
+    /// Whether HTTP+SSE is the transport to try first.
+    pub(super) expects_sse: AtomicBool,
     headers: HeaderMap,
     login: Option<Arc<Login>>,
     /// The login's token, once it has been looked for.
@@ -125,12 +128,13 @@ impl Endpoint {
         let text = live.url.as_ref().map(LiveValue::expose).unwrap_or_default();
         let no_url = || unusable("the server's URL must start with http:// or https:// and a host");
         // Parsers differ on these, so the host that a reviewer read could be another.
-        let is_plain = !text.contains(|c: char| c == '\\' || c.is_control());
-        let url = Url::parse(&text)
-            .ok()
-            .filter(|_| is_plain)
-            .ok_or_else(no_url)?;
-        let (origin, target) = Origin::of(&url).zip(target_of(&url)).ok_or_else(no_url)?;
+        if text.contains(|c: char| c == '\\' || c.is_control()) {
+            return Err(no_url());
+        }
+        let mut url = Url::parse(&text).map_err(|_| no_url())?;
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(no_url());
+        }
 
         let (mut headers, mut credentials) = (HeaderMap::new(), Credentials::default());
         let mut set = |name: &str, value: &str| {
@@ -146,13 +150,13 @@ impl Endpoint {
             pair.map(|(name, value)| _ = headers.insert(name, value))
                 .ok_or_else(bad)
         };
-        set("host", &url[Position::BeforeHost..Position::AfterPort])?;
         set("user-agent", concat!("consent/", env!("CARGO_PKG_VERSION")))?;
         if !url.username().is_empty() || url.password().is_some() {
             let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
             let pair = BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&pair)));
             set("authorization", &format!("Basic {pair}"))?;
             credentials.add(&pair);
+            _ = (url.set_username(""), url.set_password(None));
         }
         for (name, value) in &live.headers {
             if RESERVED.contains(&name.as_str()) {
@@ -163,93 +167,165 @@ impl Endpoint {
             set(name, value.expose().trim())?;
         }
         set("accept", "application/json, text/event-stream")?;
-        let home = home.filter(|_| !headers.contains_key(header::AUTHORIZATION));
+        let login = match home {
+            Some(home) if !headers.contains_key(header::AUTHORIZATION) => {
+                Some(Arc::new(Login::at(home, &text)))
+            }
+            _ => None,
+        };
         Ok(Self {
-            login: home.map(|home| Arc::new(Login::at(home, &text))),
+            login,
             access: Mutex::default(),
             credentials: Mutex::new(credentials),
-            transport: live.transport,
+            expects_sse: AtomicBool::new(live.transport == Transport::Sse),
             url,
-            origin,
-            target,
             headers,
         })
     }
 
-    /// One request, to the endpoint or to another `target` on its origin. After a 401 it is made
-    /// once more if there is a newer token.
+    /// One request to `url`, which is on the endpoint's origin. If the token is turned down and
+    /// there is a newer one, it is made once more.
     pub(super) async fn request(
         &self,
         method: Method,
-        target: Option<&Uri>,
+        url: &Url,
         headers: &[(HeaderName, HeaderValue)],
         body: Bytes,
-    ) -> Result<Answer, Fault> {
-        let build = |token: Option<&str>| {
-            let mut request = Request::new(Full::new(body.clone()));
-            *request.method_mut() = method.clone();
-            *request.uri_mut() = target.unwrap_or(&self.target).clone();
-            let all = request.headers_mut();
-            all.reserve(self.headers.len() + headers.len() + 2);
-            let token = token.and_then(|token| format!("Bearer {token}").try_into().ok());
-            all.extend(token.map(|token| (header::AUTHORIZATION, token)));
-            for (name, value) in self
-                .headers
-                .iter()
-                .chain(headers.iter().map(|(n, v)| (n, v)))
-            {
-                all.insert(name, value.clone());
+        cookies: &Mutex<Cookies>,
+    ) -> Result<Response, Fault> {
+        let mut token = self.token().await?;
+        let (mut url, mut redirects, mut may_retry) = (url.clone(), 0, true);
+        loop {
+            let mut request = Request::new(method.clone(), url);
+            *request.headers_mut() = self.headers_with(headers, token.as_deref());
+            let own = self.headers.get(header::COOKIE);
+            if let Some(all) = lock(cookies).header(request.url(), own) {
+                request.headers_mut().insert(header::COOKIE, all);
             }
-            request
-        };
-        let token = self.token(None).await?;
-        let mut answer = self.origin.send(build(token.as_deref())).await?;
-        if answer.status() == StatusCode::UNAUTHORIZED
-            && let Some(newer) = self.token(Some(token.unwrap_or_default())).await?
-        {
-            answer = self.origin.send(build(Some(&newer))).await?;
-        }
-        match answer.status() {
-            StatusCode::UNAUTHORIZED => Err(Fault::Unauthorized),
-            status if status.is_redirection() => Err(Fault::Redirect(status.as_u16())),
-            _ => Ok(answer),
+            if !body.is_empty() {
+                *request.body_mut() = Some(body.clone().into());
+            }
+            let response = http::send(request).await?;
+            if response.headers().contains_key(header::SET_COOKIE) {
+                lock(cookies).keep(&response);
+            }
+
+            let status = response.status();
+            if status.is_redirection() {
+                redirects += 1;
+                url = self.redirected(&method, &response, redirects)?;
+                continue;
+            }
+            let Some(fault) = self.turned_down(&response) else {
+                return Ok(response);
+            };
+            if !may_retry {
+                return Err(fault);
+            }
+            match Box::pin(self.newer_token(token, fault.clone())).await? {
+                Some(newer) => {
+                    (token, url, may_retry) = (Some(newer), response.url().clone(), false)
+                }
+                None => return Err(fault),
+            }
         }
     }
 
-    fn credentials(&self) -> MutexGuard<'_, Credentials> {
-        self.credentials
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+    fn headers_with(&self, more: &[(HeaderName, HeaderValue)], token: Option<&str>) -> HeaderMap {
+        let mut all = HeaderMap::with_capacity(self.headers.len() + more.len() + 3);
+        if let Some(Ok(token)) = token.map(|token| format!("Bearer {token}").try_into()) {
+            all.insert(header::AUTHORIZATION, token);
+        }
+        for (name, value) in self.headers.iter().chain(more.iter().map(|(n, v)| (n, v))) {
+            all.insert(name, value.clone());
+        }
+        all
+    }
+
+    /// Where the redirect in `response`, which is the `count`th, is followed to.
+    fn redirected(&self, method: &Method, response: &Response, count: usize) -> Result<Url, Fault> {
+        let status = response.status().as_u16();
+        let Some(to) = redirect::target(response.url(), response.headers()) else {
+            return Err(Fault::Status(status));
+        };
+        if count <= redirect::MAX && redirect::is_safe(method, status, response.url(), &to) {
+            return Ok(to);
+        }
+        let place = format!(
+            "{}://{}",
+            to.scheme(),
+            &to[Position::BeforeHost..Position::AfterPath]
+        );
+        Err(Fault::Redirect(status, self.scrubber().text(&place).into()))
+    }
+
+    /// The fault, if `response` is about the credential.
+    fn turned_down(&self, response: &Response) -> Option<Fault> {
+        match response.status() {
+            StatusCode::UNAUTHORIZED => Some(Fault::Unauthorized),
+            StatusCode::FORBIDDEN => {
+                let scopes = Challenge::of(response.headers()).lacking_scopes()?;
+                Some(Fault::Scope(self.scrubber().text(&scopes).into()))
+            }
+            _ => None,
+        }
     }
 
     /// Removes the credentials that it has made or fetched itself.
     pub(super) fn scrubber(&self) -> Arc<Scrubber> {
-        self.credentials().scrubber.clone()
+        lock(&self.credentials).scrubber.clone()
     }
 
-    async fn token(&self, rejected: Option<String>) -> Result<Option<String>, Fault> {
-        let Some(login) = &self.login else {
+    async fn token(&self) -> Result<Option<String>, Fault> {
+        if self.login.is_none() {
+            return Ok(None);
+        }
+        match &*lock(&self.access) {
+            Some(None) => return Ok(None),
+            Some(Some(access)) if !access.is_due() => return Ok(Some(access.token.clone())),
+            _ => {}
+        }
+        Box::pin(self.read_token(|login| login.access(None))).await
+    }
+
+    /// A token other than the one that met `fault`: a renewed one, or that of a later sign-in.
+    async fn newer_token(
+        &self,
+        old: Option<String>,
+        fault: Fault,
+    ) -> Result<Option<String>, Fault> {
+        let rejected = old.clone().unwrap_or_default();
+        let token = self.read_token(move |login| match fault {
+            Fault::Scope(scopes) => {
+                // If this cannot be kept, `login --scope` still asks for them.
+                _ = login.want(&scopes);
+                login.access(None)
+            }
+            _ => login.access(Some(&rejected)),
+        });
+        Ok(token.await?.filter(|token| Some(token) != old.as_ref()))
+    }
+
+    async fn read_token(
+        &self,
+        read: impl FnOnce(&Login) -> Result<Option<Access>, consent_access::Error> + Send + 'static,
+    ) -> Result<Option<String>, Fault> {
+        let Some(login) = self.login.clone() else {
             return Ok(None);
         };
-        let access = || self.access.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = access().clone().filter(|_| rejected.is_none());
-        let known = match known.filter(|known| !known.as_ref().is_some_and(Access::is_due)) {
-            Some(known) => known,
-            None => {
-                let login = login.clone();
-                let read = tokio::task::spawn_blocking(move || login.access(rejected.as_deref()));
-                let failed = || Fault::Unreachable("its sign-in could not be renewed".into());
-                let read = read.await.ok().and_then(Result::ok).ok_or_else(failed)?;
-                read.iter()
-                    .for_each(|access| self.credentials().add(&access.token));
-                access().insert(read).clone()
-            }
+        let Ok(Ok(access)) = spawn_blocking(move || read(&login)).await else {
+            return Err(Fault::Unreachable(
+                "its sign-in could not be renewed".into(),
+            ));
         };
-        Ok(known.map(|access| access.token))
+        if let Some(access) = &access {
+            lock(&self.credentials).add(&access.token);
+        }
+        *lock(&self.access) = Some(access.clone());
+        Ok(access.map(|access| access.token))
     }
 }
 
-/// The path and query of `url`.
-pub(super) fn target_of(url: &Url) -> Option<Uri> {
-    url[Position::BeforePath..Position::AfterQuery].parse().ok()
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

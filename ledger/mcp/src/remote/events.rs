@@ -2,7 +2,7 @@
 
 use std::{mem, time::Duration};
 
-use super::Fault;
+use super::fault::Fault;
 use crate::wire::MAX_MESSAGE_BYTES;
 
 const MAX_ID_BYTES: usize = 1024;

@@ -1,287 +1,219 @@
 //! One POST, and what comes back for it.
 
 use std::{
-    sync::Arc,
-    time::{Duration, Instant},
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
 };
 
-use consent_verdict::subject::{self, Item};
-use hyper::{
-    Method, StatusCode,
-    body::Bytes,
-    header::{self, HeaderName, HeaderValue},
-};
+use reqwest::{Method, Response, StatusCode};
 
-use super::{Arrival, Barrier, Fault, OnExpiry, Shared, State, mirror, pool::Answer};
+use super::{
+    endpoint::Headers,
+    fault::Fault,
+    http::{self, EVENTS, JSON},
+    listener::Arrival,
+    outgoing::{Kind, Outgoing},
+    session::Session,
+};
 use crate::{
-    protocol::{self, meta},
+    mirror,
     wire::{self, Message, Object},
 };
 
-pub(super) const JSON: &str = "application/json";
-pub(super) const EVENTS: &str = "text/event-stream";
+/// How long a server that is only thought to speak HTTP+SSE has to show it. One that speaks
+/// Streamable HTTP may hold the same GET open and say nothing.
+const SSE_GUESS: Duration = Duration::from_secs(3);
+/// How long it has when nothing else has worked.
+const SSE_PATIENCE: Duration = Duration::from_secs(30);
+/// The largest successful response that is searched for an error about the session.
+const MAX_COMPLAINT_BYTES: usize = 4096;
 
-pub(super) type Headers = Vec<(HeaderName, HeaderValue)>;
-
-/// Takes a message, and says whether the request that brought it still lacks its reply.
-pub(super) type Sink<'a> = &'a mut (dyn FnMut(Arrival, &[u8]) -> bool + Send);
-
-/// A message, with what the transport has to know of it.
-pub(super) struct Outgoing {
-    pub id: Option<u64>,
-    pub kind: Kind,
-    pub is_modern: bool,
-    headers: Headers,
-    body: Bytes,
+/// Why a POST has brought no result. The listener has not been told, as it may be sent again.
+pub(super) struct Failure {
+    pub fault: Fault,
+    /// The JSON text of the server's own error.
+    pub error: Option<String>,
+    /// Whether the server's words are about its session.
+    pub blames_session: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
-    Initialize,
-    Initialized,
-    Cancel(u64),
-    Other,
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self {
+            fault,
+            error: None,
+            blames_session: false,
+        }
+    }
 }
 
-impl Outgoing {
-    pub fn read(line: String, tool: Option<&Item>) -> Option<Self> {
-        let envelope = Object::parse(&line, &[]).ok()?;
-        let method = envelope.string("method");
-        let params = envelope.object("params", &[]).unwrap_or_default();
-        let version = params
-            .object("_meta", &[])
-            .ok()
-            .and_then(|m| m.string(meta::VERSION));
-        let is_modern = version.as_deref() == Some(protocol::MODERN_VERSION);
-        let mut headers = Headers::with_capacity(6);
-        headers.push((header::CONTENT_TYPE, HeaderValue::from_static(JSON)));
-        if let Some(method) = method.as_deref().filter(|_| is_modern) {
-            let mut add = |name, text: &str| {
-                headers.extend(HeaderValue::from_str(&mirror::encode(text)).map(|v| (name, v)));
-            };
-            add(
-                HeaderName::from_static(mirror::VERSION),
-                protocol::MODERN_VERSION,
-            );
-            add(HeaderName::from_static(mirror::METHOD), method);
-            if let Some(name) = mirror::named_by(method).and_then(|key| params.string(key)) {
-                add(HeaderName::from_static(mirror::NAME), &name);
+impl Failure {
+    fn of(status: StatusCode, body: &[u8]) -> Self {
+        Self {
+            fault: Fault::Status(status.as_u16()),
+            error: error_in(body),
+            blames_session: blames_session(body),
+        }
+    }
+
+    /// Whether this is how a server of the other transport would answer.
+    fn suggests_other_transport(&self) -> bool {
+        match self.fault {
+            Fault::Status(405) | Fault::ContentType => true,
+            Fault::Status(400 | 404 | 406 | 415 | 501) => self.error.is_none(),
+            _ => false,
+        }
+    }
+}
+
+impl Session {
+    /// Sends `message` by whichever transport the server turns out to speak.
+    pub(super) async fn post(self: &Arc<Self>, message: &Outgoing) -> Result<(), Failure> {
+        let mut headers = message.headers.clone();
+        let is_sse = {
+            let state = self.state();
+            if message.kind != Kind::Initialize && !message.is_modern {
+                headers.extend(state.session_headers());
             }
-            for argument in tool
-                .into_iter()
-                .flat_map(|tool| mirror::arguments(tool, &params))
+            state.is_sse
+        };
+        if is_sse {
+            return Box::pin(self.post_to_inbox(message, &headers)).await;
+        }
+        if self.endpoint.expects_sse.load(Relaxed) {
+            match Box::pin(self.open_inbox(SSE_GUESS)).await {
+                Ok(_) => return Box::pin(self.post_to_inbox(message, &headers)).await,
+                Err(Fault::Status(..=501) | Fault::ContentType | Fault::NoReply) => {
+                    self.endpoint.expects_sse.store(false, Relaxed);
+                }
+                Err(fault) => return Err(fault.into()),
+            }
+        }
+        match self.post_to_endpoint(message, &headers).await {
+            Err(failure)
+                if message.kind == Kind::Initialize && failure.suggests_other_transport() =>
             {
-                if let (Ok(name), Some(text)) = (argument.header.try_into(), argument.text) {
-                    add(name, &text);
+                match Box::pin(self.open_inbox(SSE_PATIENCE)).await {
+                    Ok(_) => Box::pin(self.post_to_inbox(message, &headers)).await,
+                    Err(Fault::ForeignEndpoint) => Err(Fault::ForeignEndpoint.into()),
+                    Err(_) => Err(failure),
                 }
             }
-        }
-        let kind = match method.as_deref() {
-            Some("initialize") if !is_modern => Kind::Initialize,
-            Some("notifications/initialized") => Kind::Initialized,
-            Some("notifications/cancelled") => {
-                Kind::Cancel(wire::own_id(params.get("requestId")?)?)
-            }
-            _ => Kind::Other,
-        };
-        let id = method.and(envelope.get("id")).and_then(wire::own_id);
-        Some(Self {
-            id,
-            kind,
-            is_modern,
-            headers,
-            body: line.into(),
-        })
-    }
-}
-
-impl State {
-    /// A server that forgets every session at once must not keep us going round.
-    fn may_renew(&mut self) -> bool {
-        self.renewals
-            .retain(|at| at.elapsed() < Duration::from_secs(10));
-        let may = self.renewals.len() < 3;
-        self.renewals.extend(may.then(Instant::now));
-        may
-    }
-
-    pub(super) fn session_headers(&self) -> Headers {
-        let known = [
-            (mirror::SESSION, &self.session),
-            (mirror::VERSION, &self.version),
-        ];
-        let header =
-            |(name, value): (_, &Option<_>)| Some((HeaderName::from_static(name), value.clone()?));
-        known.into_iter().filter_map(header).collect()
-    }
-}
-
-impl Shared {
-    /// Sends `message`, and sees to it that a request gets its reply or fails.
-    pub(super) async fn deliver(
-        self: &Arc<Self>,
-        message: &Outgoing,
-        mut barrier: Option<Barrier>,
-    ) {
-        let session = self.state().session.clone();
-        let sink: Sink = &mut |arrival, bytes| {
-            if message.kind == Kind::Initialize && self.note_version(bytes).is_some() {
-                barrier.take();
-            }
-            self.hear(arrival, bytes)
-        };
-        let mut outcome = self.post(message, sink).await;
-        if outcome == Err(Fault::SessionEnded) {
-            match Box::pin(self.renew(session)).await {
-                Ok(()) => return self.listener.renewed(&message.body),
-                Err(Fault::SessionEnded) => self.listener.ended(&Fault::SessionEnded),
-                Err(fault) => outcome = Err(fault),
-            }
-        }
-        match (outcome, message.id) {
-            (Err(fault), Some(id)) => self.listener.failed(id, &fault),
-            (Ok(()), None) if message.kind == Kind::Initialized => self.open_stream(),
-            _ => {}
+            outcome => outcome,
         }
     }
 
-    async fn post(self: &Arc<Self>, message: &Outgoing, sink: Sink<'_>) -> Result<(), Fault> {
-        let mut headers = message.headers.clone();
-        let (is_sse, has_session) = {
-            let mut state = self.state();
-            match message.kind {
-                Kind::Initialize => state.handshake = Some(message.body.clone()),
-                _ if message.is_modern => {}
-                _ => headers.extend(state.session_headers()),
-            }
-            (
-                state.is_sse,
-                headers.iter().any(|(name, _)| name == mirror::SESSION),
-            )
-        };
-        let body = message.body.clone();
-        if is_sse {
-            return Box::pin(self.post_to_inbox(&headers, body)).await;
-        }
-        let mut answer = self
-            .endpoint
-            .request(Method::POST, None, &headers, body)
+    /// Streamable HTTP.
+    async fn post_to_endpoint(&self, message: &Outgoing, headers: &Headers) -> Result<(), Failure> {
+        let response = self
+            .request(Method::POST, headers, message.body.clone())
             .await?;
-        let status = answer.status();
-        if status == StatusCode::NOT_FOUND && has_session {
-            return Err(Fault::SessionEnded);
-        }
-        if message.kind == Kind::Initialize && status.is_success() {
-            self.state().session = answer.headers().get(mirror::SESSION).cloned();
+        let response = accepted(response).await?;
+        let status = response.status();
+        let sent = headers.iter().find(|(name, _)| name == mirror::SESSION);
+        if !message.is_modern {
+            let (mut state, given) = (self.state(), response.headers().get(mirror::SESSION));
+            // A server may change the id later, but a slow response must not bring an old one back.
+            let is_current = state.id.as_ref() == sent.map(|(_, id)| id);
+            if message.kind == Kind::Initialize || (given.is_some() && is_current) {
+                state.id = given.cloned();
+            }
         }
         let Some(id) = message.id else {
-            answer.bytes().await?;
-            return status
-                .is_success()
-                .then_some(())
-                .ok_or(Fault::Status(status.as_u16()));
+            drain(response).await;
+            return Ok(());
         };
         let arrival = Arrival {
             request: Some(id),
             status: status.as_u16(),
         };
-        if !status.is_success() {
-            return match error_in(&mut answer, id).await {
-                Some(reply) => {
-                    sink(arrival, reply.as_bytes());
-                    Ok(())
-                }
-                // This is how the specification tells a server of the older transport.
-                None if message.kind == Kind::Initialize
-                    && matches!(arrival.status, 400 | 404 | 405) =>
-                {
-                    let posted = Box::pin(self.post_to_inbox(&headers, message.body.clone())).await;
-                    posted.map_err(|_| Fault::Status(arrival.status))
-                }
-                None => Err(Fault::Status(arrival.status)),
-            };
-        }
-        if answer.is(JSON) {
-            let is_awaited = sink(arrival, &answer.bytes().await?);
-            return (!is_awaited).then_some(()).ok_or(Fault::NoReply);
-        } else if !answer.is(EVENTS) {
-            return Err(Fault::ContentType);
-        }
-        Box::pin(self.read_reply(answer, arrival, !message.is_modern, sink)).await
-    }
-
-    fn note_version(&self, reply: &[u8]) -> Option<()> {
-        let result = Object::parse(str::from_utf8(reply).ok()?, &[])
-            .ok()?
-            .object("result", &[]);
-        let version = result.ok()?.string("protocolVersion")?;
-        let version = protocol::LEGACY_VERSIONS
-            .into_iter()
-            .find(|known| *known == version)?;
-        self.state().version = Some(HeaderValue::from_static(version));
-        Some(())
-    }
-
-    /// Repeats the handshake of the session that has `expired`. The client hears nothing of the
-    /// result, which has not been checked, but it is told that every list may have changed.
-    async fn renew(self: &Arc<Self>, expired: Option<HeaderValue>) -> Result<(), Fault> {
-        let _only_one = self.renewal.lock().await;
-        let handshake = self.state().handshake.clone();
-        let handshake = handshake.filter(|_| self.on_expiry == OnExpiry::Renew);
-        let handshake = handshake.ok_or(Fault::SessionEnded)?;
-        if self.state().session != expired {
+        if status == StatusCode::ACCEPTED && !message.is_modern && self.has_stream() {
+            // The reply will come on the stream beside all requests.
+            drain(response).await;
             return Ok(());
         }
-        if !self.state().may_renew() {
-            return Err(Fault::Status(404));
+        if http::is(&response, EVENTS) {
+            return Ok(Box::pin(self.read_reply(response, arrival, !message.is_modern)).await?);
         }
-        let (version, mut agreed) = (self.state().version.clone(), None);
-        let opening = String::from_utf8_lossy(&handshake).into_owned();
-        for line in [
-            opening,
-            wire::notification("notifications/initialized", None),
-        ] {
-            let message = Outgoing::read(line, None).ok_or(Fault::SessionEnded)?;
-            let sink: Sink = &mut |_, bytes| {
-                agreed = self.note_version(bytes).or(agreed);
-                !matches!(Message::parse(bytes), Ok(Message::Reply { .. }))
-            };
-            self.post(&message, sink).await?;
+        if !http::is(&response, JSON) {
+            return Err(Fault::ContentType.into());
         }
-        if agreed.is_none() || self.state().version != version {
-            return Err(Fault::SessionEnded);
+        let body = http::body(response).await?;
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+        if sent.is_some()
+            && body.len() <= MAX_COMPLAINT_BYTES
+            && blames_session(body)
+            && error_in(body).is_some()
+        {
+            return Err(Failure::of(status, body));
         }
-        self.open_stream();
-        self.announce_changes();
+        let mut is_awaited = true;
+        if body.trim_ascii_start().starts_with(b"[") {
+            for member in wire::batch(body).map_err(|_| Fault::NoReply)? {
+                is_awaited &= self.hear(arrival, member.as_bytes());
+            }
+        } else {
+            is_awaited = self.hear(arrival, body);
+        }
+        if is_awaited {
+            return Err(Fault::NoReply.into());
+        }
         Ok(())
     }
 
-    pub(super) fn announce_changes(&self) {
-        for kind in [
-            subject::Kind::Tools,
-            subject::Kind::Prompts,
-            subject::Kind::Resources,
-        ] {
-            let changed = wire::notification(protocol::changed_method(kind), None);
-            self.hear(Arrival::ASIDE, changed.as_bytes());
-        }
+    /// HTTP+SSE, whose server answers everything on its one stream.
+    async fn post_to_inbox(
+        self: &Arc<Self>,
+        message: &Outgoing,
+        headers: &Headers,
+    ) -> Result<(), Failure> {
+        let inbox = self.open_inbox(SSE_PATIENCE).await?;
+        self.state().due.extend(message.id);
+        let (endpoint, body) = (&self.endpoint, message.body.clone());
+        let response = endpoint
+            .request(Method::POST, &inbox, headers, body, &self.cookies)
+            .await?;
+        drain(accepted(response).await?).await;
+        Ok(())
     }
 }
 
-impl Arrival {
-    /// A stream that belongs to no request.
-    pub const ASIDE: Self = Self {
-        request: None,
-        status: 200,
-    };
+async fn accepted(response: Response) -> Result<Response, Failure> {
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    // The status says enough if the body cannot be read.
+    let body = http::body(response).await.unwrap_or_default();
+    Err(Failure::of(status, &body))
 }
 
-/// The JSON-RPC error in a failed response, as the reply to `id`: servers often leave the id out.
-async fn error_in(answer: &mut Answer, id: u64) -> Option<String> {
-    answer.is(JSON).then_some(())?;
-    let body = answer.bytes().await.ok()?;
-    let Message::Reply { outcome, .. } = Message::parse(&body).ok()? else {
+/// Reads a body that says nothing, so that its connection can be used again.
+async fn drain(response: Response) {
+    if !http::is(&response, EVENTS) {
+        _ = http::body(response).await;
+    }
+}
+
+/// The JSON-RPC error in a body, whatever its id: servers often leave that out.
+fn error_in(body: &[u8]) -> Option<String> {
+    let Ok(Message::Reply {
+        outcome: Err(error),
+        ..
+    }) = Message::parse(body)
+    else {
         return None;
     };
-    Some(wire::reply(&id.to_string(), Err(outcome.err()?)))
+    Object::parse(error, &[])
+        .ok()?
+        .get("code")
+        .map(|_| error.into())
+}
+
+fn blames_session(body: &[u8]) -> bool {
+    let says = |word: &str| {
+        let mut places = body.windows(word.len()).take(MAX_COMPLAINT_BYTES);
+        places.any(|place| place.eq_ignore_ascii_case(word.as_bytes()))
+    };
+    says("session") || says("initializ")
 }

@@ -1,42 +1,43 @@
 //! Event streams: a request's own, its resumption, the one beside all requests, and HTTP+SSE's.
 
-use std::{sync::Arc, time::Duration};
+use std::{mem, pin::Pin, sync::Arc, time::Duration};
 
-use hyper::{
-    Method, StatusCode,
-    body::Bytes,
+use bytes::Bytes;
+use reqwest::{
+    Method, Response, StatusCode,
     header::{self, HeaderName, HeaderValue},
 };
 use tokio::time::{sleep, timeout};
+use url::Url;
 
 use super::{
-    Arrival, Fault, Shared,
-    endpoint::target_of,
     events::{Event, Events},
-    exchange::{EVENTS, Headers, Sink},
-    pool::Answer,
+    fault::Fault,
+    http::{self, EVENTS},
+    listener::{Arrival, OnExpiry},
+    session::Session,
 };
 
 /// How long a stream that has brought its reply is read on, so that its connection can be reused.
 const LINGER: Duration = Duration::from_secs(1);
-/// How long an HTTP+SSE server has to say where it takes messages.
-const INBOX_TIMEOUT: Duration = Duration::from_secs(30);
+/// How often a broken stream is asked for again before its request fails, as in the official SDKs.
+const MAX_RESUMPTIONS: u32 = 2;
 const CONGESTION_PAUSE: Duration = Duration::from_millis(5);
 const MIN_RETRY: Duration = Duration::from_millis(50);
 const DEFAULT_RETRY: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_secs(60);
 
 struct Stream {
-    answer: Answer,
+    response: Response,
     events: Events,
     unread: Bytes,
 }
 
 impl Stream {
-    fn new(answer: Answer, mut events: Events) -> Self {
+    fn new(response: Response, mut events: Events) -> Self {
         events.restart();
         Self {
-            answer,
+            response,
             events,
             unread: Bytes::new(),
         }
@@ -50,7 +51,7 @@ impl Stream {
             if event.is_some() {
                 return Ok(event);
             }
-            let Some(chunk) = self.answer.chunk().await? else {
+            let Some(chunk) = http::chunk(&mut self.response).await? else {
                 return Ok(None);
             };
             self.unread = chunk;
@@ -65,17 +66,26 @@ fn pause(asked: Option<Duration>, failures: u32) -> Duration {
     backed_off.min(MAX_BACKOFF).max(asked)
 }
 
-impl Shared {
-    /// Passes messages on until `sink` has had enough, which it says, or the stream ends.
-    async fn pass_on(
-        &self,
-        stream: &mut Stream,
-        arrival: Arrival,
-        sink: Sink<'_>,
-    ) -> Result<bool, Fault> {
+/// Whether a later try may succeed.
+fn may_pass(fault: &Fault) -> bool {
+    matches!(
+        fault,
+        Fault::Unreachable(_) | Fault::Unauthorized | Fault::Status(409 | 429 | 500 | 502..)
+    )
+}
+
+impl Session {
+    /// Passes messages on until the stream ends or its request has its reply, and says which.
+    async fn pass_on(&self, stream: &mut Stream, arrival: Arrival) -> Result<bool, Fault> {
         while let Some(Event { name, data }) = stream.next().await? {
-            if matches!(&*name, b"" | b"message") && !sink(arrival, &data) {
-                return Ok(true);
+            match (&*name, arrival.request) {
+                (b"" | b"message", None) => _ = self.hear(arrival, &data),
+                (b"" | b"message", Some(_)) if !self.hear(arrival, &data) => return Ok(true),
+                // An HTTP+SSE server that opens its stream whatever the method.
+                (b"endpoint", Some(_)) if self.state().version.is_none() => {
+                    return Err(Fault::ContentType);
+                }
+                _ => {}
             }
             while self.listener.is_congested(arrival.request) {
                 sleep(CONGESTION_PAUSE).await;
@@ -84,27 +94,18 @@ impl Shared {
         Ok(false)
     }
 
-    async fn pass_on_aside(&self, stream: &mut Stream) {
-        let sink: Sink = &mut |arrival, bytes| {
-            self.hear(arrival, bytes);
-            true
-        };
-        _ = self.pass_on(stream, Arrival::ASIDE, sink).await;
-    }
-
     /// Reads a request's stream to its reply. A legacy server may break off, and go on in another.
     pub(super) async fn read_reply(
         &self,
-        answer: Answer,
+        response: Response,
         arrival: Arrival,
         is_resumable: bool,
-        sink: Sink<'_>,
     ) -> Result<(), Fault> {
-        let mut stream = Stream::new(answer, Events::default());
+        let mut stream = Stream::new(response, Events::default());
         loop {
-            let fault = match self.pass_on(&mut stream, arrival, sink).await {
+            let fault = match self.pass_on(&mut stream, arrival).await {
                 Ok(true) => {
-                    _ = timeout(LINGER, self.pass_on_aside(&mut stream)).await;
+                    _ = timeout(LINGER, self.pass_on(&mut stream, Arrival::ASIDE)).await;
                     return Ok(());
                 }
                 Ok(false) => Fault::NoReply,
@@ -113,27 +114,34 @@ impl Shared {
             if !is_resumable || stream.events.last_id.is_none() || fault == Fault::TooLarge {
                 return Err(fault);
             }
-            sleep(pause(stream.events.retry, 0)).await;
             // Whatever the cause, the request has been acted on and must not be sent again.
-            let answer = self.get(&stream.events).await.map_err(|_| fault)?;
-            stream = Stream::new(answer, stream.events);
+            let response = self.resume(&stream.events).await.ok_or(fault)?;
+            stream = Stream::new(response, stream.events);
         }
     }
 
-    async fn get(&self, after: &Events) -> Result<Answer, Fault> {
-        let mut headers: Headers = self.state().session_headers();
+    async fn resume(&self, after: &Events) -> Option<Response> {
+        for failures in 0..MAX_RESUMPTIONS {
+            sleep(pause(after.retry, failures)).await;
+            match self.get(after).await {
+                Err(fault) if may_pass(&fault) => {}
+                outcome => return outcome.ok(),
+            }
+        }
+        None
+    }
+
+    async fn get(&self, after: &Events) -> Result<Response, Fault> {
+        let mut headers = self.state().session_headers();
         headers.push((header::ACCEPT, HeaderValue::from_static(EVENTS)));
         let last = after
             .last_id
             .as_deref()
             .and_then(|id| HeaderValue::from_bytes(id).ok());
         headers.extend(last.map(|id| (HeaderName::from_static("last-event-id"), id)));
-        let answer = self
-            .endpoint
-            .request(Method::GET, None, &headers, Bytes::new())
-            .await?;
-        match answer.status() {
-            StatusCode::OK if answer.is(EVENTS) => Ok(answer),
+        let response = self.request(Method::GET, &headers, Bytes::new()).await?;
+        match response.status() {
+            StatusCode::OK if http::is(&response, EVENTS) => Ok(response),
             StatusCode::OK => Err(Fault::ContentType),
             status => Err(Fault::Status(status.as_u16())),
         }
@@ -144,26 +152,20 @@ impl Shared {
         if self.state().is_sse {
             return;
         }
-        let shared = self.clone();
+        let session = self.clone();
         self.keep(async move {
             let (mut events, mut failures) = (Events::default(), 0);
             loop {
-                match shared.get(&events).await {
-                    Ok(answer) => {
+                match session.get(&events).await {
+                    Ok(response) => {
                         if failures > 0 {
-                            shared.announce_changes();
+                            session.announce_changes();
                         }
-                        let mut stream = Stream::new(answer, events);
-                        shared.pass_on_aside(&mut stream).await;
+                        let mut stream = Stream::new(response, events);
+                        _ = session.pass_on(&mut stream, Arrival::ASIDE).await;
                         (events, failures) = (stream.events, 0);
                     }
-                    Err(
-                        Fault::Unreachable(_)
-                        | Fault::Unauthorized
-                        | Fault::Status(409 | 429 | 500..),
-                    ) => {
-                        failures += 1;
-                    }
+                    Err(fault) if may_pass(&fault) => failures += 1,
                     Err(_) => return,
                 }
                 sleep(pause(events.retry, failures)).await;
@@ -173,59 +175,94 @@ impl Shared {
 
     fn keep(&self, stream: impl Future<Output = ()> + Send + 'static) {
         let mut state = self.state();
-        if !state.is_closed {
-            let earlier = state.stream.replace(self.spawn(stream).abort_handle());
-            earlier.inspect(|task| task.abort());
+        if !state.is_closed
+            && let Some(earlier) = state.stream.replace(self.spawn(stream).abort_handle())
+        {
+            earlier.abort();
         }
     }
 
-    /// Sends a message to an HTTP+SSE server, which answers everything on its one stream.
-    pub(super) async fn post_to_inbox(
-        self: &Arc<Self>,
-        headers: &Headers,
-        body: Bytes,
-    ) -> Result<(), Fault> {
-        let only_one = self.renewal.lock().await;
-        let known = self.state().inbox.clone();
-        let inbox = match known {
-            Some(inbox) => inbox,
-            None => timeout(INBOX_TIMEOUT, self.find_inbox())
-                .await
-                .or(Err(Fault::ForeignEndpoint))??,
-        };
-        drop(only_one);
-        let mut answer = self
-            .endpoint
-            .request(Method::POST, Some(&inbox), headers, body)
-            .await?;
-        answer.bytes().await?;
-        let status = answer.status();
-        status
-            .is_success()
-            .then_some(())
-            .ok_or(Fault::Status(status.as_u16()))
+    pub(super) fn has_stream(&self) -> bool {
+        self.state()
+            .stream
+            .as_ref()
+            .is_some_and(|task| !task.is_finished())
     }
 
-    async fn find_inbox(self: &Arc<Self>) -> Result<hyper::Uri, Fault> {
-        let mut stream = Stream::new(self.get(&Events::default()).await?, Events::default());
-        let first = stream
-            .next()
-            .await?
-            .filter(|event| event.name == b"endpoint");
-        let own = &self.endpoint.url;
-        let url = first.and_then(|event| own.join(str::from_utf8(&event.data).ok()?).ok());
-        let inbox = url
-            .filter(|url| url.origin() == own.origin())
-            .and_then(|url| target_of(&url));
-        let inbox = inbox.ok_or(Fault::ForeignEndpoint)?;
-        let shared = self.clone();
+    /// Where an HTTP+SSE server takes messages. It says so on its stream, which this opens if need be.
+    pub(super) async fn open_inbox(self: &Arc<Self>, patience: Duration) -> Result<Url, Fault> {
+        let _only_one = self.connecting.lock().await;
+        if let Some(inbox) = self.state().inbox.clone() {
+            return Ok(inbox);
+        }
+        let (inbox, mut stream) = timeout(patience, self.find_inbox())
+            .await
+            .or(Err(Fault::NoReply))??;
+        {
+            let mut state = self.state();
+            (state.is_sse, state.inbox) = (true, Some(inbox.clone()));
+        }
+        let session = self.clone();
         self.keep(async move {
-            shared.pass_on_aside(&mut stream).await;
-            shared.listener.ended(&Fault::SessionEnded);
+            _ = session.pass_on(&mut stream, Arrival::ASIDE).await;
+            session.inbox_closed(stream.events.retry);
         });
-        let mut state = self.state();
-        (state.is_sse, state.inbox) = (true, Some(inbox.clone()));
         Ok(inbox)
+    }
+
+    async fn find_inbox(&self) -> Result<(Url, Stream), Fault> {
+        let mut stream = Stream::new(self.get(&Events::default()).await?, Events::default());
+        let place = loop {
+            match stream.next().await? {
+                Some(event) if event.name == b"endpoint" => break event.data,
+                Some(_) => {}
+                None => return Err(Fault::NoReply),
+            }
+        };
+        let own = stream.response.url();
+        match str::from_utf8(&place).map(|place| own.join(place)) {
+            Ok(Ok(mut inbox)) if inbox.origin() == own.origin() => {
+                _ = (inbox.set_username(""), inbox.set_password(None));
+                Ok((inbox, stream))
+            }
+            _ => Err(Fault::ForeignEndpoint),
+        }
+    }
+
+    /// An HTTP+SSE session ends with its stream, and so do the requests that it owed a reply.
+    fn inbox_closed(self: &Arc<Self>, retry: Option<Duration>) {
+        if self.on_expiry == OnExpiry::End {
+            return self.listener.ended(&Fault::SessionEnded);
+        }
+        let due = {
+            let mut state = self.state();
+            (state.is_lost, state.inbox, state.own_reply) = (true, None, None);
+            mem::take(&mut state.due)
+        };
+        for id in due {
+            self.listener.failed(id, &Fault::NoReply);
+        }
+        self.spawn(self.clone().reconnect(retry));
+    }
+
+    /// A request would reconnect too, but until then the server could not announce anything.
+    fn reconnect(
+        self: Arc<Self>,
+        retry: Option<Duration>,
+    ) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+        Box::pin(async move {
+            for failures in 0..=MAX_RESUMPTIONS {
+                sleep(pause(retry, failures)).await;
+                let _only_one = self.renewal.lock().await;
+                let is_wanted = {
+                    let state = self.state();
+                    state.is_lost && !state.is_closed
+                };
+                if !is_wanted || self.renew().await.is_ok() {
+                    return;
+                }
+            }
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Values stay as the text that was received, so numbers survive digit for digit.
 
+mod malformed;
 mod object;
 mod scan;
 mod scrub;
@@ -11,39 +12,14 @@ use std::borrow::Cow;
 pub use consent_launch::process::{Line, Lines, MAX_MESSAGE_BYTES};
 
 pub use self::{
-    object::{Object, elements, quote, string},
-    scan::{Remains, remains},
+    malformed::Malformed,
+    object::{Object, elements, quote},
+    scan::{MAX_NAME_BYTES, Remains, remains, string},
     scrub::scrubbed,
 };
 use crate::protocol::code;
 
-/// The longest request id, method name or other short text that the peer chooses.
-pub const MAX_NAME_BYTES: usize = 256;
-
 const ENVELOPE_KEYS: &[&str] = &["jsonrpc", "id", "method", "params", "result", "error"];
-
-/// Why bytes are not a message. The text never quotes them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Malformed {
-    /// Not JSON in UTF-8.
-    #[error("it is not valid JSON")]
-    Syntax,
-    /// Past [`MAX_MESSAGE_BYTES`].
-    #[error("it is over the limit of 64 MiB")]
-    TooLarge,
-    /// Past the limit on nesting.
-    #[error("it is nested over the limit of 128 levels")]
-    TooDeep,
-    /// An object has one key twice.
-    #[error("it has a duplicate key")]
-    DuplicateKey,
-    /// A key that a reader which ignores case would take for one of the protocol's.
-    #[error("it has a key that differs from `{0}` only in case")]
-    FoldedKey(&'static str),
-    /// Valid JSON of the wrong shape.
-    #[error("{0}")]
-    Shape(&'static str),
-}
 
 impl Malformed {
     /// The JSON text of the error that the sender gets.
@@ -89,7 +65,8 @@ impl<'a> Message<'a> {
         }
         let object = |key| match envelope.get(key) {
             Some(value) if value.starts_with('{') => Ok(Some(value)),
-            Some("null") if key == "params" => Ok(None),
+            // Some servers write both `result` and `error`, with one of them null.
+            Some("null") => Ok(None),
             Some(_) => Err(Malformed::Shape(
                 "its `params`, `result` or `error` is not an object",
             )),
@@ -103,7 +80,7 @@ impl<'a> Message<'a> {
         let reply = |id, outcome| Ok(Self::Reply { id, outcome });
         match (envelope.get("id"), method.transpose()?, result, error) {
             (None, Some(method), None, None) => Ok(Self::Notification { method, params }),
-            (Some(id), Some(method), None, None) if is_id(id) => {
+            (Some(id), Some(method), None, None) if scan::is_id(id) => {
                 Ok(Self::Request { id, method, params })
             }
             (Some(_), Some(_), None, None) => Err(Malformed::Shape(
@@ -186,6 +163,11 @@ pub fn request_id(line: &str) -> Option<u64> {
     )
 }
 
+/// Whether `bytes` are meant as the reply to our own request `id`, however malformed they are.
+pub fn replies_to(bytes: &[u8], id: u64) -> bool {
+    matches!(remains(bytes), Remains::Reply(given) if own_id(&given) == Some(id))
+}
+
 /// The JSON text of the error for a method that is not known.
 pub fn unknown_method() -> String {
     error(code::METHOD_NOT_FOUND, "Method not found")
@@ -201,21 +183,19 @@ pub fn batch(bytes: &[u8]) -> Result<Vec<&str>, Malformed> {
     elements(valid(bytes)?)
 }
 
-/// The number that `id` spells, if it is spelled exactly as [`request`] spells it.
+/// The number of one of our own requests that `id` stands for. Some servers send 1 back as "1" or
+/// 1.0. That misleads no client, which gets its own id back and never the server's spelling.
 pub fn own_id(id: &str) -> Option<u64> {
-    id.parse().ok()
+    let quoted = id.strip_prefix('"').and_then(|id| id.strip_suffix('"'));
+    let digits = quoted.or(id.strip_suffix(".0")).unwrap_or(id);
+    if digits.starts_with(['0', '+']) {
+        return None;
+    }
+    digits.parse().ok()
 }
 
 fn valid(bytes: &[u8]) -> Result<&str, Malformed> {
     let text = std::str::from_utf8(bytes).map_err(|_| Malformed::Syntax)?;
     serde_json::from_str::<serde::de::IgnoredAny>(text).map_err(|_| Malformed::Syntax)?;
     Ok(text)
-}
-
-fn is_id(id: &str) -> bool {
-    let is_integer = match id.strip_prefix('-').unwrap_or(id).as_bytes() {
-        [] | [b'0', _, ..] => false,
-        digits => digits.iter().all(u8::is_ascii_digit),
-    };
-    id.len() <= MAX_NAME_BYTES && (is_integer || string(id).is_some())
 }

@@ -2,7 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::{Malformed, scan::pieces};
+use super::{
+    malformed::Malformed,
+    scan::{is_plain, pieces, string},
+};
 
 /// An object's members, in order.
 #[derive(Clone, Debug, Default)]
@@ -94,15 +97,6 @@ pub fn elements(text: &str) -> Result<Vec<&str>, Malformed> {
     Ok(elements)
 }
 
-/// The string that the JSON text `text` spells.
-pub fn string(text: &str) -> Option<Cow<'_, str>> {
-    let inside = text.strip_prefix('"')?.strip_suffix('"')?;
-    match is_plain(inside) {
-        true => Some(inside.into()),
-        false => serde_json::from_str(text).ok().map(Cow::Owned),
-    }
-}
-
 /// `text` as a JSON string.
 pub fn quote(text: &str) -> String {
     serde_json::to_string(text).unwrap_or_default()
@@ -116,10 +110,6 @@ pub(super) fn push_quoted(line: &mut String, text: &str) {
 }
 
 /// Whether JSON spells `text` as it is, like nearly every key and name.
-fn is_plain(text: &str) -> bool {
-    (text.bytes()).all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\')
-}
-
 /// Go and Java also fold these four letters to ASCII ones.
 fn folds_to(key: &str, known: &str) -> bool {
     let fold = |c: char| match c {

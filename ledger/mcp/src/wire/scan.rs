@@ -4,7 +4,10 @@ use std::borrow::Cow;
 
 use consent_proof::json::MAX_DEPTH;
 
-use super::{Malformed, is_id, string};
+use super::malformed::Malformed;
+
+/// The longest request id, method name or other short text that the peer chooses.
+pub const MAX_NAME_BYTES: usize = 256;
 
 /// How deep an item lies in a message: the envelope, the result and the list.
 const WRAPPING_DEPTH: usize = 3;
@@ -155,4 +158,25 @@ fn leading_id(text: &str) -> Option<&str> {
 fn trailing_id(text: &str) -> Option<&str> {
     let (_, rest) = text.rsplit_once(r#""id":"#)?;
     leading_id(rest).filter(|_| rest.matches('}').count() == 1)
+}
+
+/// The string that the JSON text `text` spells.
+pub fn string(text: &str) -> Option<Cow<'_, str>> {
+    let inside = text.strip_prefix('"')?.strip_suffix('"')?;
+    match is_plain(inside) {
+        true => Some(inside.into()),
+        false => serde_json::from_str(text).ok().map(Cow::Owned),
+    }
+}
+
+pub(super) fn is_id(id: &str) -> bool {
+    let is_integer = match id.strip_prefix('-').unwrap_or(id).as_bytes() {
+        [] | [b'0', _, ..] => false,
+        digits => digits.iter().all(u8::is_ascii_digit),
+    };
+    id.len() <= MAX_NAME_BYTES && (is_integer || string(id).is_some())
+}
+
+pub(super) fn is_plain(text: &str) -> bool {
+    (text.bytes()).all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\')
 }

@@ -15,7 +15,7 @@ fn the_server_sees_minted_ids_and_the_client_gets_its_own_back() {
 }
 
 #[test]
-fn only_the_first_reply_to_an_exactly_spelled_pending_id_is_passed_on() {
+fn only_the_first_reply_to_a_pending_id_is_passed_on() {
     let reply = |id| {
         format!(
             r#"{{"jsonrpc":"2.0","id":{id},"result":{{"tools":[{}]}}}}"#,
@@ -26,7 +26,7 @@ fn only_the_first_reply_to_an_exactly_spelled_pending_id_is_passed_on() {
     rig.server_writes(reply("1"));
     rig.ask(1, "tools/list", json!({}));
     for id in [
-        r#""1""#, "1.0", r#""0x1""#, "1e0", "-1", "true", "[1]", "2", "null",
+        r#""01""#, "1.5", r#""0x1""#, "1e0", "-1", "true", "[1]", "2", "null",
     ] {
         rig.server_writes(reply(id));
     }
@@ -34,6 +34,14 @@ fn only_the_first_reply_to_an_exactly_spelled_pending_id_is_passed_on() {
     rig.answer("tools/list", json!({ "tools": [tool("a"), tool("b")] }));
     rig.server_writes(reply("1"));
     assert_eq!(rig.reply()["result"]["tools"][0], tool("a"));
+
+    // Another spelling of the id is no way round the check.
+    for id in [r#""1""#, "1.0"] {
+        let mut rig = Rig::new();
+        rig.ask(1, "tools/list", json!({}));
+        rig.server_writes(reply(id));
+        assert_eq!(rig.reply()["error"]["code"], code::REFUSED);
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::HashSet};
 use base64::{Engine as _, prelude::BASE64_STANDARD as BASE64};
 use consent_proof::json;
 use consent_verdict::subject::Item;
-use hyper::header::HeaderName;
+use reqwest::header::HeaderName;
 use serde_json::{Map, Value};
 
 use crate::wire::{self, Object};
