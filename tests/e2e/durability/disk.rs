@@ -5,7 +5,7 @@ use std::{fs, io::Write as _, path::Path};
 use consent_server::store::Folder;
 
 use super::{Promises, Site, copy, is_ready};
-use crate::support::{Service, eventually, files_under, http::Reply, weather};
+use crate::support::{Run, Service, eventually, files_under, http::Reply, weather};
 
 #[test]
 #[ignore = "needs a mount namespace"]
@@ -272,4 +272,47 @@ fn a_flipped_byte_in_any_file_never_changes_a_verdict_or_drops_a_record() {
             assert_eq!(site.user.log(&["--server", "weather"]).len(), 2);
         }
     }
+}
+
+#[test]
+#[ignore = "needs a mount namespace"]
+fn a_client_with_a_full_home_works_or_names_the_cause() {
+    let (site, _service) = Site::with_approval();
+    let (user, disk) = (&site.user, SmallDisk::new(&site));
+    let (home, new_home) = (format!("{}/home", disk.path), format!("{}/new", disk.path));
+    let run_in = |home: &str, args: &[&str]| Run::of(user.command(args).env("CONSENT_HOME", home));
+    run_in(&home, &["join", &user.ticket(&["rita"])]).exits(0);
+    user.agree(&[
+        "role",
+        "grant",
+        "rita",
+        "reviewer",
+        "--insecure-machine-key",
+    ])
+    .exits(0);
+    user.write("s.json", weather("Sunny."));
+    user.write("t.json", weather("Rainy."));
+    disk.fill();
+
+    for (line, code) in [
+        ("approve s --snapshot s.json --yes", 0),
+        ("check s --snapshot s.json", 0),
+        ("revoke s --reason test --yes", 0),
+        ("check s --snapshot s.json", 4),
+        ("request t --snapshot t.json --yes", 0),
+        ("pending", 0),
+        ("status", 0),
+        ("log", 0),
+        ("verify", 0),
+    ] {
+        run_in(&home, &Vec::from_iter(line.split(' '))).exits(code);
+    }
+
+    // A key that cannot be stored must not spend the invite.
+    let ticket = user.ticket(&["bob"]);
+    run_in(&new_home, &["join", &ticket])
+        .exits(1)
+        .says("disk is full");
+    disk.empty();
+    run_in(&new_home, &["join", &ticket]).exits(0);
 }
