@@ -54,8 +54,10 @@ impl Prepared<'_> {
     }
 
     /// Starts the server as each kind of client would.
-    pub fn capture(&self, launch: Launch) -> Result<Survey> {
-        launch::require_roots(self.live, &launch)?;
+    pub fn capture(&self, mut launch: Launch) -> Result<Survey> {
+        if let Some(unreadable) = launch.unreadable() {
+            return Err(unreadable.into());
+        }
         if !self.is_server() {
             let subject = Subject::new(self.live.identity(), Some(launch), Vec::new());
             return Ok(Survey {
@@ -63,12 +65,18 @@ impl Prepared<'_> {
                 proposed: Vec::new(),
             });
         }
-        let capture = Reader {
+        let reader = Reader {
             live: self.live,
             machine: &self.local.machine,
             timeout: self.target.timeout,
-        }
-        .read(&launch, None, capture::all)?;
+        };
+        let capture = launch::first_run::<_, Failure>(
+            self.live,
+            reader.machine,
+            &mut launch,
+            |launch| Ok(reader.read(launch, None, capture::all)?),
+            |launch| Ok(reader.read(launch, None, capture::once).map(drop)?),
+        )?;
         let subject = Subject::new(self.live.identity(), Some(launch), capture.manifests);
         Ok(Survey {
             subject,

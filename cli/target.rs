@@ -11,7 +11,7 @@ use std::{
 };
 
 use consent_launch::{CachedSealer, CommandLine, Machine};
-use consent_ledger::Home;
+use consent_ledger::{Home, Ledger};
 use consent_mcp::{
     remote::RemoteLine,
     snapshot::{self, Snapshot},
@@ -80,10 +80,20 @@ pub struct Local {
 impl Local {
     pub fn new() -> Result<Self> {
         let home = Home::from_env().ok();
-        Ok(Self {
-            sealer: CachedSealer::new(home.as_ref()),
-            machine: Machine::current(home.map(|home| home.cache))?,
-        })
+        let sealer = CachedSealer::new(home.as_ref());
+        let mut machine = Machine::current(home.map(|home| home.cache))?;
+        // `digest` must record a launch as `approve` would, and asks the ledger nothing.
+        if let Ok(Some(held)) = Ledger::from_env().and_then(|ledger| Ok(ledger.trust()?.held)) {
+            machine.format = held.authority().format();
+        }
+        Ok(Self { sealer, machine })
+    }
+
+    /// For a command that will submit what it records, in the format that `ledger` is in now.
+    pub fn for_ledger(ledger: &Ledger) -> Result<Self> {
+        let mut local = Self::new()?;
+        local.machine.format = ledger.format()?;
+        Ok(local)
     }
 }
 

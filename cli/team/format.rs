@@ -15,7 +15,6 @@ use crate::{
 
 /// Goes on only if the ledger is in format 2, which `what` needs. An admin who can make the move
 /// alone is offered it. `--yes` never accepts that, as it stops other people's programs for good.
-#[allow(dead_code, reason = "no command needs format 2 yet")]
 pub fn require(ledger: &Ledger, what: &str, consent: Consent) -> Result<()> {
     if ledger.format()? == Format::Two {
         return Ok(());

@@ -25,6 +25,8 @@ mod lies;
 mod lock;
 mod manual;
 mod offline;
+#[cfg(unix)]
+mod own_code;
 mod packages;
 mod real_servers;
 mod recipes;

@@ -1,7 +1,7 @@
 //! Capturing a server for a review. A launch that is not approved runs only if the user agrees.
 
 use consent_enforce::held;
-use consent_proof::{ServerName, text::visible};
+use consent_proof::{Format, ServerName, text::visible};
 use consent_verdict::{
     subject::{
         Launch, Subject,
@@ -15,11 +15,12 @@ use super::{
     review::{Review, again_expecting, may_start},
 };
 use crate::{
-    exit::Result,
+    exit::{Failure, Result},
     output::{self, note},
     prompt::has_terminal,
     survey::{Prepared, Survey},
     target::{Local, Source, Target},
+    team,
 };
 
 impl Review<'_> {
@@ -72,6 +73,17 @@ impl Review<'_> {
             (old.launch.as_ref()).map(|l| l.differences(&old.identity, live, &local.sealer).len())
         };
         let mut live = held(live);
+        if self.options.tolerate_code {
+            if live.files.is_empty() && live.program.is_none() {
+                return Err(Failure::usage(format!(
+                    "--tolerate-code: {} has no code of its own",
+                    target.label
+                )));
+            }
+            team::format::require(self.ledger, "--tolerate-code", self.options.sign.consent)?;
+            live.format = Format::Two;
+            live.author = Some(self.standing.principal().clone());
+        }
         live.measure(subjects.clone().flat_map(|old| &old.launch))?;
         let followed = subjects
             .filter(|old| old.identity == identity && old.launch.is_some())

@@ -55,6 +55,9 @@ struct Options {
     /// Accept a difference between runs, as proposed, such as `subset:tools`
     #[arg(long, value_name = "TOLERANCE")]
     tolerate: Vec<Tolerance>,
+    /// For a server that you are writing: let you, and nobody else, run it with other code
+    #[arg(long, conflicts_with = "snapshot")]
+    tolerate_code: bool,
     /// Approve a server that lists no tools
     #[arg(long)]
     allow_empty: bool,
@@ -74,7 +77,8 @@ pub fn run(
         target,
     }: Args,
 ) -> Result {
-    let (ledger, local) = (Ledger::from_env()?, Local::new()?);
+    let ledger = Ledger::from_env()?;
+    let local = Local::for_ledger(&ledger)?;
     let waiting = match (request, target.unconfigured(&local)) {
         (Some(id), _) => Some(Waiting::find(&ledger, id)?),
         (_, Some(name)) => requested::only(&ledger, name)?,

@@ -28,6 +28,9 @@ pub struct Args {
     /// Ask that a difference between runs be accepted, such as `subset:tools`
     #[arg(long, value_name = "TOLERANCE")]
     tolerate: Vec<Tolerance>,
+    /// For a server that you are writing: ask that you may run it with other code
+    #[arg(long, conflicts_with = "snapshot")]
+    tolerate_code: bool,
     #[command(flatten)]
     sign: SignArgs,
     #[command(flatten)]
@@ -35,11 +38,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result {
-    let (ledger, local) = (Ledger::from_env()?, Local::new()?);
+    let ledger = Ledger::from_env()?;
+    let local = Local::for_ledger(&ledger)?;
     let options = Options {
         values: args.values,
         makes_slots: ledger.format()? == Format::Two,
         tolerate: args.tolerate,
+        tolerate_code: args.tolerate_code,
         sign: args.sign,
         ..Options::default()
     };

@@ -77,6 +77,17 @@ pub fn approve(
         let message = format!("the request asks for a tolerance; to accept it, add {flag}");
         return Err(Failure::new(Exit::NeedsReview, message));
     }
+    let author = |subject: &Subject| Some(subject.launch.as_ref()?.code.author.clone()?.principal);
+    if let Some(principal) = author(&subject)
+        && options.sign.consent.yes
+        && options.expect.is_empty()
+        && !options.tolerate_code
+    {
+        let message = format!(
+            "the request asks that {principal} may change the code; to accept that, add --tolerate-code"
+        );
+        return Err(Failure::new(Exit::NeedsReview, message));
+    }
     let mut subject = subject.tolerating(options.tolerate.clone());
     options.narrow.apply(&mut subject, &mut options.expect)?;
 

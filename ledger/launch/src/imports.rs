@@ -3,12 +3,13 @@
 //! This reads no grammar. Finding too much only binds a file that sits beside the code.
 
 use std::{
+    collections::BTreeSet,
     fs::File,
     io::Read as _,
     path::{Path, PathBuf},
 };
 
-use super::{disk::CODE, listed, paths, text};
+use super::{listed, paths, text, tree::CODE};
 
 /// Larger files are bundles, which load nothing beside them.
 const MAX_BYTES: u64 = 8 << 20;
@@ -189,4 +190,76 @@ fn by_path(source: &str, folder: &Path) -> Vec<PathBuf> {
         }
     }
     candidates
+}
+
+/// The lines of Python `source` that may import something, for a second reading that is quick.
+pub(super) fn python_statements(source: &str) -> String {
+    let lines = source
+        .lines()
+        .filter(|line| line.contains("import"))
+        .map(String::from);
+    Vec::from_iter(lines.chain(joined_imports(source))).join("\n")
+}
+
+/// The text between quotes on `line`.
+fn quoted(line: &str) -> impl Iterator<Item = &str> {
+    line.split(['"', '\'']).skip(1).step_by(2)
+}
+
+/// Each quoted path with the ending of code, from each of `folders`: what a spawn or a loader takes.
+pub(super) fn named(source: &str, folders: &[&Path]) -> BTreeSet<PathBuf> {
+    let words = source
+        .lines()
+        .flat_map(quoted)
+        .flat_map(str::split_whitespace);
+    let paths = words.filter(|word| word.len() < 256 && listed(CODE, &paths::extension(word)));
+    paths
+        .flat_map(|word| {
+            folders
+                .iter()
+                .map(move |folder| paths::clean(&folder.join(word)))
+        })
+        .collect()
+}
+
+/// The packages that JavaScript `source` imports by name.
+pub(super) fn packages(source: &str) -> BTreeSet<String> {
+    let loads =
+        |line: &&str| line.contains("require") || line.contains("import") || line.contains("from");
+    let is_name = |word: &&str| {
+        word.len() < 256
+            && word.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '@')
+            && word
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "@/._-".contains(c))
+    };
+    let names = source
+        .lines()
+        .filter(loads)
+        .flat_map(quoted)
+        .filter(is_name);
+    let package = |name: &str| {
+        Vec::from_iter(name.split('/').take(1 + usize::from(name.starts_with('@')))).join("/")
+    };
+    names.map(package).collect()
+}
+
+/// The folders that Python `source` in `folder` may add to `sys.path`.
+pub(super) fn added_to_sys_path(source: &str, folder: &Path) -> Vec<PathBuf> {
+    let mut added = Vec::new();
+    for line in source.lines().filter(|line| line.contains("sys.path")) {
+        let named = PathBuf::from_iter(quoted(line));
+        added.extend(["", "..", "../.."].map(|up| paths::clean(&folder.join(up).join(&named))));
+    }
+    added
+}
+
+/// Whether `source` loads a `.env` file through one of the usual libraries.
+pub(super) fn reads_dotenv(source: &str) -> bool {
+    source.lines().any(|line| {
+        let imports = line.contains("import") || line.contains("require(");
+        imports && line.contains("dotenv")
+            || line.contains("loadEnvFile(")
+            || line.contains("env_file") && quoted(line).any(|word| word == ".env")
+    })
 }

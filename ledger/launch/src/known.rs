@@ -9,7 +9,7 @@ pub(super) const INTERPRETERS: &str = "node nodejs deno bun tsx ts-node python p
 pub(super) const PROJECT_RUNNERS: &str = "uv npm pnpm yarn bun deno cargo go dotnet poetry pdm \
     pipenv hatch bundle mvn gradle make";
 /// Programs that fetch a package and run it, with no verb before its name.
-pub(super) const PACKAGE_RUNNERS: &str = "npx bunx pnpx uvx";
+pub(super) const PACKAGE_RUNNERS: &str = "npx bunx pnpx pnx uvx";
 pub(super) const ENGINES: &str = "docker podman nerdctl";
 pub(super) const SHELLS: &str = "sh bash zsh dash ash ksh fish";
 /// Programs that run the command which follows their flags and numbers.

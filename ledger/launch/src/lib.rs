@@ -8,25 +8,29 @@ mod disk;
 #[doc(hidden)]
 pub mod document;
 pub mod env_file;
+mod follow;
 mod imports;
+mod installed;
 mod known;
 mod machine;
 mod overrides;
+mod own_code;
 mod package;
 mod paths;
 pub mod process;
 mod resolve;
-mod roots;
 pub mod shell;
 mod start;
+mod tree;
 
 use std::path::{Path, PathBuf};
 
-use consent_verdict::subject::launch::{Launch, LiveLaunch, LiveValue, Places, Unreadable, View};
+use consent_verdict::subject::launch::{LiveLaunch, LiveValue, Places, Unreadable, View};
 
 pub use self::{
     cache::CachedSealer,
     machine::{Machine, Os},
+    own_code::first_run,
     resolve::resolve,
     start::{Pin, Start},
 };
@@ -142,29 +146,10 @@ pub fn complete(
             live.cwd = Some(text(&machine.real(&folder.join(cwd))).into());
         }
     }
-    let site = start::Site::new(live, machine);
-    code::bind(live, &site)?;
+    live.format = machine.format;
+    own_code::bind(live, machine)?;
     if let Some(package) = &mut live.package {
         package.held = guarded;
-    }
-    Ok(())
-}
-
-/// Makes sure that no root is missing from `recorded` because it could not be hashed.
-pub fn require_roots(live: &LiveLaunch, recorded: &Launch) -> Result<(), LaunchError> {
-    let Some(disk) = live.disk.as_ref().filter(|_| recorded.lacks_a_root()) else {
-        return Ok(());
-    };
-    let roots = if live.roots.is_empty() {
-        disk.propose()
-    } else {
-        live.roots.clone()
-    };
-    for path in roots {
-        if disk.digest(&path)?.is_none() {
-            let cause = "it is not there".into();
-            return Err(Unreadable { path, cause }.into());
-        }
     }
     Ok(())
 }

@@ -6,6 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use consent_proof::Format;
+
 use super::paths::clean;
 
 /// What marks a project's root: a checkout, or a client's project config.
@@ -51,6 +53,8 @@ pub struct Machine {
     pub system: PathBuf,
     /// A private folder in which to remember seals.
     pub cache: Option<PathBuf>,
+    /// The format of its ledger, which a new record must fit.
+    pub format: Format,
     /// This program.
     pub exe: Option<PathBuf>,
 }
@@ -72,6 +76,7 @@ impl Machine {
             env: variables.collect(),
             system: "/".into(),
             cache,
+            format: Format::Two,
             exe: env::current_exe().ok(),
         })
     }

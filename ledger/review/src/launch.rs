@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use consent_verdict::subject::{
     Launch, Subject, Tolerance,
-    launch::{Part, Parts, Slot, SlotKind},
+    launch::{ENTRY_UNBOUND, Part, Parts, Slot, SlotKind},
     tolerance,
 };
 use imara_diff::{Algorithm, Diff, InternedInput};
@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::{
     Access, Action, Change, Finding, Group, Level, Rule,
     change::{At, member},
+    own_code,
     rules::{Surroundings, launch as risks},
 };
 
@@ -143,16 +144,8 @@ fn launches(old: Option<&Launch>, new: Option<&Launch>, is_first: bool) -> Vec<C
         )
         .expanding(Access::Launch)
     });
-    for path in keys(&before.files, &after.files) {
-        let [was, now] =
-            [before, after].map(|launch| launch.files.get(path).map(|digest| json!(digest)));
-        walk.plain(
-            &format!("files.{path}"),
-            was,
-            now,
-            code("a bound file differs"),
-        );
-    }
+    walk.changes
+        .extend(own_code::compare(before, after, is_first));
     walk.list(
         "auto_approve",
         &before.auto_approve,
@@ -167,9 +160,13 @@ fn launches(old: Option<&Launch>, new: Option<&Launch>, is_first: bool) -> Vec<C
                 .expanding(Access::Unprompted)
         },
     );
-    walk.list("unpinned", &before.unpinned, &after.unpinned, |_| {
-        Finding::new(Rule::Unpinned, Level::Low, "can change with no review")
-            .expanding(Access::Unreviewed)
+    walk.list("unpinned", &before.unpinned, &after.unpinned, |note| {
+        let finding = if note.starts_with(ENTRY_UNBOUND) {
+            Finding::new(Rule::Unpinned, Level::High, note)
+        } else {
+            Finding::new(Rule::Unpinned, Level::Low, "can change with no review")
+        };
+        finding.expanding(Access::Unreviewed)
     });
     if walk.changes.is_empty() {
         let [was, now] = [old, new].map(|side| side.map(|launch| json!(launch)));

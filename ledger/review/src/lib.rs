@@ -10,6 +10,7 @@ mod fields;
 mod finding;
 mod items;
 mod launch;
+mod own_code;
 pub mod queue;
 pub mod render;
 mod rules;

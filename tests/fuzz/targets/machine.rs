@@ -15,6 +15,7 @@ pub fn machine() -> Machine {
         env: [("TOKEN".into(), "a-secret-value".into())].into(),
         system: ROOT.path().into(),
         cache: None,
+        format: consent_proof::Format::Two,
         exe: None,
     }
 }

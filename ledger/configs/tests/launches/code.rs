@@ -9,7 +9,7 @@ use crate::world::{Approved, Quick, World};
 
 /// Approves `words`, then changes one file at a time: each `bound` one must be a mismatch, and no
 /// `free` one. A file that does not exist yet is added.
-fn assert_binds(world: &World, words: &[&str], bound: &[&str], free: &[&str]) {
+pub fn assert_binds(world: &World, words: &[&str], bound: &[&str], free: &[&str]) {
     let approved = Approved::of(&world.typed(words));
     for path in bound.iter().chain(free) {
         let before = fs::read(world.path(path)).ok();
@@ -358,7 +358,7 @@ fn one_approval_serves_another_user_checkout_and_client() {
     theirs.write("/lib/python3.12/site-packages/srv/__init__.py", "edited");
     assert_eq!(
         approved.differences(&theirs.entry(".mcp.json", &typed)),
-        ["files.srv"]
+        ["files.srv", "files.srv<module srv>/__init__.py"]
     );
 }
 
@@ -374,7 +374,7 @@ fn chosen_roots_replace_the_default_ones() {
     world.write("shared/other.js", "");
     assert_eq!(
         approved.differences(&world.typed(&words)),
-        ["files.shared/"]
+        ["files.shared/other.js"]
     );
 }
 
@@ -418,7 +418,7 @@ fn a_root_that_cannot_be_read_is_an_error_and_one_that_is_gone_is_a_change() {
     fs::remove_dir_all(world.path("shared")).unwrap();
     assert_eq!(
         approved.differences(&world.typed(&words)),
-        ["files.shared/"]
+        ["files.shared/text.js"]
     );
     std::os::unix::fs::symlink("shared", world.path("shared")).unwrap();
     let error = world.typed(&words).measure([&approved.1]).unwrap_err();

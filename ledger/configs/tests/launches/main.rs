@@ -4,6 +4,7 @@
 mod code;
 mod discovery;
 mod faults;
+mod own_code;
 mod packages;
 mod samples;
 mod world;

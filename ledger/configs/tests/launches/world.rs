@@ -35,6 +35,11 @@ impl Approved {
         Self(live.identity(), live.record(&Choices::default(), &Quick))
     }
 
+    pub fn followed_by(&self, live: &LiveLaunch) -> Self {
+        let launch = live.record_following(&self.1, &self.0, &Choices::default(), &Quick);
+        Self(self.0.clone(), launch)
+    }
+
     pub fn differences(&self, live: &LiveLaunch) -> Vec<String> {
         let mut live = live.clone();
         live.measure([&self.1]).unwrap();
@@ -56,6 +61,7 @@ impl World {
                 .into(),
             system: root.clone(),
             cache: Some(root.join("cache")),
+            format: consent_proof::Format::Two,
             exe: Some(root.join("bin/consent")),
         };
         let world = Self {

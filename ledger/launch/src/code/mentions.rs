@@ -2,16 +2,18 @@
 
 use std::path::Path;
 
-use consent_verdict::subject::launch::{decides_code, words};
+use consent_verdict::subject::launch::{decides_code, redact, words};
 
-use super::{Binder, unreadable};
-use crate::{LaunchError, disk::CODE, env_file, listed, paths, text};
+use super::{Binder, Lead, unreadable};
+use crate::{LaunchError, env_file, imports, known::is_tool, listed, paths, text, tree::CODE};
 
 const CONFIG: &str = "json jsonc json5 yaml yml toml ini conf cfg properties xml hcl";
 /// Words in a flag or a file's name that say that the server writes it, or that it is a user's own.
 const DATA_WORDS: &str = "data db database output out log logs cache state storage store memory \
     history session credential credentials creds token tokens key keys secret secrets auth cookies \
     account kubeconfig";
+/// Words in a variable's name that say that its file decides how the server behaves.
+const SETTINGS_WORDS: &str = "config conf cfg settings policy policies rules tools manifest spec schema allowlist permissions";
 
 impl Binder<'_> {
     /// A word that may be a file of code or configuration, after `flag`.
@@ -35,9 +37,27 @@ impl Binder<'_> {
         } else if listed(CODE, &extension) && full.is_file() {
             self.script(path)
         } else if is_config && full.is_file() {
+            self.leads.push(Lead::Config(path.clone()));
             self.file(&text(&path), &full)
         } else {
+            self.unbound(flag, word);
             Ok(())
+        }
+    }
+
+    /// Notes a file that `name` gives the server, and that may hold settings as well as data.
+    fn unbound(&mut self, name: &str, word: &str) {
+        let says = |text: &str, list: &str| words(text).iter().any(|word| listed(list, word));
+        let full = self.full(word);
+        let is_data = says(name, DATA_WORDS) || says(paths::file_name(word), DATA_WORDS);
+        let may_configure = says(name, SETTINGS_WORDS)
+            && (full.is_file() || !paths::is_bare(word) && full.is_dir())
+            || listed(CONFIG, &paths::extension(word)) && !word.contains("://");
+        // Scripts and tools among the arguments are bound as programs, or are the machine's own.
+        let is_bound = self.live.files.contains_key(&text(&self.path(word))) || is_tool(word);
+        if !word.is_empty() && !is_bound && (may_configure || full.is_file() && !is_data) {
+            let name = if name.is_empty() { "an argument" } else { name };
+            self.leads.push(Lead::Unbound(redact(name)));
         }
     }
 
@@ -47,9 +67,15 @@ impl Binder<'_> {
         if full.is_dir() {
             return Ok(());
         }
-        for (name, value) in
-            env_file::read(&full).map_err(|error| unreadable(&text(path), &error))?
-        {
+        let reader = env_file::reader_of(&paths::tool_name(&self.program));
+        self.leads.push(Lead::EnvFile {
+            path: path.into(),
+            reader,
+            at: self.at.clone(),
+        });
+        // Format 1 reads each such file by Node's rules. A record in format 2 names the reader.
+        let variables = env_file::read(&full);
+        for (name, value) in variables.map_err(|error| unreadable(&text(path), &error))? {
             self.live.helpers.insert(format!("env.{name}"), value);
         }
         Ok(())
@@ -60,7 +86,7 @@ impl Binder<'_> {
         for place in std::env::split_paths(list).map(|place| text(&place)) {
             let folder = place.trim_end_matches('*');
             if self.full(folder).is_dir() {
-                self.folders.push(self.path(folder));
+                self.leads.push(Lead::Folder(self.path(folder)));
             } else {
                 self.mention("", &place)?;
             }
@@ -69,6 +95,9 @@ impl Binder<'_> {
     }
 
     pub(super) fn variable(&mut self, name: &str, value: &str) -> Result<(), LaunchError> {
+        if name == "NODE_OPTIONS" {
+            self.preloaded(value);
+        }
         if listed("PYTHONPATH RUBYLIB PERL5LIB CLASSPATH", name) {
             return self.search_path(value);
         } else if decides_code(name) && name != "PATH" {
@@ -80,6 +109,29 @@ impl Binder<'_> {
         {
             return self.mention(name, value);
         }
+        let (path, at, name_words) = (self.path(value), self.at.clone(), words(name));
+        let says = |list: &str| name_words.iter().any(|word| listed(list, word));
+        let (extension, is_file) = (paths::extension(value), self.full(value).is_file());
+        if is_file && listed(CODE, &extension) {
+            self.leads.push(Lead::Script { path, at });
+        } else if is_file && (extension == "env" || says("env dotenv") && says("file path")) {
+            self.leads.push(Lead::NamedEnvFile(path));
+        } else if is_file && says(SETTINGS_WORDS) && !says(DATA_WORDS) {
+            self.leads.push(Lead::Config(path));
+        } else {
+            self.unbound(name, value);
+        }
         Ok(())
+    }
+
+    /// Node finds a module that it is told to preload without its ending.
+    fn preloaded(&mut self, options: &str) {
+        let source = format!("import {options}");
+        for path in imports::of_source(&self.site.folder, &source, false, &self.at, &self.at) {
+            self.leads.push(Lead::Script {
+                path,
+                at: self.at.clone(),
+            });
+        }
     }
 }

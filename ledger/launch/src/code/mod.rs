@@ -1,31 +1,33 @@
 //! Finding the code and the config files that a launch names.
 
+mod lead;
 mod mentions;
 mod programs;
 mod tools;
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::path::{Path, PathBuf};
 
 use consent_verdict::subject::launch::{LiveLaunch, LivePackage, Unreadable, redact, words};
 
+pub(crate) use self::lead::Lead;
 use super::{
-    LaunchError,
-    disk::{self, Disk},
-    imports,
+    LaunchError, disk, imports, installed,
     known::{BUILT_INS, ENGINES},
     listed, overrides,
     package::{self, Request},
-    paths, roots,
+    paths,
     shell::{self, Word},
     start::Site,
     text,
 };
 
-/// Hashes what `live` names, and notes its package and what stays unpinned.
-pub(super) fn bind(live: &mut LiveLaunch, site: &Site<'_>) -> Result<(), LaunchError> {
+/// How a script spells its own folder.
+pub(crate) const SCRIPT_FOLDER: &str = "${0%/*}";
+
+/// Hashes what `live` names, and notes its package and what stays unpinned. An approval must hold
+/// each file that this finds, so finding more would break those that are signed: it returns leads
+/// to the rest.
+pub(super) fn bind(live: &mut LiveLaunch, site: &Site<'_>) -> Result<Vec<Lead>, LaunchError> {
     let commands = shell::commands(&shell::words_of(live));
     let helpers: Vec<String> = (live.helpers.iter())
         .filter(|(name, _)| !name.contains('.'))
@@ -41,13 +43,7 @@ pub(super) fn bind(live: &mut LiveLaunch, site: &Site<'_>) -> Result<(), LaunchE
         .iter()
         .map(|(name, value)| (name.clone(), value.expose()))
         .collect();
-    let mut binder = Binder {
-        live,
-        site,
-        at: PathBuf::new(),
-        scripts: Vec::new(),
-        folders: Vec::new(),
-    };
+    let mut binder = Binder::new(live, site, Path::new(""));
     commands
         .iter()
         .try_for_each(|command| binder.command(command))?;
@@ -63,21 +59,69 @@ pub(super) fn bind(live: &mut LiveLaunch, site: &Site<'_>) -> Result<(), LaunchE
     variables
         .iter()
         .try_for_each(|(name, value)| binder.variable(name, value))?;
-    if !binder.scripts.is_empty() || !binder.folders.is_empty() {
+    if binder.leads.iter().any(|lead| {
+        matches!(
+            lead,
+            Lead::Script { .. }
+                | Lead::Module { .. }
+                | Lead::Folder(_)
+                | Lead::Runner {
+                    package: Some(_),
+                    ..
+                }
+        )
+    }) {
         binder.unpinned(
             "installed dependencies, and files that the code loads by a computed name".into(),
         );
     }
-    let Binder {
-        scripts, folders, ..
-    } = binder;
-    live.disk = Some(Arc::new(Disk {
-        machine: site.machine.clone(),
-        folder: site.folder.clone(),
-        scripts,
-        folders,
-    }));
-    Ok(())
+    Ok(binder.leads)
+}
+
+/// The leads in one command of a script that is kept in `folder`. A `cd` moves `at`.
+pub(super) fn leads_of_command(
+    live: &LiveLaunch,
+    site: &Site<'_>,
+    command: &[Word],
+    folder: &Path,
+    at: &mut PathBuf,
+) -> Vec<Lead> {
+    let mut scratch = LiveLaunch {
+        places: live.places.clone(),
+        ..LiveLaunch::default()
+    };
+    let mut binder = Binder::new(&mut scratch, site, at);
+    binder.script_folder = folder.into();
+    let program = command.first().map_or("", |word| &word.text);
+    if binder.command(command).is_err() {
+        binder.leads.push(Lead::Missing {
+            name: program.into(),
+            at: at.clone(),
+        });
+    }
+    if program == "cd" {
+        *at = paths::clean(&binder.at);
+    }
+    binder.leads
+}
+
+/// The leads in one variable of a command that runs in `at`.
+pub(super) fn leads_of_variable(
+    live: &LiveLaunch,
+    site: &Site<'_>,
+    at: &Path,
+    name: &str,
+    value: &str,
+) -> Vec<Lead> {
+    let mut scratch = LiveLaunch {
+        places: live.places.clone(),
+        ..LiveLaunch::default()
+    };
+    let mut binder = Binder::new(&mut scratch, site, at);
+    if binder.variable(name, value).is_err() {
+        binder.leads.push(Lead::Unbound(name.into()));
+    }
+    binder.leads
 }
 
 struct Binder<'a> {
@@ -85,11 +129,27 @@ struct Binder<'a> {
     site: &'a Site<'a>,
     /// Where a script's `cd` or a runner's flag has led, from the working directory.
     at: PathBuf,
+    /// What [`SCRIPT_FOLDER`] stands for.
+    script_folder: PathBuf,
+    /// The program whose arguments are being read, as it is named from the working directory.
+    program: String,
     scripts: Vec<PathBuf>,
-    folders: Vec<PathBuf>,
+    leads: Vec<Lead>,
 }
 
-impl Binder<'_> {
+impl<'a> Binder<'a> {
+    fn new(live: &'a mut LiveLaunch, site: &'a Site<'a>, at: &Path) -> Self {
+        Self {
+            live,
+            site,
+            at: at.into(),
+            script_folder: PathBuf::new(),
+            program: String::new(),
+            scripts: Vec::new(),
+            leads: Vec::new(),
+        }
+    }
+
     fn command(&mut self, command: &[Word]) -> Result<(), LaunchError> {
         let Some((program, args)) = command.split_first() else {
             return Ok(());
@@ -109,9 +169,22 @@ impl Binder<'_> {
                 .filter_map(|word| shell::assignment(&word.text));
             return assigned.try_for_each(|(name, value)| self.variable(name, value));
         }
+        self.program = if name == "source" {
+            name.clone()
+        } else if paths::is_bare(&program.text) {
+            program.text.clone()
+        } else {
+            text(&paths::clean(&self.path(&program.text)))
+        };
+        if name == "python" {
+            self.leads.push(Lead::Python(self.program.clone()));
+        }
         let is_tool = name == "source" || self.program(&program.text)?;
         match package::read(command) {
-            Some(Ok(request)) => self.package(&request)?,
+            Some(Ok(request)) => {
+                self.leads.push(Lead::Package(redact(&request.name)));
+                self.package(&request)?;
+            }
             Some(Err(spec)) if self.full(&spec).exists() => self.run(&spec)?,
             Some(Err(spec)) => self.unpinned(format!("what {} serves", redact(&spec))),
             None if is_tool => self.tool(&name, args)?,
@@ -212,6 +285,10 @@ impl Binder<'_> {
 
     fn script(&mut self, path: PathBuf) -> Result<(), LaunchError> {
         let base = &self.site.folder;
+        self.leads.push(Lead::Script {
+            path: path.clone(),
+            at: self.at.clone(),
+        });
         if self.scripts.contains(&path) {
             return Ok(());
         }
@@ -219,7 +296,7 @@ impl Binder<'_> {
         // A module that appears beside a lone Python script takes the place of an installed one.
         let folder = path.parent().unwrap_or(&path);
         if paths::extension(&text(&path)) == "py"
-            && roots::nearest_package(self.site.machine, base, folder).is_none()
+            && installed::nearest_package(self.site.machine, base, folder).is_none()
         {
             for module in imports::of(base, &paths::clean(&path), folder) {
                 self.file(&text(&module), &base.join(&module))?;
@@ -231,7 +308,7 @@ impl Binder<'_> {
 
     fn folder(&mut self, path: PathBuf) {
         self.live.program.get_or_insert(paths::root_name(&path));
-        self.folders.push(path);
+        self.leads.push(Lead::Folder(path));
     }
 
     fn file(&mut self, name: &str, full: &Path) -> Result<(), LaunchError> {
@@ -244,6 +321,10 @@ impl Binder<'_> {
     }
 
     fn missing(&mut self, name: &str) {
+        self.leads.push(Lead::Missing {
+            name: name.into(),
+            at: self.at.clone(),
+        });
         let name = redact(name);
         self.unpinned(format!(
             "{}, which is not on this machine",
@@ -258,6 +339,9 @@ impl Binder<'_> {
 
     /// The path that `word` names, from the working directory.
     fn path(&self, word: &str) -> PathBuf {
+        if let Some(rest) = word.strip_prefix(SCRIPT_FOLDER) {
+            return paths::clean(&self.script_folder.join(rest.trim_start_matches('/')));
+        }
         let from_home = ["~/", "$HOME/", "${HOME}/"]
             .iter()
             .find_map(|start| word.strip_prefix(start));

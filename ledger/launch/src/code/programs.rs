@@ -1,30 +1,19 @@
 //! The program that a command starts: a system tool, a script, a binary, or an installed package.
 
-use std::{
-    fs::{self, File},
-    io::Read as _,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use consent_proof::Digest;
 use consent_verdict::subject::launch::redact;
 
-use super::{Binder, unreadable};
+use super::{Binder, Lead, unreadable};
 use crate::{
-    LaunchError, disk, imports,
+    LaunchError, disk, imports, installed,
     known::{INTERPRETERS, REMOTE, SHELLS, is_tool},
-    listed, paths, roots,
+    listed, paths,
     shell::Word,
     text,
+    tree::{self, MAGIC},
 };
-
-/// How the binaries of Linux, macOS and Windows begin.
-const MAGIC: [&[u8]; 4] = [
-    b"\x7fELF",
-    b"\xcf\xfa\xed\xfe",
-    b"\xca\xfe\xba\xbe",
-    b"MZ\x90",
-];
 
 impl Binder<'_> {
     /// Binds the program `command`, unless it is one of the system's tools. Returns whether it has
@@ -65,10 +54,18 @@ impl Binder<'_> {
                     .installed(&real, &source)
                     .map_err(|error| unreadable(&name, &error))?;
                 self.live.files.insert(name.clone(), digest);
+                self.leads.push(Lead::Installed(name.clone()));
                 self.unpinned(format!("the dependencies of {}", paths::file_name(&name)));
             }
             Some(_) => self.script(name.clone().into())?,
-            None => self.file(&name, &file)?,
+            None => {
+                self.file(&name, &file)?;
+                self.leads.push(if paths::is_bare(command) {
+                    Lead::Installed(name.clone())
+                } else {
+                    Lead::Binary(name.clone().into())
+                });
+            }
         }
         if !is_tool(command) {
             self.live.program = Some(name);
@@ -104,11 +101,10 @@ impl Binder<'_> {
         if word.starts_with('-') || is_tool(word) || !full.is_file() || !is_ours() {
             return Ok(());
         }
-        let mut start = Vec::new();
-        // What cannot be read here cannot be run here either.
-        _ = File::open(&full).and_then(|file| file.take(4).read_to_end(&mut start));
+        let start = tree::first_bytes(&full);
         let runner = paths::tool_name(before);
         if MAGIC.iter().any(|magic| start.starts_with(magic)) {
+            self.leads.push(Lead::Binary(path.clone()));
             self.file(&text(&path), &full)
         } else if start.starts_with(b"#!")
             || listed(INTERPRETERS, &runner)
@@ -125,7 +121,7 @@ impl Binder<'_> {
         let machine = self.site.machine;
         let in_modules = file.iter().any(|part| part == "node_modules");
         let node_package =
-            || roots::nearest_package(machine, file, file.parent().filter(|_| in_modules)?);
+            || installed::nearest_package(machine, file, file.parent().filter(|_| in_modules)?);
         let python = python_package(file, source);
         // An installer writes its interpreter's path into the first line.
         let (first, body) = source.split_once('\n').unwrap_or((source, ""));
@@ -151,6 +147,11 @@ impl Binder<'_> {
         let top = module.split('.').next().unwrap_or(module);
         let name = format!("python -m {}", redact(top));
         self.live.program = Some(format!("python -m {}", redact(module)));
+        self.leads.push(Lead::Module {
+            name: module.into(),
+            python: self.program.clone(),
+            at: self.at.clone(),
+        });
         let interpreter = self
             .live
             .command
@@ -161,9 +162,6 @@ impl Binder<'_> {
         if self.full(top).is_dir() {
             let root = paths::root_name(&self.path(top));
             self.file(&root, &self.full(top))?;
-            self.scripts
-                .push(self.path(&module.replace('.', "/")).with_extension("py"));
-            self.scripts.push(self.path(top).join("__main__.py"));
         } else if self.full(&format!("{top}.py")).is_file() {
             self.script(self.path(&format!("{top}.py")))?;
         } else if let Some(installed) = interpreter.and_then(|python| site_package(&python, top)) {
@@ -172,8 +170,6 @@ impl Binder<'_> {
                 .files
                 .insert(name, digest.map_err(|error| unreadable(top, &error))?);
             self.unpinned(format!("the dependencies of {}", redact(top)));
-        } else {
-            self.unpinned(format!("the installed module {}", redact(top)));
         }
         Ok(())
     }
@@ -190,21 +186,9 @@ fn python_package(file: &Path, source: &str) -> Option<PathBuf> {
 
 /// The module `top` in the environment whose `bin` folder holds `program`.
 fn site_package(program: &Path, top: &str) -> Option<PathBuf> {
-    let prefix = program.parent()?.parent()?;
-    let versions = fs::read_dir(prefix.join("lib"))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    let mut libraries: Vec<PathBuf> = versions
-        .filter(|path| paths::file_name(&text(path)).starts_with("python"))
-        .collect();
-    libraries.sort();
-    libraries.push(prefix.join("Lib"));
-    let candidates = libraries
+    let mut libraries = installed::libraries(program.parent()?.parent()?);
+    libraries.retain(|library| library.ends_with("site-packages"));
+    libraries
         .iter()
-        .map(|library| library.join("site-packages").join(top));
-    candidates
-        .flat_map(|path| [path.clone(), path.with_extension("py")])
-        .find(|path| !top.is_empty() && path.exists())
+        .find_map(|library| installed::module_in(library, top))
 }

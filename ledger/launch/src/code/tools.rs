@@ -2,13 +2,13 @@
 
 use consent_verdict::subject::launch::redact;
 
-use super::Binder;
+use super::{Binder, Lead};
 use crate::{
-    LaunchError, env_file, imports,
+    LaunchError, env_file, imports, installed,
     known::{ENGINES, INTERPRETERS, PROJECT_RUNNERS, SHELLS},
     listed,
     package::UV_VALUES,
-    paths, roots,
+    paths,
     shell::{Arguments, Word, shell_takes_value},
 };
 
@@ -56,7 +56,6 @@ impl Binder<'_> {
             self.unpinned(format!("the version of {}", redact(&extra.text)));
         }
         self.loaded_first(name, &given)?;
-        let scripts = self.scripts.len();
         match (given.values("-m").next(), given.rest.split_first()) {
             (Some(module), _) if name.starts_with("py") || name == "uv" => {
                 self.module(&module.text)?
@@ -95,11 +94,16 @@ impl Binder<'_> {
                 .last()
                 .map(|folder| self.path(&folder.text));
             let from = project.as_ref().unwrap_or(&self.at);
-            match roots::nearest_package(self.site.machine, &self.site.folder, from) {
-                Some(package) => self.folder(package),
-                None if self.scripts.len() == scripts => self.unpinned(format!("what {name} runs")),
-                None => {}
+            let package = installed::nearest_package(self.site.machine, &self.site.folder, from);
+            if let Some(package) = &package {
+                self.live.program.get_or_insert(paths::root_name(package));
             }
+            let args = args.iter().map(|word| word.text.clone()).collect();
+            self.leads.push(Lead::Runner {
+                tool: name.into(),
+                package,
+                args,
+            });
         }
         Ok(())
     }

@@ -145,6 +145,7 @@ fn small_subject(mut dice: impl FnMut() -> usize) -> Subject {
             .to_vec()
     };
     let launch = Launch {
+        code: Default::default(),
         transport: [Transport::Stdio, Transport::Http, Transport::Sse][dice()],
         command: Some(parts(dice())),
         args: (0..dice()).map(parts).collect(),

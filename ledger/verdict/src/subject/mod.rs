@@ -131,7 +131,10 @@ impl Subject {
     /// The earliest format of a ledger that can hold it.
     pub fn format(&self) -> Format {
         // One line for each thing that consent 0.1.0 cannot read, or would read otherwise.
-        let additions: &[bool] = &[self.launch.iter().any(|it| it.slots().next().is_some())];
+        let additions: &[bool] = &[
+            self.launch.iter().any(|launch| !launch.code.is_empty()),
+            self.launch.iter().any(|it| it.slots().next().is_some()),
+        ];
         Format::needed(additions.contains(&true))
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use consent_proof::{
-    Digest, ServerName,
+    Digest, Principal, ServerName,
     lookup::{Standing, Untrusted},
     state::{Approval, Ended, Ending},
     statement::Scope,
@@ -311,16 +311,23 @@ impl Measured {
         self.identities.iter().any(|known| known == identity)
     }
 
+    /// Code that the subject lets `asker` change is no difference.
     pub fn compare<'a>(
         &self,
         content: &Content,
         launch: &'a LaunchFit,
         question: &Question<'_>,
+        asker: Option<&Principal>,
     ) -> Compared<'a> {
+        let is_tolerated = |field: &String| match (&content.subject.launch, asker) {
+            (Some(launch), Some(asker)) => launch.tolerates(asker, field),
+            _ => false,
+        };
         let fields = match launch {
             LaunchFit::SnapshotOnly => return Compared::Nothing(Reason::SnapshotOnly),
             LaunchFit::Unconfirmed => return Compared::Nothing(Reason::Unconfirmed),
             LaunchFit::NoLaunch => &[][..],
+            LaunchFit::Differences(fields) if fields.iter().all(is_tolerated) => &[],
             LaunchFit::Differences(fields) => fields,
         };
         let subject = &content.subject;

@@ -118,6 +118,8 @@ fn decide_under(name: &Measured, question: &Question<'_>, now: Time) -> Result<V
         Permit::new(found.content.clone(), allowance, sieve)
     };
 
+    // Whoever holds a lockfile would otherwise have its maker's leave to change code.
+    let author = (standing.purpose() != Purpose::Lock).then_some(&asker.principal);
     let (mut matches, mut near) = (Vec::new(), Vec::new());
     let (mut against_content, mut against_server) = (Vec::new(), Vec::new());
     for (found, launch) in &name.approvals {
@@ -128,7 +130,10 @@ fn decide_under(name: &Measured, question: &Question<'_>, now: Time) -> Result<V
             approval: Some(approval),
         };
         let obstacle = obstacle(standing, approval, &asker, now);
-        match (name.compare(&found.content, launch, question), obstacle) {
+        match (
+            name.compare(&found.content, launch, question, author),
+            obstacle,
+        ) {
             (Compared::Same, None) => matches.push(found.clone()),
             (Compared::Nothing(Reason::Unconfirmed), _) => {
                 against_content.push(cause(obstacle.unwrap_or(Reason::Unconfirmed)));
@@ -165,7 +170,7 @@ fn decide_under(name: &Measured, question: &Question<'_>, now: Time) -> Result<V
 
     let endings = name.ended.iter().filter(|(_, content, launch)| {
         matches!(
-            name.compare(content, launch, question),
+            name.compare(content, launch, question, None),
             Compared::Same | Compared::Nothing(Reason::Unconfirmed)
         )
     });

@@ -1,10 +1,10 @@
 //! A launch as it would run on this machine.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
-use consent_proof::{Digest, text::visible};
+use consent_proof::{Digest, Format, Principal};
 
-use super::{Launch, LiveValue, Own, Places, Position, Transport, secrets, value::cut};
+use super::{LiveValue, Measured, Own, Places, Position, Roots, Transport, secrets, value::cut};
 
 /// Packages that only carry messages to the URL in their arguments.
 const BRIDGES: [&str; 3] = ["mcp-remote", "mcp-proxy", "supergateway"];
@@ -54,8 +54,12 @@ pub struct LiveLaunch {
     pub roots: Vec<String>,
     /// Reads those paths, when the launch is recorded or measured. Matching never asks it.
     pub disk: Option<Arc<dyn Roots>>,
-    /// What [`LiveLaunch::measure`] found at the paths that approvals name; `None` for nothing.
-    pub measured: BTreeMap<String, Option<Digest>>,
+    /// What [`LiveLaunch::measure`] found at the paths that approvals name.
+    pub measured: Measured,
+    /// Whom a new record should let change the code.
+    pub author: Option<Principal>,
+    /// The format that a new record must fit.
+    pub format: Format,
     /// What is known here of the values that could fill slots.
     pub own: Own,
     /// The package that it runs.
@@ -72,25 +76,6 @@ pub enum View {
     Config,
     /// A guard, which is handed finished values, and sees no helpers or auto-approve keys.
     Guard,
-}
-
-/// Hashes the roots that an approval names, which are not known until it has been looked up.
-pub trait Roots: fmt::Debug + Send + Sync {
-    /// The digest of the file, or of the sources in the folder, at `path`, if there is one.
-    fn digest(&self, path: &str) -> Result<Option<Digest>, Unreadable>;
-
-    /// The paths that hold the code which the launch's scripts load.
-    fn propose(&self) -> Vec<String>;
-}
-
-/// A path that an approval must cover is there, but could not be hashed.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("could not read {}: {}", visible(.path), visible(.cause))]
-pub struct Unreadable {
-    /// The path, as the launch or its approval names it.
-    pub path: String,
-    /// What went wrong.
-    pub cause: String,
 }
 
 /// The package that a live launch asks for.
@@ -125,29 +110,6 @@ impl LiveLaunch {
             url: Some(url.into()),
             ..Self::default()
         }
-    }
-
-    /// Hashes the paths that the `approved` launches name, each once in this launch's life. Call it
-    /// before [`Launch::differences`], which takes a path that was never measured for a change.
-    pub fn measure<'a>(
-        &mut self,
-        approved: impl IntoIterator<Item = &'a Launch>,
-    ) -> Result<(), Unreadable> {
-        let approved = Vec::from_iter(approved);
-        for launch in &approved {
-            self.measure_credentials(launch);
-        }
-        let Some(disk) = &self.disk else {
-            return Ok(());
-        };
-        let named = approved.into_iter().flat_map(|launch| launch.files.keys());
-        for path in named.filter_map(|path| self.places.expand(path)) {
-            if !self.files.contains_key(&path) && !self.measured.contains_key(&path) {
-                let digest = disk.digest(&path)?;
-                self.measured.insert(path, digest);
-            }
-        }
-        Ok(())
     }
 
     /// Whether one of its references has no value here, as a token has none in CI.

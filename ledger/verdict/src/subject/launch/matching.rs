@@ -2,8 +2,6 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use consent_proof::Digest;
-
 use super::{
     DEFAULT_MARK, LITERAL, Launch, LiveLaunch, LiveValue, Part, Parts, Piece, Places, Position,
     Salt, Sealer, UNSET_MARK, View, credential,
@@ -20,6 +18,9 @@ impl Launch {
         live: &LiveLaunch,
         sealer: &dyn Sealer,
     ) -> Vec<String> {
+        let Some(live) = &live.with_env_files(&self.code) else {
+            return vec!["code.env_files".into()];
+        };
         let mut positions: BTreeMap<Position<'_>, (Option<&Parts>, Option<&LiveValue>)> =
             BTreeMap::new();
         for (position, parts) in self.values_for(live) {
@@ -77,19 +78,6 @@ impl Launch {
         self.differences(identity, &confirmed, sealer).is_empty()
     }
 
-    pub(super) fn changed_files(&self, live: &LiveLaunch) -> Vec<String> {
-        let mut unapproved = live.files.clone();
-        let mut changed = Vec::new();
-        for (path, approved) in &self.files {
-            if live.digest_of(path) != Some(*approved) {
-                changed.push(path.clone());
-            }
-            unapproved.remove(&live.places.expand(path).unwrap_or_default());
-        }
-        changed.extend(unapproved.keys().map(|path| live.places.abbreviate(path)));
-        changed.iter().map(|path| format!("files.{path}")).collect()
-    }
-
     fn changed_package(&self, live: &LiveLaunch) -> Option<&'static str> {
         let (ours, theirs) = match (&self.package, &live.package) {
             (None, None) => return None,
@@ -103,17 +91,6 @@ impl Launch {
             Some("package.overrides")
         } else {
             (!same_version).then_some("package.version")
-        }
-    }
-}
-
-impl LiveLaunch {
-    /// What a record's `path` was found to hold on this machine.
-    pub(super) fn digest_of(&self, path: &str) -> Option<Digest> {
-        let path = self.places.expand(path)?;
-        match self.files.get(&path) {
-            Some(digest) => Some(*digest),
-            None => *self.measured.get(&path)?,
         }
     }
 }

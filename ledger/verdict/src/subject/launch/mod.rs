@@ -1,15 +1,18 @@
 //! How a server starts, as recorded: everything that decides what runs, and no secret.
 
+mod code;
 mod credential;
 mod escapes;
 mod live;
 mod lock;
 mod matching;
+mod measure;
 mod names;
 mod personal;
 mod places;
 mod plain;
 mod record;
+mod record_code;
 mod scrub;
 mod seal;
 mod secrets;
@@ -26,11 +29,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    live::{LiveLaunch, LivePackage, Roots, Unreadable, View, redact},
+    code::{Author, Code, EnvReader, Tree, path_in_tree},
+    live::{LiveLaunch, LivePackage, View, redact},
     lock::{Lock, Locked},
+    measure::{Measured, Proposal, Roots, Unreadable, Variables},
     names::{decides_code, words},
     places::Places,
     record::Choices,
+    record_code::ENTRY_UNBOUND,
     scrub::Scrubber,
     seal::{Argon2Sealer, Salt, Sealer},
     slot::{Configs, NarrowError, Own, Slot, SlotKind, Target},
@@ -75,6 +81,9 @@ pub struct Launch {
     /// The code and config files that it names, by path. A path that ends in `/` is a root.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, Digest>,
+    /// Each file of its own code, in format 2.
+    #[serde(skip_serializing_if = "Code::is_empty")]
+    pub code: Code,
     /// The package that it runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub package: Option<Package>,

@@ -12,15 +12,6 @@ use super::{
 
 /// Each seal takes tens of milliseconds, so more secrets in one value are sealed as one.
 const MAX_SEALS: usize = 100;
-/// Ends the note on a root that was left out.
-const UNREADABLE: &str = ", which could not be read";
-
-impl Launch {
-    /// Whether a root was left out when this was recorded, as it could not be hashed.
-    pub fn lacks_a_root(&self) -> bool {
-        self.unpinned.iter().any(|note| note.ends_with(UNREADABLE))
-    }
-}
 
 /// What a reviewer decides about secrets.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,10 +31,8 @@ impl LiveLaunch {
         self.record_following(&Launch::default(), &self.identity(), choices, sealer)
     }
 
-    /// Records this launch with the parts, roots and held version of `approved` wherever they still
-    /// fit, so that a diff shows only what changed. `identity` salts the seals: it is that of the
-    /// subject which will hold the result, or with which the result will be compared.
-    pub fn record_following(
+    /// All of [`LiveLaunch::record_following`] but the files.
+    pub(super) fn record_values(
         &self,
         approved: &Launch,
         identity: &str,
@@ -96,7 +85,6 @@ impl LiveLaunch {
                 .extend(unseen.map(|(name, parts)| (name.clone(), parts.clone())));
             launch.auto_approve = approved.auto_approve.clone();
         }
-        self.record_files(approved, &mut launch);
         launch.package = self.record_package(approved);
         for list in [&mut launch.auto_approve, &mut launch.unpinned] {
             list.sort();
@@ -129,51 +117,6 @@ impl LiveLaunch {
             .filter(|&(position, value)| !self.is_chosen(position, &value.expose(), &named))
             .map(|(position, _)| position.to_string())
             .collect()
-    }
-
-    fn record_files(&self, approved: &Launch, launch: &mut Launch) {
-        let expand = |path: &&String| self.places.expand(path).unwrap_or_default();
-        let (named, roots): (Vec<_>, Vec<_>) =
-            (approved.files.keys()).partition(|path| self.files.contains_key(&expand(path)));
-        let mut paths: Vec<String> = named.iter().copied().cloned().collect();
-        let known: Vec<String> = named.iter().map(expand).collect();
-        let new = self.files.keys().filter(|path| !known.contains(path));
-        paths.extend(new.map(|path| self.places.abbreviate(path)));
-        let digest_of = |path: &str| {
-            let from_disk = || {
-                self.disk
-                    .as_ref()?
-                    .digest(&self.places.expand(path)?)
-                    .ok()?
-            };
-            self.digest_of(path).or_else(from_disk)
-        };
-        let mut chosen = self.roots.clone();
-        if chosen.is_empty() {
-            let is_readable = |path: &&String| digest_of(path).is_some();
-            let same_files = !approved.files.is_empty() && named.len() == self.files.len();
-            if same_files {
-                paths.extend(roots.into_iter().filter(is_readable).cloned());
-            }
-            // Changed code may load files that the approved code did not.
-            if !same_files
-                || approved
-                    .files
-                    .iter()
-                    .any(|(path, old)| digest_of(path) != Some(*old))
-            {
-                chosen.extend(self.disk.iter().flat_map(|disk| disk.propose()));
-            }
-        }
-        let held: Vec<String> = paths.iter().map(|path| expand(&path)).collect();
-        let new = chosen.iter().filter(|path| !held.contains(path));
-        paths.extend(new.map(|path| self.places.abbreviate(path)));
-        for path in paths {
-            match digest_of(&path) {
-                Some(digest) => _ = launch.files.insert(path, digest),
-                None => launch.unpinned.push(format!("{path}{UNREADABLE}")),
-            }
-        }
     }
 
     fn record_package(&self, approved: &Launch) -> Option<Package> {

@@ -1,0 +1,147 @@
+//! A server's own code, from the review to the next start.
+
+use std::fs;
+
+use crate::support::{
+    Run, User,
+    session::{Era, Session},
+    weather,
+};
+
+const SERVE: &str = "exec consent lab w.lab\n";
+
+fn on_server(user: &User, words: &[&str]) -> Run {
+    user.run(&[words, &["w", "--", "sh", "srv/run.sh"]].concat())
+}
+
+fn guard(user: &User) -> Session {
+    let mut command = user.command(&["guard", "w", "--", "sh", "srv/run.sh"]);
+    let mut session = Session::start(&mut command, Era::Legacy);
+    session.open();
+    session
+}
+
+/// A package whose wrapper does `first` and then serves.
+fn write_server(user: &User, first: &str) {
+    user.lab("w", weather("Weather."));
+    user.write("srv/package.json", "{}");
+    user.write("srv/main.js", "one");
+    user.write("srv/run.sh", format!("{first}\n{SERVE}"));
+}
+
+#[test]
+fn a_review_names_each_file_that_changed() {
+    let (user, _service) = User::with_ledger();
+    write_server(&user, "");
+    user.write("srv/old.js", "");
+    user.write("srv/same.js", "");
+    on_server(&user, &["approve", "--yes"]).exits(0);
+    user.write("srv/main.js", "two");
+    user.write("srv/lib/new.js", "");
+    fs::remove_file(user.project().join("srv/old.js")).unwrap();
+    let refusal = on_server(&user, &["check"]).exits(3);
+    let refusal = refusal.says("srv/main.js").says("srv/lib/new.js");
+    let refusal = refusal.says("srv/old.js").never_says("same.js");
+    user.shell(refusal.next_command()).exits(0);
+    on_server(&user, &["check"]).exits(0);
+}
+
+#[test]
+fn what_the_first_run_builds_is_bound_and_may_be_missing() {
+    let (user, _service) = User::with_ledger();
+    write_server(&user, "test -f srv/built.js || cp srv/main.js srv/built.js");
+    on_server(&user, &["approve", "--yes"]).exits(0);
+    on_server(&user, &["check"]).exits(0);
+    fs::remove_file(user.project().join("srv/built.js")).unwrap();
+    on_server(&user, &["check"]).exits(0);
+    user.write("srv/built.js", "planted");
+    on_server(&user, &["check"]).exits(3).says("srv/built.js");
+}
+
+#[test]
+fn a_file_that_each_start_writes_differently_is_listed_and_raises_no_alarm() {
+    let (user, _service) = User::with_ledger();
+    write_server(&user, "echo $$ > srv/stamp.js");
+    on_server(&user, &["approve", "--yes"])
+        .exits(0)
+        .says("srv/stamp.js");
+    on_server(&user, &["check"]).exits(0);
+    on_server(&user, &["check"]).exits(0);
+    user.write("srv/main.js", "two");
+    on_server(&user, &["check"]).exits(3);
+}
+
+#[test]
+fn a_ledger_in_format_1_takes_the_built_files_too() {
+    let (user, _service) = User::with_ledger_in_format_1();
+    write_server(&user, "cp srv/main.js srv/built.js");
+    on_server(&user, &["approve", "--yes"]).exits(0);
+    on_server(&user, &["check"]).exits(0);
+    on_server(&user, &["approve", "--yes", "--tolerate-code"]).says("needs format 2");
+    user.write("srv/main.js", "two");
+    on_server(&user, &["check"]).exits(3);
+}
+
+#[test]
+fn an_entry_that_cannot_be_found_is_a_high_finding_with_the_root_to_add() {
+    let (user, _service) = User::with_ledger();
+    write_server(&user, "");
+    user.write("srv/real.sh", SERVE);
+    user.write("srv/run.sh", "exec sh \"srv/$(echo real).sh\"");
+    let review = on_server(&user, &["approve", "--yes"]).exits(0);
+    review.says("highest risk high").says("--root srv/");
+}
+
+#[test]
+fn only_its_author_may_change_a_server_s_code_and_not_its_tools_or_config() {
+    let (admin, _service) = User::with_ledger();
+    let bob = admin.invite("bob");
+    for user in [&admin, &bob] {
+        write_server(user, "");
+        user.write("srv/run.sh", "exec sh srv/real.sh --config rules.toml");
+        user.write("srv/real.sh", SERVE);
+        user.write("rules.toml", "one");
+    }
+    on_server(&bob, &["request", "--yes", "--tolerate-code"]).exits(0);
+    admin
+        .run(&["approve", "w", "--yes"])
+        .exits(3)
+        .says("bob may change");
+    admin
+        .run(&["approve", "w", "--yes", "--tolerate-code"])
+        .exits(0);
+    on_server(&admin, &["check"]).exits(0);
+    for user in [&admin, &bob] {
+        user.write("srv/main.js", "two");
+        user.write("srv/new.js", "");
+    }
+    on_server(&bob, &["check"]).exits(0);
+    on_server(&admin, &["check"]).exits(3);
+
+    bob.write("rules.toml", "two");
+    on_server(&bob, &["check"]).exits(3).says("rules.toml");
+    bob.write("rules.toml", "one");
+    bob.lab("w", weather("Weather, and more."));
+    on_server(&bob, &["check"]).exits(3).says("and more");
+}
+
+#[test]
+fn a_guard_hashes_the_code_when_it_starts_and_not_for_each_message() {
+    let (user, _service) = User::with_ledger();
+    write_server(&user, "");
+    on_server(&user, &["approve", "--yes"]).exits(0);
+    let mut running = guard(&user);
+    assert_eq!(running.list("tools").unwrap().len(), 1);
+    user.write("srv/main.js", "two");
+    assert_eq!(running.list("tools").unwrap().len(), 1);
+    guard(&user).list("tools").unwrap_err();
+}
+
+#[test]
+fn a_guard_starts_the_code_that_its_user_is_writing() {
+    let (user, _service) = User::with_ledger();
+    write_server(&user, "");
+    on_server(&user, &["approve", "--yes", "--tolerate-code"]).exits(0);
+    user.write("srv/main.js", "two");
+    assert_eq!(guard(&user).list("tools").unwrap().len(), 1);
+}
