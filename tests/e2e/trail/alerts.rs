@@ -356,3 +356,33 @@ fn the_standard_s_own_library_accepts_each_signature() {
         .exits(1)
         .says("No matching signature");
 }
+
+#[test]
+fn a_drift_that_was_denied_raises_no_further_alert() {
+    let receiver = Receiver::new(Some(200));
+    let story = Story::with(|archive| {
+        let terms = archive.terms("wiki", &super::subject("npm:wiki", []));
+        let drift = |field: &str| {
+            body(
+                json!({ "drift": { "server": "wiki", "approved": terms.digest, "fields": [field] } }),
+            )
+        };
+        archive.say(
+            "admin",
+            consent_proof::statement::Body::Approve(terms.clone()),
+        );
+        let request = archive.say("otto", drift("env.DENIED"));
+        archive.say(
+            "rita",
+            body(json!({ "deny": { "server": "wiki", "request": request } })),
+        );
+        archive.say("mel", drift("env.DENIED"));
+        archive.say("mel", drift("env.NEW"));
+    });
+    let _story = replayed(story, &receiver);
+    let alerts = receiver.delivered(11);
+    let fields = alerts[9..].iter().map(|alert| {
+        alert.json()["data"]["record"]["signed"]["statement"]["body"]["drift"]["fields"][0].take()
+    });
+    assert_eq!(Vec::from_iter(fields), ["env.DENIED", "env.NEW"]);
+}
