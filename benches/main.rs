@@ -14,6 +14,7 @@ mod support;
 
 mod harness;
 
+mod code;
 mod gateway;
 mod guard;
 mod ledger;
@@ -33,6 +34,7 @@ const TOPICS: &[(&str, fn())] = &[
     ("nodes", nodes::run),
     ("scan", scan::run),
     ("review", review::run),
+    ("code", code::run),
 ];
 
 fn main() {

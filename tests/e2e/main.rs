@@ -12,6 +12,7 @@ mod support;
 
 mod approvals;
 mod audits;
+mod code_review;
 mod configs;
 mod corpus;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]

@@ -91,7 +91,7 @@ pub struct Group {
     /// The items' list; none for the launch and the rest of the subject.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub list: Option<Kind>,
-    /// The items' keys. Outside the lists: `launch`, or `subject`.
+    /// The items' keys. Outside the lists: `launch`, `code`, or `subject`.
     pub items: Vec<String>,
     /// What happened to them.
     pub action: Action,
@@ -106,6 +106,13 @@ pub struct Group {
 }
 
 impl Group {
+    pub(super) const CODE: &str = "code";
+
+    /// Whether it holds the findings of a [`crate::code::CodeReview`].
+    pub fn is_code(&self) -> bool {
+        self.list.is_none() && self.items == [Self::CODE]
+    }
+
     pub(super) fn new(
         list: Option<Kind>,
         item: &str,

@@ -5,6 +5,7 @@
 //! pass them through [`consent_proof::text::visible`] before they reach a person.
 
 mod change;
+pub mod code;
 mod effects;
 mod fields;
 mod finding;
@@ -23,7 +24,7 @@ mod words;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use self::{change::At, items::Pairing, rules::Surroundings};
+use self::{change::At, code::CodeReview, items::Pairing, rules::Surroundings};
 pub use self::{
     change::{Action, Change, Group},
     effects::Effects,
@@ -79,6 +80,8 @@ pub enum Basis {
     Lint,
     /// One subject, with nothing after it.
     Removal,
+    /// Two releases, or one, whose code was read and not started.
+    Code,
     /// No sides: only why a server or a lockfile was refused.
     Refusal,
 }
@@ -115,6 +118,9 @@ pub struct Diff {
     pub groups: Vec<Group>,
     /// The counts.
     pub totals: Totals,
+    /// What changed in a package's code, if that was read. Its findings are the group `code`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<CodeReview>,
 }
 
 impl Diff {
@@ -238,6 +244,21 @@ impl Diff {
         diff
     }
 
+    /// The review of a release's code, with nothing of what the server shows.
+    pub fn of_code(review: CodeReview, context: &Context<'_>) -> Self {
+        let identity = format!("{}:{}", review.registry, review.name);
+        Self::of(Vec::new(), 0, Basis::Code, &identity, context).with_code(review)
+    }
+
+    /// Adds the review of the code that the new side runs.
+    pub fn with_code(mut self, review: CodeReview) -> Self {
+        if !review.findings.is_empty() {
+            self.insert(Group::new(None, Group::CODE, Action::Changed, review.findings.clone()));
+        }
+        self.code = Some(review);
+        self
+    }
+
     /// Whether nothing differs.
     pub fn is_empty(&self) -> bool {
         self.groups.is_empty()
@@ -280,6 +301,7 @@ impl Diff {
             expands: summary::expansions(&groups),
             groups,
             totals,
+            code: None,
         }
     }
 
@@ -289,7 +311,10 @@ impl Diff {
         let old = name.as_ref().filter(|_| action == Action::Removed);
         let new = name.as_ref().filter(|_| action == Action::Added);
         let change = Change::new(&At::named("server"), old, new).with([finding]);
-        let group = Group::new(None, "subject", action, vec![change]);
+        self.insert(Group::new(None, "subject", action, vec![change]));
+    }
+
+    fn insert(&mut self, group: Group) {
         let place = self
             .groups
             .partition_point(|other| other.level() > group.level());

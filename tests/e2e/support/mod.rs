@@ -5,6 +5,7 @@ pub mod http;
 pub mod liar;
 pub mod outside;
 pub mod postgres;
+pub mod shelf;
 
 pub mod gateway;
 mod run;

@@ -23,7 +23,7 @@ pub(super) fn write(page: &mut Page, diff: &Diff) {
     routines.sort_by_key(|routine| Reverse(routine.level()));
     let mut routines = routines.into_iter().peekable();
     let mut blocks = Vec::new();
-    for group in &diff.groups {
+    for group in diff.groups.iter().filter(|group| !group.is_code()) {
         let mut changes: Vec<_> = group.changes.iter().collect();
         changes.retain(|&change| !covered.contains(&std::ptr::from_ref(change)));
         if !changes.is_empty() {

@@ -44,11 +44,16 @@ fn section(diff: &Diff) -> String {
             "- {stress}{level}{stress} {rule} in {place}: {message}"
         );
     }
-    if !diff.is_empty() && diff.basis.has_changes() {
+    if let Some(review) = &diff.code {
+        let mut page = Page::new(WIDTH, false);
+        super::code::write(&mut page, review);
+        let caveat = super::code::caveat(review);
+        _ = writeln!(out, "\n**Code**\n\n{}\n\n{caveat}", fenced(&page.finish()));
+    }
+    if diff.groups.iter().any(|group| !group.is_code()) && diff.basis.has_changes() {
         let mut page = Page::new(WIDTH, false);
         details::write(&mut page, diff);
         let body = page.finish();
-        let fence = "`".repeat(longest_run(&body).max(2) + 1);
         let open = if body.lines().nth(60).is_none() {
             " open"
         } else {
@@ -56,13 +61,19 @@ fn section(diff: &Diff) -> String {
         };
         _ = writeln!(
             out,
-            "\n<details{open}><summary>Every change</summary>\n\n{fence}diff{body}{fence}\n\n</details>"
+            "\n<details{open}><summary>Every change</summary>\n\n{}\n\n</details>", fenced(&body)
         );
     }
     if diff.basis != Basis::Refusal {
         _ = writeln!(out, "\n{}", overview::totals(diff));
     }
     out
+}
+
+/// `body`, which begins and ends with a newline, in a fence that it cannot close.
+fn fenced(body: &str) -> String {
+    let fence = "`".repeat(longest_run(body).max(2) + 1);
+    format!("{fence}diff{body}{fence}")
 }
 
 /// `text` as a code span, in which nothing is markup.

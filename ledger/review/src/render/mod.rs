@@ -1,5 +1,6 @@
 //! A diff as terminal text, Markdown or SARIF. For JSON, give it to [`consent_proof::text::json`].
 
+mod code;
 mod details;
 mod edits;
 mod hints;
@@ -12,6 +13,7 @@ mod sarif;
 
 use self::page::{Page, Tone};
 pub use self::{
+    code::summary as code_summary,
     markdown::{code, markdown},
     overview::{Headline, consequence, headlines, noun, totals},
     sarif::sarif,
@@ -64,12 +66,18 @@ pub fn terminal(diff: &Diff, width: Option<usize>) -> String {
         ];
         page.marked('!', Some(headline.level), 0, &spans);
     }
+    if let Some(review) = &diff.code {
+        code::write(&mut page, review);
+    }
     if diff.basis.has_changes() {
         details::write(&mut page, diff);
     }
     if diff.basis != Basis::Refusal {
         page.blank();
         page.line(0, &[(Tone::Plain, &overview::totals(diff))]);
+    }
+    if let Some(review) = &diff.code {
+        page.line(0, &[(Tone::Faint, code::caveat(review))]);
     }
     page.finish()
 }

@@ -29,7 +29,9 @@ pub fn noun(list: Kind) -> &'static str {
 }
 
 pub(super) fn verdict(diff: &Diff) -> String {
+    let is_profile = diff.code.as_ref().is_some_and(|code| code.old.is_none());
     let state = match diff.basis {
+        Basis::Code if is_profile => "new code",
         Basis::Lint if diff.is_empty() => return "no findings".into(),
         Basis::Lint => "findings",
         Basis::First => "new",
@@ -38,8 +40,11 @@ pub(super) fn verdict(diff: &Diff) -> String {
         _ if diff.is_empty() => "no changes",
         Basis::Launch => "launch changed, so not started",
         Basis::Subjects | Basis::Observation => "changed",
+        Basis::Code => "code changed",
     };
     match diff.level() {
+        // A low grade for the whole would read as a verdict on the code.
+        Some(level) if diff.basis == Basis::Code && level < Level::High => state.into(),
         Some(level) => format!("{state}, highest risk {level}"),
         None => state.into(),
     }
@@ -56,6 +61,10 @@ pub(super) fn facts(diff: &Diff) -> Vec<(&'static str, String)> {
             "identity",
             Some(diff.identity.clone()).filter(|identity| !identity.is_empty()),
         ),
+        ("version", diff.code.as_ref().map(|code| match &code.old {
+            Some(old) => format!("{old} -> {}", code.new),
+            None => code.new.clone(),
+        })),
         ("scope", diff.scope.clone()),
         ("old", diff.old.map(|digest| digest.to_string())),
         (new, diff.new.map(|digest| digest.to_string())),
@@ -69,7 +78,7 @@ pub(super) fn facts(diff: &Diff) -> Vec<(&'static str, String)> {
 /// Whether approving expands access, in words.
 pub fn consequence(diff: &Diff) -> Option<&'static str> {
     match diff.basis {
-        Basis::Lint | Basis::Refusal => None,
+        Basis::Lint | Basis::Refusal | Basis::Code => None,
         _ if diff.is_empty() => None,
         _ if diff.expands.is_empty() => {
             Some("Expands access: no sign of it in what the server declares")
@@ -120,6 +129,7 @@ pub fn totals(diff: &Diff) -> String {
         (totals.unchanged, "unchanged"),
     ]);
     match totals.fields {
+        _ if diff.basis == Basis::Code => format!("Findings: {findings}."),
         0 => format!("Items: {items}. Findings: {findings}."),
         fields => format!("Items: {items}. Fields changed: {fields}. Findings: {findings}."),
     }
@@ -141,11 +151,11 @@ pub struct Headline {
 type Found<'a> = (&'a Group, &'a Finding);
 
 /// What to read first: high and critical findings one by one, and medium ones by rule. For a
-/// lint, which has no other part, every finding.
+/// lint, which has no other part, every finding. Those about code have a part of their own.
 pub fn headlines(diff: &Diff) -> Vec<Headline> {
     let is_lint = diff.basis == Basis::Lint;
     let mut findings = diff.findings();
-    findings.retain(|(_, finding)| is_lint || finding.level >= Level::Medium);
+    findings.retain(|(group, finding)| !group.is_code() && (is_lint || finding.level >= Level::Medium));
     let mut headlines = Vec::new();
     for kind in findings.chunk_by(|(_, a), (_, b)| (a.level, a.rule) == (b.level, b.rule)) {
         let mut places = HashMap::new();
