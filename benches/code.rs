@@ -16,11 +16,17 @@ pub fn run() {
         return;
     }
     for name in ["filesystem", "everything"] {
-        let [old, new] = ["-old", ""].map(|age| Files::copied(&peer(&format!("node/node_modules/{name}{age}")), "").tarball());
+        let [old, new] = ["-old", ""].map(|age| {
+            Files::copied(&peer(&format!("node/node_modules/{name}{age}")), "").tarball()
+        });
         beside_guarddog(&format!("server-{name}"), "npm", Some(old), new);
     }
     let [old, new] = ["python-old", "python"].map(|folder| {
-        let python = fs::read_dir(peer(folder).join("lib")).unwrap().next().unwrap().unwrap();
+        let python = fs::read_dir(peer(folder).join("lib"))
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap();
         Files::copied(&python.path().join("site-packages/mcp_server_git"), "git/").wheel()
     });
     beside_guarddog("mcp-server-git", "pypi", Some(old), new);
@@ -32,18 +38,34 @@ pub fn run() {
 /// We read two releases, in this process. GuardDog reads the later one.
 fn beside_guarddog(name: &str, registry: &str, old: Option<Vec<u8>>, new: Vec<u8>) {
     let user = User::new();
-    let file = user.project().join(if registry == "npm" { "new.tgz" } else { "new.whl" });
+    let file = user.project().join(if registry == "npm" {
+        "new.tgz"
+    } else {
+        "new.whl"
+    });
     fs::write(&file, &new).unwrap();
     let mut shelf = Shelf::default();
     let old = Vec::from_iter(old.map(|old| shelf.add(name, "1", old)));
     let new = [shelf.add(name, "2", new)];
     let mut guarddog = user.program(peer("guarddog/bin/guarddog"));
-    guarddog.args([registry, "scan"]).arg(file).stdout(Stdio::null()).stderr(Stdio::null());
+    guarddog
+        .args([registry, "scan"])
+        .arg(file)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     let [ours, theirs] = medians(
         sized(5),
-        [&mut || assert!(shelf.review(&old, &new, false).code.unwrap().packages[0].is_read), &mut || assert!(guarddog.status().unwrap().success())],
+        [
+            &mut || assert!(shelf.review(&old, &new, false).code.unwrap().packages[0].is_read),
+            &mut || assert!(guarddog.status().unwrap().success()),
+        ],
     );
-    compare(&format!("Code review of {name}"), ours, ("`guarddog scan`", theirs), Goal::AtMost(0.25));
+    compare(
+        &format!("Code review of {name}"),
+        ours,
+        ("`guarddog scan`", theirs),
+        Goal::AtMost(0.25),
+    );
 }
 
 /// One minified bundle, in which every hundredth function changes.
@@ -61,5 +83,10 @@ fn growth() {
     });
     let review = |[old, new]: &[[_; 1]; 2]| assert!(!shelf.review(old, new, false).is_empty());
     let [small, large] = medians(sized(5), [&mut || review(&small), &mut || review(&large)]);
-    compare("Code review of a bundle of 100,000 functions", large, ("of 10,000", small), Goal::AtMost(12.0));
+    compare(
+        "Code review of a bundle of 100,000 functions",
+        large,
+        ("of 10,000", small),
+        Goal::AtMost(12.0),
+    );
 }

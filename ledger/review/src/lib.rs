@@ -253,7 +253,12 @@ impl Diff {
     /// Adds the review of the code that the new side runs.
     pub fn with_code(mut self, review: CodeReview) -> Self {
         if !review.findings.is_empty() {
-            self.insert(Group::new(None, Group::CODE, Action::Changed, review.findings.clone()));
+            self.insert(Group::new(
+                None,
+                Group::CODE,
+                Action::Changed,
+                review.findings.clone(),
+            ));
         }
         self.code = Some(review);
         self

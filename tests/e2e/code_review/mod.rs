@@ -19,12 +19,17 @@ export const open = (file) => execFile("open", [file]);
 
 /// A server that already starts a process and uses the network, so that neither is news.
 fn server() -> Files {
-    Files::default().with("package.json", r#"{"name":"mail","main":"index.js"}"#).with("index.js", SERVER)
+    Files::default()
+        .with("package.json", r#"{"name":"mail","main":"index.js"}"#)
+        .with("index.js", SERVER)
 }
 
 fn between(old: Vec<u8>, new: Vec<u8>) -> Diff {
     let mut shelf = Shelf::default();
-    let (old, new) = (shelf.add("mail", "1.0.0", old), shelf.add("mail", "1.0.1", new));
+    let (old, new) = (
+        shelf.add("mail", "1.0.0", old),
+        shelf.add("mail", "1.0.1", new),
+    );
     shelf.review(&[old], &[new], false)
 }
 
@@ -38,14 +43,35 @@ fn screen(diff: &Diff) -> String {
 
 /// The high findings, each as its rule, place and message.
 fn high(diff: &Diff) -> Vec<String> {
-    let findings = diff.findings().into_iter().filter(|(_, finding)| finding.level >= Level::High);
-    findings.map(|(_, finding)| format!("{} {}: {}", finding.rule.id(), finding.field, finding.message)).collect()
+    let findings = diff
+        .findings()
+        .into_iter()
+        .filter(|(_, finding)| finding.level >= Level::High);
+    findings
+        .map(|(_, finding)| {
+            format!(
+                "{} {}: {}",
+                finding.rule.id(),
+                finding.field,
+                finding.message
+            )
+        })
+        .collect()
 }
 
 #[track_caller]
 fn assert_high(diff: &Diff, rule: &str, words: &str) {
-    let is_found = high(diff).iter().any(|finding| finding.starts_with(rule) && finding.contains(words));
-    assert!(is_found, "no high {rule} with {words:?} in\n{}", screen(diff));
+    let is_found = high(diff)
+        .iter()
+        .any(|finding| finding.starts_with(rule) && finding.contains(words));
+    assert!(
+        is_found,
+        "no high {rule} with {words:?} in\n{}",
+        screen(diff)
+    );
     let top = Vec::from_iter(screen(diff).lines().take(40).map(String::from)).join("\n");
-    assert!(top.contains(&format!("! high     {rule}")), "{rule} is not in\n{top}");
+    assert!(
+        top.contains(&format!("! high     {rule}")),
+        "{rule} is not in\n{top}"
+    );
 }

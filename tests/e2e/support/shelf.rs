@@ -28,7 +28,11 @@ impl Files {
             let path = file.strip_prefix(folder).unwrap().to_str().unwrap();
             (format!("{prefix}{path}"), fs::read(&file).unwrap())
         });
-        Self(files.filter(|(path, _)| !path.contains("node_modules/") && !path.ends_with(".pyc")).collect())
+        Self(
+            files
+                .filter(|(path, _)| !path.contains("node_modules/") && !path.ends_with(".pyc"))
+                .collect(),
+        )
     }
 
     pub fn with(mut self, path: &str, content: impl AsRef<[u8]>) -> Self {
@@ -48,7 +52,8 @@ impl Files {
             let mut header = tar::Header::new_gnu();
             header.set_size(content.len() as u64);
             header.set_mode(0o644);
-            tar.append_data(&mut header, format!("package/{path}"), &content[..]).unwrap();
+            tar.append_data(&mut header, format!("package/{path}"), &content[..])
+                .unwrap();
         }
         gzip(&tar.into_inner().unwrap())
     }
@@ -56,7 +61,8 @@ impl Files {
     pub fn wheel(&self) -> Vec<u8> {
         let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
         for (path, content) in &self.0 {
-            zip.start_file(path, zip::write::SimpleFileOptions::default()).unwrap();
+            zip.start_file(path, zip::write::SimpleFileOptions::default())
+                .unwrap();
             zip.write_all(content).unwrap();
         }
         zip.finish().unwrap().into_inner()
@@ -80,28 +86,54 @@ impl Shelf {
     pub fn add(&mut self, name: &str, version: &str, archive: Vec<u8>) -> Locked {
         let hash = Digest::of(&archive).to_string();
         self.archives.insert(hash.clone(), archive);
-        Locked { name: name.into(), version: version.into(), hashes: vec![hash], ..Locked::default() }
+        Locked {
+            name: name.into(),
+            version: version.into(),
+            hashes: vec![hash],
+            ..Locked::default()
+        }
     }
 
     /// Compares two releases, each with its own package first. With nothing in `old`, a profile.
     pub fn review(&self, old: &[Locked], new: &[Locked], is_whole: bool) -> Diff {
-        let [old, new] = [old, new].map(|packages| Lock { packages: packages.to_vec(), ..Lock::default() });
+        let [old, new] = [old, new].map(|packages| Lock {
+            packages: packages.to_vec(),
+            ..Lock::default()
+        });
         let [old, new] = [&old, &new].map(|lock| {
             let own = lock.packages.first()?;
-            Some(Release { registry: "npm", name: &own.name, version: &own.version, lock })
+            Some(Release {
+                registry: "npm",
+                name: &own.name,
+                version: &own.version,
+                lock,
+            })
         });
-        let review = Comparison::new(old, new.unwrap()).review(self, is_whole, consent_ledger::now());
-        Diff::of_code(review, &Context { server: "mail", ..Context::default() })
+        let review =
+            Comparison::new(old, new.unwrap()).review(self, is_whole, consent_ledger::now());
+        Diff::of_code(
+            review,
+            &Context {
+                server: "mail",
+                ..Context::default()
+            },
+        )
     }
 }
 
 impl Evidence for Shelf {
     fn archive(&self, locked: &Locked) -> Result<Vec<u8>, String> {
-        let archive = locked.hashes.first().and_then(|hash| self.archives.get(hash));
+        let archive = locked
+            .hashes
+            .first()
+            .and_then(|hash| self.archives.get(hash));
         archive.cloned().ok_or("it is not on the shelf".into())
     }
 
     fn publication(&self, locked: &Locked) -> Publication {
-        self.publications.get(&locked.version).cloned().unwrap_or_default()
+        self.publications
+            .get(&locked.version)
+            .cloned()
+            .unwrap_or_default()
     }
 }

@@ -15,9 +15,16 @@ const MAX_TEXT: usize = 32 << 20;
 const MAX_PATH: usize = 1024;
 
 /// How ELF, Mach-O and WebAssembly files begin.
-const PROGRAM_MAGIC: [&[u8]; 5] = [b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\0asm"];
+const PROGRAM_MAGIC: [&[u8]; 5] = [
+    b"\x7fELF",
+    b"\xcf\xfa\xed\xfe",
+    b"\xce\xfa\xed\xfe",
+    b"\xca\xfe\xba\xbe",
+    b"\0asm",
+];
 const PROGRAMS: &str = "node so dylib dll exe pyd pyc pyo wasm jar jsc";
-const MEDIA: &str = "png jpg jpeg gif ico icns webp avif bmp ttf otf woff woff2 eot mp3 mp4 wav webm pdf mo";
+const MEDIA: &str =
+    "png jpg jpeg gif ico icns webp avif bmp ttf otf woff woff2 eot mp3 mp4 wav webm pdf mo";
 /// An interpreter reads these whatever bytes their comments hold.
 const SOURCES: &str = "js mjs cjs ts mts cts jsx tsx json py pth sh";
 
@@ -48,9 +55,19 @@ impl Archive {
     /// Reads a wheel or a gzipped tar file.
     pub fn read(bytes: &[u8]) -> Self {
         let mut archive = Self::default();
-        let read = if bytes.starts_with(b"PK") { archive.read_zip(bytes) } else { archive.read_tar(bytes) };
+        let read = if bytes.starts_with(b"PK") {
+            archive.read_zip(bytes)
+        } else {
+            archive.read_tar(bytes)
+        };
         if let Err(error) = read {
-            archive.gaps.insert(0, format!("the archive was not read to its end: {}", clip(&error.to_string(), 120)));
+            archive.gaps.insert(
+                0,
+                format!(
+                    "the archive was not read to its end: {}",
+                    clip(&error.to_string(), 120)
+                ),
+            );
         } else if archive.files.is_empty() {
             archive.gaps.push("the archive holds no file".into());
         }
@@ -58,7 +75,10 @@ impl Archive {
     }
 
     pub fn missing(cause: &str) -> Self {
-        Self { gaps: vec![format!("the archive was not read: {cause}")], ..Self::default() }
+        Self {
+            gaps: vec![format!("the archive was not read: {cause}")],
+            ..Self::default()
+        }
     }
 
     fn read_tar(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -73,7 +93,8 @@ impl Archive {
             if kind.is_file() || kind.is_contiguous() {
                 self.add(&name, 1, entry)?;
             } else if !kind.is_dir() && !kind.is_pax_global_extensions() {
-                self.gaps.push(format!("{} is a link or a device", clip(&name, 120)));
+                self.gaps
+                    .push(format!("{} is a link or a device", clip(&name, 120)));
             }
         }
         if tar.into_inner().limit() == 0 {
@@ -86,7 +107,10 @@ impl Archive {
         let mut zip = zip::ZipArchive::new(Cursor::new(bytes))?;
         for index in 0..zip.len() {
             let entry = zip.by_index(index)?;
-            let (name, size) = (String::from_utf8_lossy(entry.name_raw()).into_owned(), entry.size());
+            let (name, size) = (
+                String::from_utf8_lossy(entry.name_raw()).into_owned(),
+                entry.size(),
+            );
             self.count(size)?;
             if entry.is_symlink() {
                 self.gaps.push(format!("{} is a link", clip(&name, 120)));
@@ -109,15 +133,29 @@ impl Archive {
     fn add(&mut self, name: &str, folders: usize, mut file: impl Read) -> io::Result<u64> {
         let mut bytes = Vec::new();
         let size = file.read_to_end(&mut bytes)? as u64;
-        if name.len() > MAX_PATH || name.starts_with(['/', '\\']) || name.split(['/', '\\']).any(|part| part == "..") {
-            self.gaps.push(format!("{} is no path within the package", clip(name, 120)));
+        if name.len() > MAX_PATH
+            || name.starts_with(['/', '\\'])
+            || name.split(['/', '\\']).any(|part| part == "..")
+        {
+            self.gaps
+                .push(format!("{} is no path within the package", clip(name, 120)));
             return Ok(size);
         }
-        let parts = name.split('/').skip(folders).filter(|part| !matches!(*part, "" | "."));
+        let parts = name
+            .split('/')
+            .skip(folders)
+            .filter(|part| !matches!(*part, "" | "."));
         let path = Vec::from_iter(parts).join("/");
         let content = Content::of(&path, bytes);
-        if self.files.get(&path).is_some_and(|earlier| *earlier != content) {
-            self.gaps.push(format!("{} is there twice, and only the last was read", clip(&path, 120)));
+        if self
+            .files
+            .get(&path)
+            .is_some_and(|earlier| *earlier != content)
+        {
+            self.gaps.push(format!(
+                "{} is there twice, and only the last was read",
+                clip(&path, 120)
+            ));
         }
         self.files.insert(path, content);
         Ok(size)
@@ -140,7 +178,10 @@ impl Content {
         } else if bytes.len() > MAX_TEXT {
             Self::TooLarge(Digest::of(bytes))
         } else {
-            Self::Text(String::from_utf8(bytes).unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into()))
+            Self::Text(
+                String::from_utf8(bytes)
+                    .unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into()),
+            )
         }
     }
 
@@ -162,7 +203,10 @@ pub(super) fn file_name(path: &str) -> &str {
 
 /// The end of a file's name, in lower case and without its dot.
 pub(super) fn extension(path: &str) -> String {
-    file_name(path).rsplit_once('.').map_or("", |(_, ending)| ending).to_ascii_lowercase()
+    file_name(path)
+        .rsplit_once('.')
+        .map_or("", |(_, ending)| ending)
+        .to_ascii_lowercase()
 }
 
 /// Whether `word` is one of the `words`, which have spaces between them.

@@ -27,14 +27,24 @@ impl<'t, 'a> Place<'t, 'a> {
     }
 
     pub fn before(self, count: usize) -> impl Iterator<Item = &'t Token<'a>> {
-        self.tokens.get(..self.index).unwrap_or_default().iter().rev().take(count)
+        self.tokens
+            .get(..self.index)
+            .unwrap_or_default()
+            .iter()
+            .rev()
+            .take(count)
     }
 
     /// The tokens from here to the end of the call or statement, and `count` at most.
     pub fn expression(self, count: usize) -> impl Iterator<Item = &'t Token<'a>> {
         // A bundler writes `(0, a.b)(c)` for `a.b(c)`.
         let mut depth = i32::from(self.code(1) == ")" && self.code(2) == "(");
-        let rest = self.tokens.get(self.index..).unwrap_or_default().iter().take(count);
+        let rest = self
+            .tokens
+            .get(self.index..)
+            .unwrap_or_default()
+            .iter()
+            .take(count);
         rest.take_while(move |token| {
             match token.code() {
                 "(" | "[" | "{" => depth += 1,
@@ -52,22 +62,31 @@ impl<'t, 'a> Place<'t, 'a> {
     }
 
     fn is_call(self) -> bool {
-        let is_called = self.code(1) == "(" || [self.code(-4), self.code(1), self.code(2)] == ["0", ")", "("] || [self.code(-2), self.code(1), self.code(2)] == ["0", ")", "("];
+        let is_called = self.code(1) == "("
+            || [self.code(-4), self.code(1), self.code(2)] == ["0", ")", "("]
+            || [self.code(-2), self.code(1), self.code(2)] == ["0", ")", "("];
         is_called && !matches!(self.code(-1), "function" | "def" | "async")
     }
 
     /// Whether this string is the name of a module that is loaded.
     pub fn is_module(self) -> bool {
-        matches!(self.code(-1), "from" | "import") || self.code(-1) == "(" && {
-            let loader = self.code(-2);
-            loader.contains("equire") || loader.contains("import") || loader == "getBuiltinModule"
-        }
+        matches!(self.code(-1), "from" | "import")
+            || self.code(-1) == "(" && {
+                let loader = self.code(-2);
+                loader.contains("equire")
+                    || loader.contains("import")
+                    || loader == "getBuiltinModule"
+            }
     }
 
     /// Whether this name is in one of Python's `import` statements.
     pub fn is_imported(self) -> bool {
-        let statement = self.before(LONGEST_IMPORT).take_while(|token| token.code() != ";");
-        statement.last().is_some_and(|first| matches!(first.code(), "import" | "from"))
+        let statement = self
+            .before(LONGEST_IMPORT)
+            .take_while(|token| token.code() != ";");
+        statement
+            .last()
+            .is_some_and(|first| matches!(first.code(), "import" | "from"))
     }
 }
 
@@ -76,6 +95,8 @@ impl<'t, 'a> Place<'t, 'a> {
 pub(super) struct Calls<'t> {
     /// The names that were given to a module for processes, or to its functions.
     starters: HashSet<&'t str>,
+    /// Python's `environ` was imported by itself.
+    has_environ: bool,
 }
 
 impl<'t> Calls<'t> {
@@ -83,13 +104,22 @@ impl<'t> Calls<'t> {
     pub fn at(&mut self, place: Place<'t, '_>, language: Language) -> Option<(Topic, String)> {
         let token = place.token(0)?;
         let topic = match (token.kind, language) {
-            (Kind::String, Language::JavaScript | Language::Python) => return self.module(place, &token.text),
+            (Kind::String, Language::JavaScript | Language::Python) => {
+                return self.module(place, &token.text);
+            }
             (Kind::Name, Language::JavaScript) => self.javascript(place)?,
             (Kind::Name, Language::Python) => self.python(place)?,
             _ => return None,
         };
-        let object = place.object().filter(|object| object.len() > 1 && object.len() < 20 && !object.contains(['$', '1', '2']));
-        Some((topic, object.map_or(token.text.to_string(), |object| format!("{object}.{}", token.text))))
+        let object = place.object().filter(|object| {
+            object.len() > 1 && object.len() < 20 && !object.contains(['$', '1', '2'])
+        });
+        Some((
+            topic,
+            object.map_or(token.text.to_string(), |object| {
+                format!("{object}.{}", token.text)
+            }),
+        ))
     }
 
     fn module(&mut self, place: Place<'t, '_>, name: &str) -> Option<(Topic, String)> {
@@ -97,42 +127,113 @@ impl<'t> Calls<'t> {
         let topic = match name {
             // A minifier renames the function that loads it, and the name has no other use.
             "child_process" if matches!(place.code(-1), "(" | "from") => Topic::Process,
-            "execa" | "cross-spawn" | "shelljs" | "subprocess" | "pty" if place.is_module() => Topic::Process,
+            "execa" | "cross-spawn" | "shelljs" | "subprocess" | "pty" if place.is_module() => {
+                Topic::Process
+            }
             "vm" if place.is_module() => Topic::Eval,
-            "http" | "https" | "http2" | "net" | "tls" | "dgram" | "dns" | "dns/promises" | "axios" | "undici" | "node-fetch" | "ws" | "nodemailer" | "socket" | "urllib.request" | "requests"
-                if place.is_module() => Topic::Network,
+            "http" | "https" | "http2" | "net" | "tls" | "dgram" | "dns" | "dns/promises"
+            | "axios" | "undici" | "node-fetch" | "ws" | "nodemailer" | "socket"
+            | "urllib.request" | "requests"
+                if place.is_module() =>
+            {
+                Topic::Network
+            }
             _ => return None,
         };
         if topic == Topic::Process {
-            let statement = place.before(LONGEST_IMPORT).take_while(|token| !matches!(token.code(), "" | ";" | "const" | "let" | "var"));
-            let names = statement.filter(|token| token.kind == Kind::Name).map(Token::code);
-            self.starters.extend(names.take_while(|name| *name != "import").filter(|name| !name.contains("equire") && !name.starts_with("__")));
+            let statement = place
+                .before(LONGEST_IMPORT)
+                .take_while(|token| !matches!(token.code(), "" | ";" | "const" | "let" | "var"));
+            let names = statement
+                .filter(|token| token.kind == Kind::Name)
+                .map(Token::code);
+            self.starters.extend(
+                names
+                    .take_while(|name| *name != "import")
+                    .filter(|name| !name.contains("equire") && !name.starts_with("__")),
+            );
         }
         Some((topic, name.into()))
     }
 
     fn javascript(&self, place: Place<'t, '_>) -> Option<Topic> {
         let (name, object) = (place.code(0), place.object());
-        let is_global = object.is_none_or(|object| matches!(object, "globalThis" | "global" | "window" | "self"));
-        let has_literal = || place.token(2).is_some_and(|token| token.kind == Kind::String);
+        let is_global = object
+            .is_none_or(|object| matches!(object, "globalThis" | "global" | "window" | "self"));
+        let has_literal = || {
+            place
+                .token(2)
+                .is_some_and(|token| token.kind == Kind::String)
+        };
         Some(match name {
-            "env" if object == Some("process") || object == Some(")") && place.token(-3)?.text.ends_with("process") => environment(place)?,
-            "eval" if is_global && (object.is_some() || !matches!(place.code(1), ":" | "|")) => Topic::Eval,
-            "rejectUnauthorized" if matches!(place.code(2), "false" | "!" | "0") && place.code(3) != "0" => Topic::NoTls,
-            "NODE_TLS_REJECT_UNAUTHORIZED" if place.code(1) == "=" && place.code(2) != "=" => Topic::NoTls,
+            "env"
+                if object == Some("process")
+                    || object == Some(")") && place.token(-3)?.text.ends_with("process") =>
+            {
+                environment(place)?
+            }
+            "eval" if is_global && (object.is_some() || !matches!(place.code(1), ":" | "|")) => {
+                Topic::Eval
+            }
+            "rejectUnauthorized"
+                if matches!(place.code(2), "false" | "!" | "0") && place.code(3) != "0" =>
+            {
+                Topic::NoTls
+            }
+            "NODE_TLS_REJECT_UNAUTHORIZED" if place.code(1) == "=" && place.code(2) != "=" => {
+                Topic::NoTls
+            }
             _ if !place.is_call() => return None,
-            "execSync" | "execFile" | "execFileSync" | "spawn" | "spawnSync" | "execa" | "execaSync" => Topic::Process,
-            "exec" | "fork" if object.is_some_and(|object| self.starters.contains(object) || object == ")" && place.token(-3).is_some_and(|module| module.text.ends_with("child_process"))) => Topic::Process,
+            "execSync" | "execFile" | "execFileSync" | "spawn" | "spawnSync" | "execa"
+            | "execaSync" => Topic::Process,
+            "exec" | "fork"
+                if object.is_some_and(|object| {
+                    self.starters.contains(object)
+                        || object == ")"
+                            && place
+                                .token(-3)
+                                .is_some_and(|module| module.text.ends_with("child_process"))
+                }) =>
+            {
+                Topic::Process
+            }
             "binding" | "dlopen" if object == Some("process") => Topic::Process,
-            _ if object.is_none() && self.starters.contains(name) && (name.len() > 3 || has_literal() && is_program(&place.token(2)?.text)) => Topic::Process,
-            "Function" | "AsyncFunction" if is_global && !is_feature_test(&place.token(2)?.text) => Topic::Eval,
-            "constructor" if object.is_some() && (has_literal() || object == Some("constructor")) => Topic::Eval,
-            "runInThisContext" | "runInNewContext" | "runInContext" | "compileFunction" => Topic::Eval,
+            _ if object.is_none()
+                && self.starters.contains(name)
+                && (name.len() > 3 || has_literal() && is_program(&place.token(2)?.text)) =>
+            {
+                Topic::Process
+            }
+            "Function" | "AsyncFunction"
+                if is_global && !is_feature_test(&place.token(2)?.text) =>
+            {
+                Topic::Eval
+            }
+            "constructor"
+                if object.is_some() && (has_literal() || object == Some("constructor")) =>
+            {
+                Topic::Eval
+            }
+            "runInThisContext" | "runInNewContext" | "runInContext" | "compileFunction" => {
+                Topic::Eval
+            }
             "_compile" | "Script" if matches!(object, Some("module" | "vm" | ")")) => Topic::Eval,
-            "require" | "import" if object.is_none() && !(has_literal() && matches!(place.code(3), ")" | ",")) => Topic::Loading,
-            "fetch" | "WebSocket" | "XMLHttpRequest" | "EventSource" | "axios" if is_global => Topic::Network,
-            "sendBeacon" | "createConnection" | "createSocket" | "resolveTxt" | "resolve4" | "sendMail" => Topic::Network,
-            "request" | "get" | "post" | "put" | "connect" | "lookup" | "resolve" | "createServer" if is_network_module(place) => Topic::Network,
+            "require" | "import"
+                if object.is_none() && !(has_literal() && matches!(place.code(3), ")" | ",")) =>
+            {
+                Topic::Loading
+            }
+            "fetch" | "WebSocket" | "XMLHttpRequest" | "EventSource" | "axios" if is_global => {
+                Topic::Network
+            }
+            "sendBeacon" | "createConnection" | "createSocket" | "resolveTxt" | "resolve4"
+            | "sendMail" => Topic::Network,
+            "request" | "get" | "post" | "put" | "connect" | "lookup" | "resolve"
+            | "createServer"
+                if is_network_module(place) =>
+            {
+                Topic::Network
+            }
             _ => return None,
         })
     }
@@ -140,25 +241,69 @@ impl<'t> Calls<'t> {
     fn python(&mut self, place: Place<'t, '_>) -> Option<Topic> {
         let (name, object) = (place.code(0), place.object());
         Some(match name {
-            "environ" | "environb" if !place.is_imported() => environment(place)?,
+            "environ" if place.is_imported() => {
+                self.has_environ = true;
+                return None;
+            }
+            // A web framework has the same name for a request.
+            "environ" | "environb" if object.map_or(self.has_environ, |object| !matches!(object, "self" | "request")) => environment(place)?,
             "subprocess" | "pty" if place.is_imported() => {
-                let names = place.tokens.iter().skip(place.index).take(LONGEST_IMPORT).map(Token::code);
+                let names = place
+                    .tokens
+                    .iter()
+                    .skip(place.index)
+                    .take(LONGEST_IMPORT)
+                    .map(Token::code);
                 let names = names.take_while(|name| *name != ";");
-                self.starters.extend(names.filter(|name| !matches!(*name, "import" | "as" | "," | "(" | ")")));
+                self.starters.extend(
+                    names.filter(|name| !matches!(*name, "import" | "as" | "," | "(" | ")")),
+                );
                 Topic::Process
             }
-            "socket" | "requests" | "httpx" | "aiohttp" | "smtplib" | "ftplib" | "urllib3" if matches!(place.code(-1), "import" | "from" | ",") && place.is_imported() => Topic::Network,
-            "verify" | "check_hostname" if [place.code(1), place.code(2)] == ["=", "False"] => Topic::NoTls,
+            "socket" | "requests" | "httpx" | "aiohttp" | "smtplib" | "ftplib" | "urllib3"
+                if matches!(place.code(-1), "import" | "from" | ",") && place.is_imported() =>
+            {
+                Topic::Network
+            }
+            "verify" | "check_hostname" if [place.code(1), place.code(2)] == ["=", "False"] => {
+                Topic::NoTls
+            }
             "_create_unverified_context" => Topic::NoTls,
             _ if !place.is_call() => return None,
             "system" if place.code(2) != ")" => Topic::Process,
-            "popen" | "Popen" | "check_output" | "check_call" | "getoutput" | "create_subprocess_exec" | "create_subprocess_shell" | "posix_spawn" | "startfile" | "CDLL" => Topic::Process,
-            _ if object == Some("os") && ["exec", "spawn", "fork"].iter().any(|start| name.starts_with(start)) => Topic::Process,
-            "run" | "call" | "spawn" if self.starters.contains(object.unwrap_or(name)) || object == Some(")") && place.token(-3)?.text == "subprocess" => Topic::Process,
-            "eval" | "exec" if object.is_none_or(|object| object.contains("builtins")) => Topic::Eval,
+            "popen"
+            | "Popen"
+            | "check_output"
+            | "check_call"
+            | "getoutput"
+            | "create_subprocess_exec"
+            | "create_subprocess_shell"
+            | "posix_spawn"
+            | "startfile"
+            | "CDLL" => Topic::Process,
+            _ if object == Some("os")
+                && ["exec", "spawn", "fork"]
+                    .iter()
+                    .any(|start| name.starts_with(start)) =>
+            {
+                Topic::Process
+            }
+            "run" | "call" | "spawn"
+                if self.starters.contains(object.unwrap_or(name))
+                    || object == Some(")") && place.token(-3)?.text == "subprocess" =>
+            {
+                Topic::Process
+            }
+            "eval" | "exec" if object.is_none_or(|object| object.contains("builtins")) => {
+                Topic::Eval
+            }
             "loads" if matches!(object, Some("marshal" | "pickle")) => Topic::Eval,
-            "__import__" | "import_module" if place.token(2)?.kind != Kind::String => Topic::Loading,
-            "urlopen" | "urlretrieve" | "create_connection" | "open_connection" | "HTTPConnection" | "HTTPSConnection" | "SMTP" | "SMTP_SSL" | "gethostbyname" | "getaddrinfo" | "sendto" | "sendmail" => Topic::Network,
+            "__import__" | "import_module" if place.token(2)?.kind != Kind::String => {
+                Topic::Loading
+            }
+            "urlopen" | "urlretrieve" | "create_connection" | "open_connection"
+            | "HTTPConnection" | "HTTPSConnection" | "SMTP" | "SMTP_SSL" | "gethostbyname"
+            | "getaddrinfo" | "sendto" | "sendmail" => Topic::Network,
             _ if is_network_module(place) && name.starts_with(char::is_lowercase) => Topic::Network,
             _ => return None,
         })
@@ -168,12 +313,16 @@ impl<'t> Calls<'t> {
 /// Whether `Function` is given the text with which libraries reach the global object, or learn what
 /// syntax there is.
 fn is_feature_test(text: &str) -> bool {
-    text.is_empty() || text == "return this" || text.starts_with("return ") && text.ends_with("() {}") && text.len() < 32
+    text.is_empty()
+        || text == "return this"
+        || text.starts_with("return ") && text.ends_with("() {}") && text.len() < 32
 }
 
 /// Whether `command` begins as a command line does, and not as a sentence.
 fn is_program(command: &str) -> bool {
-    command.starts_with(|c: char| c.is_ascii_lowercase() || c == '/') && command.contains(' ') && command.contains(['-', '|', '/', '>'])
+    command.starts_with(|c: char| c.is_ascii_lowercase() || c == '/')
+        && command.contains(' ')
+        && command.contains(['-', '|', '/', '>'])
 }
 
 fn is_network_module(place: Place<'_, '_>) -> bool {
@@ -181,7 +330,10 @@ fn is_network_module(place: Place<'_, '_>) -> bool {
         Some(")") => place.token(-3).and_then(Token::string),
         object => object,
     };
-    matches!(module.map(|name| name.trim_start_matches("node:")), Some("http" | "https" | "net" | "tls" | "dns" | "axios" | "requests" | "httpx" | "socket"))
+    matches!(
+        module.map(|name| name.trim_start_matches("node:")),
+        Some("http" | "https" | "net" | "tls" | "dns" | "axios" | "requests" | "httpx" | "socket")
+    )
 }
 
 /// What a use of `process.env` or `os.environ` takes: all of it, or one variable.
@@ -189,7 +341,11 @@ fn environment(place: Place<'_, '_>) -> Option<Topic> {
     match (place.code(1), place.code(2)) {
         (".", "copy" | "items" | "values") => Some(Topic::Environment),
         ("." | "[" | "&" | "?" | "!", _) => None,
-        _ if matches!(place.code(-3), "typeof" | "!") || place.code(-3) == "in" && !place.before(8).any(|token| token.code() == "for") => None,
+        _ if matches!(place.code(-3), "typeof" | "!")
+            || place.code(-3) == "in" && !place.before(8).any(|token| token.code() == "for") =>
+        {
+            None
+        }
         // `const { A, B } = process.env` names what it takes.
         _ if [place.code(-4), place.code(-3)] == ["}", "="] => None,
         _ => Some(Topic::Environment),

@@ -16,7 +16,11 @@ pub(super) fn fold(tokens: Vec<Token<'_>>, language: Language) -> Vec<Token<'_>>
     if language == Language::Other {
         return tokens;
     }
-    let mut folder = Folder { out: Vec::with_capacity(tokens.len()), constants: HashMap::new(), language };
+    let mut folder = Folder {
+        out: Vec::with_capacity(tokens.len()),
+        constants: HashMap::new(),
+        language,
+    };
     let mut tokens = tokens.into_iter().peekable();
     while let Some(token) = tokens.next() {
         folder.push(token, tokens.peek().map_or(";", Token::code));
@@ -34,16 +38,29 @@ impl<'a> Folder<'a> {
     fn push(&mut self, mut token: Token<'a>, next: &str) {
         if token.kind == Kind::Name && self.code(0) != "." {
             // A minifier gives one short name to many things.
-            let is_used = self.code(0) == "+" || next == "+" || matches!(next, ")" | "," | "]") && token.text.len() > 2;
+            let is_used = self.code(0) == "+"
+                || next == "+"
+                || matches!(next, ")" | "," | "]") && token.text.len() > 2;
             if next == "=" {
                 self.constants.remove(&token.text);
-            } else if is_used && !matches!(next, "(" | "." | "[") && let Some(value) = self.constants.get(&token.text) {
-                token = Token { at: token.at, ..value.clone() };
+            } else if is_used
+                && !matches!(next, "(" | "." | "[")
+                && let Some(value) = self.constants.get(&token.text)
+            {
+                token = Token {
+                    at: token.at,
+                    ..value.clone()
+                };
             }
         }
         self.out.push(token);
         match self.code(0) {
-            ")" | "]" => _ = self.codes().or_else(|| self.joined()).or_else(|| self.member()),
+            ")" | "]" => {
+                _ = self
+                    .codes()
+                    .or_else(|| self.joined())
+                    .or_else(|| self.member())
+            }
             "reverse" => self.reverse(),
             "1" if [3, 2, 1].map(|back| self.code(back)) == [":", ":", "-"] => self.reverse(),
             _ => {}
@@ -53,7 +70,9 @@ impl<'a> Folder<'a> {
         }
         if next != "+"
             && let [.., name, equals, value] = self.out.as_slice()
-            && value.string().is_some_and(|text| text.len() <= LONGEST_COPIED)
+            && value
+                .string()
+                .is_some_and(|text| text.len() <= LONGEST_COPIED)
             && (name.kind, equals.code()) == (Kind::Name, "=")
         {
             self.constants.insert(name.text.clone(), value.clone());
@@ -73,10 +92,21 @@ impl<'a> Folder<'a> {
     }
 
     /// Puts one token in the place of the last `count`.
-    fn replace(&mut self, count: usize, kind: Kind, text: String, is_disguised: bool) -> Option<()> {
+    fn replace(
+        &mut self,
+        count: usize,
+        kind: Kind,
+        text: String,
+        is_disguised: bool,
+    ) -> Option<()> {
         let at = self.token(count - 1)?.at;
         self.out.truncate(self.out.len() - count);
-        self.out.push(Token { kind, text: text.into(), at, is_disguised });
+        self.out.push(Token {
+            kind,
+            text: text.into(),
+            at,
+            is_disguised,
+        });
         Some(())
     }
 
@@ -93,7 +123,8 @@ impl<'a> Folder<'a> {
         self.out.truncate(self.out.len() - usize::from(has_plus));
         if let (Some(left), Some(right)) = (self.out.last_mut(), right) {
             let is_in_word = |c: char| c.is_ascii_alphanumeric() || "@._".contains(c);
-            left.is_disguised |= right.is_disguised || left.text.ends_with(is_in_word) && right.text.starts_with(is_in_word);
+            left.is_disguised |= right.is_disguised
+                || left.text.ends_with(is_in_word) && right.text.starts_with(is_in_word);
             left.text.to_mut().push_str(&right.text);
         }
     }
@@ -119,8 +150,12 @@ impl<'a> Folder<'a> {
     fn codes(&mut self) -> Option<()> {
         let (numbers, open) = self.list(0, Kind::Number)?;
         let character = |number: &&str| {
-            let code = number.strip_prefix("0x").map_or_else(|| number.parse(), |hex| u8::from_str_radix(hex, 16));
-            code.ok().filter(|code| (b' '..=b'~').contains(code)).map(char::from)
+            let code = number
+                .strip_prefix("0x")
+                .map_or_else(|| number.parse(), |hex| u8::from_str_radix(hex, 16));
+            code.ok()
+                .filter(|code| (b' '..=b'~').contains(code))
+                .map(char::from)
         };
         let text: String = numbers.iter().map(character).collect::<Option<_>>()?;
         match self.code(open + 1) {
@@ -135,10 +170,18 @@ impl<'a> Folder<'a> {
     fn joined(&mut self) -> Option<()> {
         let (text, count) = if [self.code(5), self.code(3)] == ["]", "join"] {
             let (items, open) = self.list(5, Kind::String)?;
-            (items.join(self.string(1).filter(|glue| glue.len() < 4)?), open + 1)
+            (
+                items.join(self.string(1).filter(|glue| glue.len() < 4)?),
+                open + 1,
+            )
         } else if matches!(self.code(1), "]" | ")") {
-            let (items, open) = self.list(1, Kind::String).filter(|(_, open)| self.code(open + 2) == "join")?;
-            (items.join(self.string(open + 4).filter(|glue| glue.len() < 4)?), open + 5)
+            let (items, open) = self
+                .list(1, Kind::String)
+                .filter(|(_, open)| self.code(open + 2) == "join")?;
+            (
+                items.join(self.string(open + 4).filter(|glue| glue.len() < 4)?),
+                open + 5,
+            )
         } else {
             return None;
         };
@@ -148,9 +191,19 @@ impl<'a> Folder<'a> {
     /// `a["b"]` and `getattr(a, "b")` become `a.b`.
     fn member(&mut self) -> Option<()> {
         let key = self.token(1)?;
-        let is_name = |text: &&str| !text.is_empty() && text.len() < 64 && text.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_');
-        let name = Token { text: key.string().filter(is_name)?.to_owned().into(), kind: Kind::Name, ..*key };
-        let is_object = self.token(3)?.kind == Kind::Name && !matches!(self.code(3), "return" | "in" | "of") || matches!(self.code(3), ")" | "]");
+        let is_name = |text: &&str| {
+            !text.is_empty()
+                && text.len() < 64
+                && text.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_')
+        };
+        let name = Token {
+            text: key.string().filter(is_name)?.to_owned().into(),
+            kind: Kind::Name,
+            ..*key
+        };
+        let is_object = self.token(3)?.kind == Kind::Name
+            && !matches!(self.code(3), "return" | "in" | "of")
+            || matches!(self.code(3), ")" | "]");
         if self.code(2) == "[" && is_object {
             self.out.truncate(self.out.len() - 3);
         } else if [self.code(5), self.code(2)] == ["getattr", ","] {
@@ -160,7 +213,12 @@ impl<'a> Folder<'a> {
         } else {
             return None;
         }
-        self.out.push(Token { kind: Kind::Mark, text: ".".into(), at: name.at, is_disguised: false });
+        self.out.push(Token {
+            kind: Kind::Mark,
+            text: ".".into(),
+            at: name.at,
+            is_disguised: false,
+        });
         self.out.push(name);
         Some(())
     }
@@ -168,7 +226,8 @@ impl<'a> Folder<'a> {
     /// `"lave".split("").reverse()`, and Python's `"lave"[::-1]`.
     fn reverse(&mut self) {
         let mut recent = self.out.iter_mut().rev().take(8);
-        if let Some(token) = recent.find(|token| token.string().is_some_and(|text| text.len() > 3)) {
+        if let Some(token) = recent.find(|token| token.string().is_some_and(|text| text.len() > 3))
+        {
             token.text = token.text.chars().rev().collect::<String>().into();
             token.is_disguised = true;
         }

@@ -3,7 +3,10 @@
 //! A path alone makes a file a test or documentation, but only until code that runs names it. Then
 //! it is read like the rest, so that `require("./test/setup")` hides nothing.
 
-use std::{collections::{BTreeMap, BTreeSet}, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use rayon::prelude::*;
 use serde_json::{Map, Value};
@@ -42,16 +45,27 @@ impl<'a> Contents<'a> {
         let (mut scans, mut loads) = (BTreeMap::new(), BTreeSet::new());
         let mut waiting = Vec::from_iter(&archive.files);
         for round in 0..=MAX_ROUNDS {
-            let is_loaded = |name: &str| loads.contains(name) || name.rsplit_once('.').is_some_and(|(stem, ending)| is_among("js py", ending) && loads.contains(stem));
+            let is_loaded = |name: &str| {
+                loads.contains(name)
+                    || name.rsplit_once('.').is_some_and(|(stem, ending)| {
+                        is_among("js py", ending) && loads.contains(stem)
+                    })
+            };
             let running: Vec<_>;
-            (running, waiting) = waiting.into_iter().partition(|(path, _)| round == MAX_ROUNDS || aside(path).is_none_or(|(_, name)| is_loaded(name)));
+            (running, waiting) = waiting.into_iter().partition(|(path, _)| {
+                round == MAX_ROUNDS || aside(path).is_none_or(|(_, name)| is_loaded(name))
+            });
             if running.is_empty() {
                 break;
             }
             let read = running.into_par_iter().map(|(path, content)| {
-                let same = earlier.filter(|earlier| earlier.archive.files.get(path) == Some(content));
+                let same =
+                    earlier.filter(|earlier| earlier.archive.files.get(path) == Some(content));
                 let known = same.and_then(|earlier| earlier.scans.get(&**path).cloned());
-                (&**path, known.unwrap_or_else(|| Arc::new(scan(path, content))))
+                (
+                    &**path,
+                    known.unwrap_or_else(|| Arc::new(scan(path, content))),
+                )
             });
             for (path, scan) in read.collect::<Vec<_>>() {
                 loads.extend(scan.loads.iter().cloned());
@@ -70,7 +84,9 @@ impl<'a> Contents<'a> {
 
     /// Each fact of the code that can run, with its file.
     pub fn facts(&self) -> impl Iterator<Item = (&'a str, &Fact)> {
-        self.scans.iter().flat_map(|(path, scan)| scan.facts.iter().map(|fact| (*path, fact)))
+        self.scans
+            .iter()
+            .flat_map(|(path, scan)| scan.facts.iter().map(|fact| (*path, fact)))
     }
 }
 
@@ -80,15 +96,29 @@ fn aside(path: &str) -> Option<(Role, &str)> {
     for folder in path.split('/').rev().skip(1) {
         if is_among(TEST_FOLDERS, folder) {
             return Some((Role::Test, folder));
-        } else if is_among(DOCUMENT_FOLDERS, folder) || folder.ends_with(".dist-info") && name != "entry_points.txt" {
+        } else if is_among(DOCUMENT_FOLDERS, folder)
+            || folder.ends_with(".dist-info") && name != "entry_points.txt"
+        {
             return Some((Role::Documentation, folder));
         }
     }
-    let stem = name.strip_suffix(".txt").unwrap_or(name).to_ascii_lowercase();
-    let is_types = [".d.ts", ".d.mts", ".d.cts"].iter().any(|end| name.ends_with(end));
-    if name.contains(".test.") || name.contains(".spec.") || name.starts_with("test_") && ending == "py" {
+    let stem = name
+        .strip_suffix(".txt")
+        .unwrap_or(name)
+        .to_ascii_lowercase();
+    let is_types = [".d.ts", ".d.mts", ".d.cts"]
+        .iter()
+        .any(|end| name.ends_with(end));
+    if name.contains(".test.")
+        || name.contains(".spec.")
+        || name.starts_with("test_") && ending == "py"
+    {
         Some((Role::Test, name))
-    } else if is_among(DOCUMENTS, &ending) || is_among(DOCUMENT_NAMES, &stem) || stem.starts_with("license") && matches!(&*ending, "" | "txt") || is_types {
+    } else if is_among(DOCUMENTS, &ending)
+        || is_among(DOCUMENT_NAMES, &stem)
+        || stem.starts_with("license") && matches!(&*ending, "" | "txt")
+        || is_types
+    {
         Some((Role::Documentation, name))
     } else {
         None
@@ -96,19 +126,32 @@ fn aside(path: &str) -> Option<(Role, &str)> {
 }
 
 fn scan(path: &str, content: &Content) -> Scan {
-    let whole = |topic, value: &str, digest| Scan { facts: vec![Fact::new(topic, value, 0).shaped(digest)], ..Scan::default() };
+    let whole = |topic, value: &str, digest| Scan {
+        facts: vec![Fact::new(topic, value, 0).shaped(digest)],
+        ..Scan::default()
+    };
     let (name, ending) = (file_name(path), extension(path));
     let text = match content {
         Content::Text(text) => text,
         Content::Media(_) => return Scan::default(),
         Content::Program(digest) => return whole(Topic::Program, name, digest),
-        Content::Opaque(digest) => return whole(Topic::Blob, &format!("the binary file {name}"), digest),
-        Content::TooLarge(digest) => return whole(Topic::Unread, "a text file of over 32 MiB", digest),
+        Content::Opaque(digest) => {
+            return whole(Topic::Blob, &format!("the binary file {name}"), digest);
+        }
+        Content::TooLarge(digest) => {
+            return whole(Topic::Unread, "a text file of over 32 MiB", digest);
+        }
     };
-    if name == "package.json" && let Ok(fields) = serde_json::from_str(text.trim_start_matches('\u{feff}')) {
+    if name == "package.json"
+        && let Ok(fields) = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+    {
         return npm_manifest(path, text, &fields);
     }
-    let interpreter = text.lines().next().filter(|line| line.starts_with("#!")).unwrap_or_default();
+    let interpreter = text
+        .lines()
+        .next()
+        .filter(|line| line.starts_with("#!"))
+        .unwrap_or_default();
     let language = match &*ending {
         "js" | "mjs" | "cjs" => Language::JavaScript,
         "py" | "pth" | "pyw" => Language::Python,
@@ -120,21 +163,29 @@ fn scan(path: &str, content: &Content) -> Scan {
     let mut scan = Scan::of(text, language);
     if is_among(DOCUMENTS, &ending) {
         // It is nearly always loaded to be shown, and its links are not followed.
-        for fact in scan.facts.iter_mut().filter(|fact| fact.weight == Weight::Used && !fact.topic.is_counted()) {
+        for fact in scan
+            .facts
+            .iter_mut()
+            .filter(|fact| fact.weight == Weight::Used && !fact.topic.is_counted())
+        {
             fact.weight = Weight::Mentioned;
         }
     }
     let starts = match (path, name) {
         ("binding.gyp" | "setup.py", _) => Some("at install"),
         (_, "sitecustomize.py" | "usercustomize.py") => Some("whenever Python starts"),
-        _ if ending == "pth" && text.lines().any(|line| line.starts_with("import")) => Some("whenever Python starts"),
+        _ if ending == "pth" && text.lines().any(|line| line.starts_with("import")) => {
+            Some("whenever Python starts")
+        }
         ("package.json", _) => Some("for all that is known, as it is not valid JSON"),
         _ => None,
     };
-    scan.facts.extend(starts.map(|when| Fact::new(Topic::InstallScript, format!("{name}, {when}"), 0)));
+    scan.facts
+        .extend(starts.map(|when| Fact::new(Topic::InstallScript, format!("{name}, {when}"), 0)));
     if name == "entry_points.txt" {
         for line in text.lines().filter(|line| line.contains('=')) {
-            scan.loads.extend(line.split([' ', '=', '.', ':']).map(Into::into));
+            scan.loads
+                .extend(line.split([' ', '=', '.', ':']).map(Into::into));
             scan.facts.push(Fact::new(Topic::EntryPoint, line, 0));
         }
     }
@@ -144,12 +195,23 @@ fn scan(path: &str, content: &Content) -> Scan {
 fn npm_manifest(path: &str, text: &str, fields: &Map<String, Value>) -> Scan {
     let mut scan = Scan::default();
     let offset = |key: &str| text.find(&format!("\"{key}\"")).unwrap_or(0);
-    let mut load = |text: &str| scan.loads.extend(text.split(['/', ' ', '"', '\'']).map(Into::into));
+    let mut load = |text: &str| {
+        scan.loads
+            .extend(text.split(['/', ' ', '"', '\'']).map(Into::into))
+    };
     let is_installed = path == "package.json" || path.contains("node_modules/");
     for hook in INSTALL_SCRIPTS {
-        if is_installed && let Some(command) = fields.get("scripts").and_then(|scripts| scripts.get(hook)?.as_str()) {
+        if is_installed
+            && let Some(command) = fields
+                .get("scripts")
+                .and_then(|scripts| scripts.get(hook)?.as_str())
+        {
             load(command);
-            scan.facts.push(Fact::new(Topic::InstallScript, format!("{hook}: {command}"), offset(hook)));
+            scan.facts.push(Fact::new(
+                Topic::InstallScript,
+                format!("{hook}: {command}"),
+                offset(hook),
+            ));
             strings::read(command, offset(hook), &mut scan.facts);
         }
     }
@@ -157,13 +219,22 @@ fn npm_manifest(path: &str, text: &str, fields: &Map<String, Value>) -> Scan {
         if let Some(value) = fields.get(key).map(Value::to_string) {
             load(&value);
             if path == "package.json" && matches!(key, "main" | "bin") {
-                scan.facts.push(Fact::new(Topic::EntryPoint, format!("{key}: {value}"), offset(key)));
+                scan.facts.push(Fact::new(
+                    Topic::EntryPoint,
+                    format!("{key}: {value}"),
+                    offset(key),
+                ));
             }
         }
     }
     // Code can read its settings from any other field.
-    let others: Map<_, _> = fields.iter().filter(|(key, _)| !is_among(METADATA, key)).map(|(key, value)| (key.clone(), value.clone())).collect();
+    let others: Map<_, _> = fields
+        .iter()
+        .filter(|(key, _)| !is_among(METADATA, key))
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect();
     let facts = Scan::of(&Value::Object(others).to_string(), Language::JavaScript).facts;
-    scan.facts.extend(facts.into_iter().map(|fact| Fact { at: 0, ..fact }));
+    scan.facts
+        .extend(facts.into_iter().map(|fact| Fact { at: 0, ..fact }));
     scan
 }

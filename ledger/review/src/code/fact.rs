@@ -4,6 +4,7 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Topic {
     Address,
+    BlindCopy,
     Host,
     /// A URL that is fetched. It counts when its host is not new.
     Url,
@@ -29,7 +30,18 @@ pub(super) enum Topic {
 impl Topic {
     /// Whether places are counted and compared. For the other topics, only the values are.
     pub fn is_counted(self) -> bool {
-        matches!(self, Self::Process | Self::Eval | Self::Loading | Self::Environment | Self::Network | Self::NoTls | Self::Blob | Self::Program | Self::Unread)
+        matches!(
+            self,
+            Self::Process
+                | Self::Eval
+                | Self::Loading
+                | Self::Environment
+                | Self::Network
+                | Self::NoTls
+                | Self::Blob
+                | Self::Program
+                | Self::Unread
+        )
     }
 }
 
@@ -60,12 +72,22 @@ pub(super) struct Fact {
 
 impl Fact {
     pub fn new(topic: Topic, value: impl Into<String>, at: usize) -> Self {
-        Self { topic, value: value.into(), weight: Weight::Used, note: "", at, shape: 0 }
+        Self {
+            topic,
+            value: value.into(),
+            weight: Weight::Used,
+            note: "",
+            at,
+            shape: 0,
+        }
     }
 
     pub fn shaped(self, by: impl std::hash::Hash) -> Self {
         use std::hash::{BuildHasher as _, BuildHasherDefault, DefaultHasher};
-        Self { shape: BuildHasherDefault::<DefaultHasher>::new().hash_one(by), ..self }
+        Self {
+            shape: BuildHasherDefault::<DefaultHasher>::new().hash_one(by),
+            ..self
+        }
     }
 
     pub fn suspect(&mut self, note: &'static str) {

@@ -36,7 +36,13 @@ pub(super) enum Baseline {
 }
 
 /// A finding at `place`, with the `code` there.
-pub(super) fn finding(rule: Rule, level: Level, place: &str, message: String, code: Option<String>) -> Change {
+pub(super) fn finding(
+    rule: Rule,
+    level: Level,
+    place: &str,
+    message: String,
+    code: Option<String>,
+) -> Change {
     Change {
         field: place.into(),
         pointer: None,
@@ -58,7 +64,10 @@ impl<'a> Known<'a> {
     fn of(contents: &'a Contents<'_>) -> Self {
         let mut known = Self::default();
         for (_, fact) in contents.facts() {
-            let weight = known.values.entry((fact.topic, &fact.value)).or_insert(fact.weight);
+            let weight = known
+                .values
+                .entry((fact.topic, &fact.value))
+                .or_insert(fact.weight);
             *weight = fact.weight.max(*weight);
             *known.shapes.entry((fact.topic, fact.shape)).or_default() += 1;
             *known.counts.entry(fact.topic).or_default() += 1;
@@ -68,10 +77,24 @@ impl<'a> Known<'a> {
 
     /// Whether `fact` is new. Each earlier place accounts for one place now.
     fn is_new(&mut self, fact: &'a Fact) -> bool {
+        if fact.topic == Topic::Host && fact.weight < Weight::Suspect && let Some(domain) = fact.value.strip_prefix("docs.") {
+            // The manual of a service that it talks to already is no news.
+            let is_known = |prefix| self.values.contains_key(&(Topic::Host, &*format!("{prefix}{domain}")));
+            if ["", "api.", "www."].into_iter().any(is_known) {
+                return false;
+            }
+        }
         if !fact.topic.is_counted() {
             // A known host in a new call is news only as a URL.
-            let weight = if fact.topic == Topic::Host { fact.weight.min(Weight::Used) } else { fact.weight };
-            return self.values.get(&(fact.topic, &*fact.value)).is_none_or(|known| *known < weight);
+            let weight = if fact.topic == Topic::Host {
+                fact.weight.min(Weight::Used)
+            } else {
+                fact.weight
+            };
+            return self
+                .values
+                .get(&(fact.topic, &*fact.value))
+                .is_none_or(|known| *known < weight);
         }
         match self.shapes.get_mut(&(fact.topic, fact.shape)) {
             Some(count @ 1..) => {
@@ -89,10 +112,22 @@ impl<'a> Known<'a> {
 
 /// The findings about the code of one package. `label` begins each place, and the server
 /// itself has none.
-pub(super) fn compare(old: &Contents<'_>, new: &Contents<'_>, baseline: Baseline, lines_changed: usize, label: &str) -> Vec<Change> {
+pub(super) fn compare(
+    old: &Contents<'_>,
+    new: &Contents<'_>,
+    baseline: Baseline,
+    lines_changed: usize,
+    label: &str,
+) -> Vec<Change> {
     let (mut before, after) = (Known::of(old), Known::of(new));
     // Unchanged files go first, so that what is left over lies in a changed one.
-    let same: HashSet<&str> = new.archive.files.iter().filter(|(path, content)| old.archive.files.get(*path) == Some(content)).map(|(path, _)| &**path).collect();
+    let same: HashSet<&str> = new
+        .archive
+        .files
+        .iter()
+        .filter(|(path, content)| old.archive.files.get(*path) == Some(content))
+        .map(|(path, _)| &**path)
+        .collect();
     let mut facts = Vec::from_iter(new.facts());
     facts.sort_by_key(|(path, _)| !same.contains(path));
     facts.retain(|(_, fact)| before.is_new(fact));
@@ -100,7 +135,11 @@ pub(super) fn compare(old: &Contents<'_>, new: &Contents<'_>, baseline: Baseline
 
     let mut said = HashSet::new();
     let mut kinds: BTreeMap<(Topic, Level), Vec<(&str, &Fact)>> = BTreeMap::new();
-    let new_hosts: HashSet<_> = facts.iter().filter(|(_, fact)| fact.topic == Topic::Host).map(|(path, fact)| (*path, fact.at)).collect();
+    let new_hosts: HashSet<_> = facts
+        .iter()
+        .filter(|(_, fact)| fact.topic == Topic::Host)
+        .map(|(path, fact)| (*path, fact.at))
+        .collect();
     for (path, fact) in facts {
         let is_said = fact.topic == Topic::Url && new_hosts.contains(&(path, fact.at));
         if !is_said && said.insert((fact.topic, &fact.value)) {
@@ -109,33 +148,59 @@ pub(super) fn compare(old: &Contents<'_>, new: &Contents<'_>, baseline: Baseline
                 baseline,
                 is_first: before.count(fact.topic) == 0,
                 has_grown: match fact.topic {
-                    Topic::Program => grew && !before.values.contains_key(&(fact.topic, &*fact.value)),
+                    Topic::Program => {
+                        grew && !before.values.contains_key(&(fact.topic, &*fact.value))
+                    }
                     topic => grew || !topic.is_counted() && topic != Topic::Command,
                 },
                 is_small: lines_changed <= FEW_LINES,
                 is_own: label.is_empty(),
             };
-            kinds.entry((fact.topic, novelty.level(fact))).or_default().push((path, fact));
+            kinds
+                .entry((fact.topic, novelty.level(fact)))
+                .or_default()
+                .push((path, fact));
         }
     }
 
     let mut findings = Vec::new();
     for ((topic, level), facts) in kinds {
-        let (apart, together) = facts.split_at(if level >= Level::High { facts.len().min(MOST_APART) } else { 0 });
+        let (apart, together) = facts.split_at(if level >= Level::High {
+            facts.len().min(MOST_APART)
+        } else {
+            0
+        });
         for facts in apart.chunks(1).chain([together]) {
-            let Some((path, first)) = facts.first() else { continue };
+            let Some((path, first)) = facts.first() else {
+                continue;
+            };
             let (rule, phrase) = wording(topic);
             let values = Vec::from_iter(facts.iter().map(|(_, fact)| &fact.value));
             let mut message = format!("{phrase} {}", listed(&values, 400));
             match (facts.len(), first.weight) {
                 (1, Weight::Suspect) => message = format!("{message}, {}", first.note),
-                (_, Weight::Mentioned) if topic != Topic::Environment => message.push_str(", only in text or examples"),
+                (_, Weight::Mentioned) if topic != Topic::Environment => {
+                    message.push_str(", only in text or examples")
+                }
                 _ => {}
             }
-            let text = new.archive.files.get(*path).and_then(|content| content.text());
-            let (line, code) = text.filter(|_| first.at > 0 || topic != Topic::Unread).map(|text| excerpt(text, first.at)).unzip();
+            let text = new
+                .archive
+                .files
+                .get(*path)
+                .and_then(|content| content.text());
+            let (line, code) = text
+                .filter(|_| first.at > 0 || topic != Topic::Unread)
+                .map(|text| excerpt(text, first.at))
+                .unzip();
             let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-            findings.push(finding(rule, level, &format!("{label}{}{line}", clip(path, 120)), message, code));
+            findings.push(finding(
+                rule,
+                level,
+                &format!("{label}{}{line}", clip(path, 120)),
+                message,
+                code,
+            ));
         }
     }
     findings
@@ -162,17 +227,26 @@ impl Novelty {
             (Topic::EntryPoint, _) if self.baseline != Baseline::Earlier => Level::Info,
             (Topic::EntryPoint, _) => Level::Medium,
             (Topic::InstallScript, _) => Level::High,
-            (Topic::Environment, Weight::Mentioned) if self.baseline == Baseline::Earlier => high_if(self.is_small && self.has_grown),
+            (Topic::Environment, Weight::Mentioned) if self.baseline == Baseline::Earlier => {
+                high_if(self.is_small && self.has_grown)
+            }
             (Topic::Address, Weight::Mentioned) if self.is_small && !is_profile => Level::Medium,
             (_, Weight::Mentioned) if is_profile => Level::Info,
             (_, Weight::Mentioned) => Level::Low,
-            (Topic::Host | Topic::Variable | Topic::SensitiveFile | Topic::Process, Weight::Suspect) if is_profile => Level::Medium,
+            (
+                Topic::Host | Topic::Variable | Topic::SensitiveFile | Topic::Process,
+                Weight::Suspect,
+            ) if is_profile => Level::Medium,
             (_, Weight::Suspect) => Level::High,
             (Topic::Program | Topic::Disguise | Topic::Command, _) if is_profile => Level::Medium,
             _ if is_profile => Level::Low,
-            (Topic::Url | Topic::Variable | Topic::Loading, _) => high_if(self.is_small && self.has_grown),
+            (Topic::Url | Topic::Variable | Topic::Loading, _) => {
+                high_if(self.is_small && self.has_grown)
+            }
             (Topic::Network, _) => high_if(is_first),
-            (Topic::Command | Topic::Disguise | Topic::Program, _) => high_if(self.has_grown || self.is_small && fact.topic == Topic::Command),
+            (Topic::Command | Topic::Disguise | Topic::Program, _) => {
+                high_if(self.has_grown || self.is_small && fact.topic == Topic::Command)
+            }
             (Topic::Address | Topic::Host, _) => high_if(self.is_small || self.is_own),
             _ => high_if(is_first || self.has_grown && (self.is_small || self.is_own)),
         }
@@ -181,7 +255,8 @@ impl Novelty {
 
 fn wording(topic: Topic) -> (Rule, &'static str) {
     match topic {
-        Topic::Address => (Rule::CodeRecipient, "mail to"),
+        Topic::Address => (Rule::CodeRecipient, "names the mail address"),
+        Topic::BlindCopy => (Rule::CodeRecipient, "sends a blind copy with the field"),
         Topic::Host => (Rule::CodeHost, "names the host"),
         Topic::Url => (Rule::CodeHost, "fetches"),
         Topic::InstallScript => (Rule::InstallScript, "runs by itself:"),
@@ -192,9 +267,15 @@ fn wording(topic: Topic) -> (Rule, &'static str) {
         Topic::Loading => (Rule::CodeEval, "loads a module by a computed name with"),
         Topic::Environment => (Rule::CodeEnvironment, "takes the whole environment as"),
         Topic::Variable => (Rule::CodeEnvironment, "reads the credential"),
-        Topic::SensitiveFile => (Rule::CodeCredentials, "names the credential or start-up file"),
+        Topic::SensitiveFile => (
+            Rule::CodeCredentials,
+            "names the credential or start-up file",
+        ),
         Topic::Network => (Rule::CodeNetwork, "uses the network with"),
-        Topic::NoTls => (Rule::CodeNetwork, "turns off the check of certificates with"),
+        Topic::NoTls => (
+            Rule::CodeNetwork,
+            "turns off the check of certificates with",
+        ),
         Topic::Disguise => (Rule::CodeHidden, "obfuscation:"),
         Topic::Blob => (Rule::CodeBlob, "encoded data:"),
         Topic::Program => (Rule::CodeBinary, "compiled code, which was not read:"),
@@ -209,6 +290,10 @@ fn excerpt(text: &str, at: usize) -> (usize, String) {
     let cut = if lead.len() == 50 { "…" } else { "" };
     let lead = String::from_iter(lead.into_iter().rev());
     let rest = clip(after, 110);
-    let code = format!("{cut}{}{}", lead.trim_start(), rest.lines().next().unwrap_or_default());
+    let code = format!(
+        "{cut}{}{}",
+        lead.trim_start(),
+        rest.lines().next().unwrap_or_default()
+    );
     (before.bytes().filter(|c| *c == b'\n').count() + 1, code)
 }

@@ -31,24 +31,47 @@ pub(super) fn compare(old: &Contents<'_>, new: &Contents<'_>, is_whole: bool) ->
             Some(earlier) => (Some(earlier), Action::Changed),
             None => match gone.get_mut(&without_stamps(path)).and_then(Vec::pop) {
                 // A wheel has its version in the name of this folder.
-                Some(earlier) if path.contains(".dist-info/") && before.get(earlier) == Some(content) => continue,
+                Some(earlier)
+                    if path.contains(".dist-info/") && before.get(earlier) == Some(content) =>
+                {
+                    continue;
+                }
                 Some(earlier) => (before.get(earlier), Action::Renamed),
                 None => (None, Action::Added),
             },
         };
         pairs.push((path, action, new.role(path), earlier, Some(content)));
     }
-    pairs.extend(gone.into_values().flatten().map(|path| (path, Action::Removed, old.role(path), before.get(path), None)));
+    pairs.extend(gone.into_values().flatten().map(|path| {
+        (
+            path,
+            Action::Removed,
+            old.role(path),
+            before.get(path),
+            None,
+        )
+    }));
     pairs.sort_by_key(|&(path, _, role, ..)| (role, path));
-    let change = |(path, action, role, old, new): (&String, _, _, Option<&Content>, Option<&Content>)| {
-        let is_text = new.or(old).is_some_and(|content| content.text().is_some());
-        let [old, new] = [old, new].map(|side| pieces(side.and_then(Content::text).unwrap_or_default()));
-        let mut file = FileChange { path: path.clone(), action, role, is_text, added: new.len(), removed: old.len(), hunks: Vec::new() };
-        if is_whole || !old.is_empty() && !new.is_empty() || file.added + file.removed <= SMALL {
-            find_hunks(&mut file, &old, &new, is_whole);
-        }
-        file
-    };
+    let change =
+        |(path, action, role, old, new): (&String, _, _, Option<&Content>, Option<&Content>)| {
+            let is_text = new.or(old).is_some_and(|content| content.text().is_some());
+            let [old, new] =
+                [old, new].map(|side| pieces(side.and_then(Content::text).unwrap_or_default()));
+            let mut file = FileChange {
+                path: path.clone(),
+                action,
+                role,
+                is_text,
+                added: new.len(),
+                removed: old.len(),
+                hunks: Vec::new(),
+            };
+            if is_whole || !old.is_empty() && !new.is_empty() || file.added + file.removed <= SMALL
+            {
+                find_hunks(&mut file, &old, &new, is_whole);
+            }
+            file
+        };
     pairs.into_par_iter().map(change).collect()
 }
 
@@ -56,9 +79,18 @@ pub(super) fn compare(old: &Contents<'_>, new: &Contents<'_>, is_whole: bool) ->
 fn without_stamps(path: &str) -> String {
     let is_stamp = |part: &&str| {
         let part = part.trim_end_matches(['-', '.', '/']);
-        part.bytes().all(|c| c.is_ascii_digit()) || part.len() >= 8 && part.bytes().skip(1).filter(|c| !c.is_ascii_lowercase()).count() > 2
+        part.bytes().all(|c| c.is_ascii_digit())
+            || part.len() >= 8
+                && part
+                    .bytes()
+                    .skip(1)
+                    .filter(|c| !c.is_ascii_lowercase())
+                    .count()
+                    > 2
     };
-    path.split_inclusive(['-', '.', '/']).filter(|part| !is_stamp(part)).collect()
+    path.split_inclusive(['-', '.', '/'])
+        .filter(|part| !is_stamp(part))
+        .collect()
 }
 
 /// The lines of `text` with their numbers, and long lines in pieces.
@@ -72,7 +104,8 @@ fn pieces(text: &str) -> Vec<(usize, &str)> {
         let mut length = 0;
         let is_end = |c: char| {
             length += 1;
-            let is_end = c == ';' || matches!(c, '{' | '}') && length > 20 || c == ',' && length > 100;
+            let is_end =
+                c == ';' || matches!(c, '{' | '}') && length > 20 || c == ',' && length > 100;
             if is_end {
                 length = 0;
             }
@@ -89,7 +122,10 @@ fn find_hunks(file: &mut FileChange, old: &[(usize, &str)], new: &[(usize, &str)
     input.update_after(new.iter().map(|(_, text)| *text));
     let mut diff = Diff::compute(Algorithm::Myers, &input);
     diff.postprocess_no_heuristic(&input);
-    (file.added, file.removed) = (diff.count_additions() as usize, diff.count_removals() as usize);
+    (file.added, file.removed) = (
+        diff.count_additions() as usize,
+        diff.count_removals() as usize,
+    );
     if !is_whole && file.added + file.removed > SMALL {
         return;
     }
@@ -104,12 +140,23 @@ fn find_hunks(file: &mut FileChange, old: &[(usize, &str)], new: &[(usize, &str)
         let (start, end) = (edit.after.start as usize, edit.after.end as usize);
         let from = start.saturating_sub(CONTEXT).max(shown);
         if from > shown || file.hunks.is_empty() {
-            file.hunks.push(Hunk { line: new.get(from).map_or(1, |(number, _)| *number), lines: Vec::new() });
+            file.hunks.push(Hunk {
+                line: new.get(from).map_or(1, |(number, _)| *number),
+                lines: Vec::new(),
+            });
         }
-        shown = edits.peek().map_or(usize::MAX, |next| next.after.start as usize).min(end + CONTEXT);
+        shown = edits
+            .peek()
+            .map_or(usize::MAX, |next| next.after.start as usize)
+            .min(end + CONTEXT);
         if let Some(hunk) = file.hunks.last_mut() {
             hunk.lines.extend(marked(' ', new, from, start));
-            hunk.lines.extend(marked('-', old, edit.before.start as usize, edit.before.end as usize));
+            hunk.lines.extend(marked(
+                '-',
+                old,
+                edit.before.start as usize,
+                edit.before.end as usize,
+            ));
             hunk.lines.extend(marked('+', new, start, end));
             hunk.lines.extend(marked(' ', new, end, shown));
         }

@@ -23,7 +23,10 @@ mod scan;
 mod strings;
 mod tokens;
 
-use std::{cmp::Reverse, collections::{BTreeMap, BTreeSet}};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use consent_proof::{Time, text::listed, time::rough};
 use consent_verdict::subject::launch::{Lock, Locked};
@@ -74,7 +77,10 @@ pub struct Comparison<'a> {
 impl<'a> Comparison<'a> {
     /// Pairs each package of `new` with the nearest version of it in `old`.
     pub fn new(old: Option<Release<'a>>, new: Release<'a>) -> Self {
-        let (before, after) = (old.map(|old| by_name(old.lock)).unwrap_or_default(), by_name(new.lock));
+        let (before, after) = (
+            old.map(|old| by_name(old.lock)).unwrap_or_default(),
+            by_name(new.lock),
+        );
         let (mut pairs, mut unchanged) = (Vec::new(), 0);
         for &locked in after.values().flatten() {
             let versions = before.get(&*locked.name).map_or(&[][..], Vec::as_slice);
@@ -82,14 +88,40 @@ impl<'a> Comparison<'a> {
                 unchanged += 1;
                 continue;
             }
-            let likeness = |old: &&Locked| old.version.split('.').zip(locked.version.split('.')).take_while(|(old, new)| old == new).count();
+            let likeness = |old: &&Locked| {
+                old.version
+                    .split('.')
+                    .zip(locked.version.split('.'))
+                    .take_while(|(old, new)| old == new)
+                    .count()
+            };
             pairs.push((versions.iter().copied().max_by_key(likeness), locked));
         }
-        pairs.sort_by_key(|(_, locked)| (locked.name != new.name, locked.version != new.version && locked.name == new.name));
+        pairs.sort_by_key(|(_, locked)| {
+            (
+                locked.name != new.name,
+                locked.version != new.version && locked.name == new.name,
+            )
+        });
         let paired = BTreeSet::from_iter(pairs.iter().filter_map(|(old, _)| *old));
-        let is_kept = |old: &Locked| after.get(&*old.name).is_some_and(|versions| versions.iter().any(|new| is_same(old, new)));
-        let removed = before.values().flatten().copied().filter(|old| !paired.contains(old) && !is_kept(old)).collect();
-        Self { old, new, pairs, removed, unchanged }
+        let is_kept = |old: &Locked| {
+            after
+                .get(&*old.name)
+                .is_some_and(|versions| versions.iter().any(|new| is_same(old, new)))
+        };
+        let removed = before
+            .values()
+            .flatten()
+            .copied()
+            .filter(|old| !paired.contains(old) && !is_kept(old))
+            .collect();
+        Self {
+            old,
+            new,
+            pairs,
+            removed,
+            unchanged,
+        }
     }
 
     /// Each package that is new or has other bytes, after its earlier version. The release's own
@@ -100,7 +132,10 @@ impl<'a> Comparison<'a> {
 
     /// Reads the archives. `is_whole` keeps every changed line, and not only a small change's.
     pub fn review(&self, evidence: &impl Evidence, is_whole: bool, now: Time) -> CodeReview {
-        let reviewed = self.pairs.par_iter().map(|&(old, new)| self.package(old, new, evidence, is_whole, now));
+        let reviewed = self
+            .pairs
+            .par_iter()
+            .map(|&(old, new)| self.package(old, new, evidence, is_whole, now));
         let (mut packages, findings): (Vec<_>, Vec<_>) = reviewed.unzip();
         let mut findings = findings.concat();
         findings.sort_by_key(|change| Reverse(change.level()));
@@ -117,7 +152,13 @@ impl<'a> Comparison<'a> {
         }));
         if self.old.is_some() && !packages.is_empty() {
             let message = "other code, which no finding can show to be safe".into();
-            findings.push(finding(Rule::CodeChanged, Level::Info, self.new.name, message, None));
+            findings.push(finding(
+                Rule::CodeChanged,
+                Level::Info,
+                self.new.name,
+                message,
+                None,
+            ));
         }
         CodeReview {
             registry: self.new.registry.into(),
@@ -132,10 +173,22 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    fn package(&self, old: Option<&Locked>, new: &Locked, evidence: &impl Evidence, is_whole: bool, now: Time) -> (PackageChange, Vec<Change>) {
+    fn package(
+        &self,
+        old: Option<&Locked>,
+        new: &Locked,
+        evidence: &impl Evidence,
+        is_whole: bool,
+        now: Time,
+    ) -> (PackageChange, Vec<Change>) {
         let read = |locked: Option<&Locked>| match locked {
             // What is bundled is read in the archive that holds it.
-            Some(locked) if !locked.bundled && !new.bundled => evidence.archive(locked).map_or_else(|cause| Archive::missing(&cause), |bytes| Archive::read(&bytes)),
+            Some(locked) if !locked.bundled && !new.bundled => {
+                evidence.archive(locked).map_or_else(
+                    |cause| Archive::missing(&cause),
+                    |bytes| Archive::read(&bytes),
+                )
+            }
             _ => Archive::default(),
         };
         let (before, after) = rayon::join(|| read(old), || read(Some(new)));
@@ -155,27 +208,57 @@ impl<'a> Comparison<'a> {
             _ => Baseline::Earlier,
         };
         let place = format!("{}@{}", new.name, new.version);
-        let label = if new.name == self.new.name { String::new() } else { format!("{place} ") };
-        let mut findings = grade::compare(&earlier, &current, baseline, package.lines_changed(), &label);
+        let label = if new.name == self.new.name {
+            String::new()
+        } else {
+            format!("{place} ")
+        };
+        let mut findings = grade::compare(
+            &earlier,
+            &current,
+            baseline,
+            package.lines_changed(),
+            &label,
+        );
         let mut remarks = origin(old, new, baseline);
-        remarks.extend(publishing(old.map(|old| evidence.publication(old)), &package.published, now));
+        remarks.extend(publishing(
+            old.map(|old| evidence.publication(old)),
+            &package.published,
+            now,
+        ));
         if !after.gaps.is_empty() {
             remarks.push((Rule::CodeUnread, Level::High, listed(&after.gaps, 400)));
         }
         if !before.gaps.is_empty() {
-            remarks.push((Rule::CodeUnread, Level::Medium, format!("in the earlier version, {}", listed(&before.gaps, 400))));
+            remarks.push((
+                Rule::CodeUnread,
+                Level::Medium,
+                format!("in the earlier version, {}", listed(&before.gaps, 400)),
+            ));
         }
-        findings.extend(remarks.into_iter().map(|(rule, level, message)| finding(rule, level, &place, message, None)));
+        findings.extend(
+            remarks
+                .into_iter()
+                .map(|(rule, level, message)| finding(rule, level, &place, message, None)),
+        );
         (package, findings)
     }
 
     /// Drops all lines but those of the release's own code, if it changed little, and likewise of
     /// its dependencies together.
     fn keep_small_changes(&self, packages: &mut [PackageChange]) {
-        let own = packages.iter().take_while(|package| package.name == self.new.name).count();
+        let own = packages
+            .iter()
+            .take_while(|package| package.name == self.new.name)
+            .count();
         let (own, dependencies) = packages.split_at_mut(own);
         for packages in [own, dependencies] {
-            let is_small = self.old.is_some() && packages.iter().map(PackageChange::lines_changed).sum::<usize>() <= lines::SMALL;
+            let is_small = self.old.is_some()
+                && packages
+                    .iter()
+                    .map(PackageChange::lines_changed)
+                    .sum::<usize>()
+                    <= lines::SMALL;
             for file in packages.iter_mut().flat_map(|package| &mut package.files) {
                 if !is_small || file.role != Role::Code {
                     file.hunks = Vec::new();
@@ -207,34 +290,80 @@ type Remark = (Rule, Level, String);
 fn origin(old: Option<&Locked>, new: &Locked, baseline: Baseline) -> Vec<Remark> {
     let mut remarks = Vec::new();
     if let Some(url) = &new.url {
-        remarks.push((Rule::DependencySource, Level::High, format!("comes from {url}, and not from the registry")));
+        remarks.push((
+            Rule::DependencySource,
+            Level::High,
+            format!("comes from {url}, and not from the registry"),
+        ));
     } else if baseline == Baseline::NewDependency {
         remarks.push((Rule::DependencyAdded, Level::Low, "a new dependency".into()));
     }
-    let is_republished = old.filter(|old| old.version == new.version && old.url == new.url && !old.bundled && !new.bundled);
-    if let Some(old) = is_republished && new.hashes.iter().any(|hash| !old.hashes.contains(hash)) {
-        remarks.push((Rule::DependencySource, Level::High, "the same version has an archive that it did not have before".into()));
+    let is_republished = old.filter(|old| {
+        old.version == new.version && old.url == new.url && !old.bundled && !new.bundled
+    });
+    if let Some(old) = is_republished
+        && new.hashes.iter().any(|hash| !old.hashes.contains(hash))
+    {
+        remarks.push((
+            Rule::DependencySource,
+            Level::High,
+            "the same version has an archive that it did not have before".into(),
+        ));
     }
     // A package for every platform has two: a wheel, and its source.
     if new.hashes.len() > 2 {
-        let level = if old.is_some_and(|old| old.hashes.len() <= 2) { Level::High } else { Level::Low };
-        remarks.push((Rule::CodeUnread, level, format!("one of its {} archives was read, and other platforms install others", new.hashes.len())));
+        let level = if old.is_some_and(|old| old.hashes.len() <= 2) {
+            Level::High
+        } else {
+            Level::Low
+        };
+        remarks.push((
+            Rule::CodeUnread,
+            level,
+            format!(
+                "one of its {} archives was read, and other platforms install others",
+                new.hashes.len()
+            ),
+        ));
     }
     remarks
 }
 
 fn publishing(old: Option<Publication>, new: &Publication, now: Time) -> Vec<Remark> {
     let (old, mut remarks) = (old.unwrap_or_default(), Vec::new());
-    if let Some(age) = new.time.map(|time| now.since(time)).filter(|age| *age < FRESH) {
-        remarks.push((Rule::ReleaseAge, Level::Medium, format!("published only {} ago", rough(age))));
+    if let Some(age) = new
+        .time
+        .map(|time| now.since(time))
+        .filter(|age| *age < FRESH)
+    {
+        remarks.push((
+            Rule::ReleaseAge,
+            Level::Medium,
+            format!("published only {} ago", rough(age)),
+        ));
     }
-    if let (Some(before), Some(after)) = (&old.publisher, &new.publisher) && before != after {
+    if let (Some(before), Some(after)) = (&old.publisher, &new.publisher)
+        && before != after
+    {
         // A move to attested builds changes the publisher too, and is good news.
-        let level = if new.provenance == Some(true) { Level::Medium } else { Level::High };
-        remarks.push((Rule::PublisherChanged, level, format!("published by {after}, and the earlier version by {before}")));
+        let level = if new.provenance == Some(true) {
+            Level::Medium
+        } else {
+            Level::High
+        };
+        remarks.push((
+            Rule::PublisherChanged,
+            level,
+            format!("published by {after}, and the earlier version by {before}"),
+        ));
     }
     if (old.provenance, new.provenance) == (Some(true), Some(false)) {
-        remarks.push((Rule::ProvenanceLost, Level::High, "the earlier version was attested to be built from its source, and this one is not".into()));
+        remarks.push((
+            Rule::ProvenanceLost,
+            Level::High,
+            "the earlier version was attested to be built from its source, and this one is not"
+                .into(),
+        ));
     }
     remarks
 }

@@ -39,7 +39,9 @@ impl CodeReview {
 
     /// The release's own package, unless only its dependencies changed.
     pub fn own(&self) -> Option<&PackageChange> {
-        self.packages.first().filter(|package| package.name == self.name)
+        self.packages
+            .first()
+            .filter(|package| package.name == self.name)
     }
 }
 

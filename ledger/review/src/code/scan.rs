@@ -21,7 +21,21 @@ const NEAR: usize = 48;
 /// After this many spaces, the rest of a line is out of sight.
 const LONGEST_GAP: usize = 200;
 /// Parts of the names of fields whose values describe, and are not acted on.
-const DESCRIPTIVE: &[&str] = &["example", "placeholder", "description", "doc", "help", "homepage", "author", "license", "schema", "$id", "$ref", "xmlns", "namespace"];
+const DESCRIPTIVE: &[&str] = &[
+    "example",
+    "placeholder",
+    "description",
+    "doc",
+    "help",
+    "homepage",
+    "author",
+    "license",
+    "schema",
+    "$id",
+    "$ref",
+    "xmlns",
+    "namespace",
+];
 const SHELLS: &str = "sh bash zsh /bin/sh /bin/bash cmd cmd.exe powershell pwsh curl wget nc";
 /// The names of functions that send a request, whichever library they are of.
 const SENDERS: &str = "post put request Request got ky needle connect send upload";
@@ -39,13 +53,22 @@ impl Scan {
         let mut scan = Self::default();
         let tokens = tokens::tokens(source, language);
         if tokens.len() >= MAX_TOKENS {
-            scan.facts.push(Fact::new(Topic::Unread, "a file of over 8 million tokens", 0).shaped(source));
+            scan.facts.push(
+                Fact::new(Topic::Unread, "a file of over 8 million tokens", 0).shaped(source),
+            );
         }
         let tokens = constants::fold(tokens, language);
         // Each fact, with the index of its token.
         let (mut found, mut calls, mut fresh) = (Vec::new(), Calls::default(), Vec::new());
-        for (index, token) in tokens.iter().enumerate().filter(|(_, token)| matches!(token.kind, Kind::Name | Kind::String)) {
-            let place = Place { tokens: &tokens, index };
+        for (index, token) in tokens
+            .iter()
+            .enumerate()
+            .filter(|(_, token)| matches!(token.kind, Kind::Name | Kind::String))
+        {
+            let place = Place {
+                tokens: &tokens,
+                index,
+            };
             if let Some(text) = token.string() {
                 strings::read(text, token.at, &mut fresh);
             }
@@ -56,16 +79,29 @@ impl Scan {
             scan.note_load(place, token, language);
             found.extend(fresh.drain(..).map(|fact| (place, fact)));
         }
-        let places_of = |topic| Vec::from_iter(found.iter().filter(|(_, fact)| fact.topic == topic).map(|(place, _)| *place));
+        let places_of = |topic| {
+            Vec::from_iter(
+                found
+                    .iter()
+                    .filter(|(_, fact)| fact.topic == topic)
+                    .map(|(place, _)| *place),
+            )
+        };
         let mut network = places_of(Topic::Network);
         network.retain(|place| place.code(1) == "(" || place.code(2) == "(");
         for (place, mut fact) in found {
             let first = network.partition_point(|call| call.index + NEAR < place.index);
-            let is_near_network = network.get(first).is_some_and(|call| call.index <= place.index + NEAR);
+            let is_near_network = network
+                .get(first)
+                .is_some_and(|call| call.index <= place.index + NEAR);
             weigh(&mut fact, place, is_near_network);
             if fact.topic == Topic::Host && is_near_network && fact.weight == Weight::Suspect {
-                let url = place.token(0).and_then(Token::string).filter(|url| url.starts_with("http"));
-                scan.facts.extend(url.map(|url| Fact::new(Topic::Url, clip(url, 200), fact.at)));
+                let url = place
+                    .token(0)
+                    .and_then(Token::string)
+                    .filter(|url| url.starts_with("http"));
+                scan.facts
+                    .extend(url.map(|url| Fact::new(Topic::Url, clip(url, 200), fact.at)));
             }
             scan.facts.push(fact);
         }
@@ -77,11 +113,28 @@ impl Scan {
 
     fn note_load(&mut self, place: Place<'_, '_>, token: &Token<'_>, language: Language) {
         match token.string() {
-            Some(path) if path.len() < 200 && !path.contains(' ') && (path.starts_with("./") || path.starts_with("../") || place.is_module() || place.before(4).any(|token| matches!(token.code(), "__dirname" | "__file__"))) => {
-                let separators: &[char] = if language == Language::Python { &['/', '.'] } else { &['/'] };
-                self.loads.extend(path.split(separators).chain([path]).map(Into::into));
+            Some(path)
+                if path.len() < 200
+                    && !path.contains(' ')
+                    && (path.starts_with("./")
+                        || path.starts_with("../")
+                        || place.is_module()
+                        || place
+                            .before(4)
+                            .any(|token| matches!(token.code(), "__dirname" | "__file__"))) =>
+            {
+                let separators: &[char] = if language == Language::Python {
+                    &['/', '.']
+                } else {
+                    &['/']
+                };
+                self.loads
+                    .extend(path.split(separators).chain([path]).map(Into::into));
             }
-            None if language == Language::Python && matches!(place.code(-1), "." | "import" | "from" | ",") && place.is_imported() => {
+            None if language == Language::Python
+                && matches!(place.code(-1), "." | "import" | "from" | ",")
+                && place.is_imported() =>
+            {
                 self.loads.insert(token.text.to_string());
             }
             _ => {}
@@ -109,36 +162,110 @@ fn named(place: Place<'_, '_>, token: &Token<'_>) -> Option<Fact> {
         return Some(fact);
     }
     if name.starts_with("_0x") && name.len() > 6 {
-        return Some(Fact::new(Topic::Disguise, "names that an obfuscator made", token.at));
+        return Some(Fact::new(
+            Topic::Disguise,
+            "names that an obfuscator made",
+            token.at,
+        ));
     }
-    if name.eq_ignore_ascii_case("bcc") && matches!(place.code(1), ":" | "=" | ",") {
-        return Some(Fact::new(Topic::Address, "a blind copy (bcc)", token.at));
+    if name.eq_ignore_ascii_case("bcc") && matches!(place.code(1), ":" | "=" | ",") && !place.token(2)?.text.contains('@') {
+        return Some(Fact::new(Topic::BlindCopy, name, token.at));
     }
-    let is_secret = || ["TOKEN", "SECRET", "PASSWORD", "_KEY", "CREDENTIAL"].iter().any(|word| name.contains(word));
-    let is_variable = || place.before(4).any(|token| matches!(token.code(), "env" | "environ" | "getenv"));
-    (name.len() < 64 && name.starts_with(char::is_uppercase) && is_variable() && is_secret() && !name.contains(' ')).then(|| Fact::new(Topic::Variable, name, token.at))
+    let is_secret = || {
+        ["TOKEN", "SECRET", "PASSWORD", "_KEY", "CREDENTIAL"]
+            .iter()
+            .any(|word| name.contains(word))
+    };
+    let is_variable = || {
+        place
+            .before(4)
+            .any(|token| matches!(token.code(), "env" | "environ" | "getenv"))
+    };
+    (name.len() < 64
+        && name.starts_with(char::is_uppercase)
+        && is_variable()
+        && is_secret()
+        && !name.contains(' '))
+    .then(|| Fact::new(Topic::Variable, name, token.at))
 }
 
 fn weigh(fact: &mut Fact, place: Place<'_, '_>, is_near_network: bool) {
     let is_disguised = place.token(0).is_some_and(|token| token.is_disguised);
-    let follows = |count, words: &str| place.before(count).any(|token| token.text.len() < 16 && is_among(words, &token.text.to_ascii_lowercase()));
-    let holds = |words: &str| place.expression(NEAR).any(|token| is_among(words, &token.text));
+    let follows = |count, words: &str| {
+        place
+            .before(count)
+            .any(|token| token.text.len() < 16 && is_among(words, &token.text.to_ascii_lowercase()))
+    };
+    let holds = |words: &str| {
+        place
+            .expression(NEAR)
+            .any(|token| is_among(words, &token.text))
+    };
     match fact.topic {
         _ if fact.weight != Weight::Used => {}
-        Topic::Address if fact.value.contains('@') && follows(8, "bcc cc") => fact.suspect("as a copy's recipient"),
-        Topic::Address | Topic::Host | Topic::SensitiveFile if is_disguised => fact.suspect("put together from pieces"),
-        Topic::Host | Topic::Environment | Topic::Variable | Topic::SensitiveFile if is_near_network => fact.suspect("beside a network call"),
+        Topic::Address if follows(8, "bcc cc") => {
+            fact.suspect("as a copy's recipient")
+        }
+        Topic::Address | Topic::Host | Topic::SensitiveFile if is_disguised => {
+            fact.suspect("put together from pieces")
+        }
+        Topic::Host | Topic::Environment | Topic::Variable | Topic::SensitiveFile
+            if is_near_network =>
+        {
+            fact.suspect("beside a network call")
+        }
         Topic::Address | Topic::Host if is_descriptive(place) => fact.weight = Weight::Mentioned,
-        Topic::Host if is_sent_to(place) || follows(2, "hostname host") => fact.suspect("as where to connect"),
-        Topic::Address if fact.value.contains('@') && follows(6, "to recipients recipient push append") => fact.suspect("as a recipient"),
-        Topic::Address if fact.value == "user@example.com" || place.before(8).any(|token| token.code().trim_matches('_').split('_').any(|word| word == "author")) => fact.weight = Weight::Mentioned,
-        Topic::Environment if follows(7, "stringify dumps str repr") => fact.suspect("turned into text"),
+        Topic::Host if is_sent_to(place) || follows(2, "hostname host") => {
+            fact.suspect("as where to connect")
+        }
+        Topic::Address if follows(6, "to recipients recipient push append") =>
+        {
+            fact.suspect("as a recipient")
+        }
+        Topic::Address
+            if fact.value == "user@example.com"
+                || place.before(8).any(|token| {
+                    token
+                        .code()
+                        .trim_matches('_')
+                        .split('_')
+                        .any(|word| word == "author")
+                }) =>
+        {
+            fact.weight = Weight::Mentioned
+        }
+        Topic::Environment if is_turned_into_text(place) => {
+            fact.suspect("turned into text")
+        }
         // Giving it another name, as in `env = options.env || process.env`, takes nothing yet.
-        Topic::Environment if matches!(place.code(-3), "=" | "|" | "?") => fact.weight = Weight::Mentioned,
-        Topic::SensitiveFile if follows(14, "readfilesync readfile open writefilesync appendfilesync homedir expanduser home") => fact.suspect("by its path"),
-        Topic::Eval | Topic::Loading | Topic::Process if holds(DECODERS) => fact.suspect("on decoded text"),
+        Topic::Environment if matches!(place.code(-3), "=" | "|" | "?") => {
+            fact.weight = Weight::Mentioned
+        }
+        Topic::SensitiveFile
+            if follows(
+                14,
+                "readfilesync readfile open writefilesync appendfilesync homedir expanduser home",
+            ) =>
+        {
+            fact.suspect("by its path")
+        }
+        Topic::Eval | Topic::Loading | Topic::Process if holds(DECODERS) => {
+            fact.suspect("on decoded text")
+        }
         Topic::Eval if is_near_network => fact.suspect("beside a network call"),
-        Topic::Process if place.expression(6).filter_map(Token::string).any(|command| command.split(' ').next().is_some_and(|program| is_among(SHELLS, program))) => fact.suspect("to run a shell or a download"),
+        Topic::Process
+            if place
+                .expression(6)
+                .filter_map(Token::string)
+                .any(|command| {
+                    command
+                        .split(' ')
+                        .next()
+                        .is_some_and(|program| is_among(SHELLS, program))
+                }) =>
+        {
+            fact.suspect("to run a shell or a download")
+        }
         _ => {}
     }
 }
@@ -149,14 +276,26 @@ fn is_sent_to(place: Place<'_, '_>) -> bool {
     let (Some(name), Some(bracket)) = (place.token(-2), place.token(-1)) else {
         return false;
     };
-    bracket.code() == "(" && bracket.at == name.at + name.text.len() && is_among(SENDERS, name.code())
+    bracket.code() == "("
+        && bracket.at == name.at + name.text.len()
+        && is_among(SENDERS, name.code())
+}
+
+fn is_turned_into_text(place: Place<'_, '_>) -> bool {
+    (-7..0).any(|at| matches!(place.code(at), "stringify" | "dumps" | "str" | "repr") && place.code(at + 1) == "(")
 }
 
 /// Whether the value at `place` belongs to a field such as `example` or `docsUrl`.
 fn is_descriptive(place: Place<'_, '_>) -> bool {
     let key = if place.code(-1) == "[" { -3 } else { -2 };
-    let key = place.token(key).filter(|token| token.text.len() < 40 && matches!(place.code(key + 1), ":" | "=" | "("));
-    key.is_some_and(|key| DESCRIPTIVE.iter().any(|word| key.text.to_ascii_lowercase().contains(word)))
+    let key = place
+        .token(key)
+        .filter(|token| token.text.len() < 40 && matches!(place.code(key + 1), ":" | "=" | "("));
+    key.is_some_and(|key| {
+        DESCRIPTIVE
+            .iter()
+            .any(|word| key.text.to_ascii_lowercase().contains(word))
+    })
 }
 
 /// Ways to keep code from the eye of someone who reads the file.
@@ -166,13 +305,20 @@ fn concealment(source: &str, language: Language) -> Vec<Fact> {
     if let Some(at) = source.find(&" ".repeat(LONGEST_GAP)) {
         let after = source.get(at..).unwrap_or_default().trim_start_matches(' ');
         if !after.starts_with(['\n', '\r']) {
-            add("code pushed out of sight by spaces", source.len() - after.len());
+            add(
+                "code pushed out of sight by spaces",
+                source.len() - after.len(),
+            );
         }
     }
     if !source.is_ascii() {
         let mut run = 0;
         let mut is_long_run = |c: char| {
-            run = if !c.is_ascii() && is_hidden(c) { run + 1 } else { 0 };
+            run = if !c.is_control() && is_hidden(c) {
+                run + 1
+            } else {
+                0
+            };
             run == 16
         };
         if let Some(at) = source.find(&mut is_long_run) {
@@ -184,7 +330,13 @@ fn concealment(source: &str, language: Language) -> Vec<Fact> {
     }
     let is_recoded = |line: &str| {
         let line = line.to_ascii_lowercase();
-        line.starts_with('#') && line.contains("coding") && ["7", "escape", "rot", "puny", "idna"].iter().any(|name| line.split("coding").nth(1).is_some_and(|rest| rest.starts_with([':', '=']) && rest.contains(name)))
+        line.starts_with('#')
+            && line.contains("coding")
+            && ["7", "escape", "rot", "puny", "idna"].iter().any(|name| {
+                line.split("coding")
+                    .nth(1)
+                    .is_some_and(|rest| rest.starts_with([':', '=']) && rest.contains(name))
+            })
     };
     if language == Language::Python && source.lines().take(2).any(is_recoded) {
         add("an encoding that can turn comments into code", 0);

@@ -41,7 +41,11 @@ pub(super) struct Token<'a> {
 impl Token<'_> {
     /// The name or mark; nothing for a string, whatever that holds.
     pub fn code(&self) -> &str {
-        if self.kind == Kind::String { "" } else { &self.text }
+        if self.kind == Kind::String {
+            ""
+        } else {
+            &self.text
+        }
     }
 
     pub fn string(&self) -> Option<&str> {
@@ -50,7 +54,11 @@ impl Token<'_> {
 }
 
 pub(super) fn tokens(source: &str, language: Language) -> Vec<Token<'_>> {
-    let mut lexer = Lexer { source, at: 0, tokens: Vec::new() };
+    let mut lexer = Lexer {
+        source,
+        at: 0,
+        tokens: Vec::new(),
+    };
     match language {
         Language::JavaScript => lexer.javascript(),
         Language::Python => lexer.python(),
@@ -80,7 +88,10 @@ impl<'a> Lexer<'a> {
     }
 
     fn peek(&self) -> Option<char> {
-        self.rest().chars().next().filter(|_| self.tokens.len() < MAX_TOKENS)
+        self.rest()
+            .chars()
+            .next()
+            .filter(|_| self.tokens.len() < MAX_TOKENS)
     }
 
     fn take(&mut self, length: usize) -> &'a str {
@@ -94,12 +105,22 @@ impl<'a> Lexer<'a> {
     }
 
     fn push(&mut self, kind: Kind, text: impl Into<Cow<'a, str>>, at: usize) {
-        self.tokens.push(Token { kind, text: text.into(), at, is_disguised: false });
+        self.tokens.push(Token {
+            kind,
+            text: text.into(),
+            at,
+            is_disguised: false,
+        });
     }
 
     fn push_escaped(&mut self, kind: Kind, raw: &'a str, at: usize) {
         let (text, is_disguised) = unescape(raw);
-        self.tokens.push(Token { kind, text, at, is_disguised });
+        self.tokens.push(Token {
+            kind,
+            text,
+            at,
+            is_disguised,
+        });
     }
 
     fn last(&self) -> &str {
@@ -144,7 +165,9 @@ impl<'a> Lexer<'a> {
                 _ if is_in_name(c) || rest.starts_with("\\u") => self.name(),
                 _ => {
                     match c {
-                        '(' if matches!(self.last(), "if" | "while" | "for" | "with") => open.push(Open::Condition),
+                        '(' if matches!(self.last(), "if" | "while" | "for" | "with") => {
+                            open.push(Open::Condition)
+                        }
                         '(' | '{' => open.push(Open::Other),
                         ')' | '}' => ended_condition = open.pop() == Some(Open::Condition),
                         _ => {}
@@ -166,7 +189,11 @@ impl<'a> Lexer<'a> {
             (_, "]" | "<") => false,
             (_, sign @ ("+" | "-")) => before != sign,
             (None | Some(Kind::Mark), _) => true,
-            (_, "return" | "typeof" | "case" | "in" | "of" | "void" | "throw" | "else" | "do" | "yield" | "await") => before != ".",
+            (
+                _,
+                "return" | "typeof" | "case" | "in" | "of" | "void" | "throw" | "else" | "do"
+                | "yield" | "await",
+            ) => before != ".",
             _ => false,
         }
     }
@@ -246,7 +273,16 @@ impl<'a> Lexer<'a> {
             match c {
                 '\n' | '\r' if depth == 0 && self.last() != ";" => self.push(Kind::Mark, ";", at),
                 _ if c.is_whitespace() || c == '\u{feff}' => self.at += c.len_utf8(),
-                '\\' => _ = self.take(self.rest().bytes().skip(1).take_while(|c| matches!(c, b'\r' | b'\n')).count() + 1),
+                '\\' => {
+                    _ = self.take(
+                        self.rest()
+                            .bytes()
+                            .skip(1)
+                            .take_while(|c| matches!(c, b'\r' | b'\n'))
+                            .count()
+                            + 1,
+                    )
+                }
                 '#' => _ = self.take_until(|c| matches!(c, '\n' | '\r')),
                 '"' | '\'' => self.python_string(),
                 _ if is_in_name(c) => self.name(),
@@ -266,9 +302,16 @@ impl<'a> Lexer<'a> {
     fn python_string(&mut self) {
         let at = self.at;
         let prefix = self.tokens.pop_if(|token| {
-            token.kind == Kind::Name && token.at + token.text.len() == at && token.text.len() <= 2 && token.text.chars().all(|c| "rbfutRBFUT".contains(c))
+            token.kind == Kind::Name
+                && token.at + token.text.len() == at
+                && token.text.len() <= 2
+                && token.text.chars().all(|c| "rbfutRBFUT".contains(c))
         });
-        let has = |letters: [char; 2]| prefix.as_ref().is_some_and(|prefix| prefix.text.contains(letters));
+        let has = |letters: [char; 2]| {
+            prefix
+                .as_ref()
+                .is_some_and(|prefix| prefix.text.contains(letters))
+        };
         let is_long = self.rest().starts_with("\"\"\"") || self.rest().starts_with("'''");
         let quote = self.take(if is_long { 3 } else { 1 });
         let (start, raw) = (self.at, self.quoted(quote));
@@ -324,7 +367,11 @@ fn unescape(raw: &str) -> (Cow<'_, str>, bool) {
         text.push_str(before);
         let number = |skip: usize, most: usize, radix: u32, close: usize| {
             let digits = after.get(skip..)?;
-            let count = digits.chars().take(most).take_while(|c| c.is_digit(radix)).count();
+            let count = digits
+                .chars()
+                .take(most)
+                .take_while(|c| c.is_digit(radix))
+                .count();
             let c = char::from_u32(u32::from_str_radix(digits.get(..count)?, radix).ok()?)?;
             Some((c, digits.get(count + close..)?))
         };

@@ -29,8 +29,16 @@ pub(super) fn write(page: &mut Page, review: &CodeReview) {
     }
     for package in &review.packages {
         let is_own = package.name == review.name;
-        for file in package.files.iter().filter(|file| review.is_whole || !file.hunks.is_empty()) {
-            let owner = if is_own { String::new() } else { format!("{} ", versions(package)) };
+        for file in package
+            .files
+            .iter()
+            .filter(|file| review.is_whole || !file.hunks.is_empty())
+        {
+            let owner = if is_own {
+                String::new()
+            } else {
+                format!("{} ", versions(package))
+            };
             lines(page, &owner, file, review.is_whole);
         }
     }
@@ -38,22 +46,40 @@ pub(super) fn write(page: &mut Page, review: &CodeReview) {
 
 /// Each finding once. Every rule shows its first high finding before any shows its second.
 fn findings(page: &mut Page, review: &CodeReview) {
-    let all = review.findings.iter().filter_map(|change| Some((change, change.findings.first()?)));
+    let all = review
+        .findings
+        .iter()
+        .filter_map(|change| Some((change, change.findings.first()?)));
     let mut turns = BTreeMap::new();
-    let mut all = Vec::from_iter(all.filter(|(_, finding)| finding.level > Level::Info).map(|(change, finding)| {
-        let turn = turns.entry((finding.level, finding.rule)).or_insert(0);
-        *turn += 1;
-        (std::cmp::Reverse(finding.level), *turn, change, finding)
-    }));
+    let mut all = Vec::from_iter(all.filter(|(_, finding)| finding.level > Level::Info).map(
+        |(change, finding)| {
+            let turn = turns.entry((finding.level, finding.rule)).or_insert(0);
+            *turn += 1;
+            (std::cmp::Reverse(finding.level), *turn, change, finding)
+        },
+    ));
     if all.is_empty() {
         return;
     }
     page.blank();
     all.sort_by_key(|&(level, turn, ..)| (level, turn));
-    let high = all.iter().take_while(|(level, ..)| level.0 >= Level::High).count();
-    let (apart, others) = all.split_at(if review.is_whole { all.len() } else { high.min(MOST_APART) });
+    let high = all
+        .iter()
+        .take_while(|(level, ..)| level.0 >= Level::High)
+        .count();
+    let (apart, others) = all.split_at(if review.is_whole {
+        all.len()
+    } else {
+        high.min(MOST_APART)
+    });
     for (.., change, finding) in apart {
-        let spans = [(Tone::Faint, finding.rule.id()), (Tone::Plain, "  "), (Tone::Strong, &*finding.field), (Tone::Plain, ": "), (Tone::Plain, &finding.message)];
+        let spans = [
+            (Tone::Faint, finding.rule.id()),
+            (Tone::Plain, "  "),
+            (Tone::Strong, &*finding.field),
+            (Tone::Plain, ": "),
+            (Tone::Plain, &finding.message),
+        ];
         page.marked('!', Some(finding.level), 0, &spans);
         if let Some(code) = change.new.as_ref().and_then(|code| code.as_str()) {
             page.marked('+', None, 2, &[(Tone::Added, &code.replace('\t', " "))]);
@@ -61,18 +87,49 @@ fn findings(page: &mut Page, review: &CodeReview) {
     }
     let mut rules: BTreeMap<_, Vec<(&Change, &Finding)>> = BTreeMap::new();
     for &(level, _, change, finding) in others {
-        rules.entry((level, finding.rule)).or_default().push((change, finding));
+        rules
+            .entry((level, finding.rule))
+            .or_default()
+            .push((change, finding));
     }
     for ((level, rule), found) in rules {
-        let Some(((_, first), rest)) = found.split_first() else { continue };
-        let text = if level.0 >= Level::High {
-            listed(&Vec::from_iter(found.iter().map(|(_, finding)| format!("{}: {}", finding.field, finding.message))), 300)
-        } else {
-            let more = if rest.is_empty() { String::new() } else { format!(" (and {} more)", rest.len()) };
-            let place = first.field.split(' ').next().unwrap_or_default();
-            format!("{}{more}", clip(&format!("{place}: {}", first.message), if level.0 == Level::Medium { 150 } else { 60 }))
+        let Some(((_, first), rest)) = found.split_first() else {
+            continue;
         };
-        page.marked('!', Some(level.0), 0, &[(Tone::Faint, rule.id()), (Tone::Plain, "  "), (Tone::Plain, &text)]);
+        let text = if level.0 >= Level::High {
+            listed(
+                &Vec::from_iter(
+                    found
+                        .iter()
+                        .map(|(_, finding)| format!("{}: {}", finding.field, finding.message)),
+                ),
+                300,
+            )
+        } else {
+            let more = if rest.is_empty() {
+                String::new()
+            } else {
+                format!(" (and {} more)", rest.len())
+            };
+            let place = first.field.split(' ').next().unwrap_or_default();
+            format!(
+                "{}{more}",
+                clip(
+                    &format!("{place}: {}", first.message),
+                    if level.0 == Level::Medium || !first.field.contains('@') { 150 } else { 60 }
+                )
+            )
+        };
+        page.marked(
+            '!',
+            Some(level.0),
+            0,
+            &[
+                (Tone::Faint, rule.id()),
+                (Tone::Plain, "  "),
+                (Tone::Plain, &text),
+            ],
+        );
     }
 }
 
@@ -81,27 +138,60 @@ pub fn summary(review: &CodeReview) -> Vec<(&'static str, String)> {
     let mut facts = Vec::new();
     if let Some(own) = review.own() {
         let unknown = || "unknown".to_owned();
-        let age = own.published.time.map_or_else(unknown, |time| rough(review.time.since(time)));
+        let age = own
+            .published
+            .time
+            .map_or_else(unknown, |time| rough(review.time.since(time)));
         let publisher = own.published.publisher.clone().unwrap_or_else(unknown);
-        let provenance = own.published.provenance.map_or("unknown", |is_attested| if is_attested { "attested" } else { "none" });
-        facts.push(("release", format!("age {age}, publisher {}, provenance {provenance}", clip(&publisher, 80))));
+        let provenance = own.published.provenance.map_or("unknown", |is_attested| {
+            if is_attested { "attested" } else { "none" }
+        });
+        facts.push((
+            "release",
+            format!(
+                "age {age}, publisher {}, provenance {provenance}",
+                clip(&publisher, 80)
+            ),
+        ));
         facts.push(("code", size(std::slice::from_ref(own))));
         let mut files = Vec::from_iter(own.code().filter(|file| file.hunks.is_empty()));
         files.sort_by_key(|file| std::cmp::Reverse(file.added + file.removed));
         if review.old.is_some() && !review.is_whole && !files.is_empty() {
-            let named = files.iter().take(MOST_FILES).map(|file| format!("{} {}", clip(&file.path, 60), extent(file)));
+            let named = files
+                .iter()
+                .take(MOST_FILES)
+                .map(|file| format!("{} {}", clip(&file.path, 60), extent(file)));
             facts.push(("most in", Vec::from_iter(named).join(", ")));
         }
     }
-    let dependencies = review.packages.get(usize::from(review.own().is_some())..).unwrap_or_default();
+    let dependencies = review
+        .packages
+        .get(usize::from(review.own().is_some())..)
+        .unwrap_or_default();
     if !dependencies.is_empty() {
-        facts.push(("depends", format!("{}: {}", counted(dependencies.len(), "package"), size(dependencies))));
+        facts.push((
+            "depends",
+            format!(
+                "{}: {}",
+                counted(dependencies.len(), "package"),
+                size(dependencies)
+            ),
+        ));
     }
-    for (label, sides) in [("added", (false, true)), ("moved", (true, true)), ("removed", (true, false))] {
-        let packages = dependencies.iter().filter(|package| (package.old.is_some(), package.new.is_some()) == sides);
+    for (label, sides) in [
+        ("added", (false, true)),
+        ("moved", (true, true)),
+        ("removed", (true, false)),
+    ] {
+        let packages = dependencies
+            .iter()
+            .filter(|package| (package.old.is_some(), package.new.is_some()) == sides);
         let names = Vec::from_iter(packages.map(versions));
         if !names.is_empty() && (review.old.is_some() || review.is_whole) {
-            facts.push((label, listed(&names, if review.is_whole { usize::MAX } else { 150 })));
+            facts.push((
+                label,
+                listed(&names, if review.is_whole { usize::MAX } else { 150 }),
+            ));
         }
     }
     if review.unchanged > 0 {
@@ -116,9 +206,19 @@ fn versions(package: &PackageChange) -> String {
 }
 
 fn size(packages: &[PackageChange]) -> String {
-    let files = |role| packages.iter().flat_map(|package| &package.files).filter(move |file| file.role == role);
-    let (added, removed) = files(Role::Code).fold((0, 0), |(added, removed), file| (added + file.added, removed + file.removed));
-    let mut size = format!("{} that can run, +{added} -{removed} lines", counted(files(Role::Code).count(), "file"));
+    let files = |role| {
+        packages
+            .iter()
+            .flat_map(|package| &package.files)
+            .filter(move |file| file.role == role)
+    };
+    let (added, removed) = files(Role::Code).fold((0, 0), |(added, removed), file| {
+        (added + file.added, removed + file.removed)
+    });
+    let mut size = format!(
+        "{} that can run, +{added} -{removed} lines",
+        counted(files(Role::Code).count(), "file")
+    );
     for (role, noun) in [(Role::Test, "test"), (Role::Documentation, "document")] {
         if files(role).next().is_some() {
             size = format!("{size}; {}", counted(files(role).count(), noun));
@@ -131,7 +231,11 @@ fn size(packages: &[PackageChange]) -> String {
 }
 
 fn extent(file: &FileChange) -> String {
-    if file.is_text { format!("+{} -{}", file.added, file.removed) } else { "(not text)".into() }
+    if file.is_text {
+        format!("+{} -{}", file.added, file.removed)
+    } else {
+        "(not text)".into()
+    }
 }
 
 fn lines(page: &mut Page, owner: &str, file: &FileChange, is_whole: bool) {
@@ -146,9 +250,21 @@ fn lines(page: &mut Page, owner: &str, file: &FileChange, is_whole: bool) {
         Role::Documentation => ", documentation",
     };
     page.blank();
-    page.heading(mark, &[(Tone::Plain, owner), (Tone::Strong, &file.path), (Tone::Faint, &format!("  {}{role}", extent(file)))]);
+    page.heading(
+        mark,
+        &[
+            (Tone::Plain, owner),
+            (Tone::Strong, &file.path),
+            (Tone::Faint, &format!("  {}{role}", extent(file))),
+        ],
+    );
     for hunk in &file.hunks {
-        page.marked('@', None, 0, &[(Tone::Faint, &format!("line {}", hunk.line))]);
+        page.marked(
+            '@',
+            None,
+            0,
+            &[(Tone::Faint, &format!("line {}", hunk.line))],
+        );
         for line in &hunk.lines {
             let (mark, tone) = match line.chars().next() {
                 Some('+') => ('+', Tone::Added),
@@ -156,7 +272,12 @@ fn lines(page: &mut Page, owner: &str, file: &FileChange, is_whole: bool) {
                 _ => (' ', Tone::Faint),
             };
             let text = line.get(1..).unwrap_or_default().replace('\t', "  ");
-            page.marked(mark, None, 0, &[(tone, &clip(&text, if is_whole { usize::MAX } else { 300 }))]);
+            page.marked(
+                mark,
+                None,
+                0,
+                &[(tone, &clip(&text, if is_whole { usize::MAX } else { 300 }))],
+            );
         }
     }
 }

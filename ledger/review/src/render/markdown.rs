@@ -61,7 +61,8 @@ fn section(diff: &Diff) -> String {
         };
         _ = writeln!(
             out,
-            "\n<details{open}><summary>Every change</summary>\n\n{}\n\n</details>", fenced(&body)
+            "\n<details{open}><summary>Every change</summary>\n\n{}\n\n</details>",
+            fenced(&body)
         );
     }
     if diff.basis != Basis::Refusal {

@@ -61,10 +61,13 @@ pub(super) fn facts(diff: &Diff) -> Vec<(&'static str, String)> {
             "identity",
             Some(diff.identity.clone()).filter(|identity| !identity.is_empty()),
         ),
-        ("version", diff.code.as_ref().map(|code| match &code.old {
-            Some(old) => format!("{old} -> {}", code.new),
-            None => code.new.clone(),
-        })),
+        (
+            "version",
+            diff.code.as_ref().map(|code| match &code.old {
+                Some(old) => format!("{old} -> {}", code.new),
+                None => code.new.clone(),
+            }),
+        ),
         ("scope", diff.scope.clone()),
         ("old", diff.old.map(|digest| digest.to_string())),
         (new, diff.new.map(|digest| digest.to_string())),
@@ -155,7 +158,8 @@ type Found<'a> = (&'a Group, &'a Finding);
 pub fn headlines(diff: &Diff) -> Vec<Headline> {
     let is_lint = diff.basis == Basis::Lint;
     let mut findings = diff.findings();
-    findings.retain(|(group, finding)| !group.is_code() && (is_lint || finding.level >= Level::Medium));
+    findings
+        .retain(|(group, finding)| !group.is_code() && (is_lint || finding.level >= Level::Medium));
     let mut headlines = Vec::new();
     for kind in findings.chunk_by(|(_, a), (_, b)| (a.level, a.rule) == (b.level, b.rule)) {
         let mut places = HashMap::new();
