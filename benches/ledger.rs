@@ -187,7 +187,10 @@ fn restart(work: &str, user: &User) -> Service {
 fn verify(user: &User) {
     let key = SigningKey::from_bytes(&[1; 32]);
     let (message, count) = ([2; 74], sized(200_000));
-    let (public, signature) = (key.verifying_key(), Signature::new(&key, &message).0.into());
+    let (public, signature) = (
+        key.verifying_key(),
+        Signature::new(&key, &message).bytes.into(),
+    );
     let bare = timed(|| {
         (0..count)
             .into_par_iter()

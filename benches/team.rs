@@ -108,6 +108,7 @@ fn appoint(admin: &User, reviewers: usize) {
         ];
         let previous = client.sync().unwrap().authority().tip();
         let amendment = Amendment {
+            note: None,
             changes,
             previous,
             reason: String::new(),

@@ -74,6 +74,8 @@ impl Fleet {
     pub fn first_load(&self, number: usize) -> Body {
         let digest = Digest::of((number % (3 * self.servers)).to_be_bytes());
         Body::Load(Load {
+            caller: None,
+            seen: None,
             digest,
             server: name(number % self.servers),
         })

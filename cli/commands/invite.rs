@@ -4,7 +4,7 @@ use consent_ledger::{Ledger, keyfile, ledger_url, tls};
 use consent_proof::{
     Principal, Time,
     key::PublicKey,
-    statement::{Body, Change, Invite, Join, Role, Statement},
+    statement::{Body, Change, Invite, Join, Role},
 };
 use serde_json::json;
 
@@ -76,14 +76,7 @@ pub fn run(args: Args) -> Result {
             key: PublicKey::of(&own),
         }));
         note!("whoever has this string reads as {name}, until `consent remove {name}`");
-        ledger.send(
-            Statement {
-                principal: name,
-                ..join
-            }
-            .sign(&key),
-            None,
-        )?;
+        ledger.send(join.by(name).sign(&key), None)?;
         ticket.secret = Some(Secret::Member(Seed::of(&own)));
     } else {
         note!(

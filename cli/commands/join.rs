@@ -209,6 +209,7 @@ fn enrol(
         return Ok(false);
     }
     let amendment = Amendment {
+        note: None,
         changes: vec![Change::AddKey {
             device: true,
             key: own,

@@ -2,9 +2,14 @@
 
 use std::path::PathBuf;
 
-use consent_ledger::Ledger;
+use consent_ledger::{Error, Ledger};
 use consent_proof::{
-    Digest, ServerName, api::Filter, event::Event, statement::Body, text::visible,
+    Digest, ServerName,
+    api::Filter,
+    attachment::{Attached, Attachment},
+    event::Event,
+    statement::{Amendment, Body},
+    text::visible,
 };
 
 use crate::{
@@ -94,6 +99,13 @@ pub fn run(
                 )
             }),
         ),
+        ("reason", private_reason(&ledger, &statement.body)?),
+        (
+            "made",
+            statement
+                .manner
+                .map(|manner| format!("{manner}, by the signer's word")),
+        ),
         ("client", Some(statement.client.clone())),
         ("id", Some(event.id.to_string())),
         ("hash", Some(entry.hash().to_string())),
@@ -110,6 +122,25 @@ pub fn run(
         value.inspect(|value| out!("{label:<10} {}", visible(value)));
     }
     Ok(Exit::Success)
+}
+
+/// The reason that an amendment keeps beside the log, as far as this user may know it.
+fn private_reason(ledger: &Ledger, body: &Body) -> Result<Option<String>> {
+    let Body::Authority(Amendment {
+        note: Some(digest), ..
+    }) = body
+    else {
+        return Ok(None);
+    };
+    Ok(Some(match ledger.attachment(*digest) {
+        Ok(Some(Attachment {
+            attached: Attached::Note(reason),
+            ..
+        })) => reason,
+        Ok(_) => "erased".into(),
+        Err(Error::Rejected { status: 403, .. }) => "only for those who hold a role".into(),
+        Err(error) => return Err(error.into()),
+    }))
 }
 
 fn find(ledger: &Ledger, what: &str) -> Result<Option<u64>> {
@@ -156,6 +187,12 @@ fn show_subject(ledger: &Ledger, digest: Digest) -> Result {
             "the ledger has no subject {digest}: it was never stored, or was erased"
         ))
     })?;
+    if Attachment::is_spelled_by(&bytes) {
+        let attachment = Attachment::open(&bytes, digest)
+            .map_err(|error| Failure::new(Exit::Misbehaviour, error))?;
+        output::json(&attachment);
+        return Ok(Exit::Success);
+    }
     let subject = consent_verdict::subject::Subject::open(&bytes, digest)
         .map_err(|error| Failure::new(Exit::Misbehaviour, error))?;
     output::json(&subject.value());

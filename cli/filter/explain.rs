@@ -107,7 +107,7 @@ pub fn run(args: &Args, ledger: &Ledger) -> Result {
     } else {
         print(server, &asker, version, &all);
     }
-    if policy.report_only {
+    if policy.only_reports(&asker.groups) {
         note!("the policy is report-only, so none of this is enforced");
     }
     Ok(match (&args.item, all.first()) {

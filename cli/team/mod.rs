@@ -8,9 +8,10 @@ pub mod waiting;
 
 use std::path::Path;
 
-use consent_ledger::{Error, Ledger, keyfile, now};
+use consent_ledger::{Error, Ledger, keyfile, now, random};
 use consent_proof::{
-    Expected, Principal, Violation,
+    Expected, Format, Principal, Violation,
+    attachment::{Attached, Attachment},
     event::describe,
     key::PublicKey,
     lookup::Profile,
@@ -37,13 +38,29 @@ impl SignArgs {
         if authority.is_switch(changes) {
             note!("{}", older_clients::preview(ledger, authority)?);
         }
+        let is_personal =
+            !self.reason.is_empty() && changes.iter().any(|it| it.principal().is_some());
+        if is_personal && authority.format() == Format::One {
+            note!(
+                "warning: in format 1 every member can read this reason, and it cannot be erased"
+            );
+        }
         self.consent.confirm("Sign this change?")?;
-        let amendment = Amendment {
+        let mut amendment = Amendment {
             changes: authority.ballot(changes, &ledger.caller().principal, now()),
+            note: None,
             previous: authority.tip(),
             reason: self.reason.clone(),
         };
-        match ledger.submit(Body::Authority(amendment), None) {
+        let submitted = if is_personal && authority.format() == Format::Two {
+            let reason = std::mem::take(&mut amendment.reason);
+            let note = Attachment::new(Attached::Note(reason), random());
+            amendment.note = Some(note.digest());
+            ledger.submit_with(Body::Authority(amendment), &note)
+        } else {
+            ledger.submit(Body::Authority(amendment), None)
+        };
+        match submitted {
             Err(Error::Unread(index)) if changes.iter().any(|change| locks_out(ledger, change)) => {
                 note!("this machine can no longer read the ledger, so it cannot verify that");
                 Ok(index)
@@ -59,7 +76,7 @@ impl SignArgs {
         let mut proposals = after.iter().flat_map(|held| held.authority().proposals());
         let proposed = authority.as_proposed(&changes);
         let waiting = proposals.find(|open| open.changes == proposed && now() < open.expires);
-        let quorum = authority.policy().admin_quorum;
+        let quorum = authority.quorum_to_enact(&changes);
         match waiting {
             _ if self.json => output::json(&json!({
                 "index": index, "changes": changes, "enacted": waiting.is_none(),
@@ -109,8 +126,11 @@ fn locks_out(ledger: &Ledger, change: &Change) -> bool {
 /// A change in words, with each line of the policy that it would alter.
 pub fn explain(change: &Change, authority: &Authority) -> Vec<String> {
     let mut lines = vec![describe(change)];
-    if let Change::Policy(new) = change {
-        lines.extend(policy_file::differences(authority.policy(), new));
+    match change {
+        Change::Policy(new) => lines.extend(policy_file::differences(authority.policy(), new)),
+        Change::Remove(_) if authority.format() == Format::Two => lines
+            .push("  this also ends every fleet invite made so far, as they may hold one".into()),
+        _ => {}
     }
     lines
 }
@@ -162,7 +182,11 @@ pub fn handover(profile: &Profile, new: PublicKey, old: Option<PublicKey>) -> Ve
 
 /// Reads a key given as `ssh-ed25519 AAAA...`, or as a file.
 pub fn public_key(text: &str) -> std::result::Result<PublicKey, String> {
-    let key = if text.trim_start().starts_with("ssh-") && !Path::new(text).exists() {
+    let key = if ["ssh-", "sk-ssh-"]
+        .iter()
+        .any(|start| text.trim_start().starts_with(start))
+        && !Path::new(text).exists()
+    {
         keyfile::parse_public(text)
     } else {
         keyfile::public(text.as_ref())

@@ -1,6 +1,9 @@
 //! The policy as TOML, for people to read and edit.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use consent_proof::{
     Format, ServerName,
@@ -24,6 +27,7 @@ struct PolicyFile {
     offline_grace: Option<Seconds>,
     lock_age: Option<Seconds>,
     report_only: Option<bool>,
+    enforce_for: Option<BTreeSet<String>>,
     oldest_version: Option<u64>,
     cedar: Option<String>,
     oidc: Option<OidcFile>,
@@ -72,6 +76,7 @@ pub fn parse(text: &str, present: &Policy) -> Result<Policy, toml::de::Error> {
     set(&mut policy.offline_grace, seconds(file.offline_grace));
     set(&mut policy.lock_age, seconds(file.lock_age));
     set(&mut policy.report_only, file.report_only);
+    set(&mut policy.enforce_for, file.enforce_for);
     set(&mut policy.oldest_version, file.oldest_version);
     set(&mut policy.cedar, file.cedar.as_deref().map(cedar));
     let oidc = |file: OidcFile| {
@@ -115,6 +120,8 @@ offline_grace = {}
 lock_age = {}
 # Whether guards only report what they would have refused.
 report_only = {}
+# The groups whose guards enforce all the same. It needs format 2.
+enforce_for = [{}]
 # Approvals made under an older version of this policy no longer count.
 oldest_version = {}
 # Who cosigns heads, each as {{ key = VKEY, url = URL }}, and how many of them a client requires.
@@ -127,7 +134,7 @@ cedar = {}
 [oidc]
 {}
 
-# Servers that have a quorum of their own: NAME = REVIEWERS.
+# Servers that have a quorum of their own: NAME = REVIEWERS. In format 2, NAME may be an identity.
 [overrides]",
         policy.format,
         policy.quorum,
@@ -138,6 +145,7 @@ cedar = {}
         Seconds(policy.offline_grace),
         Seconds(policy.lock_age),
         policy.report_only,
+        Vec::from_iter(policy.enforce_for.iter().map(|group| quote(group))).join(", "),
         policy.oldest_version,
         cosigners("mirrors", &policy.mirrors),
         cosigners("witnesses", &policy.witnesses),
@@ -264,6 +272,12 @@ mod tests {
                 issuer: "https://id.example.com".into(),
                 principal_claim: "email".into(),
             });
+            policy.enforce_for.extend(
+                ["a \"b\"", "é"]
+                    .map(Into::into)
+                    .into_iter()
+                    .take(random.usize(..3)),
+            );
             policy.format = Format::needed(random.bool());
             policy.oldest_version = random.u64(..9);
             policy.overrides = own.into_iter().take(random.usize(..4)).collect();

@@ -28,9 +28,10 @@ fn check(user: &User) -> Run {
 fn set_lock_age(user: &User, lock_age: u64) {
     let ledger = user.client();
     let amendment = Amendment {
+        note: None,
         changes: vec![Change::Policy(Policy {
             lock_age,
-            ..Policy::default()
+            ..Policy::founding()
         })],
         previous: ledger.sync().unwrap().authority().tip(),
         reason: String::new(),

@@ -39,6 +39,10 @@ fn the_schemas_are_those_of_the_types() {
     let schemas = [
         ("anchor", schema_for!(Anchor)),
         ("answer", schema_for!(Answer)),
+        (
+            "attachment",
+            schema_for!(consent_proof::attachment::Attachment),
+        ),
         ("diff", schema_for!(Diff)),
         ("entry", schema_for!(Entry)),
         ("invitation", schema_for!(Invitation)),

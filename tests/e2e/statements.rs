@@ -32,6 +32,8 @@ fn send(service: &Service, body: &impl serde::Serialize) -> Reply {
 
 pub fn load(number: u64) -> Body {
     Body::Load(Load {
+        caller: None,
+        seen: None,
         digest: Digest::of(number.to_be_bytes()),
         server: "weather".parse().unwrap(),
     })
@@ -44,6 +46,8 @@ fn request(reason: String) -> (Body, Subject) {
         vec![Observation::of_tools([tool("a", "A.")]).unwrap().manifest],
     );
     let request = Request {
+        automatic: false,
+        version: None,
         digest: subject.digest(),
         identity: "weather".into(),
         reason,

@@ -81,20 +81,23 @@ pub fn run(args: Args) -> Result {
             .sign
             .consent
             .confirm(&format!("Send this to the reviewers of {server}?"))?;
+        let package = subject.launch.as_ref().and_then(|it| it.package.as_ref());
         let request = Request {
+            automatic: false,
             digest,
             identity: subject.identity.clone(),
             reason: options.sign.reason.clone(),
             server: server.clone(),
+            version: package.map(|package| package.version.clone()),
         };
         let index = ledger
             .submit(Body::Request(request), Some(&subject))?
             .entry
             .index;
-        // Everyone who asks for the same content shares one request.
-        let after = ledger.lookup(server)?;
-        let mut open = after.server().requests.iter();
-        let open = open.find(|open| open.stale.is_none() && open.digest == Some(digest));
+        // Everyone who asks for the same content shares one request, under its first label.
+        let identity = ledger.identity(&subject.identity)?;
+        let after = ledger.lookup(identity.requested_as(digest).unwrap_or(server))?;
+        let open = after.server().request_for(digest);
         let id = open.map(|open| open.id).ok_or_else(|| {
             Failure::incomplete("the request was decided at once; see `consent status`")
         })?;

@@ -35,8 +35,11 @@ pub(super) fn event(event: &Event<'_>, ledger: Digest) -> Value {
         Body::Revoke(_) => (MANAGEMENT, (9, "Disable"), MEDIUM),
         Body::Load(_) => (MANAGEMENT, (2, "Read"), INFORMATIONAL),
         Body::Erase(_) => (MANAGEMENT, (4, "Delete"), MEDIUM),
-        Body::Drift(_) => (FINDING, (1, "Create"), HIGH),
-        Body::Refusal(_) => (FINDING, (1, "Create"), MEDIUM),
+        Body::Block(_) => (MANAGEMENT, (9, "Disable"), HIGH),
+        Body::Unblock(_) => (MANAGEMENT, (8, "Enable"), MEDIUM),
+        Body::Inventory(_) => (MANAGEMENT, (3, "Update"), INFORMATIONAL),
+        Body::Drift(_) | Body::RanUnapproved(_) => (FINDING, (1, "Create"), HIGH),
+        Body::Refusal(_) | Body::Unwrap(_) => (FINDING, (1, "Create"), MEDIUM),
     };
     let actor = json!({ "user": { "name": event.principal } });
     let target = target(event, ledger);
@@ -95,6 +98,8 @@ fn target(event: &Event<'_>, ledger: Digest) -> Value {
             json!({ "type": "MCP server", "name": name, "version": digest })
         }
         (Some(name), None, _) => json!({ "type": "MCP server", "name": name }),
+        (.., Body::Inventory(inventory)) => json!({ "type": "Device", "name": inventory.device }),
+        (.., Body::Authority(_)) => json!({ "type": "Ledger", "uid": ledger }),
         (None, Some(digest), _) => json!({ "type": "Subject", "uid": digest }),
         (.., Body::Join(_)) => json!({ "type": "User", "name": event.principal }),
         (.., Body::Invite(invite)) => json!({ "type": "Invite", "uid": invite.key }),

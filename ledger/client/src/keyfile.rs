@@ -26,7 +26,7 @@ pub fn create(path: &Path) -> io::Result<SigningKey> {
 /// Stores `key` at `path`, with no passphrase.
 pub fn save(path: &Path, key: &SigningKey) -> io::Result<()> {
     let pair = Ed25519Keypair {
-        public: Ed25519PublicKey(PublicKey::of(key).0),
+        public: Ed25519PublicKey(PublicKey::of(key).bytes()),
         private: Ed25519PrivateKey::from_bytes(key.as_bytes()),
     };
     let text = PrivateKey::from(pair).to_openssh(LineEnding::LF);
@@ -66,7 +66,7 @@ pub fn public(path: &Path) -> io::Result<PublicKey> {
 pub fn parse_public(text: &str) -> io::Result<PublicKey> {
     let key = if text.contains("PRIVATE KEY-----") {
         let key = private(text)?;
-        PublicKey(
+        PublicKey::from(
             key.public_key()
                 .key_data()
                 .ed25519()
@@ -86,7 +86,9 @@ pub fn parse_public(text: &str) -> io::Result<PublicKey> {
             .collect();
         match words.first() {
             _ if lines.next().is_some() => return Err(invalid("it must be one line, of one key")),
-            Some(&"ssh-ed25519") => words.join(" ").parse().map_err(invalid)?,
+            Some(&("ssh-ed25519" | "sk-ssh-ed25519@openssh.com")) => {
+                words.join(" ").parse().map_err(invalid)?
+            }
             _ => return Err(other_type()),
         }
     };

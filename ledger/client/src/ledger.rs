@@ -6,7 +6,9 @@ use std::{
 };
 
 use consent_proof::{
-    Digest, ServerName, Time, json,
+    Digest, Format, ServerName, Time,
+    attachment::Attachment,
+    json,
     key::{PublicKey, SigningKey},
     lookup::{Caller, Held, Receipt, Since, Trust},
     statement::{Body, Signed, Statement},
@@ -168,11 +170,14 @@ impl Ledger {
         self.statement(body).sign(&self.0.key)
     }
 
-    /// `body` as this principal's statement, now.
+    /// `body` as this principal's statement, now. Unless the ledger is known to be in format 2, a
+    /// request or a report is cut down to what format 1 holds.
     pub fn statement(&self, body: Body) -> Statement {
         let Settings {
             ledger, principal, ..
         } = self.settings();
+        let held = self.trust().ok().and_then(|trust| trust.held);
+        let body = body.within(held.map_or(Format::One, |held| held.authority().format()));
         Statement::new(*ledger, principal.clone(), body, now(), random())
     }
 
@@ -181,8 +186,25 @@ impl Ledger {
         self.send(self.sign_fittingly(body)?, subject)
     }
 
+    /// Signs `body` and appends it, with the `attachment` that it names.
+    pub fn submit_with(&self, body: Body, attachment: &Attachment) -> Result<Receipt> {
+        self.append(self.sign_fittingly(body)?, |signed| {
+            Submission::with_attachment(signed, attachment)
+        })
+    }
+
     /// Appends a signed statement. From then on this user refuses any ledger that lacks it.
     pub fn send(&self, signed: Signed, subject: Option<&Subject>) -> Result<Receipt> {
+        let receipt = self.append(signed, |signed| Submission::new(signed, subject))?;
+        subject.inspect(|subject| self.0.subjects.keep(subject));
+        Ok(receipt)
+    }
+
+    fn append(
+        &self,
+        signed: Signed,
+        enclose: impl FnOnce(Signed) -> Submission,
+    ) -> Result<Receipt> {
         // A ledger that was restored from an old backup must hear of that before it appends.
         if self.trust()?.held.is_some()
             && let Err(error) = self.sync()
@@ -195,9 +217,8 @@ impl Ledger {
         let decision = signed.statement.body.clone();
         self.outdate(&decision, self.trust()?.since().size);
         let mut body = Vec::new();
-        json::plain(&Submission::new(signed, subject), &mut body);
+        json::plain(&enclose(signed), &mut body);
         let receipt: Receipt = decode(&self.0.http.post("/v1/statements", &body)?)?;
-        subject.inspect(|subject| self.0.subjects.keep(subject));
         let outdated = self.outdate(&decision, receipt.entry.index + 1);
         let held = self.sync().map_err(|error| match error {
             Error::Rejected { status: 401, .. } => Error::Unread(receipt.entry.index),

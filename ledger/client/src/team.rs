@@ -7,9 +7,10 @@ use std::{
 
 use consent_proof::{
     Digest, Format, Principal,
+    attachment::Attachment,
     key::PublicKey,
     lookup::Profile,
-    state::NOW,
+    state::{Identity, NOW},
     statement::{Body, Signed},
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -26,6 +27,26 @@ impl Ledger {
             self.keep(trust, &profile.held)?;
             Ok(profile)
         })
+    }
+
+    /// The names under which `identity` has had votes or has requests, verified. A ledger in
+    /// format 1 lists none; [`Ledger::servers`] gives its unproven word.
+    pub fn identity(&self, identity: &str) -> Result<Identity> {
+        let encoded = utf8_percent_encode(identity, NON_ALPHANUMERIC);
+        self.with_trust(|trust| {
+            let path = format!("/v1/identities?identity={encoded}&{}", query(trust.since()));
+            let (held, leaf) =
+                trust.verify_identity(&decode(&self.0.http.get(&path)?)?, identity)?;
+            self.keep(trust, &held)?;
+            Ok(leaf)
+        })
+    }
+
+    /// The attachment that has `digest`, unless it was erased. Reading one needs a role.
+    pub fn attachment(&self, digest: Digest) -> Result<Option<Attachment>> {
+        let open = |bytes: Vec<u8>| Attachment::open(&bytes, digest);
+        let opened = self.stored_subject(digest)?.map(open).transpose();
+        opened.map_err(|error| Error::Garbled(error.to_string()))
     }
 
     /// The ledger's format. It never goes back, so only a ledger last seen in format 1 is asked.

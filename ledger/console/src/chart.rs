@@ -13,7 +13,11 @@ const DAY: u64 = 24 * HOUR;
 const RANGES: [(&str, u64, u64); 3] = [("24h", 24, HOUR), ("7d", 28, 6 * HOUR), ("30d", 30, DAY)];
 /// From the bottom up: a name, a colour and the kinds. Whatever no other has is in the last.
 const SERIES: [(&str, &str, &[&str]); 4] = [
-    ("Drift and refusals", "bad", &["drift", "refusal"]),
+    (
+        "Drift and refusals",
+        "bad",
+        &["drift", "refusal", "ran_unapproved"],
+    ),
     ("Requests", "info", &["request"]),
     ("Decisions", "good", &Body::DECISIONS),
     ("Loads and others", "plain", &[]),

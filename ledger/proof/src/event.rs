@@ -4,10 +4,10 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use crate::{
-    Digest, Principal, ServerName, Time,
+    BlockSpec, Digest, Principal, ServerName, Time,
     log::Entry,
     state::Authority,
-    statement::{Body, Change, Policy, Signed},
+    statement::{Body, Change, Policy, Sighting, Signed},
     text::{listed, visible},
 };
 
@@ -77,6 +77,11 @@ impl<'a> Event<'a> {
             Body::Refusal(_) => "reported a refusal of",
             Body::Load(_) => "loaded",
             Body::Erase(_) => "erased a subject",
+            Body::Block(_) => "blocked",
+            Body::Unblock(_) => "voted to lift a block",
+            Body::RanUnapproved(_) => "ran, unapproved,",
+            Body::Unwrap(_) => "took the guard off",
+            Body::Inventory(_) => "listed a machine's servers",
         }
     }
 
@@ -122,7 +127,7 @@ impl<'a> Event<'a> {
             Body::Deny(deny) => (format!("request {}", deny.request), &*deny.reason),
             Body::Revoke(revoke) => (String::new(), &*revoke.reason),
             Body::Drift(drift) => (listed(&drift.fields, 80), ""),
-            Body::Refusal(refusal) => {
+            Body::Refusal(refusal) | Body::RanUnapproved(refusal) => {
                 let caller = refusal
                     .caller
                     .iter()
@@ -131,9 +136,22 @@ impl<'a> Event<'a> {
                 (what.join(", "), &*refusal.reason)
             }
             Body::Erase(erase) => (String::new(), &*erase.reason),
-            Body::Join(_) | Body::Load(_) => (String::new(), ""),
+            Body::Block(blocking) | Body::Unblock(blocking) => {
+                let specs = Vec::from_iter(blocking.specs.iter().map(BlockSpec::as_str));
+                (listed(&specs, 200), &*blocking.reason)
+            }
+            Body::Load(load) => {
+                let caller = load.caller.as_ref().map(|caller| format!("for {caller}"));
+                (caller.unwrap_or_default(), "")
+            }
+            Body::Unwrap(unwrap) => (format!("in {}", unwrap.client), ""),
+            Body::Inventory(inventory) => (inventory.device.to_string(), ""),
+            Body::Join(_) => (String::new(), ""),
         };
-        Vec::from_iter([&*what, reason].into_iter().filter(|part| !part.is_empty())).join(": ")
+        let seen = self.signed.statement.body.sighting();
+        let seen = seen.map(Sighting::to_string).unwrap_or_default();
+        let parts = [&*seen, &*what, reason].into_iter();
+        Vec::from_iter(parts.filter(|part| !part.is_empty())).join(": ")
     }
 
     fn changes(&self, changes: &[Change]) -> String {

@@ -3,6 +3,7 @@
 //! Nothing here does I/O or reads a clock: bytes and time are arguments.
 
 pub mod api;
+pub mod attachment;
 pub mod audit;
 pub mod digest;
 pub mod event;
@@ -23,7 +24,7 @@ mod textual;
 
 pub use digest::Digest;
 pub use format::Format;
-pub use name::{Principal, ServerName};
+pub use name::{BlockSpec, Device, Principal, ServerName};
 pub use state::Violation;
 pub use textual::Expected;
 pub use time::Time;

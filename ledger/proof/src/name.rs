@@ -1,4 +1,4 @@
-//! The names of servers and principals.
+//! The names of servers, principals and devices, and what a block names.
 
 use std::{fmt, str::FromStr, sync::Arc};
 
@@ -49,10 +49,39 @@ name!(
 name!(
     /// Who signs. Only ASCII, so that no name can be drawn to look like another.
     Principal,
-    "^[A-Za-z0-9_][A-Za-z0-9._@+-]{0,127}$",
+    "^[A-Za-z0-9_%-][A-Za-z0-9._@+|'#:/=~%-]{0,254}$",
     is_principal,
-    "a principal: 1 to 128 ASCII letters, digits or `._@+-`, starting with a letter or digit"
+    "a principal: 1 to 255 ASCII letters, digits or `._@+-|'#:/=~%`, starting with a letter, a digit or one of `_-%`"
 );
+
+name!(
+    /// What a machine calls itself. It is its principal's claim.
+    Device,
+    r"^[^\s-].{0,199}$",
+    is_server_name,
+    "a device's name: 1 to 200 bytes of visible text, with no leading `-` and no space at an end"
+);
+
+name!(
+    /// What a block refuses, as text. The rules compare it and do not read it.
+    BlockSpec,
+    r"^\S.{0,1023}$",
+    is_block_spec,
+    "something to block: 1 to 1,024 bytes of visible text, with no space at an end"
+);
+
+impl Principal {
+    /// Whether format 1 can spell it. Such a name also needs no quotes in a shell.
+    pub fn is_plain(&self) -> bool {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "_.@+-".contains(c);
+        self.0.len() <= 128 && !self.0.starts_with('-') && self.0.chars().all(is_plain)
+    }
+
+    /// Whether the two differ at most in the case of their letters.
+    pub fn resembles(&self, other: &Self) -> bool {
+        self.0.eq_ignore_ascii_case(&other.0)
+    }
+}
 
 fn is_server_name(text: &str) -> bool {
     (1..=200).contains(&text.len())
@@ -62,9 +91,16 @@ fn is_server_name(text: &str) -> bool {
         && !text.chars().any(is_hidden)
 }
 
+/// Issuers spell names such as `auth0|64f1`, `-AAx` and `o'brien#EXT#@corp.example`.
 fn is_principal(text: &str) -> bool {
-    let plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    text.len() <= 128
-        && text.starts_with(plain)
-        && text.chars().all(|c| plain(c) || ".@+-".contains(c))
+    let can_start = |c: char| c.is_ascii_alphanumeric() || "_-%".contains(c);
+    text.len() <= 255
+        && text.starts_with(can_start)
+        && text
+            .chars()
+            .all(|c| can_start(c) || ".@+|'#:/=~".contains(c))
+}
+
+fn is_block_spec(text: &str) -> bool {
+    (1..=1024).contains(&text.len()) && text.trim() == text && !text.chars().any(is_hidden)
 }

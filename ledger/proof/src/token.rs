@@ -74,7 +74,7 @@ impl Claims {
         let [header, claims] =
             [json::record(&header), json::record(self)].map(|j| BASE64.encode(j));
         let input = format!("{header}.{claims}");
-        let signature = BASE64.encode(sign(input.as_bytes())?.0);
+        let signature = BASE64.encode(sign(input.as_bytes())?.bytes);
         Ok(format!("{input}.{signature}"))
     }
 
@@ -94,11 +94,11 @@ impl Token {
         let (input, signature) = text.rsplit_once('.').ok_or(TokenError::Malformed)?;
         let (header, claims) = input.split_once('.').ok_or(TokenError::Malformed)?;
         let (header, claims): (Header, Claims) = (decode(header)?, decode(claims)?);
-        let signature = BASE64
+        let signature: Option<[u8; 64]> = BASE64
             .decode(signature)
             .ok()
             .and_then(|s| s.try_into().ok());
-        let signature = Signature(signature.ok_or(TokenError::Malformed)?);
+        let signature = Signature::from(signature.ok_or(TokenError::Malformed)?);
         if header.alg != ALGORITHM || !header.kid.signed(input.as_bytes(), &signature) {
             return Err(TokenError::Signature);
         }

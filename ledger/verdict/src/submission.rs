@@ -1,6 +1,7 @@
 //! What a client sends to be appended.
 
 use consent_proof::{
+    attachment::Attachment,
     key::{PublicKey, Signature},
     statement::{Signed, Statement},
 };
@@ -20,21 +21,39 @@ pub struct Submission {
     pub signature: Signature,
     /// The statement.
     pub statement: Statement,
-    /// The subject, in its canonical bytes.
+    /// The subject or the attachment, in its canonical bytes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<Subject>")]
+    #[schemars(with = "Option<Stored>")]
     pub subject: Option<Box<RawValue>>,
+}
+
+/// What is stored beside the log.
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
+enum Stored {
+    Subject(Box<Subject>),
+    Attachment(Attachment),
 }
 
 impl Submission {
     /// Joins a statement and a subject.
     pub fn new(signed: Signed, subject: Option<&Subject>) -> Self {
+        Self::of_bytes(signed, subject.map(Subject::bytes))
+    }
+
+    /// Joins a statement and its attachment.
+    pub fn with_attachment(signed: Signed, attachment: &Attachment) -> Self {
+        Self::of_bytes(signed, Some(attachment.bytes()))
+    }
+
+    fn of_bytes(signed: Signed, stored: Option<Vec<u8>>) -> Self {
         let Signed {
             key,
             signature,
             statement,
         } = signed;
-        let text = subject.and_then(|subject| String::from_utf8(subject.bytes()).ok());
+        let text = stored.and_then(|bytes| String::from_utf8(bytes).ok());
         Self {
             key,
             signature,

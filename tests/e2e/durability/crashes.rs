@@ -44,6 +44,8 @@ fn nothing_acknowledged_is_lost_in_two_hundred_kills_under_load() {
 fn a_restart_from_the_saved_state_still_knows_a_retry_and_a_revocation() {
     let (site, service) = Site::with_approval();
     let load = Body::Load(Load {
+        caller: None,
+        seen: None,
         digest: Digest::ZERO,
         server: "weather".parse().unwrap(),
     });

@@ -231,6 +231,8 @@ impl Promises {
     /// Reports a first load, which stores no subject.
     fn load(&self, url: &str) -> Option<Reply> {
         let load = Load {
+            caller: None,
+            seen: None,
             digest: Digest::ZERO,
             server: "loaded".parse().unwrap(),
         };
@@ -243,6 +245,8 @@ impl Promises {
         let subject = Subject::new(name.clone(), None, vec![Default::default()]);
         let (digest, server) = (subject.digest(), name.parse().unwrap());
         let request = Request {
+            automatic: false,
+            version: None,
             digest,
             identity: name,
             reason: String::new(),

@@ -82,6 +82,8 @@ fn a_client_shows_its_head_before_it_writes() {
     site.revoke().exits(0);
     let service = roll_back(&site, service);
     let load = consent_proof::statement::Load {
+        caller: None,
+        seen: None,
         digest: Default::default(),
         server: "weather".parse().unwrap(),
     };

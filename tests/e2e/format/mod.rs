@@ -1,3 +1,5 @@
 //! Format 2, and how a ledger moves to it.
 
+mod hardware;
+mod records;
 mod switch;

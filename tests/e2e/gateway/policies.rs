@@ -105,6 +105,7 @@ fn a_policy_that_does_not_fit_the_schema_is_refused_by_the_command_and_by_the_se
     let mut policy = held.authority().policy().clone();
     policy.cedar = Some(text.into());
     let amendment = Amendment {
+        note: None,
         changes: vec![Change::Policy(policy)],
         previous: held.authority().tip(),
         reason: String::new(),

@@ -30,7 +30,12 @@ fn keep_drift(spool: &Spool, user: &User, server: &str, letter: &str, bytes: usi
 fn load(user: &User, server: &str) -> Body {
     let server = server.parse().unwrap();
     let digest = user.client().lookup(&server).unwrap().approvals()[0].digest();
-    Body::Load(Load { digest, server })
+    Body::Load(Load {
+        caller: None,
+        seen: None,
+        digest,
+        server,
+    })
 }
 
 fn count(user: &User, server: &str, kind: &str) -> usize {

@@ -171,6 +171,7 @@ impl Archive {
         self.say(
             "admin",
             Body::Authority(Amendment {
+                note: None,
                 changes,
                 previous,
                 reason: String::new(),

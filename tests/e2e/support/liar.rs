@@ -176,6 +176,7 @@ impl Book {
     /// Appends the first admin's vote for `changes`.
     pub fn amend(&mut self, changes: Vec<Change>) -> Signed {
         let amendment = Amendment {
+            note: None,
             changes,
             previous: self.authority(),
             reason: String::new(),

@@ -31,6 +31,8 @@ fn staffed() -> (User, Service, [User; 4]) {
 
 fn load(server: &str) -> Body {
     Body::Load(Load {
+        caller: None,
+        seen: None,
         digest: Digest::ZERO,
         server: server.parse().unwrap(),
     })
@@ -130,6 +132,8 @@ fn each_kind_of_statement_needs_its_role() {
     };
     let request = || {
         Body::Request(Request {
+            automatic: false,
+            version: None,
             digest,
             identity: approved.identity.clone(),
             reason: reason(),
@@ -181,6 +185,7 @@ fn each_kind_of_statement_needs_its_role() {
             &|| {
                 let changes = vec![Change::Policy(Default::default())];
                 Body::Authority(Amendment {
+                    note: None,
                     changes,
                     previous: tip(),
                     reason: reason(),
@@ -287,6 +292,8 @@ fn a_member_over_the_storage_quota_stores_nothing_more_and_still_reads() {
         let (digest, server) = (subject.digest(), "big".parse().unwrap());
         (
             Body::Request(Request {
+                automatic: false,
+                version: None,
                 digest,
                 identity: "big".into(),
                 reason: String::new(),

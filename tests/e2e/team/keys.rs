@@ -198,7 +198,7 @@ fn an_unknown_weak_or_other_kind_of_key_is_named_and_changes_nothing() {
         .says("consent key list");
     let mut neutral = [0; 32];
     neutral[0] = 1;
-    admin.write("weak.pub", PublicKey(neutral));
+    admin.write("weak.pub", PublicKey::from(neutral));
     admin.write("rsa.pub", "ssh-rsa AAAAB3NzaC1yc2EAAAADAQABAAAAgQ== me");
     for (file, cause) in [
         ("weak.pub", "is weak"),

@@ -164,6 +164,8 @@ fn a_wrong_clock_is_named_and_changes_nothing() {
     let settings = client.settings();
     for time in [now().plus(400), Time::from_millis(now().millis() - 400_000)] {
         let body = Body::Load(Load {
+            caller: None,
+            seen: None,
             digest: settings.ledger,
             server: "weather".parse().unwrap(),
         });

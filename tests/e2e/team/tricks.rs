@@ -128,6 +128,7 @@ impl Stage {
 
     fn vote(&mut self, admin: usize, changes: Vec<Change>) {
         let amendment = Amendment {
+            note: None,
             changes,
             previous: self.tip,
             reason: String::new(),

@@ -217,6 +217,7 @@ fn a_session_gains_and_loses_rights_with_its_principal() {
         admin
             .submit(
                 Body::Authority(Amendment {
+                    note: None,
                     changes,
                     previous,
                     reason: String::new(),

@@ -44,8 +44,16 @@ pub(super) fn keys_in(reply: &[u8]) -> Option<Vec<&[u8]>> {
 
 pub(super) fn signature_in(reply: &[u8]) -> Option<Signature> {
     let mut blob = take_sized(&mut reply.strip_prefix(&[SIGN_RESPONSE])?)?;
-    (take_sized(&mut blob)? == b"ssh-ed25519").then_some(())?;
-    take_sized(&mut blob)?.try_into().ok().map(Signature)
+    let (algorithm, bytes) = (take_sized(&mut blob)?, take_sized(&mut blob)?);
+    let authenticator = match algorithm {
+        b"ssh-ed25519" => None,
+        b"sk-ssh-ed25519@openssh.com" => Some(blob.try_into().ok()?),
+        _ => return None,
+    };
+    Some(Signature {
+        bytes: bytes.try_into().ok()?,
+        authenticator,
+    })
 }
 
 fn sized(bytes: &[u8]) -> Vec<u8> {

@@ -58,12 +58,18 @@ impl Spool {
     ) -> io::Result<()> {
         let (server, mut subject) = (standing.name().clone(), None);
         let body = match report {
-            Report::Load(digest) => Body::Load(Load { digest, server }),
+            Report::Load(digest) => Body::Load(Load {
+                caller: None,
+                seen: None,
+                digest,
+                server,
+            }),
             Report::Refusal {
                 approved,
                 reason,
                 tool,
             } => Body::Refusal(Refusal {
+                seen: None,
                 caller: caller.map(Principal::to_string),
                 digest: approved,
                 policy: standing.held().authority().policy_version(),

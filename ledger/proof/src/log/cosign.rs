@@ -68,7 +68,7 @@ impl CosignerKey {
         let seconds = time.since(Time::default());
         let signature = Signature::new(private, message(origin, tree, seconds).as_bytes());
         self.named()
-            .line(&[&seconds.to_be_bytes()[..], &signature.0].concat())
+            .line(&[&seconds.to_be_bytes()[..], &signature.bytes].concat())
     }
 
     /// This cosigner's first line among `lines`, and its time, if it cosigns `tree`.
@@ -82,7 +82,7 @@ impl CosignerKey {
         let (seconds, signature) = bytes.split_first_chunk()?;
         let (seconds, signature) = (
             u64::from_be_bytes(*seconds),
-            Signature(signature.try_into().ok()?),
+            Signature::from(<[u8; 64]>::try_from(signature).ok()?),
         );
         let is_valid = seconds.cast_signed() > 0
             && self
@@ -185,7 +185,7 @@ mod tests {
             let signature = Signature::new(&private, message("log", tree, seconds).as_bytes());
             let line = cosigner
                 .named()
-                .line(&[&seconds.to_be_bytes()[..], &signature.0].concat());
+                .line(&[&seconds.to_be_bytes()[..], &signature.bytes].concat());
             assert_eq!(cosigner.find(&line, "log", tree), None);
         }
 

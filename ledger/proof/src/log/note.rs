@@ -32,7 +32,7 @@ pub(super) fn signature_line(text: &str, name: &str, key: &SigningKey) -> String
         algorithm: ED25519,
         key: PublicKey::of(key),
     };
-    named.line(&Signature::new(key, text.as_bytes()).0)
+    named.line(&Signature::new(key, text.as_bytes()).bytes)
 }
 
 pub(super) fn is_key_name(name: &str) -> bool {
@@ -53,13 +53,14 @@ impl<'a> NamedKey<'a> {
         let named = Self {
             name,
             algorithm,
-            key: PublicKey(*bytes.last_chunk()?),
+            key: PublicKey::from(*bytes.last_chunk()?),
         };
         (is_key_name(name) && named.to_string() == text).then_some(named)
     }
 
     fn id(&self) -> [u8; 4] {
-        let parts = [self.name.as_bytes(), &[b'\n', self.algorithm], &self.key.0];
+        let key = self.key.bytes();
+        let parts = [self.name.as_bytes(), &[b'\n', self.algorithm], &key];
         let [a, b, c, d, ..] = Digest::of_parts(&parts).0;
         [a, b, c, d]
     }
@@ -89,7 +90,7 @@ impl<'a> NamedKey<'a> {
 
 impl fmt::Display for NamedKey<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let key = BASE64_STANDARD.encode([&[self.algorithm][..], &self.key.0].concat());
+        let key = BASE64_STANDARD.encode([&[self.algorithm][..], &self.key.bytes()].concat());
         write!(
             f,
             "{}+{:08x}+{key}",
@@ -116,7 +117,7 @@ impl Verifier {
         let (text, lines) = note.split_at_checked(note.rfind("\n\n")? + 1)?;
         let own = self.named().signatures(lines.strip_prefix('\n')?)?;
         let holds = |(_, bytes): &(&str, Vec<u8>)| {
-            let signature = bytes.as_slice().try_into().map(Signature);
+            let signature = <[u8; 64]>::try_from(bytes.as_slice()).map(Signature::from);
             signature.is_ok_and(|signature| self.key.signed(text.as_bytes(), &signature))
         };
         (!own.is_empty() && own.iter().all(holds)).then_some(text)

@@ -4,6 +4,7 @@
 
 mod answer;
 mod exhibit;
+mod identity;
 mod profile;
 mod standing;
 mod trust;
@@ -13,6 +14,7 @@ pub use self::{
         Anchor, Answer, Answers, MemberProof, Names, Proven, Receipt, ServerProof, Since, View,
     },
     exhibit::{Exhibit, Shown},
+    identity::IdentityAnswer,
     profile::{Profile, ProfileAnswer},
     standing::{Caller, Purpose, Standing},
     trust::{Held, Trust, Untrusted},

@@ -139,7 +139,7 @@ impl Frame<'_> {
     }
 }
 
-fn check_leaf(
+pub(super) fn check_leaf(
     proof: &MapProof,
     key: Digest,
     leaf: Option<&impl serde::Serialize>,
@@ -234,12 +234,17 @@ impl Standing {
         self.held.authority().policy()
     }
 
+    /// Whether the caller's guards only report what they would have refused.
+    pub fn is_report_only(&self) -> bool {
+        self.policy().only_reports(&self.groups)
+    }
+
     /// Whether its approvals may serve a server that a config calls `label`. They may not if that
     /// would evade a higher quorum which the policy sets for `label`.
     pub fn stands_in_for(&self, label: &ServerName) -> bool {
         let policy = self.policy();
         let is_named = policy.overrides.iter().any(|own| own.server == *label);
-        !is_named || policy.quorum_for(self.name()) >= policy.quorum_for(label)
+        !is_named || policy.quorum_for(self.name(), None) >= policy.quorum_for(label, None)
     }
 
     /// The server's votes, open requests and lately refused subjects.

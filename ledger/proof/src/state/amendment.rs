@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use super::{
     Resumption, Violation,
     authority::{Authority, Enrolment, History, NOW, Person, Proposal, Tenure},
+    blocks::Blocks,
     violation::require,
 };
 use crate::{
-    Digest, Principal, Time,
+    Digest, Format, Principal, Time,
     key::PublicKey,
-    statement::{Authentic, Body, Change, Policy, Role},
+    statement::{Amendment, Authentic, Body, Change, Policy, Role},
 };
 
 /// How long a proposal waits for its quorum, in seconds.
-const PROPOSAL_LIFETIME: u64 = 7 * 24 * 3600;
+pub(super) const PROPOSAL_LIFETIME: u64 = 7 * 24 * 3600;
 
 impl Authority {
     /// The authority that a genesis founds.
@@ -22,6 +23,10 @@ impl Authority {
         let (Body::Genesis(genesis), Digest::ZERO) = (&statement.body, statement.ledger) else {
             return Err(Violation::Genesis);
         };
+        require(statement.version <= genesis.policy.format.into(), || {
+            Violation::NeedsFormat2
+        })?;
+        require_software(statement.key())?;
         check_policy(&genesis.policy, 1)?;
         let mut authority = Self {
             ledger: statement.digest(),
@@ -32,6 +37,7 @@ impl Authority {
             cancelled_invites: BTreeMap::new(),
             proposals: Vec::new(),
             resumptions: Vec::new(),
+            blocks: Blocks::default(),
         };
         let admin = || genesis.admin.clone();
         let changes = [
@@ -53,7 +59,7 @@ impl Authority {
         Ok(authority)
     }
 
-    /// Adds the amendment at `index` and `time` as the next link.
+    /// Adds the statement at `index` and `time` as the next link.
     pub fn amend(
         mut self,
         statement: &Authentic,
@@ -63,9 +69,23 @@ impl Authority {
         let last = self.link_indexes().next_back().unwrap_or(0);
         require(index > last, || Violation::AuthorityMoved)?;
         self.authorise(statement, index, time)?;
-        let Body::Authority(amendment) = &statement.body else {
-            return Err(Violation::Impossible("it is not an amendment"));
-        };
+        match &statement.body {
+            Body::Authority(amendment) => self.vote(statement, amendment, index, time)?,
+            Body::Block(block) => self.block(block, index)?,
+            Body::Unblock(unblock) => self.unblock(statement, unblock, time)?,
+            _ => return Err(Violation::Impossible("it is not an amendment")),
+        }
+        self.links.later.push((index, statement.digest()));
+        Ok(self)
+    }
+
+    fn vote(
+        &mut self,
+        statement: &Authentic,
+        amendment: &Amendment,
+        index: u64,
+        time: Time,
+    ) -> Result<(), Violation> {
         require(!amendment.changes.is_empty(), || {
             Violation::Impossible("it is empty")
         })?;
@@ -81,7 +101,7 @@ impl Authority {
         let voters = &mut proposal.voters;
         let voter = &statement.principal;
         let is_new = voters.insert(voter.clone(), *statement.key()).is_none();
-        let is_quorate = voters.len() >= self.policy().admin_quorum as usize;
+        let is_quorate = voters.len() >= self.quorum_to_enact(&amendment.changes) as usize;
         require(is_new || is_quorate, || {
             Violation::AlreadyVoted(voter.clone())
         })?;
@@ -113,8 +133,32 @@ impl Authority {
             self.clone().enact(&proposal.changes, index)?;
             self.proposals.push(proposal);
         }
-        self.links.later.push((index, statement.digest()));
-        Ok(self)
+        Ok(())
+    }
+
+    /// How many admins must vote for `changes`. In format 2 one is enough to remove someone who has
+    /// no role, or to replace their device, as one was enough to invite them.
+    pub fn quorum_to_enact(&self, changes: &[Change]) -> u32 {
+        let is_plain_member = |name: &Principal| self.roles(name).next().is_none();
+        let is_routine = |change: &Change| match change {
+            Change::Remove(principal)
+            | Change::AddKey {
+                device: true,
+                principal,
+                ..
+            } => is_plain_member(principal),
+            // To call a key stolen that once decided would end approvals.
+            Change::EndKey { key, principal, .. } => {
+                is_plain_member(principal)
+                    && self.enrolment(principal, key).is_none_or(|key| key.device)
+            }
+            _ => false,
+        };
+        if self.format() == Format::Two && changes.iter().all(is_routine) {
+            1
+        } else {
+            self.policy().admin_quorum
+        }
     }
 
     /// The proposal of `changes` that is open at `time`, with the votes that still count.
@@ -147,6 +191,9 @@ impl Authority {
                 principal,
             } => {
                 self.require_fresh(key)?;
+                if *device {
+                    require_software(key)?;
+                }
                 let enrolment = Enrolment::new(*device, tenure);
                 self.person(principal)?.keys.insert(*key, enrolment);
             }
@@ -231,6 +278,7 @@ impl Authority {
             })?,
             Change::LedgerKey(key) => {
                 self.require_fresh(key)?;
+                require_software(key)?;
                 self.ledger_keys.later.push((index, *key));
             }
         }
@@ -276,10 +324,21 @@ impl Authority {
     }
 }
 
+/// Heads, joins and bearer tokens are signed with nobody there to touch a key.
+pub(super) fn require_software(key: &PublicKey) -> Result<(), Violation> {
+    require(!key.is_hardware(), || {
+        Violation::Impossible("a hardware key can only be enrolled for decisions")
+    })
+}
+
 fn check_policy(policy: &Policy, version: u64) -> Result<(), Violation> {
     if let Some(rule) = policy.broken_cosigner_rule() {
         return Err(Violation::Impossible(rule));
     }
+    require(
+        policy.format == Format::Two || policy.enforce_for.is_empty(),
+        || Violation::NeedsFormat2,
+    )?;
     let rules = [
         (
             policy.quorums().chain([policy.admin_quorum]).all(|q| q > 0),

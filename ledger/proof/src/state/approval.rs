@@ -85,7 +85,7 @@ pub fn tally(votes: &[Arc<Vote>], authority: &Authority) -> Vec<Approval> {
         let quorum = authority
             .policy_at(vote.index)
             .1
-            .quorum_for(&vote.terms.server);
+            .quorum_for(&vote.terms.server, Some(&vote.terms.identity));
         let known = approvals
             .iter()
             .position(|approval| approval.latest.agrees_with(vote));

@@ -1,4 +1,4 @@
-//! Who may say what, and since when: the fold of the genesis and every amendment.
+//! Who may say what, and since when: the fold of the genesis, every amendment and every block.
 //!
 //! Nothing is forgotten, so it answers for any index. That lets a client check an old approval by
 //! the same rules that the service applied when it was new.
@@ -7,7 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Member, Resumption, Violation, switch::sets_format_2, violation::require};
+use super::{
+    Member, Resumption, Violation, blocks::Blocks, switch::sets_format_2, violation::require,
+};
 use crate::{
     Digest, Principal, Time,
     key::PublicKey,
@@ -21,7 +23,7 @@ use crate::{
 #[serde(deny_unknown_fields)]
 pub struct Authority {
     pub(super) ledger: Digest,
-    /// The digest of the genesis and of each amendment.
+    /// The digest of each link: the genesis, the amendments and the statements about blocks.
     pub(super) links: History<Digest>,
     pub(super) ledger_keys: History<PublicKey>,
     pub(super) policies: History<Policy>,
@@ -30,6 +32,8 @@ pub struct Authority {
     pub(super) proposals: Vec<Proposal>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) resumptions: Vec<Resumption>,
+    #[serde(default, skip_serializing_if = "Blocks::is_empty")]
+    pub(super) blocks: Blocks,
 }
 
 /// Values that follow each other, each with the index of the entry that set it. There is always one.
@@ -161,13 +165,13 @@ impl Authority {
         *self.links.at(NOW).1
     }
 
-    /// The index of the genesis and of each amendment.
+    /// The index of each link.
     pub fn link_indexes(&self) -> impl DoubleEndedIterator<Item = u64> {
         [0].into_iter()
             .chain(self.links.later.iter().map(|(index, _)| *index))
     }
 
-    /// Whether `digest` is that of the genesis or of an amendment.
+    /// Whether `digest` is that of a link.
     pub fn has_link(&self, digest: Digest) -> bool {
         self.links.first == digest || self.links.later.iter().any(|(_, link)| *link == digest)
     }
@@ -262,7 +266,7 @@ impl Authority {
             .unwrap_or_default()
     }
 
-    fn enrolment(&self, principal: &Principal, key: &PublicKey) -> Option<&Enrolment> {
+    pub(super) fn enrolment(&self, principal: &Principal, key: &PublicKey) -> Option<&Enrolment> {
         self.people.get(principal)?.keys.get(key)
     }
 
@@ -277,6 +281,17 @@ impl Authority {
     /// Whether `principal` has been removed.
     pub fn has_removed(&self, principal: &Principal) -> bool {
         (self.people.get(principal)).is_some_and(|person| person.removed.is_some())
+    }
+
+    /// The principal whom an issuer means by `name`, in whatever case. Of several, one who has been
+    /// removed comes first, so that no spelling gets round a removal.
+    pub fn recognise<'a>(&'a self, name: &'a Principal) -> &'a Principal {
+        let alike = self
+            .people
+            .iter()
+            .filter(|(known, _)| known.resembles(name));
+        let best = alike.max_by_key(|(known, person)| (person.removed.is_some(), *known == name));
+        best.map_or(name, |(known, _)| known)
     }
 
     /// Checks that `key` speaks for `principal` now, at least as a member.
@@ -337,6 +352,14 @@ impl Authority {
                 Violation::AuthorityMoved
             })
         };
+        let admin_or_reviewer = || {
+            let is_admin = self.holds(&statement.principal, Role::Admin, index);
+            role(if is_admin {
+                Role::Admin
+            } else {
+                Role::Reviewer
+            })
+        };
         match &statement.body {
             Body::Genesis(_) => Err(Violation::Genesis),
             Body::Authority(amendment) => role(Role::Admin).and(latest(&amendment.previous)),
@@ -347,14 +370,16 @@ impl Authority {
                 self.check_terms(approve, statement.time, index, time)
             }
             Body::Deny(_) => role(Role::Reviewer),
-            Body::Revoke(_) if self.holds(&statement.principal, Role::Admin, index) => {
-                role(Role::Admin)
-            }
-            Body::Revoke(_) => role(Role::Reviewer),
+            Body::Revoke(_) => admin_or_reviewer(),
+            Body::Block(block) => admin_or_reviewer().and(latest(&block.previous)),
+            Body::Unblock(unblock) => role(Role::Reviewer).and(latest(&unblock.previous)),
             Body::Join(_)
             | Body::Request(_)
             | Body::Drift(_)
             | Body::Refusal(_)
+            | Body::RanUnapproved(_)
+            | Body::Unwrap(_)
+            | Body::Inventory(_)
             | Body::Load(_) => Ok(()),
         }
     }

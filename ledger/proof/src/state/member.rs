@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Authority, Violation, violation::require};
+use super::{Authority, Violation, amendment::require_software, violation::require};
 use crate::{
-    Principal, Time,
+    Format, Principal, Time,
     key::PublicKey,
     statement::{Authentic, Body, Invite, Role},
 };
@@ -103,6 +103,22 @@ impl Invitation {
         if let Some(only) = terms.name.as_ref().filter(|only| *only != name) {
             return Err(Violation::InviteFor(only.clone()));
         }
+        if terms.name.is_none() && authority.format_at(index) == Format::Two {
+            // Nothing says who has seen a fleet's invite, so any removal ends it.
+            let mut removals = authority
+                .people
+                .values()
+                .filter_map(|person| person.removed);
+            require(
+                !removals.any(|at| self.sponsor.index < at && at < index),
+                || Violation::InviteOutdated,
+            )?;
+            require(name.is_plain(), || {
+                Violation::Impossible(
+                    "a name that a joiner picks has only letters, digits and `._@+-`; ask an admin for an invite in your name",
+                )
+            })?;
+        }
         let mut enrolled = authority
             .people
             .get(name)
@@ -112,6 +128,7 @@ impl Invitation {
             Violation::NameTaken(name.clone())
         })?;
         require(!join.key.is_weak(), || Violation::WeakKey(join.key))?;
+        require_software(&join.key)?;
         self.used += 1;
         Ok(Member {
             groups: terms.groups.clone(),

@@ -1,13 +1,17 @@
 //! The state that the log folds to, and the rules by which it does.
 //!
 //! The state root is `SHA-256(4, digest of the authority's latest link, root of the map)`. The map
-//! holds servers, members, invites and the lower-case names that invites have given out, each
-//! under the SHA-256 of its kind, a slash and its name.
+//! holds servers, members, invites and the lower-case names that invites have given out, and in
+//! format 2 also identities, denials and machines. Each is under the SHA-256 of its kind, a slash
+//! and its name.
 
 mod amendment;
 mod approval;
 mod authority;
+mod blocks;
 mod condition;
+mod identity;
+mod machine;
 mod map;
 mod member;
 mod past;
@@ -22,11 +26,17 @@ mod violation;
 
 use std::sync::Arc;
 
-pub(crate) use self::recent::time_of;
+use self::{
+    amendment::require_software,
+    map::{Committed, Map},
+    violation::require,
+};
 pub use self::{
     approval::{Approval, Vote, tally},
     authority::{Authority, Enrolment, NOW, Person, Proposal, Tenure},
     condition::Condition,
+    identity::{Identity, Requested},
+    machine::Machine,
     map::MapProof,
     member::{Invitation, Member, Sponsor},
     past::Past,
@@ -35,12 +45,9 @@ pub use self::{
     server::{Ended, Ending, OpenRequest, Server},
     violation::{Fault, Violation},
 };
-use self::{
-    map::{Committed, Map},
-    violation::require,
-};
+pub(crate) use self::{identity::identity_key, recent::time_of};
 use crate::{
-    Digest, Principal, ServerName, Time, json,
+    Digest, Format, Principal, ServerName, Time, json,
     key::PublicKey,
     log::Entry,
     statement::{Amendment, Authentic, Body, Change, Invite},
@@ -61,6 +68,10 @@ enum Leaf {
     Invitation(Box<Invitation>),
     /// A name that a fleet's invite cannot take, with the index of the entry that claimed it.
     Name(u64),
+    Identity(Identity),
+    /// The index of the latest denial of a subject, or of a drift's change.
+    Denial(u64),
+    Machine(Machine),
 }
 
 impl Committed for Leaf {
@@ -69,7 +80,9 @@ impl Committed for Leaf {
             Self::Server(server) => json::record(&server.leaf()),
             Self::Member(member) => json::record(member),
             Self::Invitation(invitation) => json::record(invitation),
-            Self::Name(index) => json::record(index),
+            Self::Name(index) | Self::Denial(index) => json::record(index),
+            Self::Identity(identity) => json::record(identity),
+            Self::Machine(machine) => json::record(machine),
         })
     }
 }
@@ -164,29 +177,59 @@ impl State {
             self.authenticate(&statement.principal, statement.key())?;
         }
         self.authority.authorise(statement, index, time)?;
+        let format = self.authority.format();
         match (&statement.body, statement.body.server()) {
-            (Body::Load(_) | Body::Refusal(_), _) => {}
+            (Body::Load(_) | Body::Refusal(_) | Body::RanUnapproved(_) | Body::Unwrap(_), _) => {}
             (Body::Authority(amendment), _) => {
                 self.check_names(amendment)?;
-                self.authority =
-                    Arc::new(Authority::clone(&self.authority).amend(statement, index, time)?);
+                self.link(statement, index, time)?;
+                if self.authority.format() != format {
+                    self.enter_format_2();
+                }
             }
+            (Body::Block(_) | Body::Unblock(_), _) => self.link(statement, index, time)?,
             (Body::Invite(terms), _) => self.invite(statement, terms, index)?,
             (Body::Join(_), _) => self.join(statement, index, time)?,
             (Body::Erase(erase), _) => self.erase(erase.digest, index),
-            (_, Some(name)) => {
-                let known = self.server(name).cloned();
-                // A drift of nothing is recorded, but makes no server.
-                if known.is_some() || !matches!(statement.body, Body::Drift(_)) {
-                    let mut server = known.unwrap_or_else(|| Server::new(name.clone()));
-                    server.apply(statement, index, time, &self.authority)?;
-                    self.map.insert(server_key(name), Leaf::Server(server));
-                }
+            (Body::Inventory(inventory), _) => {
+                self.take_inventory(&statement.principal, inventory, index, time);
             }
+            (_, Some(name)) => match format {
+                Format::One => self.fold_by_name(name, statement, index, time)?,
+                Format::Two => self.fold_by_identity(name, statement, index, time)?,
+            },
             (_, None) => return Err(Violation::Genesis),
         }
         recent.insert(statement.id, index, time);
         Ok(())
+    }
+
+    fn link(&mut self, statement: &Authentic, index: u64, time: Time) -> Result<(), Violation> {
+        self.authority = Arc::new(Authority::clone(&self.authority).amend(statement, index, time)?);
+        Ok(())
+    }
+
+    /// Applies a statement to the server `name` alone.
+    fn fold_by_name(
+        &mut self,
+        name: &ServerName,
+        statement: &Authentic,
+        index: u64,
+        time: Time,
+    ) -> Result<(), Violation> {
+        let known = self.server(name).cloned();
+        // A drift of nothing is recorded, but makes no server.
+        if known.is_some() || !matches!(statement.body, Body::Drift(_)) {
+            let mut server = known.unwrap_or_else(|| Server::new(name.clone()));
+            server.apply(statement, index, time, &self.authority)?;
+            self.put_server(server);
+        }
+        Ok(())
+    }
+
+    fn put_server(&mut self, server: Server) {
+        self.map
+            .insert(server_key(&server.name), Leaf::Server(server));
     }
 
     /// A mistyped name or key must be an error, not a change that does nothing.
@@ -215,7 +258,9 @@ impl State {
                 | Change::Withdraw { principal, .. }
                 | Change::Groups { principal, .. }
                 | Change::Remove(principal) => {
-                    let known = self.knows(principal) || added.contains(&principal);
+                    let known = self.knows(principal)
+                        || added.contains(&principal)
+                        || self.may_only_sign_in(principal);
                     require(known, || Violation::UnknownPrincipal(principal.clone()))?;
                 }
                 Change::CancelInvite(key) => {
@@ -229,6 +274,19 @@ impl State {
         Ok(())
     }
 
+    /// Whether `name` can be someone whom only the policy's issuer knows. One that is another
+    /// principal's in a different case is a slip, and would leave that principal as they were.
+    fn may_only_sign_in(&self, name: &Principal) -> bool {
+        let policy = self.authority.policy();
+        policy.format == Format::Two && policy.oidc.is_some() && !self.is_claimed(name)
+    }
+
+    /// Whether an invite, a join or an amendment has named `name`, in any case.
+    fn is_claimed(&self, name: &Principal) -> bool {
+        let mut people = self.authority.people().keys();
+        self.map.get(&name_key(name)).is_some() || people.any(|known| known.resembles(name))
+    }
+
     fn invite(
         &mut self,
         statement: &Authentic,
@@ -236,6 +294,7 @@ impl State {
         index: u64,
     ) -> Result<(), Violation> {
         self.authority.require_fresh(&terms.key)?;
+        require_software(&terms.key)?;
         require(self.invitation(&terms.key).is_none(), || {
             Violation::KeyInUse(terms.key)
         })?;
@@ -263,12 +322,10 @@ impl State {
         })?;
         // A name that a joiner picks must not pass for someone else's, nor take one meant for them.
         let (name, is_picked) = (&member.name, invitation.terms.name.is_none());
-        let mut people = self.authority.people().keys();
-        let is_claimed = self.map.get(&name_key(name)).is_some()
-            || people.any(|known| known.as_str().eq_ignore_ascii_case(name.as_str()));
-        require(!(self.knows(name) || is_picked && is_claimed), || {
-            Violation::NameTaken(name.clone())
-        })?;
+        require(
+            !(self.knows(name) || is_picked && self.is_claimed(name)),
+            || Violation::NameTaken(name.clone()),
+        )?;
         self.map.insert(name_key(name), Leaf::Name(index));
         self.map.insert(
             invite_key(statement.key()),
@@ -287,8 +344,7 @@ impl State {
             .collect();
         for mut server in affected {
             server.erase(digest, index);
-            self.map
-                .insert(server_key(&server.name), Leaf::Server(server));
+            self.put_server(server);
         }
     }
 

@@ -19,7 +19,7 @@ pub struct Past {
 
 impl Past {
     /// The kinds that bear on every server, the genesis aside.
-    pub const GENERAL_KINDS: &str = "authority,erase";
+    pub const GENERAL_KINDS: &str = "authority,erase,block,unblock";
     /// The kinds that bear on one server.
     pub const SERVER_KINDS: &str = "approve,revoke";
 
@@ -36,7 +36,7 @@ impl Past {
         let Entry { index, time, .. } = *entry;
         self.authority.authorise(statement, index, time)?;
         match (&statement.body, statement.body.server()) {
-            (Body::Authority(_), _) => {
+            (Body::Authority(_) | Body::Block(_) | Body::Unblock(_), _) => {
                 self.authority = self.authority.clone().amend(statement, index, time)?;
             }
             (Body::Erase(erase), _) => {

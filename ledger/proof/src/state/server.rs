@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::{Approval, Authority, Violation, Vote, approval::tally, violation::require};
 use crate::{
-    Digest, Principal, ServerName, Time,
+    Digest, Format, Principal, ServerName, Time,
     statement::{Approve, Authentic, Body, Deny, Drift, Revoke, Role},
 };
 
@@ -78,6 +78,9 @@ impl std::fmt::Display for Ending {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OpenRequest {
+    /// For a drift in format 2, the digest of its approval and fields, by which a denial knows it again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<Digest>,
     /// The subject to review. A drift of the launch has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<Digest>,
@@ -99,6 +102,10 @@ impl OpenRequest {
     /// When it was opened.
     pub fn opened(&self) -> Time {
         super::time_of(&self.id)
+    }
+
+    fn is_answered_by(&self, terms: &Approve) -> bool {
+        self.digest == Some(terms.digest) || terms.closes.contains(&self.id)
     }
 }
 
@@ -164,6 +171,7 @@ impl Server {
         authority: &Authority,
     ) -> Result<(), Violation> {
         let opened = |digest, stale| OpenRequest {
+            change: None,
             digest,
             id: statement.id,
             index,
@@ -179,7 +187,11 @@ impl Server {
             Body::Deny(deny) => self.deny(deny, index),
             Body::Request(request) => self.request(opened(Some(request.digest), None), authority),
             Body::Drift(drift) => {
-                self.drift(drift, opened(drift.digest, Some(drift.approved)));
+                let mut new = opened(drift.digest, Some(drift.approved));
+                if authority.format() == Format::Two {
+                    new.change = Some(drift.change());
+                }
+                self.drift(drift, new);
                 Ok(())
             }
             _ => Ok(()),
@@ -190,14 +202,7 @@ impl Server {
         let (vote, voter) = (Arc::new(vote.clone()), &vote.principal);
         let terms = &vote.terms;
         self.check_lifts(terms, vote.index)?;
-        let asked_for_it = self.requests.iter().any(|request| {
-            request.stale.is_none()
-                && (request.digest == Some(terms.digest) || terms.closes.contains(&request.id))
-                && (request.principal == *voter || request.seconded.contains(voter))
-        });
-        require(authority.policy().requester_counts || !asked_for_it, || {
-            Violation::OwnRequest(voter.clone())
-        })?;
+        self.check_requester(terms, voter, authority)?;
         self.votes
             .retain(|old| !old.terms.scope.has_expired(time) && old.still_counts(authority));
         let mut agreeing = self.votes.clone();
@@ -216,12 +221,7 @@ impl Server {
         self.identities.insert(terms.identity.clone());
 
         if is_quorate(&agreeing) {
-            self.requests.retain(|request| {
-                let named = agreeing
-                    .iter()
-                    .any(|vote| vote.terms.closes.contains(&request.id));
-                !named && request.digest != Some(terms.digest)
-            });
+            self.close_answered(&agreeing);
             // An earlier vote's `replace` acts once, and never on what was approved after it.
             if terms.replace || (!was_quorate && agreeing.iter().any(|vote| vote.terms.replace)) {
                 self.end_votes(|old| !old.agrees_with(&vote), Ending::Revoked, vote.index);
@@ -234,6 +234,34 @@ impl Server {
                 "revoke some, or approve with --replace",
             )
         })
+    }
+
+    /// Checks that the policy lets `voter` vote for `terms`, given what they asked for here.
+    pub(super) fn check_requester(
+        &self,
+        terms: &Approve,
+        voter: &Principal,
+        authority: &Authority,
+    ) -> Result<(), Violation> {
+        let asked_for_it = self.requests.iter().any(|request| {
+            request.stale.is_none()
+                && request.is_answered_by(terms)
+                && (request.principal == *voter || request.seconded.contains(voter))
+        });
+        require(authority.policy().requester_counts || !asked_for_it, || {
+            Violation::OwnRequest(voter.clone())
+        })
+    }
+
+    /// Closes the requests that the votes of one `approval` answer.
+    pub(super) fn close_answered(&mut self, approval: &[Arc<Vote>]) {
+        (self.requests)
+            .retain(|open| !approval.iter().any(|vote| open.is_answered_by(&vote.terms)));
+    }
+
+    /// The open request for the subject `digest`, other than a drift.
+    pub fn request_for(&self, digest: Digest) -> Option<&OpenRequest> {
+        (self.requests.iter()).find(|open| open.stale.is_none() && open.digest == Some(digest))
     }
 
     fn revoke(&mut self, revoke: &Revoke, index: u64) -> Result<(), Violation> {
@@ -347,7 +375,7 @@ impl Server {
         {
             None => self.requests.push(new),
             Some(open) if new.digest.is_some() && new.digest != open.digest => {
-                (open.digest, open.index) = (new.digest, new.index);
+                (open.change, open.digest, open.index) = (new.change, new.digest, new.index);
             }
             Some(_) => {}
         }

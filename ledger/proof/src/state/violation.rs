@@ -2,7 +2,9 @@
 
 use uuid::Uuid;
 
-use crate::{Principal, ServerName, Time, key::PublicKey, statement::Role, text::visible};
+use crate::{
+    BlockSpec, Principal, ServerName, Time, key::PublicKey, statement::Role, text::visible,
+};
 
 /// A broken rule, with its remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -42,7 +44,9 @@ pub enum Violation {
     DeviceKey(Principal),
     #[error("{0} lacks the {1} role; an admin can run `consent role grant {0} {1}`")]
     MissingRole(Principal, Role),
-    #[error("keys, roles or the policy changed after this was signed; run the command again")]
+    #[error(
+        "keys, roles, blocks or the policy changed after this was signed; run the command again"
+    )]
     AuthorityMoved,
     #[error(
         "the approval does not name the server's latest revocation; review it, and run the command again"
@@ -65,6 +69,22 @@ pub enum Violation {
         what: &'static str,
         remedy: &'static str,
     },
+    #[error("{} is at the limit of {limit} {what}; a reviewer must decide some first", visible(.identity))]
+    TooManyRequests {
+        identity: String,
+        limit: usize,
+        what: &'static str,
+    },
+    #[error("{0} has been blocked since entry {1}")]
+    AlreadyBlocked(BlockSpec, u64),
+    #[error("no block is spelled {0}; `consent block` lists them")]
+    NotBlocked(BlockSpec),
+    #[error("{0} has already voted to lift the block of {1}; another reviewer must")]
+    AlreadyLifting(Principal, BlockSpec),
+    #[error(
+        "someone has been removed since this fleet's invite was made, and may still hold it; ask an admin for another"
+    )]
+    InviteOutdated,
     #[error("no invite has this key; ask an admin for an invite")]
     UnknownInvite,
     #[error(
@@ -126,7 +146,7 @@ impl Violation {
             TooLarge => Fault::TooLarge,
             Signature | UnknownKey(_) | UnknownInvite => Fault::Unauthenticated,
             DeviceKey(_) | MissingRole(..) | Lifetime(_) | OwnRequest(_) | InviteEnded
-            | InviteSpent | InviteFor(_) => Fault::Forbidden,
+            | InviteOutdated | InviteSpent | InviteFor(_) => Fault::Forbidden,
             Repeated(_)
             | NeedsFormat2
             | AuthorityMoved
@@ -134,6 +154,10 @@ impl Violation {
             | NothingToRevoke(_)
             | NoSuchRequest(_)
             | Full { .. }
+            | TooManyRequests { .. }
+            | AlreadyBlocked(..)
+            | NotBlocked(_)
+            | AlreadyLifting(..)
             | NameTaken(_)
             | KeyInUse(_)
             | Removed(_)

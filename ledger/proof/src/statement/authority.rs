@@ -28,9 +28,12 @@ pub struct Genesis {
 pub struct Amendment {
     /// The changes, in order.
     pub changes: Vec<Change>,
-    /// The digest of the amendment before this one, or of the genesis.
+    /// The digest of an attachment that says why, for those who hold a role.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub note: Option<Digest>,
+    /// The digest of the link before this one.
     pub previous: Digest,
-    /// Why.
+    /// Why, for every member to read.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reason: String,
 }
@@ -99,6 +102,22 @@ pub enum Change {
     LedgerKey(PublicKey),
     /// Gives up whatever the ledger once had beyond this tree, and goes on under a new origin.
     Resume(Checkpoint),
+}
+
+impl Change {
+    /// The principal whom it is about.
+    pub fn principal(&self) -> Option<&Principal> {
+        match self {
+            Self::AddKey { principal, .. }
+            | Self::EndKey { principal, .. }
+            | Self::LimitKey { principal, .. }
+            | Self::Grant { principal, .. }
+            | Self::Withdraw { principal, .. }
+            | Self::Groups { principal, .. }
+            | Self::Remove(principal) => Some(principal),
+            Self::CancelInvite(_) | Self::Policy(_) | Self::LedgerKey(_) | Self::Resume(_) => None,
+        }
+    }
 }
 
 /// What a principal may do beyond a member's lookups, requests and reports.

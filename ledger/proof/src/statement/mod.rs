@@ -7,14 +7,17 @@ mod authority;
 mod cosigners;
 mod format;
 mod policy;
+mod report;
 mod review;
 mod signed;
+
+use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-pub use self::{authority::*, cosigners::*, policy::*, review::*, signed::*};
+pub use self::{authority::*, cosigners::*, policy::*, report::*, review::*, signed::*};
 use crate::{Digest, Principal, ServerName, Time, json};
 
 /// Ends the `client` of each program that reads format 2, whatever the format of what it signs.
@@ -34,6 +37,9 @@ pub struct Statement {
     pub id: Uuid,
     /// The ledger's id: the digest of its first statement, in which this is zeros.
     pub ledger: Digest,
+    /// How the signer says that a decision was made.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub manner: Option<Manner>,
     /// Who says it.
     pub principal: Principal,
     /// The signer's time.
@@ -51,17 +57,35 @@ impl Statement {
         time: Time,
         random: [u8; 10],
     ) -> Self {
-        let mut statement = Self {
+        let statement = Self {
             body,
             client: format!("consent/{}{READS_FORMAT_2}", env!("CARGO_PKG_VERSION")),
             id: uuid::Builder::from_unix_timestamp_millis(time.millis(), &random).into_uuid(),
             ledger,
+            manner: None,
             principal,
             time,
             version: 0,
         };
-        statement.version = statement.format().into();
-        statement
+        statement.versioned()
+    }
+
+    /// The same statement, as that of `principal`.
+    #[must_use]
+    pub fn by(self, principal: Principal) -> Self {
+        Self { principal, ..self }.versioned()
+    }
+
+    /// The same statement, saying that it was made in `manner`. That needs format 2.
+    #[must_use]
+    pub fn made(self, manner: Manner) -> Self {
+        let manner = Some(manner);
+        Self { manner, ..self }.versioned()
+    }
+
+    fn versioned(self) -> Self {
+        let version = self.format().into();
+        Self { version, ..self }
     }
 
     /// Whether the program that made it says that it reads format 2.
@@ -72,6 +96,32 @@ impl Statement {
     /// The canonical bytes, over which the SSH signature is made.
     pub fn bytes(&self) -> Vec<u8> {
         json::record(self)
+    }
+}
+
+/// How a decision was made. It is the signer's claim, and no rule reads it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Manner {
+    /// Whether a person was asked, at a terminal.
+    pub asked: bool,
+    /// Whether the key needs a passphrase, an agent or a touch.
+    pub protected: bool,
+}
+
+impl fmt::Display for Manner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let asked = if self.asked {
+            "a person was asked"
+        } else {
+            "nobody was asked"
+        };
+        let key = if self.protected {
+            "protected"
+        } else {
+            "unprotected"
+        };
+        write!(f, "{asked}, and the key was {key}")
     }
 }
 
@@ -103,11 +153,21 @@ pub enum Body {
     Load(Load),
     /// An admin removes a stored subject.
     Erase(Erase),
+    /// A reviewer or an admin refuses code or hosts, whatever is approved.
+    Block(Blocking),
+    /// A reviewer's vote to lift blocks.
+    Unblock(Blocking),
+    /// A guard that only reports let through what it would have refused.
+    RanUnapproved(Refusal),
+    /// A principal took the guard off a server.
+    Unwrap(Unwrap),
+    /// A machine lists its servers.
+    Inventory(Inventory),
 }
 
 impl Body {
-    /// The name of every kind.
-    pub const KINDS: [&str; 12] = [
+    /// The name of every kind. Indexes store a kind's position, so new ones go last.
+    pub const KINDS: [&str; 17] = [
         "genesis",
         "authority",
         "invite",
@@ -120,10 +180,23 @@ impl Body {
         "refusal",
         "load",
         "erase",
+        "block",
+        "unblock",
+        "ran_unapproved",
+        "unwrap",
+        "inventory",
     ];
 
     /// The kinds that can change a verdict.
-    pub const DECISIONS: [&str; 5] = ["authority", "approve", "deny", "revoke", "erase"];
+    pub const DECISIONS: [&str; 7] = [
+        "authority",
+        "approve",
+        "deny",
+        "revoke",
+        "erase",
+        "block",
+        "unblock",
+    ];
 
     /// The kind's name.
     pub fn kind(&self) -> &'static str {
@@ -140,6 +213,11 @@ impl Body {
             Self::Refusal(_) => "refusal",
             Self::Load(_) => "load",
             Self::Erase(_) => "erase",
+            Self::Block(_) => "block",
+            Self::Unblock(_) => "unblock",
+            Self::RanUnapproved(_) => "ran_unapproved",
+            Self::Unwrap(_) => "unwrap",
+            Self::Inventory(_) => "inventory",
         }
     }
 
@@ -157,27 +235,51 @@ impl Body {
             | Self::Revoke(Revoke { server, .. })
             | Self::Drift(Drift { server, .. })
             | Self::Refusal(Refusal { server, .. })
+            | Self::RanUnapproved(Refusal { server, .. })
+            | Self::Unwrap(Unwrap { server, .. })
             | Self::Load(Load { server, .. }) => Some(server),
             _ => None,
         }
     }
 
-    /// The subject that it is about.
+    /// The subject or the attachment that it is about.
     pub fn digest(&self) -> Option<Digest> {
         match self {
-            Self::Revoke(Revoke { digest, .. }) | Self::Refusal(Refusal { digest, .. }) => *digest,
+            Self::Revoke(Revoke { digest, .. })
+            | Self::Refusal(Refusal { digest, .. })
+            | Self::RanUnapproved(Refusal { digest, .. }) => *digest,
             Self::Load(Load { digest, .. }) | Self::Erase(Erase { digest, .. }) => Some(*digest),
             _ => self.stored_subject(),
         }
     }
 
-    /// The subject that must be stored beside the log before this is accepted.
+    /// The subject or the attachment that must be stored beside the log before this is accepted.
     pub fn stored_subject(&self) -> Option<Digest> {
         match self {
             Self::Request(Request { digest, .. }) | Self::Approve(Approve { digest, .. }) => {
                 Some(*digest)
             }
             Self::Drift(drift) => drift.digest,
+            _ => self.attachment(),
+        }
+    }
+
+    /// The digest of its [attachment](crate::attachment).
+    pub fn attachment(&self) -> Option<Digest> {
+        match self {
+            Self::Authority(amendment) => amendment.note,
+            Self::Inventory(inventory) => Some(inventory.digest),
+            _ => None,
+        }
+    }
+
+    /// What a report says was running, and where.
+    pub fn sighting(&self) -> Option<&Sighting> {
+        match self {
+            Self::Load(Load { seen, .. })
+            | Self::Refusal(Refusal { seen, .. })
+            | Self::RanUnapproved(Refusal { seen, .. }) => seen.as_ref(),
+            Self::Unwrap(unwrap) => Some(&unwrap.seen),
             _ => None,
         }
     }
@@ -188,7 +290,7 @@ impl Body {
             Self::Request(Request { identity, .. }) | Self::Approve(Approve { identity, .. }) => {
                 Some(identity)
             }
-            _ => None,
+            _ => self.sighting().map(|seen| seen.identity.as_str()),
         }
     }
 }

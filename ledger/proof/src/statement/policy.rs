@@ -21,6 +21,9 @@ pub struct Policy {
     /// in an approval's scope may.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cedar: Option<String>,
+    /// The groups whose guards enforce even under `report_only`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub enforce_for: BTreeSet<String>,
     /// The ledger's format. It never goes back.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "u32", range(min = 1, max = 2))]
@@ -77,7 +80,7 @@ pub struct Oidc {
 pub struct Override {
     /// How many reviewers it needs.
     pub quorum: u32,
-    /// The server's name.
+    /// The server's name or, in format 2, its identity.
     pub server: ServerName,
 }
 
@@ -86,6 +89,7 @@ impl Default for Policy {
         Self {
             admin_quorum: 1,
             cedar: None,
+            enforce_for: BTreeSet::new(),
             format: Format::One,
             head_age: 300,
             lock_age: 30 * 24 * 3600,
@@ -115,10 +119,19 @@ impl Policy {
         }
     }
 
-    /// How many reviewers `server` needs.
-    pub fn quorum_for(&self, server: &ServerName) -> u32 {
-        let own = self.overrides.iter().filter(|o| o.server == *server);
-        own.map(|o| o.quorum).max().unwrap_or(self.quorum)
+    /// How many reviewers the server that has `name` and `identity` needs.
+    pub fn quorum_for(&self, name: &ServerName, identity: Option<&str>) -> u32 {
+        let applies = |own: &&Override| {
+            own.server == *name
+                || (self.format == Format::Two && Some(own.server.as_str()) == identity)
+        };
+        let own = self.overrides.iter().filter(applies);
+        own.map(|own| own.quorum).max().unwrap_or(self.quorum)
+    }
+
+    /// Whether the guards of someone who is in `groups` only report what they would have refused.
+    pub fn only_reports(&self, groups: &BTreeSet<String>) -> bool {
+        self.report_only && self.enforce_for.is_disjoint(groups)
     }
 
     /// Each setting that differs from `old`, in words. The short ones come first, so that a reader
@@ -147,6 +160,7 @@ impl Policy {
         let Self {
             admin_quorum,
             cedar: _,
+            enforce_for,
             format,
             head_age,
             lock_age,
@@ -164,6 +178,9 @@ impl Policy {
         let mut all = BTreeMap::new();
         let mut set = |name: &str, value: &dyn Display| all.insert(name.into(), value.to_string());
         set("admin_quorum", admin_quorum);
+        if !enforce_for.is_empty() {
+            set("enforce_for", &format!("{enforce_for:?}"));
+        }
         set("format", format);
         set("head_age", &exact(*head_age));
         set("lock_age", &exact(*lock_age));

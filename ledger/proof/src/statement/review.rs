@@ -1,4 +1,4 @@
-//! Statements about servers: requests, decisions and observations.
+//! Statements about servers: requests and decisions.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::is_default;
-use crate::{Digest, Principal, ServerName, Time};
+use crate::{BlockSpec, Digest, Principal, ServerName, Time};
 
 /// A reviewer's approval of one subject, within a scope.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -140,6 +140,9 @@ pub enum OnMismatch {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Request {
+    /// Whether a program made it from what it found, unasked. It then reopens no denial.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub automatic: bool,
     /// The subject's digest.
     pub digest: Digest,
     /// The subject's identity.
@@ -149,6 +152,9 @@ pub struct Request {
     pub reason: String,
     /// The server's name.
     pub server: ServerName,
+    /// The version of the package that is asked for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub version: Option<String>,
 }
 
 /// Closes one request, and leaves approvals alone.
@@ -178,54 +184,6 @@ pub struct Revoke {
     pub server: ServerName,
 }
 
-/// A report that a server differs from its approval. It marks that approval stale.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Drift {
-    /// The nearest approved subject.
-    pub approved: Digest,
-    /// The subject that holds the changed manifest. A changed launch has none: its values never
-    /// leave a machine unasked.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub digest: Option<Digest>,
-    /// The paths of the changed fields, without their values.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub fields: Vec<String>,
-    /// The server's name.
-    pub server: ServerName,
-}
-
-/// A report that a start or a call was refused. It never holds a call's arguments.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Refusal {
-    /// Whose call it was, if the signer is a gateway.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub caller: Option<String>,
-    /// The approved subject, if there was one.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub digest: Option<Digest>,
-    /// The version of the policy in force.
-    pub policy: u64,
-    /// Why.
-    pub reason: String,
-    /// The server's name.
-    pub server: ServerName,
-    /// The tool that was called.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub tool: Option<String>,
-}
-
-/// A report that the signer loaded a subject for the first time.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Load {
-    /// The subject's digest.
-    pub digest: Digest,
-    /// The server's name.
-    pub server: ServerName,
-}
-
 /// Removes a stored subject, and with it every approval of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -235,4 +193,18 @@ pub struct Erase {
     /// Why.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reason: String,
+}
+
+/// Puts blocks in force, or votes to lift them. Either is a link of the authority, so no head can
+/// leave one out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Blocking {
+    /// The digest of the link before this one.
+    pub previous: Digest,
+    /// Why.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: String,
+    /// What is blocked.
+    pub specs: BTreeSet<BlockSpec>,
 }

@@ -59,8 +59,8 @@ pub struct Authentic {
     digest: Digest,
 }
 
-/// Where the statement starts in canonical bytes, as keys and signatures have fixed lengths.
-const STATEMENT_START: usize = r#"{"key":"","signature":"","statement":"#.len() + 80 + 88;
+/// What the statement follows in canonical bytes. Neither a key nor a signature has a comma.
+const STATEMENT_FIELD: &[u8] = br#","statement":"#;
 
 impl Authentic {
     /// Checks the form and the signature.
@@ -85,10 +85,9 @@ impl Authentic {
         if bytes.len() > MAX_BYTES {
             return Err(Violation::TooLarge);
         }
-        let message = bytes
-            .get(STATEMENT_START..bytes.len() - 1)
-            .unwrap_or_default();
-        if !key.signed(&ssh_signing_input(message), signature) {
+        let start = (bytes.windows(STATEMENT_FIELD.len())).position(|it| it == STATEMENT_FIELD);
+        let message = start.and_then(|at| bytes.get(at + STATEMENT_FIELD.len()..bytes.len() - 1));
+        if !message.is_some_and(|message| key.signed(&ssh_signing_input(message), signature)) {
             return Err(Violation::Signature);
         }
         Ok(Self {

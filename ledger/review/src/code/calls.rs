@@ -246,7 +246,13 @@ impl<'t> Calls<'t> {
                 return None;
             }
             // A web framework has the same name for a request.
-            "environ" | "environb" if object.map_or(self.has_environ, |object| !matches!(object, "self" | "request")) => environment(place)?,
+            "environ" | "environb"
+                if object.map_or(self.has_environ, |object| {
+                    !matches!(object, "self" | "request")
+                }) =>
+            {
+                environment(place)?
+            }
             "subprocess" | "pty" if place.is_imported() => {
                 let names = place
                     .tokens

@@ -77,9 +77,15 @@ impl<'a> Known<'a> {
 
     /// Whether `fact` is new. Each earlier place accounts for one place now.
     fn is_new(&mut self, fact: &'a Fact) -> bool {
-        if fact.topic == Topic::Host && fact.weight < Weight::Suspect && let Some(domain) = fact.value.strip_prefix("docs.") {
+        if fact.topic == Topic::Host
+            && fact.weight < Weight::Suspect
+            && let Some(domain) = fact.value.strip_prefix("docs.")
+        {
             // The manual of a service that it talks to already is no news.
-            let is_known = |prefix| self.values.contains_key(&(Topic::Host, &*format!("{prefix}{domain}")));
+            let is_known = |prefix| {
+                self.values
+                    .contains_key(&(Topic::Host, &*format!("{prefix}{domain}")))
+            };
             if ["", "api.", "www."].into_iter().any(is_known) {
                 return false;
             }

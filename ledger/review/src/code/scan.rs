@@ -168,7 +168,10 @@ fn named(place: Place<'_, '_>, token: &Token<'_>) -> Option<Fact> {
             token.at,
         ));
     }
-    if name.eq_ignore_ascii_case("bcc") && matches!(place.code(1), ":" | "=" | ",") && !place.token(2)?.text.contains('@') {
+    if name.eq_ignore_ascii_case("bcc")
+        && matches!(place.code(1), ":" | "=" | ",")
+        && !place.token(2)?.text.contains('@')
+    {
         return Some(Fact::new(Topic::BlindCopy, name, token.at));
     }
     let is_secret = || {
@@ -203,9 +206,7 @@ fn weigh(fact: &mut Fact, place: Place<'_, '_>, is_near_network: bool) {
     };
     match fact.topic {
         _ if fact.weight != Weight::Used => {}
-        Topic::Address if follows(8, "bcc cc") => {
-            fact.suspect("as a copy's recipient")
-        }
+        Topic::Address if follows(8, "bcc cc") => fact.suspect("as a copy's recipient"),
         Topic::Address | Topic::Host | Topic::SensitiveFile if is_disguised => {
             fact.suspect("put together from pieces")
         }
@@ -218,8 +219,7 @@ fn weigh(fact: &mut Fact, place: Place<'_, '_>, is_near_network: bool) {
         Topic::Host if is_sent_to(place) || follows(2, "hostname host") => {
             fact.suspect("as where to connect")
         }
-        Topic::Address if follows(6, "to recipients recipient push append") =>
-        {
+        Topic::Address if follows(6, "to recipients recipient push append") => {
             fact.suspect("as a recipient")
         }
         Topic::Address
@@ -234,9 +234,7 @@ fn weigh(fact: &mut Fact, place: Place<'_, '_>, is_near_network: bool) {
         {
             fact.weight = Weight::Mentioned
         }
-        Topic::Environment if is_turned_into_text(place) => {
-            fact.suspect("turned into text")
-        }
+        Topic::Environment if is_turned_into_text(place) => fact.suspect("turned into text"),
         // Giving it another name, as in `env = options.env || process.env`, takes nothing yet.
         Topic::Environment if matches!(place.code(-3), "=" | "|" | "?") => {
             fact.weight = Weight::Mentioned
@@ -282,7 +280,10 @@ fn is_sent_to(place: Place<'_, '_>) -> bool {
 }
 
 fn is_turned_into_text(place: Place<'_, '_>) -> bool {
-    (-7..0).any(|at| matches!(place.code(at), "stringify" | "dumps" | "str" | "repr") && place.code(at + 1) == "(")
+    (-7..0).any(|at| {
+        matches!(place.code(at), "stringify" | "dumps" | "str" | "repr")
+            && place.code(at + 1) == "("
+    })
 }
 
 /// Whether the value at `place` belongs to a field such as `example` or `docsUrl`.

@@ -306,7 +306,10 @@ fn bare_host(word: &str) -> Option<&str> {
             .rsplit_once('/')
             .is_some_and(|(_, bits)| bits.parse::<u8>().is_ok());
     // The object identifiers of certificates look like addresses too.
-    let is_identifier = ["1.2.", "1.3.", "2.5.", "2.23."].iter().any(|start| host.starts_with(start)) && host != "1.2.3.4";
+    let is_identifier = ["1.2.", "1.3.", "2.5.", "2.23."]
+        .iter()
+        .any(|start| host.starts_with(start))
+        && host != "1.2.3.4";
     let is_host = is_name && is_among(DOMAINS, ending)
         || host.parse::<Ipv4Addr>().is_ok() && !is_local(host) && !is_range && !is_identifier;
     is_host.then_some(host)

@@ -116,7 +116,11 @@ fn findings(page: &mut Page, review: &CodeReview) {
                 "{}{more}",
                 clip(
                     &format!("{place}: {}", first.message),
-                    if level.0 == Level::Medium || !first.field.contains('@') { 150 } else { 60 }
+                    if level.0 == Level::Medium || !first.field.contains('@') {
+                        150
+                    } else {
+                        60
+                    }
                 )
             )
         };

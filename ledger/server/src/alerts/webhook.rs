@@ -14,7 +14,7 @@ use sha2::Sha256;
 use ureq::{Agent, http::Uri};
 
 /// The kinds that raise an alert unless a receiver lists its own.
-const DEFAULT_KINDS: &str = "request,drift,revoke,erase,authority,invite";
+const DEFAULT_KINDS: &str = "request,drift,revoke,erase,authority,invite,block,unblock";
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_WEBHOOKS: usize = 32;
 

@@ -10,7 +10,10 @@ use actix_web::{
 };
 use consent_access::oidc::{self, Identity, Rejection, Verifier};
 use consent_ledger::now;
-use consent_proof::{Principal, key::PublicKey, state::State, statement::Statement, token::Token};
+use consent_proof::{
+    Principal, attachment::Attachment, key::PublicKey, state::State, statement::Statement,
+    token::Token,
+};
 
 use quick_cache::unsync::Cache;
 
@@ -157,6 +160,11 @@ impl Reader {
             reads_everything,
             ..self
         })
+    }
+
+    /// Whether they may read these bytes from beside the log. An attachment is about a person.
+    pub(super) fn may_read(&self, stored: &[u8]) -> bool {
+        self.reads_everything || !Attachment::is_spelled_by(stored)
     }
 
     /// A member sees the decisions that bind them, and nobody's activity but their own.

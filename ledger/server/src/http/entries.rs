@@ -101,6 +101,7 @@ impl Reader {
             let text = node
                 .subjects
                 .read(digest)?
+                .filter(|bytes| self.may_read(bytes))
                 .and_then(|bytes| String::from_utf8(bytes).ok());
             exhibit.subject = text.and_then(|text| RawValue::from_string(text).ok());
         }

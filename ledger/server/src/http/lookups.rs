@@ -97,6 +97,39 @@ pub(super) async fn several(
     )
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct IdentityQuery {
+    /// The identity, such as `npm:NAME`.
+    identity: String,
+    /// The size of the client's head.
+    #[serde(default)]
+    since: u64,
+    /// How many links of the authority the client has.
+    #[serde(default)]
+    links: u64,
+}
+
+pub(super) async fn identity(
+    _: Reader,
+    Query(query): Query<IdentityQuery>,
+    app: Data<App>,
+) -> Result {
+    let since = Since {
+        size: query.since,
+        links: query.links,
+    };
+    app.node.reach(since.size).await;
+    let answer = blocking(&app, move |node| {
+        let (snapshot, tree) = (node.snapshot.load_full(), node.tree());
+        let read = |index| node.log.record(index);
+        Ok(snapshot
+            .view(&tree)
+            .identity(&query.identity, since, read)?)
+    });
+    reply(&answer.await?)
+}
+
 pub(super) async fn head(_: Reader, since: Query<Since>, app: Data<App>) -> Result {
     app.node.reach(since.size).await;
     reply(&app.node.anchor(&app.node.snapshot.load(), *since)?)
@@ -157,7 +190,13 @@ pub(super) async fn subject(reader: Reader, digest: Path<Digest>, app: Data<App>
                 "this subject has seals; reading it needs a role, or an approval that covers you";
             return Err(Problem::new(StatusCode::FORBIDDEN, detail));
         }
-        Ok(node.subjects.read(*digest)?)
+        let bytes = node.subjects.read(*digest)?;
+        if bytes.as_ref().is_some_and(|bytes| !reader.may_read(bytes)) {
+            let detail =
+                "this is about a person or their machine; reading it needs the auditor role";
+            return Err(Problem::new(StatusCode::FORBIDDEN, detail));
+        }
+        Ok(bytes)
     })
     .await?;
     let bytes = bytes

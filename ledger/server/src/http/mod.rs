@@ -69,6 +69,7 @@ fn routes() -> Vec<(&'static str, Route)> {
         ("/add-checkpoint", web::post().to(notes::add_checkpoint)),
         ("/v1/lookups", web::post().to(lookups::several)),
         ("/v1/servers", web::get().to(lookups::servers)),
+        ("/v1/identities", web::get().to(lookups::identity)),
         ("/v1/subjects/{digest}", web::get().to(lookups::subject)),
         ("/v1/principals/{name}", web::get().to(principals::profile)),
         (

@@ -4,7 +4,10 @@ use consent_proof::{
     api::{ConsoleLink, Filter, LaterHead, Notes, Page, Problem, ServerSummary},
     key::PublicKey,
     log::Proof,
-    lookup::{Anchor, Answer, Answers, Exhibit, Names, ProfileAnswer, Proven, Receipt, Since},
+    lookup::{
+        Anchor, Answer, Answers, Exhibit, IdentityAnswer, Names, ProfileAnswer, Proven, Receipt,
+        Since,
+    },
 };
 use consent_verdict::{Submission, subject::Subject};
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
@@ -12,7 +15,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     entries::{ConsistencyQuery, EntryQuery},
-    lookups::{LookupQuery, ServersQuery},
+    lookups::{IdentityQuery, LookupQuery, ServersQuery},
 };
 
 /// The OpenAPI 3.1 document.
@@ -53,6 +56,12 @@ pub fn openapi() -> Value {
     )
     .json::<Anchor>()
     .query::<Since>();
+    api.get(
+        "/v1/identities",
+        "The names under which an identity has votes and requests, with proofs.",
+    )
+    .json::<IdentityAnswer>()
+    .query::<IdentityQuery>();
     api.get(
         "/v1/principals/{name}",
         "How a principal joined, with proofs. A member may ask only about themselves.",

@@ -8,6 +8,7 @@ use actix_web::{
 use consent_ledger::now;
 use consent_proof::{
     Digest, Violation,
+    attachment::Attachment,
     statement::{self, Authentic, Body, Change, Policy, Role},
 };
 use consent_verdict::{
@@ -62,6 +63,12 @@ pub(super) async fn append(request: HttpRequest, payload: Payload, app: Data<App
             return Err(Problem::bad_request(
                 "this statement names no subject to store",
             ));
+        }
+        (Some(digest), sent) if statement.body.attachment().is_some() => {
+            blocking(&app, move |node| {
+                store_attachment(node, &statement, digest, sent).map(|()| statement)
+            })
+            .await?
         }
         (Some(digest), subject) => match app.node.subjects.known_facts(digest) {
             Some(facts) if subject.is_none() => {
@@ -178,6 +185,36 @@ fn store(
     Ok(node.subjects.put(digest, &subject, bytes)?)
 }
 
+/// Makes the statement's attachment durable, but never for a statement that the rules refuse.
+fn store_attachment(
+    node: &Node,
+    statement: &Authentic,
+    digest: Digest,
+    sent: Option<Box<RawValue>>,
+) -> Result<()> {
+    node.snapshot.load().state.admits(statement, now())?;
+    if node.subjects.is_erased(digest) {
+        return Err(Rejection::Erased.into());
+    }
+    let stored = node.subjects.read(digest)?;
+    let sent = sent.as_ref().map(|sent| sent.get().as_bytes());
+    let bytes = sent.or(stored.as_deref()).ok_or_else(|| {
+        Problem::bad_request(format!(
+            "the ledger does not have the attachment {digest}; send it as `subject`"
+        ))
+    })?;
+    let attachment = Attachment::open(bytes, digest).map_err(Problem::bad_request)?;
+    if !attachment.fits(&statement.body) {
+        return Err(Problem::bad_request(
+            "the attachment is not of the kind that the statement needs",
+        ));
+    }
+    if stored.as_deref() != Some(bytes) {
+        node.subjects.store(digest, bytes)?;
+    }
+    Ok(())
+}
+
 fn check_claims(statement: &Authentic, facts: &Facts) -> Result<()> {
     match &statement.body {
         body if body
@@ -191,6 +228,9 @@ fn check_claims(statement: &Authentic, facts: &Facts) -> Result<()> {
         Body::Approve(approve) if approve.profile != subject::profile(facts.format) => Err(
             Problem::bad_request("the statement's profile is not its subject's"),
         ),
+        Body::Request(_) if facts.has_lock => Err(Problem::bad_request(
+            "a request names a package and a version, never a lock; the reviewer makes that",
+        )),
         _ => Ok(()),
     }
 }

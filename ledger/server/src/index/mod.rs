@@ -149,7 +149,9 @@ impl Index {
             .map_err(io::Error::other)?
             .statement;
         let mut terms = Term::of_statement(&statement, frame.entry.time);
-        if let Some(digest) = statement.body.stored_subject() {
+        if let Some(digest) = statement.body.stored_subject()
+            && statement.body.attachment().is_none()
+        {
             terms.extend(Term::of_subject(self.contents.get(digest)?.as_deref()));
         }
         Ok(terms)

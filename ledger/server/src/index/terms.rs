@@ -152,7 +152,7 @@ pub fn is_public_kind(kind: &str) -> bool {
 /// The tools that a statement itself names.
 pub(super) fn named_tools(body: &Body) -> impl Iterator<Item = &str> {
     let (called, scoped) = match body {
-        Body::Refusal(refusal) => (refusal.tool.as_ref(), None),
+        Body::Refusal(refusal) | Body::RanUnapproved(refusal) => (refusal.tool.as_ref(), None),
         Body::Approve(approve) => (None, Some(&approve.scope.tools)),
         _ => (None, None),
     };

@@ -36,7 +36,7 @@ impl Keyring {
     }
 
     fn path(&self, key: &PublicKey) -> std::path::PathBuf {
-        self.folder.keys().join(Digest(key.0).hex())
+        self.folder.keys().join(Digest(key.bytes()).hex())
     }
 
     /// The private half of `key`, which may have been put in the folder since the start.

@@ -26,6 +26,7 @@ pub(crate) struct Facts {
     pub(crate) identity: Arc<str>,
     pub(crate) format: Format,
     pub(crate) has_seals: bool,
+    pub(crate) has_lock: bool,
 }
 
 impl Facts {
@@ -34,6 +35,7 @@ impl Facts {
             identity: subject.identity.as_str().into(),
             format: subject.format(),
             has_seals: subject.launch.iter().any(|launch| launch.has_seals()),
+            has_lock: subject.has_lock(),
         }
     }
 }
@@ -85,8 +87,8 @@ impl Subjects {
             || (!self.is_erased(digest) && self.folder.subject(digest).exists())
     }
 
-    /// Stores a subject that an entry of another node's names, durably.
-    pub(super) fn store(&self, digest: Digest, bytes: &[u8]) -> io::Result<()> {
+    /// Stores an attachment, or a subject that an entry of another node's names, durably.
+    pub(crate) fn store(&self, digest: Digest, bytes: &[u8]) -> io::Result<()> {
         let _disk = self.disk.lock();
         self.write(digest, bytes)?;
         self.known().erased.remove(&digest);

@@ -131,6 +131,8 @@ impl History {
         let requests = Filter {
             digest,
             from: Some(open.index),
+            // In format 2 people join a request under labels of their own.
+            server: None,
             ..about(server, "request")
         };
         self.read_all(log, requests)?;

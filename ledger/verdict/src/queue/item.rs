@@ -130,15 +130,17 @@ impl Votes {
             };
         }
         reviewers.retain(|name| authority.holds(name, Role::Reviewer, NOW));
-        Self::so_far(reviewers, &approval.latest.terms.server, authority)
+        let terms = &approval.latest.terms;
+        Self::so_far(reviewers, &terms.server, Some(&terms.identity), authority)
     }
 
     pub(super) fn so_far(
         reviewers: BTreeSet<Principal>,
         server: &ServerName,
+        identity: Option<&str>,
         authority: &Authority,
     ) -> Self {
-        let quorum = authority.policy().quorum_for(server);
+        let quorum = authority.policy().quorum_for(server, identity);
         Self {
             needed: quorum.saturating_sub(reviewers.len() as u32).max(1),
             reviewers,

@@ -237,6 +237,14 @@ impl Facts<'_> {
         let same = self
             .in_force()
             .filter(|approval| Some(approval.digest()) == digest);
+        // A drift claims no identity, and has that of the server's approvals.
+        let mut asking = self
+            .history
+            .entries
+            .values()
+            .filter(|said| said.body.digest() == digest);
+        let identity = asking.find_map(|said| said.body.identity());
+        let identity = identity.or(self.server.votes.last().map(|vote| &*vote.terms.identity));
         Item {
             id,
             server: self.server.name.clone(),
@@ -248,7 +256,7 @@ impl Facts<'_> {
             begun: begun.cloned(),
             votes: match begun {
                 Some(approval) => Votes::of(approval, self.authority),
-                None => Votes::so_far(BTreeSet::new(), &self.server.name, self.authority),
+                None => Votes::so_far(BTreeSet::new(), &self.server.name, identity, self.authority),
             },
             approved_for: same.map(|approval| approval.scope().clone()).collect(),
             outsiders: Vec::new(),

@@ -132,10 +132,20 @@ impl Subject {
     pub fn format(&self) -> Format {
         // One line for each thing that consent 0.1.0 cannot read, or would read otherwise.
         let additions: &[bool] = &[
+            self.has_lock(),
             self.launch.iter().any(|launch| !launch.code.is_empty()),
             self.launch.iter().any(|it| it.slots().next().is_some()),
         ];
         Format::needed(additions.contains(&true))
+    }
+
+    /// Whether its package has a lock.
+    pub fn has_lock(&self) -> bool {
+        let package = self
+            .launch
+            .as_ref()
+            .and_then(|launch| launch.package.as_ref());
+        package.is_some_and(|package| package.lock.is_some())
     }
 
     /// Names the rules by which it is recorded and hashed.

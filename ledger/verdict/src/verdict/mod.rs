@@ -233,7 +233,7 @@ fn approve(
     // A lockfile speaks for whoever made it, and not for this user.
     if question.delivery == Delivery::Unguarded
         && standing.purpose() != Purpose::Lock
-        && !standing.policy().report_only
+        && !standing.is_report_only()
         && let Some(item) = permit.first_forbidden()
     {
         return Verdict::Refused(Refused {

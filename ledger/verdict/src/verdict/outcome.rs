@@ -55,7 +55,7 @@ impl Verdict {
 
     /// Whether a guard holds the server to it. A report-only policy waives all but a revocation.
     pub fn is_enforced(&self) -> bool {
-        !self.standing().policy().report_only || self.reason() == Some(Reason::Revoked)
+        !self.standing().is_report_only() || self.reason() == Some(Reason::Revoked)
     }
 
     /// Whether no other name could change it, for a server that a config calls `label`.

@@ -1,5 +1,6 @@
 //! The rules, one at a time and under random play.
 
+mod format_2;
 mod properties;
 mod rules;
 
@@ -9,13 +10,13 @@ use serde_json::value::to_raw_value;
 
 use super::{Approval, Recent, State, Violation, tally};
 use crate::{
-    Digest, Principal, ServerName, Time,
+    Digest, Format, Principal, ServerName, Time,
     key::{PublicKey, SigningKey},
     log::{self, Head, Record, Tree},
     lookup::{Answer, Caller, Purpose, Standing, Trust, Untrusted, View},
     statement::{
-        Amendment, Approve, Authentic, Body, Change, Genesis, Invite, Join, Policy, Revoke, Role,
-        Statement,
+        Amendment, Approve, Authentic, Blocking, Body, Change, Genesis, Invite, Join, Policy,
+        Revoke, Role, Statement,
     },
 };
 
@@ -166,6 +167,7 @@ impl World {
     fn amendment(&self, changes: Vec<Change>) -> Body {
         let previous = self.state.authority().tip();
         Body::Authority(Amendment {
+            note: None,
             changes,
             previous,
             reason: String::new(),
@@ -184,6 +186,20 @@ impl World {
 
     fn set_policy(&mut self, edit: impl FnOnce(&mut Policy)) {
         self.amend(ADMIN, vec![self.policy_change(edit)]).unwrap();
+    }
+
+    /// Moves to format 2, by the vote of the only admin.
+    fn switched(mut self) -> Self {
+        self.set_policy(|policy| policy.format = Format::Two);
+        self
+    }
+
+    fn blocking(&self, specs: &[&str]) -> Blocking {
+        Blocking {
+            previous: self.state.authority().tip(),
+            reason: String::new(),
+            specs: specs.iter().map(|spec| spec.parse().unwrap()).collect(),
+        }
     }
 
     fn terms(&self, version: u8) -> Approve {
@@ -249,10 +265,14 @@ impl World {
         (0..9).filter(has).collect()
     }
 
+    fn head(&self) -> Head {
+        let origin = log::origin(self.state.authority().ledger());
+        Head::sign(self.tree.checkpoint(), self.now, &origin, &LEDGER.private())
+    }
+
     /// What `who`, who holds `trust`, makes of the honest answer to a lookup.
     fn look_up(&self, who: Who, trust: &Trust) -> Result<Standing, Untrusted> {
-        let origin = log::origin(self.state.authority().ledger());
-        let head = Head::sign(self.tree.checkpoint(), self.now, &origin, &LEDGER.private());
+        let head = self.head();
         let view = View {
             head: &head,
             state: &self.state,

@@ -6,12 +6,14 @@ use fastrand::Rng;
 
 use super::*;
 use crate::{
+    BlockSpec,
     audit::Audit,
-    state::NOW,
+    state::{Authority, NOW},
     statement::{Deny, Erase, Request},
 };
 
 const NAMES: [&str; 5] = ["admin", "ann", "bob", "cy", "dee"];
+const SPECS: [&str; 3] = ["npm:one", "npm:two@<2", "pypi:three"];
 const ROLES: [Role; 3] = [Role::Admin, Role::Reviewer, Role::Auditor];
 
 fn cast() -> impl Iterator<Item = Who> {
@@ -49,7 +51,7 @@ fn speaker(world: &World, role: Role, random: &mut Rng) -> Who {
 fn changes(world: &World, random: &mut Rng) -> Vec<Change> {
     let open = random.choice(world.state.authority().proposals());
     if let Some(proposal) = open.filter(|_| random.u8(..4) > 0) {
-        return proposal.changes.clone();
+        return world.state.authority().as_meant(&proposal.changes);
     }
     let (who, role) = (anyone(random), ROLES[random.usize(..3)]);
     let (key, principal) = (who.key(), who.name());
@@ -66,6 +68,9 @@ fn changes(world: &World, random: &mut Rng) -> Vec<Change> {
             (policy.quorum, policy.admin_quorum) = (random.u32(1..4), random.u32(1..3));
             policy.oldest_version += u64::from(random.u8(..5) == 0);
             policy.requester_counts = random.bool();
+            if random.u8(..3) == 0 {
+                policy.format = Format::Two;
+            }
         })],
     }
 }
@@ -74,8 +79,20 @@ fn statement(world: &mut World, random: &mut Rng) -> Authentic {
     let (version, reason) = (random.u8(..3), String::new());
     let (digest, invite) = (content(version), Who("invite", random.u8(..4)));
     let [admin, reviewer] = [Role::Admin, Role::Reviewer].map(|role| speaker(world, role, random));
-    let (who, body) = match random.u8(..24) {
-        0..=7 => (admin, world.amendment(changes(world, random))),
+    let (who, body) = match random.u8(..28) {
+        0..=7 => {
+            let authority = world.state.authority();
+            let ballot = authority.ballot(&changes(world, random), &admin.name(), world.now);
+            (admin, world.amendment(ballot))
+        }
+        24 | 25 => (
+            reviewer,
+            Body::Block(world.blocking(&[SPECS[usize::from(version)]])),
+        ),
+        26 | 27 => (
+            reviewer,
+            Body::Unblock(world.blocking(&[SPECS[usize::from(version)]])),
+        ),
         8..=16 => {
             let mut terms = world.terms(version);
             terms.replace = random.u8(..12) == 0;
@@ -113,10 +130,16 @@ fn statement(world: &mut World, random: &mut Rng) -> Authentic {
         _ => (
             anyone(random),
             Body::Request(Request {
+                automatic: false,
+                version: None,
                 digest,
                 identity: "notes".into(),
                 reason,
-                server: server(),
+                server: random
+                    .choice(["notes", "memo", "jot"])
+                    .unwrap()
+                    .parse()
+                    .unwrap(),
             }),
         ),
     };
@@ -130,6 +153,8 @@ struct Naive {
     votes: Vec<(u64, Authentic, u32)>,
     stolen: BTreeMap<PublicKey, u64>,
     amendments: Vec<Authentic>,
+    /// Each block that has not been lifted, with everyone who has since voted to lift it.
+    blocks: BTreeMap<BlockSpec, BTreeSet<Principal>>,
 }
 
 impl Naive {
@@ -138,7 +163,28 @@ impl Naive {
         let role = |role| assert!(was.roles(&statement.principal).any(|held| held == role));
         let has_changed =
             was.people() != is.people() || was.policy_version() != is.policy_version();
+        assert!(is.format() == Format::Two || statement.version == 1);
+        assert!(was.format() <= is.format());
         match &statement.body {
+            Body::Block(block) => {
+                assert!(
+                    was.roles(&statement.principal)
+                        .any(|held| held != Role::Auditor)
+                );
+                self.blocks
+                    .extend(block.specs.iter().map(|spec| (spec.clone(), [].into())));
+            }
+            Body::Unblock(unblock) => {
+                role(Role::Reviewer);
+                for spec in &unblock.specs {
+                    let voters = self.blocks.get_mut(spec).unwrap();
+                    voters.insert(statement.principal.clone());
+                    if !is.blocks().contains_key(spec) {
+                        assert!(voters.len() >= was.policy().quorum as usize);
+                        self.blocks.remove(spec);
+                    }
+                }
+            }
             Body::Approve(_) => {
                 role(Role::Reviewer);
                 self.votes
@@ -153,7 +199,15 @@ impl Naive {
                 role(Role::Admin);
                 self.amendments.push(statement.clone());
                 if has_changed {
-                    self.enact(&amendment.changes, was.policy().admin_quorum);
+                    let is_routine = was.format() == Format::Two
+                        && matches!(&amendment.changes[..], [Change::Remove(name) | Change::EndKey { principal: name, .. }]
+                            if was.roles(name).next().is_none());
+                    let quorum = if is_routine {
+                        1
+                    } else {
+                        was.policy().admin_quorum
+                    };
+                    self.enact(&was.as_proposed(&amendment.changes), quorum, was);
                 }
                 return;
             }
@@ -162,9 +216,8 @@ impl Naive {
         assert!(!has_changed);
     }
 
-    fn enact(&mut self, changes: &[Change], quorum: u32) {
-        let is_same =
-            |it: &mut Authentic| matches!(&it.body, Body::Authority(a) if a.changes == changes);
+    fn enact(&mut self, changes: &[Change], quorum: u32, authority: &Authority) {
+        let is_same = |it: &mut Authentic| matches!(&it.body, Body::Authority(a) if authority.as_proposed(&a.changes) == changes);
         let voters = self
             .amendments
             .extract_if(.., is_same)
@@ -222,6 +275,14 @@ fn no_play_forges_an_approval_strands_a_quorum_or_makes_a_client_doubt_an_honest
             naive.accept(statement, index, &before, &world.state);
 
             let policy = world.state.authority().policy();
+            assert!(
+                world
+                    .state
+                    .authority()
+                    .blocks()
+                    .keys()
+                    .eq(naive.blocks.keys())
+            );
             for (role, quorum) in [
                 (Role::Admin, policy.admin_quorum),
                 (Role::Reviewer, policy.quorum),
@@ -248,6 +309,12 @@ fn no_play_forges_an_approval_strands_a_quorum_or_makes_a_client_doubt_an_honest
                 trust.held = Some(standing.held().clone());
             }
         }
+        let mut saved = Vec::new();
+        world.state.save(&mut saved);
+        assert_eq!(
+            State::load(&saved).unwrap().authority(),
+            world.state.authority()
+        );
         let mut audit = Audit::new(trust.ledger);
         for Record { entry, signed } in &world.records {
             audit
@@ -256,7 +323,7 @@ fn no_play_forges_an_approval_strands_a_quorum_or_makes_a_client_doubt_an_honest
         }
     }
     assert!(
-        kinds.len() == 8 && shared > 20,
+        kinds.len() == 10 && shared > 20,
         "play was too tame: {kinds:?}, {shared}"
     );
 }

@@ -11,6 +11,8 @@ const ZOE: Who = Who("zoe", 0);
 fn request(version: u8) -> Body {
     let (digest, identity) = (content(version), "notes".into());
     Body::Request(Request {
+        automatic: false,
+        version: None,
         digest,
         identity,
         reason: String::new(),
