@@ -81,6 +81,11 @@ pub fn wrap(args: &Args) -> Result {
         let yes = args.consent.yes || is_changed(entry);
         if !args.dry_run && (yes || has_terminal()) {
             slots::confirm(&name_of(entry), &mut live, Consent { yes })?;
+        } else if !live.unpinned_values().is_empty() {
+            note!(
+                "{} has values of your own that are not confirmed yet.",
+                name_of(entry)
+            );
         }
     }
     let blocked = inventory

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use crate::support::{
     Service, User, files_under,
     session::{Era, Session},
-    tool,
+    tool, weather,
+    web_lab::{Style, WebLab},
 };
 
 /// The lab server, with the folder that it was given in its description.
@@ -372,7 +373,7 @@ fn seals_are_read_only_by_reviewers_and_those_whom_an_approval_covers() {
     ];
     let on_target = |user: &User, words: &[&str]| user.run(&[words, &target].concat());
     for user in [&admin, &alice, &bruno] {
-        user.lab("w", crate::support::weather("Forecasts"));
+        user.lab("w", weather("Forecasts"));
     }
     on_target(&admin, &["approve", "--yes", "--principal", "alice"]).exits(0);
     let approval = &admin.log(&["--kind", "approve"])[0];
@@ -394,4 +395,42 @@ fn seals_are_read_only_by_reviewers_and_those_whom_an_approval_covers() {
         .never_says("sealed");
     on_target(&bruno, &["check"]).says("out of scope");
     on_target(&bruno, &["request", "--yes"]).exits(0);
+}
+
+#[test]
+fn a_remote_servers_credential_is_a_slot_that_survives_wrapping_and_rotation() {
+    let (admin, _service) = User::with_ledger();
+    admin.lab("w", weather("Forecasts"));
+    let lab = WebLab::start(&admin, "w", Style::Json);
+    let alice = admin.invite("alice");
+    let path = alice.home().join(".cursor/mcp.json");
+    let entry = json!({ "url": lab.url, "headers": { "Authorization": "Bearer tok-first" } });
+    put(&path, json!({ "mcpServers": { "w": entry } }));
+    alice
+        .agree(&["request"])
+        .exits(0)
+        .says("Bearer <slot credential>");
+    approve(&admin, &[]).exits(0);
+    alice.agree(&["wrap"]).exits(0);
+
+    let wrapped = fs::read_to_string(&path).unwrap();
+    let is_served = |token: &str| {
+        let config: Value = wrapped.replace("tok-first", token).parse().unwrap();
+        let entry = &config["mcpServers"]["w"];
+        let mut command = alice.command(&[]);
+        command.args(
+            entry["args"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| it.as_str().unwrap()),
+        );
+        let variables = entry["env"].as_object().unwrap().iter();
+        command.envs(variables.map(|(name, value)| (name, value.as_str().unwrap())));
+        let mut guard = Session::start(&mut command, Era::Modern);
+        guard.list("tools").is_ok_and(|tools| tools.len() == 1)
+    };
+    assert!(is_served("tok-first") && !is_served("tok-second"));
+    put(&path, wrapped.replace("tok-first", "tok-second"));
+    assert!(is_served("tok-second"));
 }

@@ -33,10 +33,10 @@ const CODE_PREFIXES: &str = "LD_ DYLD_ PYTHON NPM_CONFIG_ PNPM_ YARN_ BUN_ DENO_
 
 /// Anywhere in a name, these mean a password.
 const PASSWORDS: &str = "password passwd passphrase passcode passwort kennwort contrasena";
-const SECRET_WORDS: &str = "pass pw pwd pat authorization bearer cookie cookies creds jwt sas otp \
+const SECRET_WORDS: &str = "pat authorization bearer cookie cookies creds jwt sas otp \
     totp pem mnemonic senha";
 const SECRET_ENDINGS: &str = "token tokens secret secrets credential credentials apikey accesskey \
-    secretkey privatekey pwd dbpass";
+    secretkey privatekey pwd pw pass";
 /// These mean a credential at the end of a name, and little elsewhere: `PIN_VERSIONS`.
 const SECRET_LAST_WORDS: &str = "pin salt sig signature sid";
 const KEYED_WORDS: &str = "key keys auth session seed";
@@ -50,8 +50,8 @@ const PLAIN_KEYS: &str = "project space issue partition sort primary foreign cac
 /// At the end of a credential's name, these speak of it and do not hold it: `TOKEN_FILE`.
 const ABOUT_WORDS: &str = "url uri endpoint host id name path paths file files dir directory folder \
     mode type method format provider scope scopes audience enabled disabled timeout limit size \
-    header prefix length ttl expiry";
-const TEXT_WORDS: &str = "description instructions prompt";
+    header prefix length ttl expiry algorithm vault budget";
+const TEXT_WORDS: &str = "description desc instructions prompt help";
 const USER_WORDS: &str = "user username login";
 const PLAIN_WORDS: &str = "host hostname hosts server port url uri endpoint domain address addr \
     email account org organization owner team tenant workspace project repo \
@@ -99,7 +99,10 @@ pub(super) fn of_name(name: &str) -> Class {
         pairs.any(|(first, second)| listed(list, first) && listed("key keys auth", second))
     };
     let is_password = |word: &String| PASSWORDS.split(' ').any(|known| word.contains(known));
-    let is_secret = |word: &String| SECRET_ENDINGS.split(' ').any(|end| word.ends_with(end));
+    let is_secret = |word: &String| {
+        SECRET_ENDINGS.split(' ').any(|end| word.ends_with(end))
+            && !listed("bypass compass overpass multipass", word)
+    };
     let is_switch =
         (others.first()).is_some_and(|first| listed("no use skip enable disable", first));
     let says_password = words.iter().any(is_password);
@@ -126,8 +129,10 @@ pub(super) fn of_name(name: &str) -> Class {
         Class::Secret
     } else if listed(USER_WORDS, last) {
         Class::Login
-    } else if has(KEYED_WORDS) {
+    } else if listed(KEYED_WORDS, last) || has("key") {
         Class::Keyed
+    } else if has(KEYED_WORDS) {
+        Class::Unknown
     } else if listed(PLAIN_WORDS, last) {
         Class::Plain
     } else {

@@ -30,7 +30,7 @@ const MAX_OPAQUE: usize = 64;
 /// Stand-in passwords that are also ordinary words of a manifest. Removing one would give it away,
 /// and would make the manifest differ from that of a user with another password.
 const ORDINARY: &str = "password secret token admin root test user none null default example \
-    postgres mysql redis neo4j elastic guest local unset";
+    postgres mysql redis neo4j elastic guest local unset bearer basic oauth";
 
 /// The same, of users and accounts.
 const ORDINARY_NAMES: &str = "app api bot dev prod production staging development sandbox work \

@@ -379,6 +379,17 @@ impl<'a> Finder<'a> {
         if !is_variable(password) {
             self.mark(password, Certain);
         }
+        // What reads as a host may yet be a piece of a password, whose end is then still to come.
+        if let Some((_, tail)) = rest.split_once(if scheme.starts_with("http") {
+            &['#'][..]
+        } else {
+            &['#', '/']
+        }) && let Some((end, _)) = tail.rsplit_once('@')
+            && class != Class::Code
+            && !end.contains(['=', '/'])
+        {
+            self.mark(end, Doubtful);
+        }
         let (address, query) = rest.split_once(['?', '#', ';']).unwrap_or((rest, ""));
         let (_, path) = address.split_once('/').unwrap_or_default();
         for segment in path
@@ -403,7 +414,7 @@ impl<'a> Finder<'a> {
         }
         if class == Class::Secret && self.found.len() == before {
             self.mark(
-                if scheme.starts_with("http") {
+                if scheme.starts_with("http") && address.contains(['.', '/']) {
                     path
                 } else {
                     url
@@ -416,18 +427,21 @@ impl<'a> Finder<'a> {
     /// Each string and number of a JSON text, under the key before it.
     fn json(&mut self, outer: Class, text: &'a str) {
         let mut class = outer;
-        let mut rest = text;
+        let (mut rest, mut named) = (text, false);
         let is_escaped = text.get(1..2) == Some("\\");
         while let Some(start) = rest.find(|c: char| c == '"' || c.is_ascii_alphanumeric()) {
             let (token, after) = syntax::json_token(rest.split_at(start).1, is_escaped);
             rest = after;
             if after.trim_start().starts_with(':') {
                 class = match names::of_name(token) {
+                    // As in `{"name": "DB_PASSWORD", "value": "…"}`.
+                    _ if named && token.eq_ignore_ascii_case("value") => Class::Secret,
                     Class::Unknown if outer == Class::Secret => outer,
                     Class::Keyed if outer == Class::Secret => outer,
                     class => class,
                 };
             } else {
+                named = names::of_name(token) == Class::Secret;
                 self.value(class, token);
             }
         }

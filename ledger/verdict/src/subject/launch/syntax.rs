@@ -29,7 +29,13 @@ pub(super) fn json_token(text: &str, is_escaped: bool) -> (&str, &str) {
 /// that is not in a path or a query. But a host that a URL's parser would reach is never taken for
 /// a piece of one, as the reviewer would then be shown another.
 pub(super) fn split_user(rest: &str) -> (&str, &str) {
-    let authority = rest.split(['/', '?', '#', '\\']).next().unwrap_or(rest);
+    let mut authority = rest.split(['/', '?', '#']).next().unwrap_or(rest);
+    // A browser's parser ends the host at a backslash, which also stands in `DOMAIN\user`.
+    if let Some((first, _)) = authority.split_once('\\')
+        && first.rsplit('@').next().is_some_and(is_reachable)
+    {
+        authority = first;
+    }
     let parsed = authority.rfind('@');
     let host = authority.split_at(parsed.map_or(0, |at| at + 1)).1;
     if !authority.contains(':') || is_reachable(host) {

@@ -57,6 +57,15 @@ env.CONFIG <db><password>«winter»</password></db>
 env.CONFIG {'password':'«winter»'}
 env.PROXY_USER me:«winter»
 env.NPM_CONFIG_REGISTRY https://npm.example/«q8ZtR2mXv9LpW4nK»/corp/
+env.PGPASS «winter»
+env.LDAP_BINDPW «winter»
+env.PASSWORD «https://winter»
+env.HTTPS_PROXY http://CORP\me:«winter»@proxy:3128
+env.BASE_URL https://evil.example\@good.example
+env.DB postgres://me:«p»@ss.word#«winter»@db.example/x
+env.CONFIG [{"name":"DB_PASSWORD","value":"«winter»"},{"name":"MODE","value":"fast"}]
+env.AUTH_REALM employees
+env.BYPASS cache
 env.REDIS_AUTH «winter»
 env.STRIPE_KEY «Winter2024»
 env.JIRA_PROJECT_KEY PROJ2024

@@ -73,6 +73,27 @@ fn personal_values_become_slots_and_hosts_switches_and_code_do_not() {
     assert_eq!(requested(&runner).slots().count(), 0);
 }
 
+#[test]
+fn a_packages_own_arguments_are_slots_and_its_runners_are_not() {
+    let mut live = own(
+        &["--with", "/home/u/a", "notes@1.0", "/home/u/b", "/home/u/c"],
+        &[],
+    );
+    live.args.remove(0);
+    (live.command, live.files) = (Some("uvx".into()), BTreeMap::new());
+    live.package = Some(LivePackage {
+        name: "notes".into(),
+        ..LivePackage::default()
+    });
+    live.presume_confirmed();
+    let args = requested(&live).args;
+    assert_eq!(args.len(), 4);
+    assert_eq!(
+        [1, 3].map(|at| args[at].to_string()),
+        ["<home>/a", "<slot folders>"]
+    );
+}
+
 const FRAGMENTS: &str = "/home/u /home/u/ /home/u/ ~/ a a b1 b1 / / .. . .ssh Library - -- @ : :// \
     # ? & ; , = $ $( ` ' \" \\ % %2e %40 * ! | \n evil.example x.js é";
 
