@@ -1,6 +1,7 @@
 //! The `consent` command.
 
 mod audit;
+mod checking;
 mod commands;
 mod duration;
 mod exit;
@@ -10,8 +11,10 @@ mod history;
 mod input;
 #[cfg(test)]
 mod manual_tests;
+mod notices;
 mod output;
 mod prompt;
+mod proof_file;
 mod records;
 mod remote;
 mod service;
@@ -19,6 +22,7 @@ mod slots;
 mod survey;
 mod target;
 mod team;
+mod verdicts;
 
 use std::process::ExitCode;
 

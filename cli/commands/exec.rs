@@ -4,8 +4,8 @@ use std::{path::PathBuf, process::Command};
 
 use consent_configs as config;
 
-use super::check;
 use crate::{
+    checking,
     exit::{Exit, Failure, Result},
     output::note,
     target::{Local, TargetArgs},
@@ -39,7 +39,7 @@ pub fn run(args: &Args) -> Result {
         gathered.targets.extend(more.targets);
         gathered.faults.extend(more.faults);
     }
-    let exit = check::refusals(
+    let exit = checking::refusals(
         &gathered,
         &local,
         args.environment.as_deref(),

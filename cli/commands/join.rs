@@ -1,7 +1,7 @@
 //! `consent join`.
 
 use std::{
-    env, fs,
+    fs,
     io::{self, Read as _},
     path::{Path, PathBuf},
 };
@@ -15,11 +15,11 @@ use consent_proof::{
 };
 use serde_json::json;
 
-use super::key;
 use crate::{
     exit::{Exit, Failure, Result},
     output::{self, command_line, note, out},
     prompt::Consent,
+    team::own::{adopt, login},
     team::ticket::{Secret, Ticket, only_certificates},
 };
 
@@ -100,7 +100,7 @@ pub fn run(args: Args) -> Result {
         files::replace_durably(&path, pem.as_bytes()).map_err(Failure::file(&path))?;
     }
     if let Some(path) = &args.key {
-        key::adopt(&home, path)?;
+        adopt(&home, path)?;
     }
     home.save(&settings)?;
     let (name, key) = (&settings.principal, ledger.caller().key);
@@ -139,12 +139,6 @@ fn read_ticket(argument: &str) -> Result<Ticket> {
     let mut bytes = Vec::new();
     io::stdin().take(MAX_TICKET).read_to_end(&mut bytes)?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.parse()?)
-}
-
-/// The name of whoever runs this, if it can be a principal's.
-pub fn login() -> Option<Principal> {
-    let mut variables = ["USER", "USERNAME"].into_iter();
-    variables.find_map(|name| env::var(name).ok()?.parse().ok())
 }
 
 fn name(ticket: &Ticket, given: Option<Principal>) -> Result<Principal> {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use consent_ledger::{Home, Ledger, Signer, keyfile};
+use consent_ledger::{Ledger, Signer, keyfile};
 use consent_proof::{
     Principal,
     api::Filter,
@@ -12,13 +12,13 @@ use consent_proof::{
     statement::{Body, Change, Role},
 };
 
-use super::whoami;
 use crate::{
     exit::{Exit, Failure, Result},
     history,
     output::{command_line, note, out},
     prompt::{Consent, SignArgs},
     team,
+    team::own::adopt,
 };
 
 #[derive(clap::Subcommand)]
@@ -96,7 +96,7 @@ pub fn run(command: Command) -> Result {
         }
     };
     match command {
-        Command::List { name, json } => whoami::show(name, json),
+        Command::List { name, json } => team::profile::show(name, json),
         Command::Use { file, consent } => use_for_decisions(&file, consent),
         Command::Add { key, device } => key.change(|key, principal| Change::AddKey {
             device,
@@ -171,17 +171,6 @@ fn warn_of_what_stands(stolen: &KeyArgs, from: u64) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Records `file` as the key for this user's decisions.
-pub fn adopt(home: &Home, file: &Path) -> Result<()> {
-    if keyfile::is_unprotected(file) {
-        note!(
-            "warning: {} has no passphrase, so any program that runs as you can sign with it; set one with `ssh-keygen -p -f FILE`",
-            file.display()
-        );
-    }
-    Ok(home.save_signing_key(file)?)
 }
 
 /// An admin who needs nobody's vote makes the changes that this takes. Others are told what to ask for.

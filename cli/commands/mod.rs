@@ -24,7 +24,6 @@ mod manual;
 mod mirror;
 mod pending;
 mod policy;
-mod proof;
 mod remove;
 mod restore;
 mod resume;

@@ -9,7 +9,6 @@ use consent_server::{
     store::{Database, Folder},
 };
 
-use super::join;
 use crate::{
     exit::{Exit, Failure, Result},
     output::{note, out},
@@ -155,7 +154,7 @@ fn local_founder(home: &Home) -> Result<Founder> {
     } else {
         keyfile::create(&path)
     };
-    let principal = join::login().map_or_else(|| "admin".parse(), Ok)?;
+    let principal = crate::team::own::login().map_or_else(|| "admin".parse(), Ok)?;
     Ok(Founder {
         principal,
         key: PublicKey::of(&key.map_err(Failure::file(&path))?),

@@ -51,7 +51,7 @@ pub fn run(
         ))
     })?;
     if *proof {
-        return super::proof::write(&ledger, index, output.as_deref());
+        return crate::proof_file::write(&ledger, index, output.as_deref());
     }
     let held = ledger.sync()?;
     let (entry, statement) = ledger.entry(index, &held)?;

@@ -30,7 +30,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result {
     if let Some(file) = &args.proof {
-        return super::proof::verify(file, trust(args.ledger)?.ledger, args.json);
+        return crate::proof_file::verify(file, trust(args.ledger)?.ledger, args.json);
     }
     let summary = match &args.from {
         None => audit::running(&Ledger::from_env()?, None),

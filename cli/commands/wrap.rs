@@ -10,7 +10,6 @@ use consent_ledger::Ledger;
 use consent_proof::{ServerName, text::visible};
 use serde_json::json;
 
-use super::scan::verdicts;
 use crate::{
     exit::{Exit, Failure, Result},
     output::{self, command_line, note, out},
@@ -18,6 +17,7 @@ use crate::{
     service::install,
     slots,
     target::{Local, is_named, name_of},
+    verdicts,
 };
 
 #[derive(clap::Args)]

@@ -2,7 +2,9 @@
 
 pub mod format;
 mod older_clients;
+pub mod own;
 pub mod policy_file;
+pub mod profile;
 pub mod ticket;
 pub mod waiting;
 

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use consent_review::{self as diff, Context, Diff, Level, Rule, render};
 
-use super::report::{Finding, Report};
 use crate::{
+    checking::report::{Finding, Report},
     exit::{Exit, Failure, Result},
     format::{FormatArgs, located},
     output::out,

@@ -1,10 +1,6 @@
 //! `consent check`.
 
-mod evidence;
 mod formats;
-mod judge;
-mod refusal;
-mod report;
 
 use std::{
     borrow::Cow,
@@ -15,13 +11,13 @@ use consent_ledger::Ledger;
 use consent_proof::Digest;
 use serde::Serialize;
 
-use self::{judge::Checker, report::Report};
 use crate::{
+    checking::{Checker, report::Report},
     exit::{Exit, Result},
     format::{Format, FormatArgs},
     output::{self, note, out},
     records::Records,
-    target::{Gathered, Local, TargetArgs},
+    target::{Local, TargetArgs},
 };
 
 #[derive(clap::Args)]
@@ -121,28 +117,4 @@ pub fn run(mut args: Args) -> Result {
         .map(Report::exit)
         .max()
         .unwrap_or(Exit::Success))
-}
-
-/// Checks all that is `gathered`, and prints only what does not hold.
-pub fn refusals(
-    gathered: &Gathered,
-    local: &Local,
-    environment: Option<&str>,
-    may_start: bool,
-) -> Result {
-    let records = Records::Ledger(Ledger::from_env()?);
-    let checker = Checker::new(&records, local, environment, may_start);
-    let (mut exit, mut caveat) = (Exit::Success, None);
-    for (report, ..) in checker.each(gathered) {
-        exit = exit.max(report.exit());
-        if report.exit() != Exit::Success {
-            report.print();
-        } else if let Some(offline) = report.offline {
-            caveat = Some(offline.caveat);
-        }
-    }
-    if let Some(caveat) = caveat {
-        note!("{caveat}");
-    }
-    Ok(exit)
 }

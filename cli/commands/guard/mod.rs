@@ -1,7 +1,6 @@
 //! `consent guard`.
 
-mod advice;
-mod notice;
+mod noticeboard;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -21,10 +20,10 @@ use consent_verdict::subject::{
     launch::{LiveLaunch, Scrubber, View},
 };
 
-use self::notice::Noticeboard;
-pub use self::{advice::Advice, notice::Notice};
+use self::noticeboard::Noticeboard;
 use crate::{
     exit::{Exit, Failure, Result},
+    notices::Notice,
     output::note,
     records::offline_caveat,
     remote::{ContextArgs, RemoteArgs},

@@ -1,7 +1,6 @@
 //! `consent scan`.
 
 mod table;
-pub mod verdicts;
 
 use std::{collections::BTreeMap, path::PathBuf};
 
@@ -15,11 +14,11 @@ use consent_verdict::{
 use serde::Serialize;
 use serde_json::json;
 
-use self::verdicts::Judged;
 use crate::{
     exit::{Exit, Failure, Result},
     output::{self, note},
     target::{Local, name_of},
+    verdicts::{self, Judged},
 };
 
 #[derive(clap::Args)]

@@ -18,9 +18,9 @@ use consent_verdict::queue::{Item, Queue, Votes};
 use serde::Serialize;
 
 use self::outlook::{Ending, Expiring};
-use super::guard::{Advice, Notice};
 use crate::{
     exit::{Exit, Result},
+    notices::{Advice, Notice},
     output::{self, out},
     team,
 };

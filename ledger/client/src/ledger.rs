@@ -6,7 +6,7 @@ use std::{
 };
 
 use consent_proof::{
-    Digest, Format, ServerName, Time,
+    Digest, Format, ServerName,
     attachment::Attachment,
     json,
     key::{PublicKey, SigningKey},
@@ -16,7 +16,7 @@ use consent_proof::{
 use consent_verdict::{Submission, filter::Filter, subject::Subject};
 
 use crate::{
-    Error, Home, Result, Settings, Signer, failover::Nodes, http::decode, keyfile,
+    Error, Home, Result, Settings, Signer, failover::Nodes, http::decode, keyfile, now, random,
     saved::SavedAnswers, subjects::Subjects, tls::Roots, trust::TrustStore,
 };
 
@@ -35,22 +35,6 @@ pub(crate) struct Inner {
     pub(crate) subjects: Subjects,
     pub(crate) answers: SavedAnswers,
     pub(crate) filter: Mutex<Arc<Filter>>,
-}
-
-/// This machine's time.
-pub fn now() -> Time {
-    std::time::SystemTime::now().into()
-}
-
-/// Bytes from the system's generator.
-#[expect(
-    clippy::expect_used,
-    reason = "without randomness nothing can be done safely"
-)]
-pub fn random<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("the system's random generator");
-    bytes
 }
 
 impl Ledger {

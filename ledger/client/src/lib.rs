@@ -43,6 +43,7 @@ mod recovery;
 mod saved;
 mod signer;
 mod subjects;
+mod system;
 mod team;
 mod trust;
 
@@ -60,9 +61,10 @@ pub use self::{
     error::{Error, Result},
     home::{Home, Settings},
     http::{ledger_url, origin},
-    ledger::{Ledger, now, random},
+    ledger::Ledger,
     records::Records,
     signer::Signer,
+    system::{now, random},
 };
 
 /// Nothing here is left half changed by a panic, so a poisoned lock is as good as any.

@@ -14,8 +14,9 @@ use consent_verdict::subject::launch::{
 use super::{
     clients::{Client, GOOSE, Syntax, ZED},
     expand::Expander,
-    listing::{self, Written},
+    listing,
     spelling::{Spelling, TYPE_KEYS, URL_KEYS, has_launch},
+    written::Written,
 };
 
 const MAX_REFERENCES: usize = 100;

@@ -4,8 +4,6 @@ use std::collections::BTreeSet;
 
 use consent_verdict::subject::launch::{LiveValue, Piece, Transport};
 
-use super::Guard;
-
 /// The guard's options that say where it runs, and not what.
 const CONTEXT_FLAGS: [&str; 3] = ["--environment", "--risk", "--task"];
 
@@ -129,4 +127,13 @@ fn divide(value: &LiveValue, mark: char) -> Option<(String, LiveValue)> {
             .collect::<Vec<_>>()
             .into(),
     ))
+}
+
+/// The guard in an entry.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Guard {
+    /// The name that it looks up.
+    pub name: String,
+    /// Its `--environment`.
+    pub environment: Option<String>,
 }

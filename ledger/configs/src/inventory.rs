@@ -15,12 +15,11 @@ use super::{
     clients::OTHER,
     entry::{self, Reader},
     expand::Expander,
-    extras,
-    listing::{self, Written},
-    locate,
+    extras, listing, locate,
     precedence::{self, Opened, Precedence},
     source::Source,
     wrapper,
+    written::Written,
 };
 
 /// Every client's configs for this user and the current folder.

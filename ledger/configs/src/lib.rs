@@ -20,6 +20,7 @@ mod source;
 mod spelling;
 pub mod wrap;
 mod wrapper;
+mod written;
 
 use std::{
     fmt,
@@ -33,10 +34,10 @@ use serde::Serialize;
 pub use self::{
     arguments::named_by,
     clients::{CLIENTS, Client},
+    guard_args::Guard,
     inventory::{discover, read},
     locate::Location,
     pins::Pins,
-    wrapper::Guard,
 };
 
 /// All that some config files hold.

@@ -5,6 +5,7 @@ use std::{collections::HashMap, path::PathBuf};
 use consent_launch::document::{Fault, Kind, Member, Node};
 use consent_proof::text::visible;
 
+use super::written::Written;
 use super::{
     Level, Location,
     clients::{CLAUDE_CODE, CONTINUE, GEMINI, OPENCODE},
@@ -20,23 +21,6 @@ const GEMINI_COMMANDS: [(&str, &str); 6] = [
     ("toolDiscoveryCommand", "discoveryCommand"),
     ("toolCallCommand", "callCommand"),
 ];
-
-/// An entry before anything in it is expanded.
-#[derive(Clone)]
-pub(super) struct Written {
-    pub label: String,
-    /// Where it begins.
-    pub at: usize,
-    pub node: Node,
-    /// The one project that a user's file lists it for.
-    pub project: Option<PathBuf>,
-    /// Its `command` is a whole command line, whatever the client does elsewhere.
-    pub is_line: bool,
-    /// Another entry of its list has the same label.
-    pub is_repeated: bool,
-    /// It is in opencode's `mcp.servers`, where the older switch may not count.
-    pub is_nested: bool,
-}
 
 /// The entries of the file at `location`, and what is wrong with the lists around them.
 pub(super) fn entries(location: &Location, root: &Node) -> (Vec<Written>, Vec<Fault>) {
@@ -96,20 +80,6 @@ pub(super) fn entries(location: &Location, root: &Node) -> (Vec<Written>, Vec<Fa
         }
     }
     (listing.entries, listing.faults)
-}
-
-impl Written {
-    fn new(label: &str, at: usize, node: &Node) -> Self {
-        Self {
-            label: label.into(),
-            at,
-            node: node.clone(),
-            project: None,
-            is_line: false,
-            is_repeated: false,
-            is_nested: false,
-        }
-    }
 }
 
 #[derive(Default)]

@@ -10,8 +10,8 @@ use consent_launch::{
 use super::{
     Level, Location, Usage,
     clients::{CLAUDE_CODE, CODEX, GEMINI},
-    listing::Written,
     source::Source,
+    written::Written,
 };
 
 /// A file that has been read.

@@ -17,10 +17,11 @@ use super::{
     edit::{self, Edit, quote, replace},
     guard_args::Parsed,
     inventory::as_started,
-    listing::{self, Written},
+    listing,
     source::Source,
     spelling::{Spelling, TYPE_KEYS, URL_KEYS},
     wrapper,
+    written::Written,
 };
 
 const HEADER_KEYS: [&str; 2] = ["headers", "http_headers"];

@@ -7,7 +7,7 @@ use consent_launch::{
     shell,
 };
 
-use super::{clients::Client, listing::Written};
+use super::{clients::Client, written::Written};
 
 pub(super) const TYPE_KEYS: [&str; 3] = ["type", "transportType", "transport"];
 pub(super) const URL_KEYS: [&str; 4] = ["url", "httpUrl", "serverUrl", "uri"];

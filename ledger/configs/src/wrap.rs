@@ -11,11 +11,12 @@ use super::{
     entry,
     guard_args::Parsed,
     inventory::as_started,
-    listing::{self, Written},
+    listing,
     remote::{self, Task},
     source::Source,
     spelling::{self, Spelling},
     wrapper::{self, PROGRAM},
+    written::Written,
 };
 use consent_launch::{Machine, document::Fault, shell};
 

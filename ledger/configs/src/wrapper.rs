@@ -8,7 +8,7 @@ use consent_launch::{Machine, Site, shell, text};
 use consent_proof::text::visible;
 use consent_verdict::subject::launch::{LiveLaunch, LiveValue, Piece, decides_code};
 
-use super::guard_args::Parsed;
+use super::guard_args::{Guard, Parsed};
 
 /// This program's name.
 pub(super) const PROGRAM: &str = "consent";
@@ -22,15 +22,6 @@ const STEERING: [&str; 7] = [
     "XDG_CACHE_HOME",
     "XDG_DATA_HOME",
 ];
-
-/// The guard in an entry.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Guard {
-    /// The name that it looks up.
-    pub name: String,
-    /// Its `--environment`.
-    pub environment: Option<String>,
-}
 
 /// The variable in `live` that a guard must not be started with.
 pub(super) fn steering(live: &LiveLaunch) -> Option<&str> {

@@ -14,6 +14,7 @@ mod queue;
 mod review;
 mod server;
 mod session;
+mod sign_in;
 mod single_sign_on;
 mod subject;
 
@@ -72,7 +73,7 @@ impl Pages for Console {
             ("/console/entries/{key}", page(entry::page)),
             ("/console/entries/{key}/proof", handler(download_proof)),
             ("/console/subjects/{key}", page(subject::page)),
-            ("/console/sign-in", web::get().to(session::sign_in)),
+            ("/console/sign-in", web::get().to(sign_in::sign_in)),
             (
                 "/console/sign-in/start",
                 web::get().to(single_sign_on::start),
@@ -159,7 +160,7 @@ fn handler(answer: impl Fn(&Visit) -> Result<Reply> + Copy + Send + 'static) -> 
     web::get().to(
         move |request: HttpRequest, key: Option<Path<String>>, console: Data<Console>| async move {
             let Some(reader) = session::reader(&request, &console) else {
-                return session::welcome(&request, &console, StatusCode::UNAUTHORIZED, None);
+                return sign_in::welcome(&request, &console, StatusCode::UNAUTHORIZED, None);
             };
             let pairs: Vec<(String, String)> =
                 serde_urlencoded::from_str(request.query_string()).unwrap_or_default();

@@ -6,16 +6,11 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use actix_web::{
-    HttpRequest, HttpResponse, HttpResponseBuilder,
-    http::{StatusCode, header},
-    web::{Data, Query},
-};
+use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder, http::header, web::Data};
 use consent_ledger::{now, random};
 use consent_proof::{Digest, Time, api::ConsoleLink, statement::Oidc};
-use serde::Deserialize;
 
-use super::{Console, Reader, html, layout, redirect, single_sign_on};
+use super::{Console, Reader, redirect};
 
 const LINK_SECONDS: u64 = 300;
 const SESSION_SECONDS: u64 = 8 * 3600;
@@ -170,30 +165,9 @@ pub(super) async fn link(reader: Reader, console: Data<Console>) -> HttpResponse
     })
 }
 
-#[derive(Deserialize)]
-pub(super) struct SignIn {
-    code: Option<String>,
-}
-
-pub(super) async fn sign_in(
-    request: HttpRequest,
-    query: Query<SignIn>,
-    console: Data<Console>,
-) -> HttpResponse {
-    match query
-        .code
-        .as_ref()
-        .map(|code| console.sessions.links.take(code)?.reader(&console))
-    {
-        Some(Some(reader)) => open(reader, &request, &console, "/console").finish(),
-        Some(None) => welcome(
-            &request,
-            &console,
-            StatusCode::UNAUTHORIZED,
-            Some("This link has been used, or has expired."),
-        ),
-        None => welcome(&request, &console, StatusCode::OK, None),
-    }
+/// Whom the link with `code` signs in. It works once.
+pub(super) fn redeem(code: &str, console: &Console) -> Option<Reader> {
+    console.sessions.links.take(code)?.reader(console)
 }
 
 /// Starts a session, and goes on to the page `then`.
@@ -224,15 +198,4 @@ pub(super) async fn sign_out(request: HttpRequest, console: Data<Console>) -> Ht
         response.append_header(cookie.set("", 0));
     }
     response.finish()
-}
-
-/// The page for someone who is not signed in.
-pub(super) fn welcome(
-    request: &HttpRequest,
-    console: &Console,
-    status: StatusCode,
-    trouble: Option<&str>,
-) -> HttpResponse {
-    let issuer = single_sign_on::link(request, console);
-    html(status, layout::welcome(trouble, issuer.as_deref())).into()
 }

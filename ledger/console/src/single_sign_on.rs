@@ -16,16 +16,15 @@ use consent_proof::{Time, statement::Oidc};
 use serde::Deserialize;
 
 use super::{
-    Console, Problem, Reader, Result, parts, redirect,
+    Console, Problem, Reader, Result, redirect,
     session::{self, Cookie},
+    sign_in::{own_page, welcome},
 };
 
 const SCOPE: &str = "openid email profile";
 const ATTEMPT_SECONDS: u64 = 600;
 /// How long the issuer's metadata is kept, so that visitors cannot flood the issuer.
 const METADATA_SECONDS: u64 = 60;
-/// A cookie holds about 4,000 bytes.
-const LONGEST_PAGE: usize = 2000;
 
 /// The console, as a client of the issuer.
 pub(super) struct SingleSignOn {
@@ -64,24 +63,6 @@ impl SingleSignOn {
     }
 }
 
-/// Where a sign-in starts that comes back to the page of `request`, if there is single sign-on.
-pub(super) fn link(request: &HttpRequest, console: &Console) -> Option<String> {
-    let page = request
-        .uri()
-        .path_and_query()
-        .map_or("", |page| page.as_str());
-    SingleSignOn::of(console)
-        .ok()
-        .map(|_| parts::with_query("/console/sign-in/start", [("then", own_page(page))]))
-}
-
-/// `page` if it is one of the console's own, and else the overview.
-fn own_page(page: &str) -> &str {
-    let is_own = page.starts_with("/console/") && !page.starts_with("/console/sign-");
-    let is_plain = page.len() <= LONGEST_PAGE && page.bytes().all(|byte| byte.is_ascii_graphic());
-    if is_own && is_plain { page } else { "/console" }
-}
-
 async fn away<T: Send + 'static>(
     console: &Data<Console>,
     work: impl FnOnce(&Console) -> Result<T> + Send + 'static,
@@ -94,7 +75,7 @@ async fn away<T: Send + 'static>(
 
 fn apologise(request: &HttpRequest, console: &Console, problem: &Problem) -> HttpResponse {
     tracing::info!(error = problem.to_string(), "a single sign-on failed");
-    session::welcome(
+    welcome(
         request,
         console,
         problem.status_code(),
@@ -178,25 +159,4 @@ fn identify(console: &Console, attempt: &Attempt, query: &str) -> Result<Reader>
         return Err(Problem::unauthorized("the ID token is for another sign-in"));
     }
     Reader::vouched_for(&identity, console.backend.tip().state())
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_sign_in_comes_back_only_to_a_page_of_the_console() {
-        assert_eq!(
-            super::own_page("/console/log?kind=drift"),
-            "/console/log?kind=drift"
-        );
-        for page in [
-            "//a.example",
-            "https://a.example/console/",
-            "/console.a.example",
-            "/console/\r\nx: y",
-            "/console/sign-in?code=1",
-            "",
-        ] {
-            assert_eq!(super::own_page(page), "/console");
-        }
-    }
 }

@@ -1,39 +1,17 @@
 //! The fields that differ between two forms of one item.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use consent_verdict::subject::Kind;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::{Change, Effects, Finding, Level, Rule, change::At, rules::Surroundings, schema};
-
-/// The keys of either object, in order.
-pub(super) fn keys<'a>(
-    objects: impl IntoIterator<Item = &'a Map<String, Value>>,
-) -> BTreeSet<&'a str> {
-    objects
-        .into_iter()
-        .flat_map(Map::keys)
-        .map(String::as_str)
-        .collect()
-}
-
-/// A key, with its old and new values.
-type Member<'a> = (&'a str, Option<&'a Value>, Option<&'a Value>);
-
-/// The members that differ, if both sides are objects, or one is absent and the other has members.
-pub(super) fn members<'a>(
-    old: Option<&'a Value>,
-    new: Option<&'a Value>,
-) -> Option<Vec<Member<'a>>> {
-    let objects: Option<Vec<_>> = old.into_iter().chain(new).map(Value::as_object).collect();
-    let member = |side: Option<&'a Value>, key| side?.get(key);
-    let members = keys(objects?)
-        .into_iter()
-        .map(|key| (key, member(old, key), member(new, key)));
-    let differing: Vec<_> = members.filter(|(_, old, new)| old != new).collect();
-    (!differing.is_empty()).then_some(differing)
-}
+use super::{
+    Change, Effects, Finding, Level, Rule,
+    change::At,
+    members::{keys, members},
+    rules::Surroundings,
+    schema,
+};
 
 /// Every difference between `old` and `new`, graded.
 pub(super) fn compare(

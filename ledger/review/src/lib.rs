@@ -4,6 +4,9 @@
 //! an empty diff exactly when their digests agree. Its strings come from the server under review:
 //! pass them through [`consent_proof::text::visible`] before they reach a person.
 
+#[macro_use]
+mod pattern;
+
 mod change;
 pub mod code;
 mod effects;
@@ -11,6 +14,7 @@ mod fields;
 mod finding;
 mod items;
 mod launch;
+mod members;
 mod own_code;
 pub mod queue;
 pub mod render;

@@ -1,19 +1,9 @@
 //! The rules that read names, text, parameters and launches for signs of an attack.
 
-/// A case-blind ASCII pattern, compiled when first used so that a guard's start pays nothing.
-macro_rules! pattern {
-    ($($piece:expr),+ $(,)?) => {{
-        static PATTERN: std::sync::LazyLock<regex::bytes::Regex> =
-            std::sync::LazyLock::new(|| $crate::rules::compile(&[$($piece),+].concat()));
-        &*PATTERN
-    }};
-}
-
 mod anchor;
 mod hidden;
 pub(super) mod launch;
 pub(super) mod names;
-pub(super) mod parameters;
 mod wording;
 
 use std::{
@@ -23,24 +13,10 @@ use std::{
 
 use consent_proof::text::{is_hidden, listed};
 use consent_verdict::subject::{Kind, Subject};
-use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value;
 
 use self::names::Names;
-use super::{Access, Change, Context, Finding, Level, Rule, change::member};
-
-#[expect(
-    clippy::expect_used,
-    reason = "the patterns are constants, and tests use each"
-)]
-fn compile(pattern: &str) -> Regex {
-    let mut builder = RegexBuilder::new(pattern);
-    builder
-        .unicode(false)
-        .case_insensitive(true)
-        .build()
-        .expect("a valid pattern")
-}
+use super::{Access, Change, Context, Finding, Level, Rule, change::member, schema::parameters};
 
 /// Something suspect in one text.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -12,7 +12,7 @@ use super::{
     View, alternatives,
     bounds::{choices, is_implied, order},
 };
-use crate::{Access, Finding, Level, Rule, rules::parameters::Power};
+use crate::{Access, Finding, Level, Rule, schema::parameters::Power};
 
 fn other(level: Level, message: impl Into<String>) -> Finding {
     Finding::new(Rule::SchemaChanged, level, message)

@@ -6,6 +6,7 @@
 
 mod bounds;
 mod grade;
+pub(crate) mod parameters;
 mod view;
 
 use std::collections::{HashMap, HashSet};
@@ -19,8 +20,7 @@ pub(super) use self::{
 use super::{
     Change, Finding, Level, Rule,
     change::At,
-    fields::{keys, members},
-    rules::parameters,
+    members::{keys, members},
 };
 use consent_proof::text::clip;
 

@@ -6,57 +6,17 @@ use consent_proof::{
     Digest, Principal, ServerName,
     lookup::{Standing, Untrusted},
     state::{Approval, Ended, Ending},
-    statement::Scope,
 };
 
-use super::{Delivery, Question, Reason};
+use super::{Content, Delivery, Match, Question, Reason};
 use crate::{
     filter::Filter,
     subject::{
-        Kind, Observation, Subject, SubjectError,
+        Kind, Observation, Subject,
         launch::{Launch, LiveLaunch, Sealer, Unreadable},
         matching::{How, Mismatch},
     },
 };
-
-/// A subject that is known to have its digest.
-#[derive(Debug, PartialEq)]
-pub struct Content {
-    digest: Digest,
-    subject: Subject,
-}
-
-impl Content {
-    /// Reads `bytes` as the subject of `digest`.
-    pub fn open(bytes: &[u8], digest: Digest) -> Result<Self, SubjectError> {
-        Subject::open(bytes, digest).map(|subject| Self { digest, subject })
-    }
-
-    /// The digest.
-    pub fn digest(&self) -> Digest {
-        self.digest
-    }
-
-    /// The subject.
-    pub fn subject(&self) -> &Subject {
-        &self.subject
-    }
-}
-
-/// An approval, and the content that it binds.
-#[derive(Clone, Debug)]
-pub struct Match {
-    /// The approval.
-    pub approval: Approval,
-    /// Its subject.
-    pub content: Arc<Content>,
-}
-
-impl Match {
-    pub(super) fn scoped(&self) -> (Digest, &Scope) {
-        (self.content.digest, self.approval.scope())
-    }
-}
 
 /// Changes with each decision of a reviewer or an admin that bears on a server.
 pub fn epoch(standing: &Standing) -> Digest {

@@ -20,6 +20,7 @@
 //! A label is only a first guess at the ledger's name for a server. Unless the label approves it,
 //! or a reviewer has decided against it there, the other names of its identity are tried.
 
+mod content;
 mod facts;
 mod outcome;
 mod permit;
@@ -38,7 +39,8 @@ use consent_proof::{
 
 use self::facts::{Compared, Measured};
 pub use self::{
-    facts::{Content, Dossier, Facts, Match, epoch},
+    content::{Content, Match},
+    facts::{Dossier, Facts, epoch},
     outcome::{Approved, Nearest, Reason, Refused, Verdict},
     permit::Permit,
     question::{Delivery, Question, Seen},

@@ -12,8 +12,8 @@ use consent_verdict::{
 };
 
 use super::{
+    Checker,
     evidence::Evidence,
-    judge::Checker,
     report::{Finding, Offline, Report},
 };
 use crate::{

@@ -10,7 +10,7 @@ use consent_verdict::{
     verdict::{Nearest, Reason, Refused},
 };
 
-use super::judge::Checker;
+use super::Checker;
 use crate::{
     prompt::has_terminal,
     records::{Neighbours, Records},

@@ -1,8 +1,13 @@
 //! Checking each target, and putting its verdict into a report.
 
+mod evidence;
+mod refusal;
+pub mod report;
+
 use std::{cell::OnceCell, path::Path};
 
 use consent_enforce::{Check, Checked};
+use consent_ledger::Ledger;
 use consent_mcp::snapshot::Snapshot;
 use consent_proof::ServerName;
 use consent_verdict::{
@@ -10,9 +15,10 @@ use consent_verdict::{
     verdict::{Question, Verdict},
 };
 
-use super::report::{Finding, Report};
+use self::report::{Finding, Report};
 use crate::{
-    exit::{Failure, Result},
+    exit::{Exit, Failure, Result},
+    output::note,
     records::{Neighbours, Records},
     survey::Prepared,
     target::{Gathered, Local, Source, Target},
@@ -154,4 +160,28 @@ impl<'a> Checker<'a> {
             }
         })
     }
+}
+
+/// Checks all that is `gathered`, and prints only what does not hold.
+pub fn refusals(
+    gathered: &Gathered,
+    local: &Local,
+    environment: Option<&str>,
+    may_start: bool,
+) -> Result {
+    let records = Records::Ledger(Ledger::from_env()?);
+    let checker = Checker::new(&records, local, environment, may_start);
+    let (mut exit, mut caveat) = (Exit::Success, None);
+    for (report, ..) in checker.each(gathered) {
+        exit = exit.max(report.exit());
+        if report.exit() != Exit::Success {
+            report.print();
+        } else if let Some(offline) = report.offline {
+            caveat = Some(offline.caveat);
+        }
+    }
+    if let Some(caveat) = caveat {
+        note!("{caveat}");
+    }
+    Ok(exit)
 }

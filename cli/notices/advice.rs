@@ -25,7 +25,7 @@ pub struct Advice {
 
 impl Notice {
     /// Whether a reviewer has approved the server since.
-    pub(super) fn is_superseded(&self, standing: &Standing) -> bool {
+    pub fn is_superseded(&self, standing: &Standing) -> bool {
         let mut approvals = standing.approvals().iter().filter(|one| one.is_quorate());
         approvals.any(|one| self.entries.is_some_and(|size| one.latest.index >= size))
     }

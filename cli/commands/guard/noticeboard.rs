@@ -1,17 +1,12 @@
-//! What a guard leaves for `consent status`, as clients show little of a server's errors.
+//! Keeping one running guard's notice up to date.
 
-use std::{
-    collections::BTreeSet,
-    env, fs,
-    path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use consent_enforce::LedgerJudge;
 use consent_launch::CommandLine;
-use consent_ledger::{Home, files, now};
+use consent_ledger::now;
 use consent_mcp::{Line, relay::Report};
-use consent_proof::{Digest, ServerName, Time, text::visible};
+use consent_proof::Digest;
 use consent_verdict::{
     subject::{
         Subject,
@@ -19,114 +14,9 @@ use consent_verdict::{
     },
     verdict::{Content, Reason},
 };
-use serde::{Deserialize, Serialize};
 
 use super::Guarded;
-use crate::{
-    output::{note, out},
-    remote,
-};
-
-/// Why one guard, in one folder, last refused something. It holds no secret.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Notice {
-    /// What the client's config calls the server.
-    pub label: ServerName,
-    /// What the ledger calls it.
-    pub server: ServerName,
-    pub folder: PathBuf,
-    pub time: Time,
-    pub reasons: BTreeSet<String>,
-    /// The changed fields and items.
-    pub fields: Vec<String>,
-    /// The approved subject that it differs from.
-    pub approved: Option<Digest>,
-    /// The size of the ledger then. A later approval supersedes the notice.
-    pub entries: Option<u64>,
-    /// Whether a review is what it lacks, as against a reviewer having decided against it.
-    pub needs_review: bool,
-    pub launch_differs: bool,
-    /// Whether all that it lacks is its user's yes to the value of a slot.
-    #[serde(default)]
-    pub unconfirmed: bool,
-    /// The arguments that name the launch, after its label.
-    pub target: Vec<String>,
-    /// The digest of the changed launch, if its server still shows what was approved.
-    pub presumed: Option<Digest>,
-}
-
-impl Notice {
-    fn new(label: &ServerName) -> Self {
-        Self {
-            label: label.clone(),
-            server: label.clone(),
-            folder: env::current_dir().unwrap_or_default(),
-            time: now(),
-            reasons: BTreeSet::new(),
-            fields: Vec::new(),
-            approved: None,
-            entries: None,
-            needs_review: false,
-            launch_differs: false,
-            unconfirmed: false,
-            target: Vec::new(),
-            presumed: None,
-        }
-    }
-
-    pub(super) fn of_failure(label: &ServerName, why: &str) -> Self {
-        Self {
-            reasons: [why.into()].into(),
-            ..Self::new(label)
-        }
-    }
-
-    /// This user's notices, oldest first: all of them, or those on the server `name`.
-    pub fn all(home: &Home, name: Option<&ServerName>) -> Vec<Self> {
-        let files = fs::read_dir(folder(home)).into_iter().flatten().flatten();
-        let read = |file: fs::DirEntry| serde_json::from_slice(&fs::read(file.path()).ok()?).ok();
-        let mut notices: Vec<Self> = files.filter_map(read).collect();
-        notices.retain(|notice| {
-            name.is_none_or(|name| [&notice.label, &notice.server].contains(&name))
-        });
-        notices.sort_by_key(|notice| notice.time);
-        notices
-    }
-
-    fn path(&self, home: &Home) -> PathBuf {
-        let place = self.folder.as_os_str().as_encoded_bytes();
-        folder(home).join(Digest::of_parts(&[self.label.as_str().as_bytes(), b"\0", place]).hex())
-    }
-
-    pub(super) fn save(&self, home: &Home) {
-        // The refusal stands whether or not it can be explained later.
-        _ = serde_json::to_vec(self).map(|bytes| files::replace(&self.path(home), &bytes));
-    }
-
-    pub(super) fn remove(&self, home: &Home) {
-        _ = fs::remove_file(self.path(home));
-    }
-
-    pub fn print(&self) {
-        let folder = self.folder.display().to_string();
-        out!(
-            "\nThe guard of {} in {}, at {}:",
-            self.label,
-            visible(&folder),
-            self.time
-        );
-        self.reasons
-            .iter()
-            .for_each(|why| out!("  {}", visible(why)));
-        if !self.fields.is_empty() {
-            out!("  not as approved: {}", visible(&self.fields.join(", ")));
-        }
-    }
-}
-
-fn folder(home: &Home) -> PathBuf {
-    home.data.join("notices")
-}
+use crate::{notices::Notice, output::note, remote};
 
 /// Keeps one running guard's notice up to date.
 pub(super) struct Noticeboard {

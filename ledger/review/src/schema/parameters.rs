@@ -163,7 +163,7 @@ pub(crate) fn added(root: &Value, parameters: &[Parameter<'_>]) -> Vec<Finding> 
 /// The findings for a new tool's input schema. Most honest file and web tools take any path or
 /// URL, and many have an option that runs a script, so high is for a tool that takes a command,
 /// or exists to run code.
-pub(super) fn unconstrained(root: &Value) -> Vec<Finding> {
+pub(crate) fn unconstrained(root: &Value) -> Vec<Finding> {
     let parameters = Explorer::new(root).within("inputSchema", "", root);
     let required = root
         .get("required")
