@@ -7,9 +7,10 @@ use std::{
     fs::File,
     io::Read as _,
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
 
-use super::{listed, paths, text, tree::CODE};
+use super::{paths, text, tree::CODE};
 
 /// Larger files are bundles, which load nothing beside them.
 const MAX_BYTES: u64 = 8 << 20;
@@ -165,13 +166,17 @@ fn by_path(source: &str, folder: &Path) -> Vec<PathBuf> {
         // A formatter moves a long path to the line after its `require(`.
         let imports = loads || is_continued;
         is_continued = loads && line.trim_end().ends_with('(');
-        let after_flag = line
-            .split_whitespace()
-            .skip_while(|word| *word != "-m")
-            .nth(1);
-        if let Some(module) = after_flag.filter(|_| line.contains("python")) {
+        if line.contains("python")
+            && let Some(module) = line
+                .split_whitespace()
+                .skip_while(|word| *word != "-m")
+                .nth(1)
+        {
             let module = module.trim_matches(['"', '\'', ';']);
             candidates.extend(python(&format!("import {module}.__main__"), folder, folder));
+        }
+        if !line.contains('.') {
+            continue;
         }
         let is_edge = |c: char| c.is_whitespace() || "\"'`(){};,=".contains(c);
         for word in line.split(is_edge).filter(|word| word.len() < 256) {
@@ -182,7 +187,7 @@ fn by_path(source: &str, folder: &Path) -> Vec<PathBuf> {
                     .extend(stems.flat_map(|stem| {
                         JS_ENDINGS.map(|end| folder.join(format!("{stem}{end}")))
                     }));
-            } else if listed(CODE, &paths::extension(word)) {
+            } else if has_ending_of_code(word) {
                 let after_variable = word.strip_prefix('$').and_then(|rest| rest.split_once('/'));
                 let path = after_variable.map_or(word, |(_, path)| path);
                 candidates.push(folder.join(path.trim_start_matches('/')));
@@ -201,6 +206,12 @@ pub(super) fn python_statements(source: &str) -> String {
     Vec::from_iter(lines.chain(joined_imports(source))).join("\n")
 }
 
+/// This is asked of each word of each source, so the list is not searched from its start.
+fn has_ending_of_code(word: &str) -> bool {
+    static ENDINGS: LazyLock<BTreeSet<&str>> = LazyLock::new(|| CODE.split(' ').collect());
+    word.contains('.') && ENDINGS.contains(paths::extension(word).as_str())
+}
+
 /// The text between quotes on `line`.
 fn quoted(line: &str) -> impl Iterator<Item = &str> {
     line.split(['"', '\'']).skip(1).step_by(2)
@@ -212,7 +223,7 @@ pub(super) fn named(source: &str, folders: &[&Path]) -> BTreeSet<PathBuf> {
         .lines()
         .flat_map(quoted)
         .flat_map(str::split_whitespace);
-    let paths = words.filter(|word| word.len() < 256 && listed(CODE, &paths::extension(word)));
+    let paths = words.filter(|word| word.len() < 256 && has_ending_of_code(word));
     paths
         .flat_map(|word| {
             folders
