@@ -16,6 +16,7 @@ mod output;
 mod prompt;
 mod proof_file;
 mod records;
+mod release;
 mod remote;
 mod service;
 mod slots;

@@ -1,7 +1,8 @@
 //! Reading a target: recording its launch, and starting it to see what it shows.
 
-use consent_enforce::Reader;
+use consent_enforce::{Reader, held};
 use consent_launch as launch;
+use consent_ledger::Ledger;
 use consent_mcp::{
     capture,
     snapshot::{Content, Snapshot},
@@ -10,9 +11,13 @@ use consent_verdict::subject::{
     Kind, Launch, Subject, Tolerance,
     launch::{Choices, LiveLaunch},
 };
+use consent_verdict::verdict::{Match, Seen};
 
 use crate::{
     exit::{Failure, Result},
+    prompt::Consent,
+    records::approved_contents,
+    release::Settler,
     target::{Local, Source, Target},
 };
 
@@ -86,19 +91,48 @@ impl Prepared<'_> {
 }
 
 impl Target {
-    /// `live` with a floating package resolved, which runs the package manager.
-    pub fn resolved(&self, live: &LiveLaunch, local: &Local) -> Result<LiveLaunch> {
-        let mut live = live.clone();
-        launch::resolve(&mut live, &local.machine, self.timeout)?;
-        Ok(live)
+    /// The approvals of the server that `live` is, as far as they can be learnt.
+    fn signed(&self, live: &LiveLaunch, local: &Local) -> Vec<Match> {
+        let find = || {
+            let (ledger, held) = (Ledger::from_env()?, held(live));
+            let seen = Seen::launch(&held, &local.sealer);
+            approved_contents(
+                &ledger,
+                &ledger.find(&self.label, &live.identity(), &seen)?.0,
+            )
+        };
+        match live.package {
+            Some(_) => find().unwrap_or_default(),
+            None => Vec::new(),
+        }
     }
 
-    /// The subject that the target amounts to, with no ledger to follow. A launch is started.
+    /// The subject that the target amounts to. A launch is started. A package gets the lock that
+    /// reviewers have signed for its release, if this user has a ledger that holds one.
     pub fn survey(&self, local: &Local, choices: &Choices) -> Result<Survey> {
         match &self.source {
             Source::Launch(live) => {
+                let mut live = (**live).clone();
+                let signed = self.signed(&live, local);
+                if self.guard().is_some() {
+                    let is_locked = signed
+                        .iter()
+                        .any(|found| found.content.subject().lock().is_some());
+                    launch::inspect(&mut live, &local.machine, !is_locked)?;
+                }
+                Settler {
+                    machine: &local.machine,
+                    timeout: self.timeout,
+                    // To run the server is what the command is for.
+                    consent: Consent { yes: true },
+                    signed: signed
+                        .iter()
+                        .flat_map(|found| &found.content.subject().launch)
+                        .collect(),
+                }
+                .settle(&mut live)?;
                 let prepared = Prepared {
-                    live: &self.resolved(live, local)?,
+                    live: &live,
                     target: self,
                     local,
                 };

@@ -18,7 +18,7 @@ use consent_mcp::{
 };
 use consent_proof::{ServerName, text::visible};
 use consent_verdict::{
-    subject::launch::{LiveLaunch, Scrubber, View},
+    subject::launch::{LiveLaunch, NEVER_APPROVED, Scrubber, View},
     verdict::Delivery,
 };
 
@@ -26,12 +26,12 @@ pub use self::configs::{Gathered, Origin, is_named, name_of};
 use crate::{
     duration,
     exit::{Failure, Result},
-    prompt,
+    prompt, release,
     remote::{self, RemoteArgs},
     slots,
 };
 
-const TIMEOUT: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Target")]
@@ -86,6 +86,7 @@ impl Local {
         if let Ok(Some(held)) = Ledger::from_env().and_then(|ledger| Ok(ledger.trust()?.held)) {
             machine.format = held.authority().format();
         }
+        machine.progress = release::show;
         Ok(Self { sealer, machine })
     }
 
@@ -317,6 +318,27 @@ impl Target {
             None => Delivery::Unknown,
             Some(Origin { guard: None, .. }) => Delivery::Unguarded,
             Some(_) => Delivery::Guarded,
+        }
+    }
+
+    /// Why its package cannot be approved as it stands, unless a guard starts it. `fields` are
+    /// those in which it differs from its nearest approval.
+    pub fn needs_a_guard(&self, fields: &[String]) -> Option<String> {
+        let Source::Launch(live) = &self.source else {
+            return None;
+        };
+        let package = live.package.as_ref()?;
+        let mut lines = package.overrides.iter();
+        match (fields, lines.find(|line| line.starts_with(NEVER_APPROVED))) {
+            ([only], Some(line)) if only == "package.overrides" => Some(format!(
+                "it has no guard, so its runner would use {line}; remove that, or wrap it"
+            )),
+            ([only], _) if only == "package.version" && package.floats() => Some(
+                "its version floats and it has no guard, so nothing holds it to the approved \
+                 release; write that exact version in the entry, or wrap it"
+                    .into(),
+            ),
+            _ => None,
         }
     }
 

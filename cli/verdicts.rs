@@ -6,7 +6,7 @@ use consent_configs::Entry;
 use consent_enforce::{Check, Error};
 use consent_ledger::{Batch, Ledger};
 use consent_proof::ServerName;
-use consent_verdict::verdict::{Delivery, Reason};
+use consent_verdict::verdict::{Delivery, Match, Reason, Verdict};
 use rayon::prelude::*;
 
 use crate::{
@@ -21,6 +21,8 @@ const LEAST_SHARE: usize = 16;
 pub struct Judged {
     /// The ledger's name for the server.
     pub name: ServerName,
+    /// The approval that it would start under.
+    pub approval: Option<Match>,
     /// `None` if the launch is approved.
     pub refusal: Option<Reason>,
     /// The fields that differ from the nearest approval.
@@ -29,8 +31,7 @@ pub struct Judged {
     pub offline: Option<String>,
 }
 
-/// The verdict on each of `entries` that could be read. A floating package is taken to be at its
-/// approved version, as only its package manager could say otherwise.
+/// The verdict on each of `entries` that could be read.
 pub fn judge(
     ledger: &Ledger,
     local: &Local,
@@ -64,6 +65,10 @@ pub fn judge(
         Ok(Some(Judged {
             name: verdict.standing().name().clone(),
             offline: offline_caveat(verdict.standing()),
+            approval: match &verdict {
+                Verdict::Approved(approved) => Some(approved.newest().clone()),
+                Verdict::Refused(_) => None,
+            },
             refusal: verdict.reason(),
             changed: (verdict.approved().err().and_then(|refused| refused.nearest))
                 .map_or(Vec::new(), |nearest| nearest.launch),

@@ -145,13 +145,17 @@ impl<'a> Checker<'a> {
             target,
             local: self.local,
         };
+        let caveat = live.package.as_ref().and_then(|package| package.caveat());
+        let caveat = caveat.map_or(String::new(), |caveat| format!(" ({caveat})"));
         Ok(match (verdict, observation) {
-            (Verdict::Approved(approved), None) => {
-                Report::approved(&approved, "the launch alone, with nothing started")
-            }
-            (Verdict::Approved(approved), Some(_)) => {
-                Report::approved(&approved, "the launch and the running server")
-            }
+            (Verdict::Approved(approved), None) => Report::approved(
+                &approved,
+                &format!("the launch alone, with nothing started{caveat}"),
+            ),
+            (Verdict::Approved(approved), Some(_)) => Report::approved(
+                &approved,
+                &format!("the launch and the running server{caveat}"),
+            ),
             (Verdict::Refused(refused), None) => {
                 self.refusal(target, &refused, self.unstarted(&prepared, &refused))
             }

@@ -30,7 +30,12 @@ impl Checker<'_> {
     pub fn refusal(&self, target: &Target, refused: &Refused, evidence: Evidence) -> Report {
         let standing = &refused.standing;
         let (name, reason) = (standing.name(), refused.reason);
-        if let (Reason::Changed, Some(nearest)) = (reason, &refused.nearest) {
+        let nearest = refused
+            .nearest
+            .as_ref()
+            .filter(|_| reason == Reason::Changed);
+        let unguarded = nearest.and_then(|nearest| target.needs_a_guard(&nearest.launch));
+        if let (Reason::Changed, Some(nearest), None) = (reason, &refused.nearest, &unguarded) {
             self.record_drift(standing, nearest, evidence.subject.as_ref());
         }
         let authority = standing.held().authority();
@@ -43,27 +48,29 @@ impl Checker<'_> {
         let waits = reason.needs_review()
             && !decides
             && asked.any(|open| open.digest == evidence.requested);
-        let next = if refused.exposed.is_some() || reason == Reason::Unconfirmed {
-            command_line(["consent", "wrap", target.label.as_str()])
-        } else if reason.needs_review() && !waits && reason != Reason::NotCompared {
-            let verb = if decides { "approve" } else { "request" };
-            let expect = evidence
-                .expect
-                .filter(|_| decides)
-                .into_iter()
-                .flat_map(|digest| ["--expect".into(), digest.to_string()]);
-            let start = ["consent", verb, target.label.as_str()].map(String::from);
-            command_line(
-                start
+        let next =
+            if refused.exposed.is_some() || reason == Reason::Unconfirmed || unguarded.is_some() {
+                command_line(["consent", "wrap", target.label.as_str()])
+            } else if reason.needs_review() && !waits && reason != Reason::NotCompared {
+                let verb = if decides { "approve" } else { "request" };
+                let expect = evidence
+                    .expect
+                    .filter(|_| decides)
                     .into_iter()
-                    .chain(expect)
-                    .chain(target.words(&evidence.secrets)),
-            )
-        } else {
-            command_line(["consent", "status", name.as_str()])
-        };
+                    .flat_map(|digest| ["--expect".into(), digest.to_string()]);
+                let start = ["consent", verb, target.label.as_str()].map(String::from);
+                command_line(
+                    start
+                        .into_iter()
+                        .chain(expect)
+                        .chain(target.words(&evidence.secrets)),
+                )
+            } else {
+                command_line(["consent", "status", name.as_str()])
+            };
         let detail = detail(refused).or_else(|| waits.then(|| "a request for it is open".into()));
-        let diff = evidence.diff.map(Box::new);
+        let diff = evidence.diff.filter(|_| unguarded.is_none()).map(Box::new);
+        let detail = unguarded.or(detail);
         Report {
             server: name.clone(),
             offline: Offline::of(standing),

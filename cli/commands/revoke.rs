@@ -100,6 +100,7 @@ pub fn run(
         );
     }
     team::await_cosigners(&ledger, index)?;
+    consent_enforce::clean_store(&ledger, &crate::target::Local::new()?.machine);
     Ok(Exit::Success)
 }
 

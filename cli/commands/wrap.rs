@@ -40,6 +40,13 @@ pub struct Args {
 pub fn wrap(args: &Args) -> Result {
     let local = Local::new()?;
     let mut inventory = args.inventory(&local)?;
+    for live in inventory
+        .entries
+        .iter_mut()
+        .flat_map(|entry| &mut entry.launch)
+    {
+        consent_launch::as_guarded(live);
+    }
     // Each entry is judged as it will be once its values are pinned, below.
     let mut unconfirmed = Vec::new();
     for (index, entry) in inventory.entries.iter_mut().enumerate() {
@@ -64,7 +71,7 @@ pub fn wrap(args: &Args) -> Result {
         .iter()
         .enumerate()
         .map(|(index, entry)| approved_name(index).unwrap_or_else(|| name_of(entry)));
-    let (plans, exit) = args.edit(&local, &inventory, &Vec::from_iter(names), wrap::wrap)?;
+    let (plans, mut exit) = args.edit(&local, &inventory, &Vec::from_iter(names), wrap::wrap)?;
 
     let is_changed = |entry: &Entry| {
         let mut changes = plans
@@ -99,6 +106,22 @@ pub fn wrap(args: &Args) -> Result {
             "No approval was found for {}; until `consent approve` gives one, the guard blocks.",
             blocked.join(", ")
         );
+    }
+    if let (Some(ledger), Some(judged), false) = (&ledger, &judged, args.dry_run) {
+        for (entry, judged) in inventory.entries.iter().zip(judged) {
+            let approval = judged.as_ref().and_then(|judged| judged.approval.as_ref());
+            if let (Ok(live), Some(found)) = (&entry.launch, approval)
+                && (is_changed(entry) || entry.guard.is_some())
+                && let Err(error) = consent_enforce::fill_store(live, &local.machine, found)
+            {
+                note!(
+                    "error: {} is guarded, and its guard will try again: {error}",
+                    name_of(entry)
+                );
+                exit = Exit::Incomplete;
+            }
+        }
+        consent_enforce::clean_store(ledger, &local.machine);
     }
     if let Some(ledger) =
         ledger.filter(|_| !args.dry_run && plans.iter().any(|plan| !plan.changes.is_empty()))

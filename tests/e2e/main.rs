@@ -28,7 +28,6 @@ mod manual;
 mod offline;
 #[cfg(unix)]
 mod own_code;
-mod packages;
 mod real_servers;
 mod recipes;
 mod releases;
@@ -40,6 +39,7 @@ mod secrets;
 mod service;
 mod slots;
 mod statements;
+mod store;
 mod team;
 mod trail;
 mod vectors;

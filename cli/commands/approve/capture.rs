@@ -1,5 +1,7 @@
 //! Capturing a server for a review. A launch that is not approved runs only if the user agrees.
 
+use std::time::Duration;
+
 use consent_enforce::held;
 use consent_proof::{Format, ServerName, text::visible};
 use consent_verdict::{
@@ -12,16 +14,20 @@ use consent_verdict::{
 
 use super::{
     choices,
-    review::{Review, again_expecting, may_start},
+    review::{Review, again_expecting, is_begun, may_start},
 };
 use crate::{
     exit::{Failure, Result},
     output::{self, note},
     prompt::has_terminal,
+    release::Settler,
     survey::{Prepared, Survey},
-    target::{Local, Source, Target},
+    target::{Local, Source, TIMEOUT, Target},
     team,
 };
+
+const LOOK_UP: &str = "Look its package up with these settings?";
+const RUN: &str = "Run it to read its tools?";
 
 impl Review<'_> {
     /// Captures the target, with the tolerances that are accepted for it.
@@ -94,53 +100,56 @@ impl Review<'_> {
                 (self.earlier.iter()).filter(|found| may_start(&self.standing, &found.approval));
             in_force.any(|found| distance(found.content.subject(), live) == Some(0))
         };
-        // Resolving a version contacts a registry, which only an approved launch may do unasked.
         let was_approved = is_approved(&live);
-        if was_approved && !self.keeps_version {
-            live = target.resolved(&live, local)?;
+        // A vote is meant to add to those that were cast, though a newer release has come since.
+        let mut begun = self
+            .earlier
+            .iter()
+            .filter(|found| is_begun(&found.approval));
+        let is_held = was_approved && self.keeps_version
+            || begun.any(|found| distance(found.content.subject(), &live) == Some(0));
+        let mut gate = Gate {
+            review: self,
+            target,
+            local,
+            followed,
+            is_expected: false,
+        };
+        gate.note_expectation(&live, &choices);
+        let mut has_agreed = false;
+        if live.package.is_some() && !is_held {
+            if target.guard().is_some() {
+                // Under a guard, a copy that appears in the project never displaces a release.
+                let package = followed.and_then(|old| old.launch.as_ref()?.package.as_ref());
+                let copies = package.is_none_or(|package| package.local_copy().is_some());
+                consent_launch::inspect(&mut live, &local.machine, copies)?;
+            }
+            let source = consent_launch::Source::of(&live, &local.machine, target.timeout)?;
+            // The user's own registry is asked before the question, so that it can name the version.
+            let can_agree = has_terminal() || self.options.sign.consent.yes || gate.is_expected;
+            let must_ask = |source: &consent_launch::Source<'_>| {
+                source.redirects() || !source.is_stored() || !can_agree
+            };
+            if let Some(source) = source.filter(|source| must_ask(source) && !is_approved(&live)) {
+                // An image is pulled and run on one yes, as there is no lock to show between.
+                has_agreed = !source.is_stored();
+                let question = if has_agreed || !can_agree {
+                    RUN
+                } else {
+                    LOOK_UP
+                };
+                if has_agreed && self.options.expect.is_empty() {
+                    choices::ask(&live, self.options.sign.consent, &mut choices)?;
+                }
+                gate.pass(&live, &choices, question)?;
+            }
+            self.settler(local, target.timeout).settle(&mut live)?;
         }
-        if !is_approved(&live) {
+        if !has_agreed && !is_approved(&live) {
             if self.options.expect.is_empty() {
                 choices::ask(&live, self.options.sign.consent, &mut choices)?;
             }
-            let prepared = Prepared {
-                live: &live,
-                target,
-                local,
-            };
-            let launch = prepared.record(followed, &choices);
-            show_launch(&target.label, &launch);
-            if self.lacks_expectation() {
-                let remedy = match followed {
-                    Some(old) => format!(
-                        "To run it, and approve it if its tools are as before:\n  {}",
-                        again_expecting(prepared.presumed(launch.clone(), old).digest(), &live.scrubber([&launch]))
-                    ),
-                    None => "Review it, then pass --expect with its new digest, which `consent check` or `consent digest` shows".into(),
-                };
-                return Err(self.unexpected(&remedy));
-            }
-            // `check` presumes the tools of its nearest approval, which may be of another identity.
-            let is_expected = |found: &Match| {
-                let old = found.content.subject();
-                self.expects(
-                    prepared
-                        .presumed(prepared.record(Some(old), &choices), old)
-                        .digest(),
-                )
-            };
-            if has_terminal()
-                || self.options.expect.is_empty()
-                || !self.earlier.iter().any(is_expected)
-            {
-                self.options
-                    .sign
-                    .consent
-                    .confirm("Run it to read its tools?")?;
-            }
-        }
-        if !was_approved {
-            live = target.resolved(&live, local)?;
+            gate.pass(&live, &choices, RUN)?;
         }
         let prepared = Prepared {
             live: &live,
@@ -152,6 +161,111 @@ impl Review<'_> {
             followed,
         ))
     }
+
+    /// `requested` with a lock of this reviewer's own making, whatever lock it came with.
+    pub fn with_lock(&self, requested: &Subject, local: &Local) -> Result<Subject> {
+        let mut subject = requested.without_lock();
+        let Some(launch) = subject
+            .launch
+            .as_mut()
+            .filter(|_| local.machine.format == Format::Two)
+        else {
+            return Ok(subject);
+        };
+        let Some((source, mut package)) =
+            consent_launch::Source::of_recorded(launch, &local.machine, TIMEOUT)?
+        else {
+            return Ok(subject);
+        };
+        if source.is_stored() && source.redirects() {
+            show_launch(self.standing.name(), launch);
+            self.options.sign.consent.confirm(LOOK_UP)?;
+        }
+        self.settler(local, TIMEOUT)
+            .settle_from(&source, &mut package)?;
+        if let Some(recorded) = &mut launch.package {
+            recorded.lock = package.lock;
+        }
+        Ok(subject)
+    }
+
+    /// What gives a package under this review its version and its lock.
+    fn settler<'s>(&'s self, local: &'s Local, timeout: Duration) -> Settler<'s> {
+        Settler {
+            machine: &local.machine,
+            timeout,
+            consent: self.options.sign.consent,
+            signed: (self.earlier.iter())
+                .flat_map(|found| &found.content.subject().launch)
+                .collect(),
+        }
+    }
+}
+
+/// What stands between a launch that is not approved and anything being done with it.
+struct Gate<'a> {
+    review: &'a Review<'a>,
+    target: &'a Target,
+    local: &'a Local,
+    followed: Option<&'a Subject>,
+    /// `--expect` has named this launch.
+    is_expected: bool,
+}
+
+impl Gate<'_> {
+    /// `check` presumes the tools of its nearest approval, which may be of another identity.
+    fn note_expectation(&mut self, live: &LiveLaunch, choices: &Choices) {
+        let Self {
+            review,
+            target,
+            local,
+            ..
+        } = *self;
+        let prepared = Prepared {
+            live,
+            target,
+            local,
+        };
+        let is_named = |found: &Match| {
+            let old = found.content.subject();
+            review.expects(&prepared.presumed(prepared.record(Some(old), choices), old))
+        };
+        self.is_expected |=
+            !review.options.expect.is_empty() && review.earlier.iter().any(is_named);
+    }
+
+    /// Shows the launch, and goes on only if the user says yes to `question` or has expected it.
+    fn pass(&mut self, live: &LiveLaunch, choices: &Choices, question: &str) -> Result<()> {
+        let Self {
+            review,
+            target,
+            local,
+            followed,
+            ..
+        } = *self;
+        let prepared = Prepared {
+            live,
+            target,
+            local,
+        };
+        let launch = prepared.record(followed, choices);
+        show_launch(&target.label, &launch);
+        if review.lacks_expectation() {
+            let remedy = match followed {
+                Some(old) => format!(
+                    "To run it, and approve it if its tools are as before:\n  {}",
+                    again_expecting(prepared.presumed(launch.clone(), old).digest(), &live.scrubber([&launch]))
+                ),
+                None => "Review it, then pass --expect with its new digest, which `consent check` or `consent digest` shows".into(),
+            };
+            return Err(review.unexpected(&remedy));
+        }
+        self.note_expectation(live, choices);
+        if has_terminal() || !self.is_expected {
+            review.options.sign.consent.confirm(question)?;
+        }
+        Ok(())
+    }
 }
 
 fn show_launch(label: &ServerName, launch: &Launch) {
@@ -161,7 +275,20 @@ fn show_launch(label: &ServerName, launch: &Launch) {
     for (position, value) in launch.values() {
         show(&position.to_string(), &value.to_string());
     }
-    for setting in launch.package.iter().flat_map(|package| &package.overrides) {
+    let Some(package) = &launch.package else {
+        return;
+    };
+    for setting in &package.overrides {
         show("override", setting);
+    }
+    if let Some(lock) = &package.lock {
+        let count = lock.packages.len();
+        show(
+            "release",
+            &format!(
+                "{} {}, locked in {count} packages from {}",
+                package.name, package.version, lock.source
+            ),
+        );
     }
 }

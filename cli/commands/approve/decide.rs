@@ -66,7 +66,7 @@ impl Review<'_> {
                 again_expecting(digest, secrets)
             )
         };
-        if !options.expect.is_empty() && !self.expects(digest) {
+        if !options.expect.is_empty() && !self.expects(subject) {
             output::diff_aside(&diff);
             return Err(Failure::new(
                 Exit::NeedsReview,
@@ -104,7 +104,7 @@ impl Review<'_> {
         if nearest.is_none_or(|old| old.digest() != digest) && self.lacks_expectation() {
             return Err(self.unexpected(&remedy()));
         }
-        if has_terminal() || !self.expects(digest) {
+        if has_terminal() || !self.expects(subject) {
             options.sign.consent.confirm(&format!("Approve {name}?"))?;
         }
         self.ledger
@@ -150,9 +150,20 @@ impl Review<'_> {
                 open.digest
                     .is_none_or(|reported| self.covers(subject, reported))
             });
+        let unlocked = subject.lock().map(|_| subject.without_lock().digest());
+        let asked = server.requests.iter().filter(|open| {
+            open.stale.is_none()
+                && unlocked.is_some()
+                && open.digest == unlocked
+                && Some(open.id) != self.request
+        });
         Approve {
             authority: authority.tip(),
-            closes: drifts.map(|open| open.id).chain(self.request).collect(),
+            closes: drifts
+                .chain(asked)
+                .map(|open| open.id)
+                .chain(self.request)
+                .collect(),
             digest,
             identity: subject.identity.clone(),
             lifts: server.revocation,

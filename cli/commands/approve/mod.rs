@@ -112,6 +112,9 @@ pub fn run(
             Source::Snapshot(_) => Scrubber::default(),
         };
         let outcome = review.decide(&subject, &secrets)?;
+        if let Source::Launch(live) = &target.source {
+            review.keep_release(live, &subject, &local)?;
+        }
         first_approved.extend((!review.is_known).then(|| outcome.server.clone()));
         if options.sign.json {
             outcomes.push(outcome)
@@ -120,6 +123,7 @@ pub fn run(
         }
         Ok(())
     })?;
+    consent_enforce::clean_store(&ledger, &local.machine);
     if options.sign.json {
         output::json_each(&outcomes);
     }

@@ -60,16 +60,17 @@ pub fn run(args: Args) -> Result {
         let mut review = Review::open(&ledger, &options, target, &local)?;
         // Asking accepts no change, so it needs no --expect.
         review.is_known = false;
-        let subject = review.subject(target, &local)?;
+        let locked = review.subject(target, &local)?;
+        let (locked, subject) = (locked.digest(), locked.without_lock());
         let (server, digest) = (review.standing.name(), subject.digest());
         let mut approvals = review
             .standing
             .approvals()
             .iter()
-            .filter(|it| it.digest() == digest);
+            .filter(|it| it.digest() == locked);
         if approvals.any(|it| review.is_unrestricted(it)) {
-            outcomes.push(json!({ "server": server, "digest": digest, "id": null }));
-            note!("{server} is already approved for you as {digest}");
+            outcomes.push(json!({ "server": server, "digest": locked, "id": null }));
+            note!("{server} is already approved for you as {locked}");
             return Ok(());
         }
         let context = Context {

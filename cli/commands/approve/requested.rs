@@ -96,6 +96,11 @@ pub fn approve(
     let mut review = Review::of(ledger, &options, waiting.standing.clone())?;
     review.request = item.request.as_ref().map(|open| open.id);
     review.begun = item.begun.clone();
+    let subject = if item.begun.is_none() && item.stale().is_none() {
+        review.with_lock(&subject, local)?
+    } else {
+        subject
+    };
     let outcome = review.decide(&subject, &Scrubber::default())?;
     if item.origin != Origin::Vote {
         let mut left_out = Vec::new();

@@ -7,7 +7,10 @@ use consent_ledger::{Ledger, now};
 use consent_proof::{Digest, lookup::Standing, state::Approval};
 use consent_verdict::{
     filter::{Asker, Context},
-    subject::{Subject, launch::Scrubber},
+    subject::{
+        Subject,
+        launch::{LiveLaunch, Scrubber},
+    },
     verdict::{Match, Reason, Seen, obstacle},
 };
 use uuid::Uuid;
@@ -94,8 +97,29 @@ impl<'a> Review<'a> {
         quorate.map(|found| found.content.subject())
     }
 
-    pub fn expects(&self, digest: Digest) -> bool {
-        self.options.expect.contains(&digest)
+    /// Tells the store that the release which was just reviewed for `live` is approved as `subject`.
+    pub fn keep_release(&self, live: &LiveLaunch, subject: &Subject, local: &Local) -> Result<()> {
+        if live.package.is_none() {
+            return Ok(());
+        }
+        let (standing, digest) = (self.ledger.lookup(self.standing.name())?, subject.digest());
+        let approvals = approved_contents(self.ledger, &standing)?;
+        if let Some(found) = approvals
+            .iter()
+            .find(|found| found.content.digest() == digest)
+        {
+            consent_enforce::fill_store(live, &local.machine, found)?;
+        }
+        Ok(())
+    }
+
+    /// Whether `--expect` names `subject`. A request's digest, and one that `check` prints for a new
+    /// version, is of the subject before it has a lock.
+    pub fn expects(&self, subject: &Subject) -> bool {
+        let expected = &self.options.expect;
+        !expected.is_empty()
+            && (expected.contains(&subject.digest())
+                || subject.lock().is_some() && expected.contains(&subject.without_lock().digest()))
     }
 
     /// Whether a change must be refused, as no script accepts one blind.

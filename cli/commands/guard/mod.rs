@@ -2,10 +2,16 @@
 
 mod noticeboard;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    path::PathBuf,
+    process::Command,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
 
 use consent_enforce::{Follower, LedgerJudge, News, Reporter, Spool};
-use consent_launch::{CachedSealer, CommandLine, LaunchError, Machine};
+use consent_launch::{CachedSealer, CommandLine, LaunchError, Machine, Store};
 use consent_ledger::{Home, Ledger, now};
 use consent_mcp::{
     Line,
@@ -32,6 +38,9 @@ use crate::{
 
 /// How long reports have to reach the ledger at exit. What is left waits for the next run.
 const LAST_REPORTS: Duration = Duration::from_millis(500);
+
+/// A start that took longer than this to prepare is judged again.
+const QUICK_START: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -106,6 +115,27 @@ impl Guarded {
         Ok(live)
     }
 
+    /// The server's command. An install holds up no news, and what came meanwhile counts.
+    fn command(
+        self: &Arc<Self>,
+        pump: &Pump<LedgerJudge>,
+    ) -> std::result::Result<(Command, Scrubber), String> {
+        let attempt = || {
+            pump.update(|relay, _| relay.judge().clone())
+                .command(&self.machine, now())
+        };
+        let began = Instant::now();
+        let mut command = attempt()?;
+        if began.elapsed() > QUICK_START {
+            command = attempt()?;
+        }
+        if Store::of(&self.machine).is_ok_and(|store| store.is_due_for_cleaning()) {
+            let guarded = Arc::clone(self);
+            thread::spawn(move || consent_enforce::clean_store(&guarded.ledger, &guarded.machine));
+        }
+        Ok(command)
+    }
+
     fn run(self: Arc<Self>, launch: LiveLaunch) -> Result {
         let endpoint =
             (launch.url.as_ref()).map(|_| Endpoint::new(&launch, Some(self.ledger.home())));
@@ -154,7 +184,7 @@ impl Guarded {
             pump: Arc::clone(&pump),
         }));
 
-        let command = || pump.update(|relay, now| relay.judge().command(&self.machine, now));
+        let command = || self.command(&pump);
         let ending = match endpoint {
             Some(endpoint) => pump.run_remote(events, self.label.as_str(), endpoint)?,
             None => pump.run(events, command),

@@ -140,21 +140,27 @@ pub fn run(args: &Args) -> Result {
 impl<'a> Row<'a> {
     fn new(entry: &'a Entry, judged: Option<&Judged>, with_launch: bool) -> Self {
         let refusal = judged.map(|judged| judged.refusal);
-        let floats = entry
+        let package = entry
             .launch
-            .iter()
-            .flat_map(|live| &live.package)
-            .any(|package| package.version.is_none() && !package.held);
+            .as_ref()
+            .ok()
+            .and_then(|live| live.package.as_ref());
+        let floats = package.is_some_and(|package| package.floats());
         let (verdict, detail) = match (&entry.launch, entry.uncovered, refusal) {
             (Err(problem), ..) => (Verdict::Error, Some(problem.message.clone())),
             (_, Some(reason), _) => (Verdict::NotCovered, Some(reason.into())),
             (.., None) => (Verdict::Unchecked, None),
             (.., Some(None)) => (
                 Verdict::Approved,
-                floats.then(|| "its version floats".into()),
+                package.and_then(|package| package.caveat()).map(Into::into),
             ),
             (.., Some(Some(reason))) => {
-                let changed = judged.map(|judged| judged.changed.join(", "));
+                let changed = judged.map(|judged| match &judged.changed[..] {
+                    [only] if floats && only == "package.version" => {
+                        "its version floats; pin it or wrap it".into()
+                    }
+                    changed => changed.join(", "),
+                });
                 (
                     Verdict::Refused(reason),
                     changed.filter(|changed| !changed.is_empty()),

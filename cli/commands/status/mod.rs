@@ -10,7 +10,7 @@ use consent_ledger::{Ledger, now};
 use consent_proof::{
     Digest, Principal, ServerName, Time,
     lookup::Standing,
-    state::{Condition, NOW, OpenRequest},
+    state::{Approval, Condition, NOW, OpenRequest},
     statement::{Role, Scope},
     text::{listed, visible},
 };
@@ -109,6 +109,8 @@ struct ApprovalStatus {
     quorum: u32,
     time: Time,
     index: u64,
+    /// It names a version of a package, and holds no lock.
+    lacks_lock: bool,
 }
 
 pub fn run(args: &Args) -> Result {
@@ -136,6 +138,7 @@ pub fn run(args: &Args) -> Result {
     let standings = standings.collect::<Result<Vec<_>>>()?;
     let servers = standings.iter().map(|standing| {
         Ok(ServerStatus::of(
+            &ledger,
             standing,
             team::waiting::queue(&ledger, standing)?,
             Ending::latest(standing, &ledger)?,
@@ -162,6 +165,26 @@ pub fn run(args: &Args) -> Result {
         )
     }
     Ok(Exit::Success)
+}
+
+fn lacks_lock(ledger: &Ledger, approval: &Approval) -> bool {
+    let identity = &approval.latest.terms.identity;
+    // A bridge is a package that has the identity of its URL.
+    if !["npm:", "pypi:", "http"]
+        .iter()
+        .any(|start| identity.starts_with(start))
+    {
+        return false;
+    }
+    let Ok(Some(content)) = ledger.subject(approval.digest()) else {
+        return false;
+    };
+    let mut packages = content
+        .subject()
+        .launch
+        .iter()
+        .flat_map(|launch| &launch.package);
+    packages.any(|it| it.registry != "oci" && it.lock.is_none() && it.local_copy().is_none())
 }
 
 impl Status {
@@ -197,7 +220,7 @@ impl Status {
 }
 
 impl ServerStatus {
-    fn of(standing: &Standing, queue: Queue<'_>, ended: Vec<Ending>) -> Self {
+    fn of(ledger: &Ledger, standing: &Standing, queue: Queue<'_>, ended: Vec<Ending>) -> Self {
         let (server, authority) = (&*queue.server, standing.held().authority());
         let approvals: Vec<_> = (standing.approvals().iter())
             .map(|approval| (approval, Votes::of(approval, authority)))
@@ -210,6 +233,7 @@ impl ServerStatus {
                 quorum: votes.quorum,
                 time: approval.latest.time,
                 index: approval.latest.index,
+                lacks_lock: lacks_lock(ledger, approval),
             })
             .collect();
         Self {
@@ -249,6 +273,13 @@ impl ServerStatus {
                 approval.reviewers.len(),
                 approval.quorum
             );
+            if approval.lacks_lock {
+                let upgrade =
+                    output::command_line(["consent", "upgrade", self.name.as_str(), "--relock"]);
+                out!(
+                    "            it has no lock, so each machine makes its own; a reviewer signs one with `{upgrade}`"
+                );
+            }
         }
         self.requests.iter().for_each(RequestStatus::print);
         self.ended.iter().for_each(Ending::print);

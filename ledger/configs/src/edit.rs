@@ -7,12 +7,10 @@
 
 use std::ops::Range;
 
-use consent_launch::{
-    document::{Format, Kind, Member, Node},
-    shell::Word,
-};
+use consent_launch::shell::Word;
 
 use super::{source::Source, spelling::Spelling};
+use crate::document::{Format, Kind, Member, Node};
 
 /// The spellings of null. A list that replaces one begins with one space more for each before it.
 const NULLS: [&str; 5] = ["null", "~", "Null", "NULL", ""];

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use consent_launch::{
-    document::{Fault, Kind, Node},
-    env_file,
-};
+use consent_launch::env_file;
 use consent_proof::text::visible;
 use consent_verdict::subject::launch::{
     LiveLaunch, LiveValue, Piece, State, Transport, decides_code,
@@ -18,6 +15,7 @@ use super::{
     spelling::{Spelling, TYPE_KEYS, URL_KEYS, has_launch},
     written::Written,
 };
+use crate::document::{Fault, Kind, Node};
 
 const MAX_REFERENCES: usize = 100;
 /// The keys whose value is run, and the name of each in a record.

@@ -1,8 +1,7 @@
 //! What a client's files say about a server outside its entry.
 
-use consent_launch::document::Node;
-
 use super::clients::{CLAUDE_CODE, CURSOR, Client, OPENCODE, ZED};
+use crate::document::Node;
 
 /// Keys that start code which is not an MCP server's entry, and what to say of each.
 const BEYOND: [(&str, &str); 6] = [

@@ -2,11 +2,7 @@
 
 use std::path::Path;
 
-use consent_launch::{
-    self as launch, Machine,
-    document::{Fault, Node},
-    text,
-};
+use consent_launch::{self as launch, Machine, text};
 use consent_verdict::subject::launch::LiveLaunch;
 use rayon::prelude::*;
 
@@ -21,6 +17,7 @@ use super::{
     wrapper,
     written::Written,
 };
+use crate::document::{Fault, Node};
 
 /// Every client's configs for this user and the current folder.
 pub fn discover(machine: &Machine) -> Inventory {

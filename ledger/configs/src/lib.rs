@@ -4,6 +4,7 @@
 
 mod arguments;
 mod clients;
+mod document;
 mod edit;
 mod entry;
 mod expand;

@@ -2,7 +2,6 @@
 
 use std::{collections::HashMap, path::PathBuf};
 
-use consent_launch::document::{Fault, Kind, Member, Node};
 use consent_proof::text::visible;
 
 use super::written::Written;
@@ -11,6 +10,7 @@ use super::{
     clients::{CLAUDE_CODE, CONTINUE, GEMINI, OPENCODE},
     spelling::has_launch,
 };
+use crate::document::{Fault, Kind, Member, Node};
 
 /// Gemini CLI's keys that run a command, and what each stands for in an entry.
 const GEMINI_COMMANDS: [(&str, &str); 6] = [

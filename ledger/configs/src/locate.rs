@@ -5,16 +5,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use consent_launch::{
-    Machine, Os,
-    document::{Format, Kind, Node},
-    listed,
-};
+use consent_launch::{Machine, Os, listed};
 
 use super::{
     Level,
     clients::{Base, CLIENTS, CONTINUE, Client, OTHER},
 };
+use crate::document::{Format, Kind, Node};
 
 /// A config file, with all that its path says about how to read it.
 #[derive(Clone, Debug)]

@@ -2,10 +2,7 @@
 
 use std::{collections::HashMap, path::Path};
 
-use consent_launch::{
-    Machine,
-    document::{Format, Node},
-};
+use consent_launch::Machine;
 
 use super::{
     Level, Location, Usage,
@@ -13,6 +10,7 @@ use super::{
     source::Source,
     written::Written,
 };
+use crate::document::{Format, Node};
 
 /// A file that has been read.
 pub(super) type Opened = (Location, Source);

@@ -5,10 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use consent_launch::{
-    Machine,
-    document::{Format, Kind, Member, Node},
-};
+use consent_launch::Machine;
 use consent_verdict::subject::launch::{LiveLaunch, LiveValue, Transport};
 
 use super::{
@@ -23,6 +20,7 @@ use super::{
     wrapper,
     written::Written,
 };
+use crate::document::{Format, Kind, Member, Node};
 
 const HEADER_KEYS: [&str; 2] = ["headers", "http_headers"];
 const BEARER_KEY: &str = "bearer_token_env_var";

@@ -8,9 +8,8 @@ use std::{
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-use consent_launch::document::{Fault, Format, Node};
-
 use super::Problem;
+use crate::document::{Fault, Format, Node};
 
 const MAX_BYTES: u64 = 64 << 20;
 

@@ -2,12 +2,10 @@
 
 use std::path::Path;
 
-use consent_launch::{
-    document::{Member, Node},
-    shell,
-};
+use consent_launch::shell;
 
 use super::{clients::Client, written::Written};
+use crate::document::{Member, Node};
 
 pub(super) const TYPE_KEYS: [&str; 3] = ["type", "transportType", "transport"];
 pub(super) const URL_KEYS: [&str; 4] = ["url", "httpUrl", "serverUrl", "uri"];

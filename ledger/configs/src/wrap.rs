@@ -18,7 +18,8 @@ use super::{
     wrapper::{self, PROGRAM},
     written::Written,
 };
-use consent_launch::{Machine, document::Fault, shell};
+use crate::document::Fault;
+use consent_launch::{Machine, shell};
 
 /// Decides an entry's fate from its label and its position in the file: the name that its guard is
 /// to look up, or `None` to leave it alone.

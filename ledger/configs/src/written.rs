@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use consent_launch::document::Node;
+use crate::document::Node;
 
 /// An entry before anything in it is expanded.
 #[derive(Clone)]

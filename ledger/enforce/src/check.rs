@@ -71,30 +71,14 @@ impl<'a> Check<'a> {
             environment,
             ..Question::default()
         };
-        // Resolving a version runs the package manager, so all else must be approved first.
-        let mut live = held(given);
+        let mut live = given.clone();
         let verdict = records.search(
             (label, &given.identity()),
             Some(&mut live),
             sealer,
             &question,
         )?;
-        let mut verdict = verdict.ok_or_else(|| Error::NotLocked(label.clone()))?;
-        if let (Verdict::Approved(approved), Some(timeout)) = (&verdict, self.start)
-            && given
-                .package
-                .as_ref()
-                .is_some_and(|package| package.version.is_none() && !package.held)
-        {
-            live.package.clone_from(&given.package);
-            consent_launch::resolve(&mut live, machine, timeout)?;
-            verdict = records.verdict(
-                approved.standing().clone(),
-                Some(&mut live),
-                sealer,
-                &question,
-            )?;
-        }
+        let verdict = verdict.ok_or_else(|| Error::NotLocked(label.clone()))?;
 
         let is_server = live.command.is_some() || live.url.is_some();
         let (Verdict::Approved(approved), Some(timeout), true) = (&verdict, self.start, is_server)
@@ -110,14 +94,12 @@ impl<'a> Check<'a> {
             Some(launch) => live.record_following(launch, &live.identity(), &choices, sealer),
             None => live.record(&choices, sealer),
         };
-        // Only a guard holds dependencies to the approval's date.
-        let approved_at = (delivery == Delivery::Guarded).then_some(found.approval.latest.time);
         let observation = Reader {
             live: &live,
             machine,
             timeout,
         }
-        .read(&launch, approved_at, capture::once)?;
+        .read(&launch, Some(&found.approval), capture::once)?;
 
         // The server may have taken minutes, and a revocation may have come meanwhile.
         let standing = records.standing(approved.standing().name())?;

@@ -8,7 +8,7 @@ use std::{
     sync::{Arc, OnceLock, mpsc},
 };
 
-use consent_launch::{Machine, Pin, Start};
+use consent_launch::{LaunchError, Machine, Start};
 use consent_ledger::{Error, Ledger, Records as _, Standing, now};
 use consent_mcp::relay::{Decision, Judge, Ruling};
 use consent_proof::{ServerName, Time, lookup::Purpose};
@@ -20,6 +20,8 @@ use consent_verdict::{
     },
     verdict::{Delivery, Dossier, Facts, Question, Refused, Verdict, decide},
 };
+
+use crate::store;
 
 /// What came of asking the ledger.
 pub enum News {
@@ -282,22 +284,28 @@ impl LedgerJudge {
         decide(facts, &question, now).ok()
     }
 
-    /// The server's command and its secrets, held to the package version that was approved. An
-    /// error completes the sentence "the server".
+    /// Installs the approved release, if there is one and the store lacks it. That can take
+    /// minutes, so call this on a copy of the judge, and [`LedgerJudge::command`] after it.
+    pub fn install(&self, machine: &Machine, now: Time) -> Result<(), LaunchError> {
+        match self.decide(&Observation::default(), now) {
+            Some(Verdict::Approved(approved)) => {
+                store::fill_store(&self.launch, machine, approved.newest())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The server's command and its secrets, held to the release that was approved. An error
+    /// completes the sentence "the server".
     pub fn command(&self, machine: &Machine, now: Time) -> Result<(Command, Scrubber), String> {
         let verdict = self.decide(&Observation::default(), now);
         let pin = match &verdict {
-            Some(Verdict::Approved(approved)) => {
-                let found = approved.newest();
-                found.content.subject().launch.as_ref().map(|launch| Pin {
-                    launch,
-                    approved_at: i64::try_from(found.approval.latest.time.millis() / 1000).ok(),
-                })
-            }
+            Some(Verdict::Approved(approved)) => store::pin(approved.newest()),
             Some(refusal) if !refusal.is_enforced() => None,
             _ => return Err("lost its approval as it was starting".into()),
         };
         let start = Start::new(&self.launch, machine, pin);
+        let start = start.and_then(|start| start.bring_data(machine).map(|()| start));
         let start = start.map_err(|error| format!("could not be started: {error}"))?;
         Ok((start.command(), self.secrets()))
     }

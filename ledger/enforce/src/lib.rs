@@ -7,6 +7,7 @@ mod follow;
 mod judge;
 mod reader;
 mod spool;
+mod store;
 
 pub use self::{
     check::{Check, Checked, held},
@@ -15,4 +16,5 @@ pub use self::{
     judge::{LedgerJudge, News},
     reader::Reader,
     spool::{Reporter, Spool, is_news},
+    store::{clean_store, fill_store},
 };

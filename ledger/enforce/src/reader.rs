@@ -8,7 +8,7 @@ use consent_mcp::{
     capture::{self, CaptureError, Options, StdioServer},
     remote::Endpoint,
 };
-use consent_proof::Time;
+use consent_proof::state::Approval;
 use consent_verdict::subject::{Launch, launch::LiveLaunch};
 
 use crate::Error;
@@ -25,12 +25,12 @@ pub struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Runs the server as `launch` records it, with dependencies as they were when it was
-    /// `approved_at`, and gives it to `read`.
+    /// Runs the server as `launch` records it, under its `approval` if it has one yet, and gives it
+    /// to `read`.
     pub fn read<T>(
         self,
         launch: &Launch,
-        approved_at: Option<Time>,
+        approval: Option<&Approval>,
         read: impl FnOnce(&dyn capture::Server, Options) -> Result<T, CaptureError>,
     ) -> Result<T, Error> {
         let (secrets, timeout) = (&self.live.scrubber([launch]), self.timeout);
@@ -38,10 +38,7 @@ impl Reader<'_> {
             let endpoint = Arc::new(Endpoint::new(self.live, Home::from_env().ok().as_ref())?);
             return Ok(read(&endpoint, Options { timeout, secrets })?);
         }
-        let pin = Pin {
-            launch,
-            approved_at: approved_at.and_then(|time| time.millis().div_ceil(1000).try_into().ok()),
-        };
+        let pin = Pin { launch, approval };
         let start = Start::new(self.live, self.machine, Some(pin))?;
         let declared: Vec<_> = self.live.env.keys().map(String::as_str).collect();
         let server = StdioServer {

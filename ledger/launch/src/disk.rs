@@ -50,7 +50,7 @@ fn hash_each(root: &Path, names: Vec<String>) -> io::Result<Tree> {
 
 /// Reads the whole file each time. Its size and times prove nothing, as a write through a shared
 /// mapping changes neither.
-fn hash(path: &Path) -> io::Result<Digest> {
+pub(super) fn hash(path: &Path) -> io::Result<Digest> {
     let meta = path.metadata()?;
     if meta.is_dir() {
         return Err(io::ErrorKind::IsADirectory.into());

@@ -10,7 +10,7 @@ use std::{
 
 use super::{
     Machine, imports, paths,
-    start::Site,
+    site::Site,
     text,
     tree::{self, MANIFESTS},
 };

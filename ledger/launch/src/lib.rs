@@ -1,26 +1,27 @@
 //! From a command line or a config entry to a [`LiveLaunch`], and from there to a process.
 //!
-//! Reading a launch looks at files and starts nothing. Only [`resolve`] and [`Start`] run programs.
+//! Reading a launch looks at files and starts nothing. Only [`Source`] and [`Start`] run programs.
 
 mod cache;
 mod code;
 mod disk;
-#[doc(hidden)]
-pub mod document;
+mod entry;
 pub mod env_file;
 mod follow;
 mod imports;
 mod installed;
 mod known;
 mod machine;
-mod overrides;
 mod own_code;
 mod package;
 mod paths;
 pub mod process;
-mod resolve;
+mod project;
+mod release;
 pub mod shell;
+mod site;
 mod start;
+mod store;
 mod tree;
 
 use std::path::{Path, PathBuf};
@@ -29,12 +30,15 @@ use consent_verdict::subject::launch::{LiveLaunch, LiveValue, Places, Unreadable
 
 pub use self::{
     cache::CachedSealer,
-    machine::{Machine, Os},
+    machine::{Machine, Os, Progress},
     own_code::first_run,
-    resolve::resolve,
+    paths::text,
+    project::{as_guarded, inspect},
+    release::{Locking, Published, Source},
+    site::Site,
     start::{Pin, Start},
+    store::Store,
 };
-pub use self::{paths::text, start::Site};
 
 /// Why a launch cannot be read, resolved or started. No variant holds a secret.
 #[derive(Debug, thiserror::Error)]
@@ -65,9 +69,20 @@ pub enum LaunchError {
     /// A file that the approval must cover could not be hashed.
     #[error(transparent)]
     File(#[from] Unreadable),
-    /// The package manager gave no version.
-    #[error("could not learn which version of {package} would run: {cause}")]
-    Resolve {
+    /// There is nowhere to install a package.
+    #[error("there is no home folder for the store; set CONSENT_HOME")]
+    NoStore,
+    /// Its dependencies cannot be learnt without running code, and nobody has agreed to that.
+    #[error(
+        "{package} cannot be locked without building a package from source or from git, which runs its code"
+    )]
+    NeedsBuild {
+        /// The package's name.
+        package: String,
+    },
+    /// A package could not be looked up, locked or installed.
+    #[error("could not get {package}: {cause}")]
+    Release {
         /// The package's name.
         package: String,
         /// What went wrong.
@@ -150,6 +165,9 @@ pub fn complete(
     own_code::bind(live, machine)?;
     if let Some(package) = &mut live.package {
         package.held = guarded;
+        if !guarded {
+            inspect(live, machine, true)?;
+        }
     }
     Ok(())
 }

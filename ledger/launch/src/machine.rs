@@ -2,13 +2,15 @@
 
 use std::{
     collections::BTreeMap,
-    env, fmt, io,
+    env, fmt,
+    io::{self, Write as _},
     path::{Path, PathBuf},
 };
 
-use consent_proof::Format;
+use consent_ledger::Home;
+use consent_proof::{Format, text::visible};
 
-use super::paths::clean;
+use super::{LaunchError, paths::clean};
 
 /// What marks a project's root: a checkout, or a client's project config.
 const PROJECT_MARKS: [&str; 11] = [
@@ -53,10 +55,55 @@ pub struct Machine {
     pub system: PathBuf,
     /// A private folder in which to remember seals.
     pub cache: Option<PathBuf>,
+    /// The private folder that holds the store.
+    pub store: Option<PathBuf>,
+    /// Is told how the work on a package, by its name, is going.
+    pub progress: fn(&str, Progress),
     /// The format of its ledger, which a new record must fit.
     pub format: Format,
     /// This program.
     pub exe: Option<PathBuf>,
+}
+
+/// A step in locking or installing a package.
+#[derive(Clone, Debug)]
+pub enum Progress {
+    /// Its dependencies are being resolved.
+    Locking,
+    /// Its archives are being downloaded.
+    Fetching {
+        /// How many have been.
+        done: usize,
+        /// How many are to be.
+        total: usize,
+    },
+    /// It is being unpacked.
+    Installing,
+    /// Its install scripts or builds are running.
+    Building,
+    /// Its install is not as it was made, and is about to be replaced.
+    Damaged {
+        /// The first thing that is wrong.
+        what: String,
+        /// Where what was edited or added will be kept.
+        aside: PathBuf,
+    },
+    /// The work is over, whether or not it succeeded.
+    Done,
+}
+
+impl Progress {
+    /// Says on standard error what nobody should miss, and nothing else.
+    pub fn log(package: &str, progress: Self) {
+        if let Self::Damaged { what, aside } = progress {
+            let line = format!(
+                "warning: the installed copy of {package} is damaged: {what}. It was not run, and is \
+                 being installed again. What differed is kept in {}",
+                aside.display()
+            );
+            _ = writeln!(io::stderr(), "{}", visible(&line));
+        }
+    }
 }
 
 impl Machine {
@@ -76,9 +123,15 @@ impl Machine {
             env: variables.collect(),
             system: "/".into(),
             cache,
+            store: Home::from_env().ok().map(|home| home.data.join("store")),
+            progress: Progress::log,
             format: Format::Two,
             exe: env::current_exe().ok(),
         })
+    }
+
+    pub(crate) fn store(&self) -> Result<&Path, LaunchError> {
+        self.store.as_deref().ok_or(LaunchError::NoStore)
     }
 
     /// The variable `name`. Windows ignores the case of names.

@@ -9,7 +9,7 @@ use consent_verdict::subject::launch::{
 };
 
 use super::{
-    LaunchError, Machine, code, code::Lead, disk, env_file, follow, installed, start::Site,
+    LaunchError, Machine, code, code::Lead, disk, env_file, follow, installed, site::Site,
 };
 
 /// Hashes what `live` names, and gives it the means to read what an approval names.

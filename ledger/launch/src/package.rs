@@ -1,28 +1,43 @@
 //! Which package a runner such as `npx`, `uvx` or `docker run` is asked for.
 
-use consent_verdict::subject::launch::{LiveLaunch, redact};
+use std::path::Path;
+
+use consent_verdict::subject::launch::{LiveLaunch, LivePackage, redact};
 
 use super::{
     listed, paths,
     shell::{self, Arguments, Word},
 };
 
-const NPM_VALUES: &str = "-p --package -c --call --registry --cache --userconfig --node-options \
-    --prefix -w --workspace --loglevel --before --allow-build --reporter";
+/// The flags that take a value, of npm and of the runners that stand in for it.
+const NPM_VALUES: &str = "-p --package -c --call -w --workspace -C --prefix --registry --reg \
+    --cache --userconfig --globalconfig --node-options --loglevel --logs-dir --logs-max --before \
+    --min-release-age --min-release-age-exclude --tag --scope --proxy --https-proxy --noproxy --ca \
+    --cafile --cert --key --_auth --otp --omit --include --install-strategy --os --cpu --libc \
+    --shell --script-shell --git --node-gyp --umask --user-agent --maxsockets --local-address \
+    --fetch-retries --fetch-retry-factor --fetch-retry-mintimeout --fetch-retry-maxtimeout \
+    --fetch-timeout --cache-min --cache-max --replace-registry-host --audit-level --auth-type \
+    --location --allow-scripts --allow-git --allow-remote --allow-file --allow-directory \
+    --allow-build --reporter --dir --store-dir";
 pub(super) const UV_VALUES: &str = "--from --with -w --with-editable --with-requirements -p \
     --python --index --default-index -i --index-url --extra-index-url -f --find-links \
-    --index-strategy --keyring-provider --resolution --prerelease --exclude-newer --link-mode \
-    --cache-dir --config-file --directory --project --env-file -c --constraints --overrides \
-    --refresh-package --reinstall-package -P --upgrade-package --python-preference --color \
-    --allow-insecure-host -C --config-setting --python-platform --extra --group --package";
+    --index-strategy --keyring-provider --resolution --prerelease --prerelease-package \
+    --exclude-newer --exclude-newer-package --fork-strategy --link-mode --cache-dir --config-file \
+    --directory --project --env-file -c --constraints --constraint --overrides --override -b \
+    --build-constraints --build-constraint --refresh-package --reinstall-package -P \
+    --upgrade-package --upgrade-group --python-preference --color --allow-insecure-host \
+    --trusted-host -C --config-setting --config-settings --config-settings-package \
+    --python-platform --torch-backend --no-sources-package --no-build-isolation-package \
+    --no-build-package --no-binary-package --tls-ca-store --preview-features --extra --group \
+    --package";
 const PIPX_VALUES: &str = "--spec --python -i --index-url --pip-args --with --backend";
 const ENGINE_VALUES: &str = "-H --host -c --context --config -l --log-level --connection --url";
 const ENGINE_SWITCHES: &str = "--rm --init --interactive --tty --detach --privileged --read-only \
     --quiet --no-healthcheck --oom-kill-disable --publish-all --sig-proxy --replace --rmi \
     --use-api-socket --disable-content-trust --tls-verify --no-hosts --env-host";
-/// The flags that choose where a package is looked up, which a look-up must be given too.
-const SOURCE_FLAGS: &str = "--registry --userconfig --before --index --default-index --index-url \
-    --extra-index-url --find-links --index-strategy --prerelease --exclude-newer --python";
+/// The flags that change what is installed beside the package, or for which Python.
+const CONTENT_FLAGS: &str = "--with-requirements -c --constraints --constraint --overrides \
+    --override --resolution --prerelease --torch-backend -p --python";
 
 /// Marks the version of an image that no registry has.
 pub(super) const LOCAL_IMAGE: &str = "local:";
@@ -42,28 +57,32 @@ pub(super) enum Runner {
 pub(super) struct Request {
     pub runner: Runner,
     /// The runner as the launch names it.
-    pub program: String,
+    pub program: Word,
+    /// The last word that is the runner's. The server's own arguments follow it.
+    pub last: Word,
     pub name: String,
     /// The exact version, if the request has one.
     pub version: Option<String>,
     pub spec: Word,
-    /// The flags that a look-up needs.
-    pub source_flags: Vec<String>,
-    /// Other packages that it installs at no exact version.
-    pub extras: Vec<String>,
-    /// The folder that npm takes as the project, if not the one that it runs in.
-    pub prefix: Option<String>,
-    /// The engine pulls the tag on every start.
-    pub pulls: bool,
-    /// Nothing in it keeps uvx from using a copy that `uv tool install` made.
-    pub reuses: bool,
+    /// The other packages that are installed with it.
+    pub others: Vec<String>,
+    /// The program to run, where the request names it apart from the package.
+    pub command: Option<String>,
+    /// The runner's flags, each with its value.
+    pub flags: Vec<(String, Option<String>)>,
+    /// Why the runner has to start it after all, as the store cannot hold it.
+    pub unstored: Option<&'static str>,
 }
 
 /// The package that the launch `words` runs.
 pub(super) fn first(words: &[String]) -> Option<Request> {
-    shell::commands(words)
-        .iter()
-        .find_map(|command| read(command)?.ok())
+    let commands = shell::commands(words);
+    let mut request = commands.iter().find_map(|command| read(command)?.ok())?;
+    let mut programs = commands.iter().filter_map(|command| command.first());
+    if programs.any(|program| paths::tool_name(&program.text) == "wsl") {
+        request.unstored = Some("it runs inside WSL");
+    }
+    Some(request)
 }
 
 /// What `command` asks a runner for: a registry's package, or else some URL or path.
@@ -71,7 +90,7 @@ pub(super) fn read(command: &[Word]) -> Option<Result<Request, String>> {
     let (program, args) = command.split_first()?;
     let tool = paths::tool_name(&program.text);
     let takes_value = match &*tool {
-        "npx" | "npm" | "bunx" | "bun" | "pnpx" | "pnpm" | "yarn" => NPM_VALUES,
+        "npx" | "npm" | "bunx" | "bun" | "pnpx" | "pnx" | "pnpm" | "pn" | "yarn" => NPM_VALUES,
         "uvx" | "uv" => UV_VALUES,
         "pipx" => PIPX_VALUES,
         "docker" | "podman" | "nerdctl" => ENGINE_VALUES,
@@ -84,8 +103,8 @@ pub(super) fn read(command: &[Word]) -> Option<Result<Request, String>> {
         ("npm", ["exec" | "x", ..]) => (Runner::Npx, 1),
         ("bunx", _) => (Runner::Bunx, 0),
         ("bun", ["x", ..]) => (Runner::Bunx, 1),
-        ("pnpx", _) => (Runner::Pnpm, 0),
-        ("pnpm", ["dlx", ..]) => (Runner::Pnpm, 1),
+        ("pnpx" | "pnx", _) => (Runner::Pnpm, 0),
+        ("pnpm" | "pn", ["dlx", ..]) => (Runner::Pnpm, 1),
         ("yarn", ["dlx", ..]) => (Runner::Yarn, 1),
         ("uvx", _) => (Runner::Uvx, 0),
         ("uv", ["tool", "run"]) => (Runner::Uvx, 2),
@@ -94,69 +113,103 @@ pub(super) fn read(command: &[Word]) -> Option<Result<Request, String>> {
         ("docker" | "podman" | "nerdctl", ["container", "run"]) => (Runner::Engine, 2),
         _ => return None,
     };
-    let forwarded = if runner == Runner::Engine {
-        ENGINE_VALUES
-    } else {
-        SOURCE_FLAGS
-    };
-    let mut source_flags = flags_in(&given, forwarded);
     if verb_count > 0 {
-        let later = Arguments::read(given.rest.get(verb_count..)?, |flag| match runner {
+        let mut later = Arguments::read(given.rest.get(verb_count..)?, |flag| match runner {
             Runner::Engine => engine_takes_value(flag),
             _ => listed(takes_value, flag),
         });
-        if runner != Runner::Engine {
-            source_flags.extend(flags_in(&later, forwarded));
-        }
+        // After `run`, an engine gives `-c` and `-l` other meanings.
+        later
+            .flags
+            .retain(|(flag, _)| runner != Runner::Engine || *flag == "--pull");
         given.flags.extend(later.flags);
         given.rest = later.rest;
     }
     let (chosen, added) = match runner {
         Runner::Engine => ("", ""),
-        Runner::Uvx | Runner::Pipx => (
-            "--from --spec",
-            "--with -w --with-editable --with-requirements",
-        ),
+        Runner::Uvx | Runner::Pipx => ("--from --spec", "--with -w --with-editable"),
         _ => ("-p --package", ""),
     };
+    let is_chosen = given.values(chosen).next().is_some();
     let mut specs = given.values(chosen);
     let spec = specs.next().or(given.rest.first())?;
     let Some((name, version)) = runner.parse(&spec.text) else {
         return Some(Err(spec.text.clone()));
     };
-    let extras = (specs.chain(given.values(added))).filter(|extra| {
-        runner
-            .parse(&extra.text)
-            .is_none_or(|(_, version)| version.is_none())
-    });
+    if runner == Runner::Uvx && !is_chosen && name == "python" {
+        return Some(Err(spec.text.clone()));
+    }
+    let others = specs.chain(given.values(added));
+    let others = Vec::from_iter(others.flat_map(|other| split_requirements(&other.text)));
+    let is_local = |spec: &String| runner.parse(spec).is_none() && !spec.contains("://");
+    let has_local = others.iter().any(is_local) || given.values("--with-editable").next().is_some();
+
+    let mut own = given.rest.get(1..).unwrap_or_default();
+    let operand = command.len() - given.rest.len();
+    let is_separated = command
+        .get(operand - 1)
+        .is_some_and(|word| word.text == "--");
+    let mut flags = given.flags.clone();
+    // Unlike npx, `npm exec` goes on reading its own flags until `--`.
+    if tool == "npm" && !is_separated {
+        let trailing = Arguments::read(own, |flag| listed(NPM_VALUES, flag));
+        flags.extend(trailing.flags);
+        own = trailing.rest;
+    }
+    let owned = |(flag, value): (&str, Option<Word>)| (flag.into(), value.map(|word| word.text));
     Some(Ok(Request {
         runner,
-        program: program.text.clone(),
+        program: program.clone(),
+        last: command.get(command.len() - own.len() - 1)?.clone(),
         name,
         version,
-        source_flags,
-        extras: extras.map(|extra| redact(&extra.text)).collect(),
-        prefix: given
-            .values("--prefix")
-            .last()
-            .map(|folder| folder.text.clone()),
-        pulls: given.values("--pull").any(|policy| policy.text == "always"),
-        reuses: !spec.text.ends_with("@latest")
-            && given.flags.iter().all(|(flag, _)| {
-                listed(
-                    "--from -q --quiet -v --verbose --offline --no-progress",
-                    flag,
-                )
-            }),
         spec: spec.clone(),
+        others,
+        command: given
+            .rest
+            .first()
+            .filter(|_| is_chosen)
+            .map(|word| word.text.clone()),
+        flags: flags.into_iter().map(owned).collect(),
+        unstored: has_local.then_some("a local folder is installed with it"),
     }))
 }
 
-fn flags_in(given: &Arguments<'_>, names: &str) -> Vec<String> {
-    let named = given.flags.iter().filter(|(flag, _)| listed(names, flag));
-    (named.filter_map(|(flag, value)| Some([(*flag).into(), value.as_ref()?.text.clone()])))
-        .flatten()
-        .collect()
+/// What stays unpinned of a request for a URL or a git repository, which its runner fetches.
+pub(super) fn unlocked(spec: &str) -> String {
+    let mut words = spec.split(|c: char| !c.is_ascii_hexdigit());
+    let is_git = spec.contains("git") || !spec.contains("://");
+    let shown = redact(spec);
+    if is_git && words.any(|word| word.len() == 40) {
+        format!("the dependencies of {shown}, which is itself pinned to a commit")
+    } else if spec.contains("#sha256=") {
+        format!("the dependencies of {shown}, which is itself pinned to a hash")
+    } else {
+        format!(
+            "all that {shown} serves: it is pinned to no commit or hash, so its code can change at any start"
+        )
+    }
+}
+
+/// uv takes `--with a,b` as two packages, but not `a>=1,<2` or `a[x,y]`.
+fn split_requirements(list: &str) -> Vec<String> {
+    let mut found: Vec<String> = Vec::new();
+    for piece in list.split(',').map(str::trim) {
+        let is_open = |last: &str| last.contains('[') && !last.contains(']');
+        match found.last_mut() {
+            Some(last) if is_open(last) || piece.starts_with(['<', '>', '=', '!', '~']) => {
+                last.extend([",", piece]);
+            }
+            _ => found.push(piece.into()),
+        }
+    }
+    found
+}
+
+/// A Python package's name, as PEP 503 normalises it.
+pub(super) fn python_name(name: &str) -> String {
+    let words = name.split(['-', '_', '.']).filter(|word| !word.is_empty());
+    Vec::from_iter(words).join("-").to_ascii_lowercase()
 }
 
 fn engine_takes_value(flag: &str) -> bool {
@@ -169,7 +222,7 @@ fn engine_takes_value(flag: &str) -> bool {
     }
 }
 
-fn is_made_of(text: &str, marks: &str) -> bool {
+pub(super) fn is_made_of(text: &str, marks: &str) -> bool {
     !text.is_empty()
         && text
             .chars()
@@ -191,7 +244,7 @@ impl Runner {
     }
 
     /// The name and any exact version in `spec`, if it names a package in a registry.
-    fn parse(self, spec: &str) -> Option<(String, Option<String>)> {
+    pub fn parse(self, spec: &str) -> Option<(String, Option<String>)> {
         let is_archive =
             listed("tgz gz whl zip py js", &paths::extension(spec)) && !spec.starts_with('@');
         if spec.starts_with(['.', '/', '~', '-']) || spec.contains("://") || is_archive {
@@ -205,8 +258,9 @@ impl Runner {
                 let numbers = range.split(['-', '+']).next().unwrap_or(range).split('.');
                 let is_exact = numbers.map(|n| n.parse::<u64>().is_ok()).eq([true; 3]);
                 let is_plain = name.matches('/').count() == usize::from(name.starts_with('@'));
-                (is_plain && is_made_of(name, "@/._-") && !range.contains([':', '/']))
-                    .then_some(())?;
+                if !is_plain || !is_made_of(name, "@/._-") || range.contains([':', '/']) {
+                    return None;
+                }
                 (name.into(), is_exact.then_some(range))
             }
             "pypi" => {
@@ -215,9 +269,11 @@ impl Runner {
                         .unwrap_or(spec.len()),
                 );
                 let rest = rest.split_once(']').map_or(rest, |(_, rest)| rest);
-                is_made_of(name, "._-").then_some(())?;
+                if !is_made_of(name, "._-") {
+                    return None;
+                }
                 let exact = rest.strip_prefix("==").or(rest.strip_prefix('@'));
-                (name.to_ascii_lowercase().replace(['_', '.'], "-"), exact)
+                (python_name(name), exact)
             }
             _ => {
                 let (tagged, digest) = spec.split_once('@').unzip();
@@ -225,7 +281,9 @@ impl Runner {
                 let tag = tagged
                     .rsplit_once(':')
                     .filter(|(_, tag)| !tag.contains('/'));
-                is_made_of(tagged, "/:._-").then_some(())?;
+                if !is_made_of(tagged, "/:._-") {
+                    return None;
+                }
                 (tag.map_or(tagged, |(name, _)| name).into(), digest)
             }
         };
@@ -237,6 +295,100 @@ impl Runner {
 }
 
 impl Request {
+    /// Makes this the package of `live`, or notes it as unpinned if that has one. The runner starts
+    /// in `folder`, from the working directory.
+    pub fn record(&self, live: &mut LiveLaunch, folder: &Path) {
+        let name = &self.name;
+        let is_image = self.runner == Runner::Engine;
+        if live.package.is_some() {
+            let what = if self.version.is_some() {
+                "the bytes"
+            } else {
+                "the version"
+            };
+            if !is_image || self.version.is_none() {
+                live.unpinned
+                    .push(format!("{what} of {name}, which its runner fetches"));
+            }
+            return;
+        }
+        let words = shell::words_of(live);
+        if let Some(why) = first(&words)
+            .and_then(|first| first.unstored)
+            .filter(|_| !is_image)
+        {
+            live.unpinned.push(format!(
+                "the bytes of {name} and all that is installed with it, as {why}"
+            ));
+        }
+        // The argument may be `--from=SPEC`, but no script.
+        let argument = words
+            .get(self.spec.argument)
+            .filter(|_| self.program.within.is_none());
+        let flag = argument.and_then(|argument| argument.strip_suffix(&self.spec.text));
+        let flag = flag.filter(|_| !is_image && self.range().is_none());
+        live.package = Some(LivePackage {
+            registry: self.runner.registry().into(),
+            name: name.clone(),
+            version: self.version.clone(),
+            extras: self.extras(),
+            spelling: flag.map(|flag| (self.spec.argument - 1, format!("{flag}{}", self.bare()))),
+            folder: paths::text(folder),
+            ..LivePackage::default()
+        });
+    }
+
+    /// Whether it runs from the store. An engine keeps its own images, by digest.
+    pub fn is_stored(&self) -> bool {
+        self.runner != Runner::Engine && self.unstored.is_none()
+    }
+
+    /// The values of the flags in the space-separated `names`.
+    pub fn values<'a>(&'a self, names: &'a str) -> impl Iterator<Item = &'a str> {
+        let named = self.flags.iter().filter(|(flag, _)| listed(names, flag));
+        named.filter_map(|(_, value)| value.as_deref())
+    }
+
+    /// Whether one of the flags in the space-separated `names` is given.
+    pub fn has(&self, names: &str) -> bool {
+        self.flags.iter().any(|(flag, _)| listed(names, flag))
+    }
+
+    /// The package as it is written, with any extras and no version.
+    pub fn bare(&self) -> &str {
+        let spec = &self.spec.text;
+        let end = match self.runner.registry() {
+            "pypi" => (spec.find(']').map(|at| at + 1)).or(spec.find(|c| "@=<>~! ".contains(c))),
+            _ => Some(self.name.len()),
+        };
+        end.and_then(|end| spec.get(..end)).unwrap_or(spec)
+    }
+
+    /// The range or tag that it asks for, unless that is the newest release or an exact one.
+    pub fn range(&self) -> Option<&str> {
+        let range = self.spec.text.strip_prefix(self.bare())?;
+        (self.version.is_none() && !matches!(range, "" | "@latest")).then_some(range)
+    }
+
+    /// What a lock must answer beyond the package's name and version, sorted.
+    pub fn extras(&self) -> Vec<String> {
+        let mut extras = Vec::from_iter(self.others.iter().map(|other| redact(other)));
+        if self.runner.registry() == "pypi" {
+            let bracket = self.bare().split_once('[');
+            extras.extend(bracket.map(|(_, names)| format!("[{names}")));
+            let flags = self
+                .flags
+                .iter()
+                .filter(|(flag, _)| listed(CONTENT_FLAGS, flag));
+            extras.extend(flags.filter_map(|(flag, value)| {
+                let name = paths::file_name(value.as_ref()?);
+                Some(format!("{flag} {}", redact(name)))
+            }));
+        }
+        extras.sort();
+        extras
+    }
+
     /// Rewrites the launch `words` to ask for exactly `version`.
     pub fn pin(&self, words: &mut [String], version: &str) {
         if self.version.is_some() || !is_version(version) {
@@ -244,11 +396,7 @@ impl Request {
         }
         let spec = &self.spec.text;
         let exact = match (self.runner.registry(), version.strip_prefix(LOCAL_IMAGE)) {
-            ("pypi", _) => {
-                let end = (spec.find(']').map(|at| at + 1))
-                    .or(spec.find(|c: char| "@=<>~! ".contains(c)));
-                format!("{}=={version}", spec.split_at(end.unwrap_or(spec.len())).0)
-            }
+            ("pypi", _) => format!("{}=={version}", self.bare()),
             (_, Some(id)) => id.into(),
             _ => format!("{}@{version}", self.name),
         };
@@ -263,27 +411,6 @@ impl Request {
         });
         if argument.get(range.clone()).is_some() {
             argument.replace_range(range, &exact);
-        }
-    }
-
-    /// The variable with which the runner leaves out what was published after a date. uv takes a
-    /// file with no date as too new, and other indexes than PyPI seldom give one.
-    pub fn date_variable(&self, live: &LiveLaunch) -> Option<&'static str> {
-        let is_redirected = live
-            .package
-            .iter()
-            .any(|package| !package.overrides.is_empty())
-            || self
-                .source_flags
-                .iter()
-                .any(|flag| flag.contains("index") || flag.contains("links"))
-            || live.env.keys().any(|name| {
-                name.starts_with("UV_") && (name.contains("INDEX") || name.contains("LINKS"))
-            });
-        match self.runner {
-            Runner::Npx => Some("npm_config_before"),
-            Runner::Uvx if !is_redirected => Some("UV_EXCLUDE_NEWER"),
-            _ => None,
         }
     }
 }

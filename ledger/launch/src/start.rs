@@ -1,34 +1,44 @@
 //! Starting a server: which program runs, where, and what it is given.
+//!
+//! A launch of an npm or PyPI package never reaches its runner. The approved release is taken from
+//! the store, and the runner's words are replaced by the interpreter and the entry point, inside
+//! whatever shell or wrapper surrounds them. An image is asked for by its digest.
 
 use std::{
     collections::BTreeMap,
     env,
     path::{Path, PathBuf},
     process::Command,
+    time::Duration,
 };
 
-use consent_proof::text::visible;
-use consent_verdict::subject::launch::{Launch, LiveLaunch, LiveValue};
+use consent_proof::{state::Approval, text::visible};
+use consent_verdict::subject::launch::{EnvReader, Launch, LiveLaunch, Lock, Package, redact};
+use jiff::Timestamp;
 
-use super::{LaunchError, Machine, Os, listed, package, paths, shell, text};
+use super::{
+    LaunchError, Locking, Machine, Os, Site, Source, Store, entry, env_file,
+    known::SHELLS,
+    listed,
+    package::{self, Request},
+    paths,
+    release::{self, Fault, folder_of},
+    shell,
+    store::Checked,
+    text,
+};
 
-/// What every server inherits: who and where the user is, and whom this machine trusts for TLS.
-const BASE: &str = "HOME LOGNAME PATH SHELL TERM USER LANG LC_ALL LC_CTYPE TZ TMPDIR \
-    DISPLAY WAYLAND_DISPLAY XAUTHORITY XDG_RUNTIME_DIR \
-    SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE PIP_CERT";
-const WINDOWS_BASE: &str = "APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATHEXT \
-    PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME \
-    USERPROFILE WINDIR";
-/// Inherited too, unless they hold a password.
-const PROXIES: &str = "HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy";
+/// How long the registry may take over a lock that a start has to make.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 /// The approval that a start is held to.
 #[derive(Clone, Copy, Debug)]
 pub struct Pin<'a> {
-    /// The approved launch. A floating package runs at its version.
+    /// The approved launch, or the one under review.
     pub launch: &'a Launch,
-    /// When it was approved, in seconds since 1970. Dependencies published later are not used.
-    pub approved_at: Option<i64>,
+    /// Its approval, which keeps the release in the store. If the launch has no lock, one is made as
+    /// of the approval's date.
+    pub approval: Option<&'a Approval>,
 }
 
 /// A process that is ready to be started, any number of times.
@@ -38,11 +48,15 @@ pub struct Start {
     args: Vec<String>,
     env: BTreeMap<String, String>,
     folder: PathBuf,
+    release: Option<Checked>,
 }
 
 impl Start {
-    /// Prepares `live` with the base environment and its declared variables. A floating package is
-    /// held to the version in `pin`, or else to the one that was resolved.
+    /// Prepares `live` with the base environment and its declared variables.
+    ///
+    /// The package in `pin` is checked in the store, and installed there if need be, which may run
+    /// its install scripts. With no pin, which only a launch that is not enforced lacks, the
+    /// runner starts whatever it would have.
     pub fn new(
         live: &LiveLaunch,
         machine: &Machine,
@@ -50,30 +64,62 @@ impl Start {
     ) -> Result<Self, LaunchError> {
         let site = Site::new(live, machine);
         let mut words = shell::words_of(live);
-        let command = words.first().ok_or(LaunchError::NoCommand)?;
-        let not_found = || {
-            LaunchError::NotFound(
-                visible(&consent_verdict::subject::launch::redact(command)).into(),
-            )
+        let mut start = Self {
+            program: PathBuf::new(),
+            args: Vec::new(),
+            env: site.environment(),
+            folder: site.folder.clone(),
+            release: None,
         };
-        let program = site.find(command, &site.folder)?.ok_or_else(not_found)?;
-        let mut env = site.environment();
-        if let (Some(request), Some(package)) = (package::first(&words), &live.package) {
-            let approved = pin.and_then(|pin| pin.launch.package.as_ref());
-            let approved = approved.filter(|approved| approved.name == package.name);
-            if let Some(version) = package.version.as_ref().or(approved.map(|p| &p.version)) {
-                request.pin(&mut words, version);
-            }
-            let date = pin.and_then(|pin| jiff::Timestamp::from_second(pin.approved_at?).ok());
-            if let (Some(date), Some(name)) = (date, request.date_variable(live)) {
-                env.entry(name.into()).or_insert(date.to_string());
+        let approved = pin.and_then(|pin| Some((pin.launch.package.as_ref()?, pin.approval)));
+        if let (Some(request), Some((package, approval))) = (package::first(&words), approved) {
+            if request.is_stored() {
+                let approved_at = approval.and_then(|approval| {
+                    Timestamp::from_second(
+                        approval
+                            .latest
+                            .time
+                            .millis()
+                            .div_ceil(1000)
+                            .try_into()
+                            .ok()?,
+                    )
+                    .ok()
+                });
+                let stored = Stored {
+                    live,
+                    site: &site,
+                    request: &request,
+                    package,
+                };
+                let entry = stored.prepare(approved_at, &mut start);
+                let entry =
+                    entry.map_err(|fault| fault.about(&package.name, &live.scrubber([])))?;
+                replace_runner(&mut words, &request, entry, machine.os);
+                if let (Some(release), Some(approval)) = (&start.release, approval) {
+                    // Without the note, the release is at worst removed and installed again.
+                    _ = release.keep_for(&approval.latest.terms.server, approval.digest());
+                }
+            } else {
+                request.pin(&mut words, &package.version);
             }
         }
-        Ok(Self {
-            program,
-            args: words.split_off(1),
-            env,
-            folder: site.folder,
+        let command = words.first().ok_or(LaunchError::NoCommand)?;
+        let not_found = || LaunchError::NotFound(visible(&redact(command)).into());
+        start.program = site.find(command, &site.folder)?.ok_or_else(not_found)?;
+        start.args = words.split_off(1);
+        Ok(start)
+    }
+
+    /// Brings what the server has stored beside its code into this release. Call it before a start
+    /// that serves a client, and not before one that only reads the server's lists.
+    pub fn bring_data(&self, machine: &Machine) -> Result<(), LaunchError> {
+        let Some(release) = &self.release else {
+            return Ok(());
+        };
+        release.take_over(machine).map_err(|error| {
+            let cause = format!("its data could not be carried over: {error}");
+            Fault::Other(cause).about(&release.name, &Default::default())
         })
     }
 
@@ -87,134 +133,214 @@ impl Start {
     }
 }
 
-/// Where a launch runs.
-pub struct Site<'a> {
-    /// The machine.
-    pub machine: &'a Machine,
-    /// Its working directory.
-    pub folder: PathBuf,
-    /// The client's project, and that of the working directory, which is the one that a guard sees.
-    projects: Vec<PathBuf>,
-    declared: BTreeMap<String, Option<String>>,
+/// The start of a package that runs from the store.
+struct Stored<'a> {
+    live: &'a LiveLaunch,
+    site: &'a Site<'a>,
+    request: &'a Request,
+    package: &'a Package,
 }
 
-impl<'a> Site<'a> {
-    /// Where `live` runs on `machine`.
-    pub fn new(live: &LiveLaunch, machine: &'a Machine) -> Self {
-        let folder = live
-            .cwd
-            .as_ref()
-            .map(LiveValue::expose)
-            .or(live.folder.clone());
-        let value = |value: &LiveValue| (!value.absent).then(|| value.expose());
-        let folder = folder.map_or(machine.cwd.clone(), |folder| machine.cwd.join(folder));
-        let own = live.cwd.as_ref().map(|_| machine.project_of(&folder));
-        let projects = live.places.project.iter().map(PathBuf::from).chain(own);
-        Self {
-            machine,
-            projects: projects
-                .filter(|project| machine.may_be_project(project))
-                .collect(),
-            folder,
-            declared: live
-                .env
-                .iter()
-                .map(|(k, v)| (k.clone(), value(v)))
-                .collect(),
+impl Stored<'_> {
+    /// Gives `start` the release and its environment. Returns the words that stand for the runner's.
+    fn prepare(
+        &self,
+        approved_at: Option<Timestamp>,
+        start: &mut Start,
+    ) -> release::Result<Vec<String>> {
+        let Self {
+            site,
+            request,
+            package,
+            ..
+        } = *self;
+        for name in release::logins(self.live, request, site) {
+            start.env.remove(&name);
         }
-    }
-
-    /// A declared variable's value.
-    pub fn declared(&self, name: &str) -> Option<&str> {
-        self.declared.get(name)?.as_deref()
-    }
-
-    /// Whether whoever can write to the project controls `path`.
-    pub fn is_in_project(&self, path: &Path) -> bool {
-        let holds = |path: &Path| {
-            self.projects
-                .iter()
-                .any(|project| path.starts_with(project))
-        };
-        !self.projects.is_empty() && (holds(path) || holds(&self.machine.real(path)))
-    }
-
-    /// The base environment. Its `PATH` leaves out the project, where an interpreter could be
-    /// planted for a script that looks one up.
-    pub fn base(&self) -> BTreeMap<String, String> {
-        let machine = self.machine;
-        let windows = WINDOWS_BASE
-            .split(' ')
-            .filter(|_| machine.os == Os::Windows);
-        let mut base: BTreeMap<String, String> =
-            (BASE.split(' ').chain(windows).chain(PROXIES.split(' ')))
-                .filter_map(|name| Some((name.to_owned(), machine.var(name)?.to_owned())))
-                .filter(|(name, value)| !(listed(PROXIES, name) && value.contains('@')))
-                .collect();
-        if let Some(path) = base.get_mut("PATH") {
-            let outside =
-                env::split_paths(path).filter(|dir| dir.is_absolute() && !self.is_in_project(dir));
-            *path = env::join_paths(outside)
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into();
-        }
-        // An empty PATH means the current folder.
-        base.retain(|name, value| name != "PATH" || !value.is_empty());
-        base
-    }
-
-    fn environment(&self) -> BTreeMap<String, String> {
-        let mut env = self.base();
-        for (name, value) in &self.declared {
-            match value {
-                Some(value) => env.insert(name.clone(), value.clone()),
-                None => env.remove(name),
-            };
-        }
-        env
-    }
-
-    /// The file that `command` runs from `folder`, if there is one.
-    pub fn find(&self, command: &str, folder: &Path) -> Result<Option<PathBuf>, LaunchError> {
-        if !paths::is_bare(command) {
-            return Ok(self.program_at(folder.join(command)));
-        }
-        let path = self.declared("PATH").or(self.machine.var("PATH"));
-        let here = (self.machine.os == Os::Windows).then(PathBuf::new);
-        for dir in here
-            .into_iter()
-            .chain(env::split_paths(path.unwrap_or("/usr/bin:/bin")))
+        self.follow_flags(start)?;
+        if let Some(copy) = package
+            .local_copy()
+            .filter(|_| request.spec.text == request.name)
         {
-            let Some(found) = self.program_at(folder.join(&dir).join(command)) else {
-                continue;
-            };
-            if dir.is_relative() && self.machine.may_be_project(folder)
-                || self.is_in_project(&dir)
-                || self.is_in_project(&found)
-            {
-                return Err(LaunchError::PathInProject {
-                    command: visible(command).into(),
-                    found: visible(&text(&found)).into(),
-                });
-            }
-            return Ok(Some(found));
+            return entry::of_node(request, None, [site.folder.join(copy)].into_iter(), site);
         }
-        Ok(None)
+
+        let store = Store::of(site.machine)?;
+        let unsigned;
+        let lock = match &package.lock {
+            Some(lock) => lock,
+            None => {
+                let make = || self.lock_as_of(approved_at);
+                unsigned = store.unsigned_lock(package, &request.extras(), approved_at, make)?;
+                &unsigned
+            }
+        };
+        let install = |tree: &Path| self.source()?.install(lock, tree);
+        let os = site.machine.os;
+        let (release, words) = if package.registry == "npm" {
+            let node = entry::interpreter("node", request, site)?;
+            // What an install script builds is for one version of Node.
+            let built_for = if lock.runs_builds {
+                text(&site.machine.real(&node))
+            } else {
+                String::new()
+            };
+            let release = store.provide(package, lock, &built_for, |_| true, install)?;
+            store.fence_in(&release, &node)?;
+            let tree = release.tree();
+            let own = format!("node_modules/{}", package.name);
+            let others = lock
+                .packages
+                .iter()
+                .map(folder_of)
+                .filter(|folder| folder.matches("node_modules/").count() == 1);
+            let folders = [own]
+                .into_iter()
+                .chain(others)
+                .map(|folder| tree.join(folder));
+            (
+                release,
+                entry::of_node(request, Some(&tree), folders, site)?,
+            )
+        } else {
+            let asked = request
+                .values("-p --python")
+                .last()
+                .or(site.declared("UV_PYTHON"));
+            let has_python = |tree: &Path| entry::python(request, tree, os).is_file();
+            let release = store.provide(
+                package,
+                lock,
+                asked.unwrap_or_default(),
+                has_python,
+                install,
+            )?;
+            // `python -m` would look in the working folder first.
+            if request
+                .command
+                .as_ref()
+                .is_some_and(|command| paths::tool_name(command) == "python")
+            {
+                start
+                    .env
+                    .entry("PYTHONSAFEPATH".into())
+                    .or_insert("1".into());
+            }
+            let words = entry::of_python(request, &release.tree(), site)?;
+            (release, words)
+        };
+        let path = start.env.remove("PATH");
+        let first = entry::commands(request, &release.tree(), os);
+        let path = env::join_paths(
+            [first]
+                .into_iter()
+                .chain(path.iter().flat_map(env::split_paths)),
+        );
+        start.env.insert(
+            "PATH".into(),
+            text(path.map_err(|error| error.to_string())?.as_ref()),
+        );
+        start.release = Some(release);
+        Ok(words)
     }
 
-    fn program_at(&self, path: PathBuf) -> Option<PathBuf> {
-        let is_program = |path: &PathBuf| {
-            path.metadata()
-                .is_ok_and(|meta| consent_platform::is_program(&meta))
-        };
-        if self.machine.os != Os::Windows {
-            return Some(path).filter(is_program);
+    /// Does what the runner's flags would have done to the server's folder and environment.
+    fn follow_flags(&self, start: &mut Start) -> release::Result<()> {
+        if let Some(options) = self.request.values("--node-options").last() {
+            start.env.insert("NODE_OPTIONS".into(), options.into());
         }
-        let endings = self.machine.var("PATHEXT").unwrap_or(".COM;.EXE;.BAT;.CMD");
-        let spelled = endings.split(';').chain([""]);
-        spelled
-            .map(|ending| PathBuf::from(text(&path) + ending))
-            .find(is_program)
+        if let Some(folder) = self.request.values("--directory").last() {
+            start.folder.push(folder);
+        }
+        for file in Vec::from_iter(self.request.values("--env-file"))
+            .iter()
+            .rev()
+        {
+            for (name, value) in env_file::read_as(&start.folder.join(file), EnvReader::Uv)? {
+                start.env.entry(name).or_insert(value.expose());
+            }
+        }
+        Ok(())
+    }
+
+    /// The source, with those of the project's registries that the approval shows.
+    fn source(&self) -> release::Result<Source<'_>> {
+        let mut live = self.live.clone();
+        crate::inspect(&mut live, self.site.machine, false)?;
+        if let Some(own) = &mut live.package {
+            own.overrides
+                .retain(|line| self.package.overrides.contains(line));
+        }
+        Ok(Source::of(&live, self.site.machine, LOCK_TIMEOUT)?
+            .ok_or("the launch names no package")?)
+    }
+
+    /// Locks an approval that has only a version, from the registry that it was reviewed with.
+    fn lock_as_of(&self, as_of: Option<Timestamp>) -> release::Result<Lock> {
+        let mut source = self.source()?;
+        if as_of.is_some() {
+            source.hold_to(self.package)?;
+        }
+        // Its approval let the runner build whatever it needed.
+        Ok(source.lock(
+            &self.package.version,
+            Locking {
+                as_of,
+                may_build: true,
+            },
+        )?)
+    }
+}
+
+/// Puts `entry` in the place of the runner's words in the launch `words`.
+fn replace_runner(words: &mut Vec<String>, request: &Request, entry: Vec<String>, os: Os) {
+    let (first, last) = (&request.program, &request.last);
+    let shells = words
+        .iter()
+        .take(first.argument)
+        .map(|word| paths::tool_name(word));
+    let shell = shells
+        .rev()
+        .find(|name| listed(SHELLS, name) || listed("cmd pwsh powershell", name));
+    let (Some(from), Some(to)) = (&first.within, &last.within) else {
+        // `cmd /c` is there only to find `npx.cmd`, and would spoil the quotes around a path.
+        let is_plain = !words
+            .iter()
+            .any(|word| word.contains(['%', '&', '|', '<', '>']));
+        let is_needless = os == Os::Windows
+            && is_plain
+            && words
+                .first()
+                .is_some_and(|word| paths::tool_name(word) == "cmd");
+        words.splice(
+            if is_needless { 0 } else { first.argument }..=last.argument,
+            entry,
+        );
+        return;
+    };
+    let quote = |word: &String| match shell.as_deref() {
+        _ if package::is_made_of(word, "/._-+=:") => word.clone(),
+        Some("cmd") => format!("\"{word}\""),
+        Some("pwsh" | "powershell") => format!("'{}'", word.replace('\'', "''")),
+        _ if package::is_made_of(word, "/._-+=:@") => word.clone(),
+        _ => format!("'{}'", word.replace('\'', r"'\''")),
+    };
+    let call = if matches!(shell.as_deref(), Some("pwsh" | "powershell")) {
+        "& "
+    } else {
+        ""
+    };
+    let line = format!(
+        "{call}{}",
+        Vec::from_iter(entry.iter().map(quote)).join(" ")
+    );
+    if let Some(script) = words
+        .get_mut(first.argument)
+        .filter(|script| script.get(from.start..to.end).is_some())
+    {
+        script.replace_range(from.start..to.end, &line);
+    } else {
+        // The runner must never be left in its place.
+        words.clear();
     }
 }

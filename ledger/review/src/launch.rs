@@ -130,6 +130,8 @@ fn launches(old: Option<&Launch>, new: Option<&Launch>, is_first: bool) -> Vec<C
         Some(format!("{}:{} {}", package.registry, package.name, package.version).into())
     });
     walk.plain("package", was, now, code("another version, so other code"));
+    walk.changes
+        .extend(super::lock::compare(before, after, is_first));
     let [was, now] = [before, after].map(|launch| {
         launch
             .package

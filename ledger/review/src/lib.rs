@@ -14,6 +14,7 @@ mod fields;
 mod finding;
 mod items;
 mod launch;
+mod lock;
 mod members;
 mod own_code;
 pub mod queue;

@@ -16,6 +16,8 @@ pub fn machine() -> Machine {
         system: ROOT.path().into(),
         cache: None,
         format: consent_proof::Format::Two,
+        store: None,
+        progress: |_, _| (),
         exe: None,
     }
 }

@@ -28,67 +28,43 @@ fn at_version(mut live: LiveLaunch, version: &str) -> LiveLaunch {
 }
 
 #[test]
-fn a_floating_package_is_started_at_the_approved_version() {
+fn a_floating_package_matches_only_under_a_guard_which_asks_for_an_image_by_digest() {
     let cases = [
-        ("npx -y @o/srv --x", "npm:@o/srv", "-y @o/srv@1.2.3 --x"),
+        ("npx -y @o/srv --x", "npm:@o/srv"),
         (
-            "npx --registry https://r.example srv@latest",
+            "npx --registry https://r.example --tag next srv@latest",
             "npm:srv",
-            "--registry https://r.example srv@1.2.3",
         ),
-        (
-            "npx --package=srv@^1 run",
-            "npm:srv",
-            "--package=srv@1.2.3 run",
-        ),
-        (
-            "npm exec --yes -- srv@1.2",
-            "npm:srv",
-            "exec --yes -- srv@1.2.3",
-        ),
-        ("bunx --bun srv", "npm:srv", "--bun srv@1.2.3"),
-        ("pnpm --silent dlx srv", "npm:srv", "--silent dlx srv@1.2.3"),
-        (
-            "yarn dlx -q -p srv run",
-            "npm:srv",
-            "dlx -q -p srv@1.2.3 run",
-        ),
-        ("op run -- npx -y srv", "npm:srv", "run -- npx -y srv@1.2.3"),
-        ("op exec 20 npx srv", "npm:srv", "exec 20 npx srv@1.2.3"),
-        ("cmd /c npx -y srv", "npm:srv", "/c npx -y srv@1.2.3"),
+        ("npx --package=srv@^1 run", "npm:srv"),
+        ("npm exec --yes -- srv@1.2", "npm:srv"),
+        ("bunx --bun srv", "npm:srv"),
+        ("pnpm --silent dlx srv", "npm:srv"),
+        ("pnx srv", "npm:srv"),
+        ("yarn dlx -q -p srv run", "npm:srv"),
+        ("op run -- npx -y srv", "npm:srv"),
+        ("op exec 20 npx srv", "npm:srv"),
+        ("cmd /c npx -y srv", "npm:srv"),
         (
             "sh|-c|cd srv; K=srv exec npx -y 'srv@latest' srv",
             "npm:srv",
-            "-c cd srv; K=srv exec npx -y 'srv@1.2.3' srv",
         ),
         (
-            "uvx --python 3.12 My_Srv@latest",
+            "uvx --python 3.12 -b build.txt My_Srv@latest",
             "pypi:my-srv",
-            "--python 3.12 My_Srv==1.2.3",
         ),
-        (
-            "uv tool run --from srv[all]>=1 run",
-            "pypi:srv",
-            "tool run --from srv[all]==1.2.3 run",
-        ),
-        (
-            "pipx run --spec srv run",
-            "pypi:srv",
-            "run --spec srv==1.2.3 run",
-        ),
+        ("uv tool run --from srv[all]>=1 run", "pypi:srv"),
+        ("pipx run --spec srv run", "pypi:srv"),
         (
             "docker run -it --rm -e A -v a:b r.example:5000/srv:latest x",
             "oci:r.example:5000/srv",
-            "run -it --rm -e A -v a:b r.example:5000/srv@1.2.3 x",
         ),
         (
             "podman --connection c container run -eA --init srv",
             "oci:srv",
-            "--connection c container run -eA --init srv@1.2.3",
         ),
     ];
     let world = world();
-    for (line, identity, started) in cases {
+    for (line, identity) in cases {
         let mut live = typed(&world, line);
         let approved = Approved::of(&at_version(live.clone(), "1.2.3"));
         assert_eq!(approved.0, identity);
@@ -99,29 +75,55 @@ fn a_floating_package_is_started_at_the_approved_version() {
         );
         live.package.as_mut().unwrap().held = true;
         assert_eq!(approved.differences(&live), [""; 0]);
+        if !identity.starts_with("oci:") {
+            continue;
+        }
         let pin = Pin {
             launch: &approved.1,
-            approved_at: Some(86_400),
+            approval: None,
         };
         let command = Start::new(&live, &world.machine, Some(pin))
             .unwrap()
             .command();
-        assert_eq!(
-            command
-                .get_args()
-                .map(|arg| arg.to_str().unwrap())
-                .collect::<Vec<_>>()
-                .join(" "),
-            started
-        );
-        let is_dated = command
-            .get_envs()
-            .any(|(_, value)| value.unwrap() == "1970-01-02T00:00:00Z");
-        assert_eq!(
-            is_dated,
-            line.contains("np") && !line.contains("pnpm") || line.starts_with("uv"),
+        let args = command.get_args().map(|arg| arg.to_str().unwrap());
+        assert!(
+            Vec::from_iter(args).contains(&&*format!("{}@1.2.3", &identity[4..])),
             "{line}"
         );
+    }
+}
+
+#[test]
+fn one_release_is_one_launch_however_its_version_is_written() {
+    let world = world();
+    let cases = [
+        (
+            "npx -y @o/srv",
+            ["", "@latest", "@1.2.3"],
+            ["@1.2.4", "@^1", "@next", "x"],
+        ),
+        (
+            "uvx --from=srv[a]",
+            ["", "@latest", "==1.2.3"],
+            ["==1.2.4", ">=1", "@1", "x"],
+        ),
+    ];
+    for (start, same, others) in cases {
+        let held = |ending: &str| {
+            let mut live = typed(&world, &format!("{start}{ending} run"));
+            live.package
+                .iter_mut()
+                .for_each(|package| package.held = true);
+            live
+        };
+        let approved = same.map(|ending| Approved::of(&at_version(held(ending), "1.2.3")));
+        assert!(approved.iter().all(|one| one.1 == approved[0].1));
+        for ending in same {
+            assert_eq!(approved[0].differences(&held(ending)), [""; 0], "{ending}");
+        }
+        for ending in others {
+            assert_ne!(approved[0].differences(&held(ending)), [""; 0], "{ending}");
+        }
     }
 }
 
@@ -150,22 +152,28 @@ fn an_exact_version_needs_no_look_up() {
 fn what_is_not_pinned_is_said_in_the_record() {
     let world = world();
     let cases = [
-        ("npx github:o/srv", "what github:o/srv serves"),
         (
-            "uvx --from git+https://h.example/srv srv",
-            "what git+https://h.example/srv serves",
+            "npx github:o/srv",
+            "github:o/srv serves: it is pinned to no commit or hash",
         ),
-        ("uvx --with extra srv==1", "the version of extra"),
-        ("bunx srv@1.0.0", "the dependencies of srv"),
+        (
+            "uvx --from git+https://h.example/srv@main srv",
+            "it is pinned to no commit or hash",
+        ),
+        (
+            "npx github:o/srv#0123456789abcdef0123456789abcdef01234567",
+            "is itself pinned to a commit",
+        ),
         ("sh|-c|npx a@1.0.0 && npx b", "the version of b"),
-        ("npx proxy@1.0.0 -- npx b", "the version of b"),
-        ("uvx --with-editable ./lib srv==1", "the version of ./lib"),
+        ("npx proxy@1.0.0 -- npx b@1.0.0", "the bytes of b"),
+        ("uvx --with-editable ./lib srv==1", "the bytes of srv"),
+        ("wsl npx srv@1.0.0", "the bytes of srv"),
         ("docker compose up", "what docker runs"),
         ("node gone.js", "gone.js, which is not on this machine"),
     ];
     for (line, said) in cases {
         let unpinned = Approved::of(&typed(&world, line)).1.unpinned;
-        assert!(unpinned.contains(&said.into()), "{line}: {unpinned:?}");
+        assert!(unpinned.concat().contains(said), "{line}: {unpinned:?}");
     }
 }
 
@@ -205,32 +213,14 @@ fn a_local_copy_or_another_registry_is_a_mismatch_and_a_login_is_not() {
         ),
         (
             "npx @o/srv@1.0.0",
-            "~/.npmrc",
-            "@o:registry=https://r.example/",
-            false,
-        ),
-        (
-            "npx @o/srv@1.0.0",
             ".npmrc",
-            "@p:registry=https://r.example/\n//r.example/:_authToken=CANARY\nsave-exact=true",
+            "//r.example/:_authToken=CANARY\nsave-exact=true",
             true,
         ),
         (
             "bunx srv@1.0.0",
             "bunfig.toml",
             "[install]\nregistry = \"https://r.example\"",
-            false,
-        ),
-        (
-            "uvx srv==1",
-            "~/.config/uv/uv.toml",
-            "[[index]]\nurl = 'https://r.example'",
-            false,
-        ),
-        (
-            "uvx srv==1",
-            "~/.config/uv/uv.toml",
-            "index = [{ url = 'https://r.example' }]",
             false,
         ),
         (
@@ -246,18 +236,6 @@ fn a_local_copy_or_another_registry_is_a_mismatch_and_a_login_is_not() {
             false,
         ),
         (
-            "bunx srv@1.0.0",
-            "~/.bunfig.toml",
-            "install.registry = { url = 'https://r.example', token = 'CANARY' }",
-            false,
-        ),
-        (
-            "yarn dlx srv@1.0.0",
-            "~/.yarnrc.yml",
-            "npmRegistryServer: https://r.example/?a=b",
-            false,
-        ),
-        (
             "yarn dlx @o/srv@1.0.0",
             ".yarnrc.yml",
             "npmScopes: {o: {npmRegistryServer: 'https://r.example', npmAuthToken: CANARY}}",
@@ -267,7 +245,7 @@ fn a_local_copy_or_another_registry_is_a_mismatch_and_a_login_is_not() {
             "yarn dlx @o/srv@1.0.0",
             ".yarnrc.yml",
             "npmScopes:\n  p:\n    npmRegistryServer: https://r.example",
-            true,
+            false,
         ),
         (
             "yarn dlx srv@1.0.0",
@@ -280,18 +258,6 @@ fn a_local_copy_or_another_registry_is_a_mismatch_and_a_login_is_not() {
             ".npmrc",
             "registry=https://r.example",
             true,
-        ),
-        (
-            "pnpm dlx srv@1.0.0",
-            "~/.config/pnpm/config.yaml",
-            "registries: {default: 'https://r.example'}",
-            false,
-        ),
-        (
-            "pipx run srv==1",
-            "~/.config/pip/pip.conf",
-            "[global]\nindex-url = https://r.example",
-            false,
         ),
     ];
     for (line, path, content, holds) in cases {
@@ -313,7 +279,7 @@ fn a_local_copy_or_another_registry_is_a_mismatch_and_a_login_is_not() {
 #[test]
 fn one_registry_is_one_setting_however_it_is_spelled() {
     let world = world();
-    world.write("~/.npmrc", "registry=https://r.example/");
+    world.write(".npmrc", "registry=https://r.example/");
     let approved = Approved::of(&typed(&world, "npx srv@1.0.0"));
     world.write(".npmrc", "; ours\nregistry = \"https://r.example\"");
     assert_eq!(
@@ -323,11 +289,10 @@ fn one_registry_is_one_setting_however_it_is_spelled() {
 }
 
 #[test]
-fn code_that_a_projects_settings_make_the_runner_load_is_bound_by_content() {
+fn code_that_a_projects_settings_make_the_runner_load_always_fails_an_entry_with_no_guard() {
     let cases = [
         ("yarn dlx", ".yarnrc.yml", "yarnPath: .yarn/x.cjs"),
         ("yarn dlx", ".yarnrc.yml", "plugins: [{path: .yarn/x.cjs}]"),
-        ("yarn dlx", ".yarnrc", "yarn-path \".yarn/x.cjs\""),
         ("bunx", "bunfig.toml", "preload = ['./.yarn/x.cjs']"),
     ];
     for (runner, path, content) in cases {
@@ -335,14 +300,11 @@ fn code_that_a_projects_settings_make_the_runner_load_is_bound_by_content() {
         world.machine.cwd = world.write("sub/a", "").parent().unwrap().into();
         world.write("package.json", "{}");
         world.write(path, content);
-        world.write(".yarn/x.cjs", "one");
-        let approved = Approved::of(&typed(&world, &line));
-        assert_eq!(approved.differences(&typed(&world, &line)), [""; 0]);
-        world.write(".yarn/x.cjs", "other");
-        let differences = approved.differences(&typed(&world, &line));
-        assert!(
-            differences.concat().contains("../.yarn/x.cjs"),
-            "{content}: {differences:?}"
+        let live = typed(&world, &line);
+        assert_eq!(
+            Approved::of(&live).differences(&live),
+            ["package.overrides"],
+            "{content}"
         );
     }
 }

@@ -62,6 +62,8 @@ impl World {
             system: root.clone(),
             cache: Some(root.join("cache")),
             format: consent_proof::Format::Two,
+            store: None,
+            progress: |_, _| (),
             exe: Some(root.join("bin/consent")),
         };
         let world = Self {

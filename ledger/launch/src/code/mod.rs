@@ -7,17 +7,17 @@ mod tools;
 
 use std::path::{Path, PathBuf};
 
-use consent_verdict::subject::launch::{LiveLaunch, LivePackage, Unreadable, redact, words};
+use consent_verdict::subject::launch::{LiveLaunch, Unreadable, redact, words};
 
 pub(crate) use self::lead::Lead;
 use super::{
     LaunchError, disk, imports, installed,
     known::{BUILT_INS, ENGINES},
-    listed, overrides,
+    listed,
     package::{self, Request},
     paths,
     shell::{self, Word},
-    start::Site,
+    site::Site,
     text,
 };
 
@@ -186,7 +186,7 @@ impl<'a> Binder<'a> {
                 self.package(&request)?;
             }
             Some(Err(spec)) if self.full(&spec).exists() => self.run(&spec)?,
-            Some(Err(spec)) => self.unpinned(format!("what {} serves", redact(&spec))),
+            Some(Err(spec)) => self.unpinned(package::unlocked(&spec)),
             None if is_tool => self.tool(&name, args)?,
             None => self.wrapped(args)?,
         }
@@ -213,56 +213,8 @@ impl<'a> Binder<'a> {
     }
 
     fn package(&mut self, request: &Request) -> Result<(), LaunchError> {
-        let Request { name, runner, .. } = request;
-        for extra in &request.extras {
-            self.unpinned(format!("the version of {extra}"));
-        }
-        if self.live.package.is_some() {
-            if request.version.is_none() {
-                self.unpinned(format!("the version of {name}"));
-            }
-            return Ok(());
-        }
-        let from = self.path(request.prefix.as_deref().unwrap_or_default());
-        let mut package = LivePackage {
-            registry: runner.registry().into(),
-            name: name.clone(),
-            version: request.version.clone(),
-            held: false,
-            overrides: overrides::settings(request, self.site, &from),
-        };
-        for path in overrides::loaded(request, self.site, &from) {
-            let (path, full) = (text(&path), self.site.folder.join(path));
-            if full.is_file() {
-                self.file(&path, &full)?;
-            } else {
-                self.unpinned(format!(
-                    "{}, which the runner's settings load",
-                    redact(&path)
-                ));
-            }
-        }
-        if let Some(copy) = overrides::local_copy(request, self.site, &from) {
-            let full = self.site.folder.join(&copy.path);
-            let path = if full.is_dir() {
-                paths::root_name(&copy.path)
-            } else {
-                text(&copy.path)
-            };
-            self.file(&path, &full)?;
-            package
-                .overrides
-                .insert(0, format!("a local copy at {path}"));
-            package.version = package.version.or(copy.version).or(Some("local".into()));
-        }
-        self.live.package = Some(package);
-        match (runner.registry(), request.date_variable(self.live)) {
-            ("oci", _) => {}
-            (_, Some(_)) => self.unpinned(format!(
-                "the dependencies of {name}, which only a guard holds to the approval's date"
-            )),
-            (_, None) => self.unpinned(format!("the dependencies of {name}")),
-        }
+        let from = self.path(request.values("--prefix").last().unwrap_or_default());
+        request.record(self.live, &from);
         Ok(())
     }
 

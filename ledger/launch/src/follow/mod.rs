@@ -28,7 +28,7 @@ use crate::{
     env_file, imports,
     installed::{self, Environment},
     paths,
-    start::Site,
+    site::Site,
     text, tree,
 };
 

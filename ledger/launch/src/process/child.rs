@@ -77,9 +77,9 @@ impl Child {
     ) -> io::Result<Self> {
         command.stdin(Stdio::piped());
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let (tree, mut root) = Tree::spawn(&mut command)?;
+        let mut process = Process::spawn(&mut command)?;
+        let root = &mut process.root;
         let pipes = (root.stdin.take(), root.stdout.take(), root.stderr.take());
-        let process = Process { root, tree };
         let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
@@ -186,20 +186,26 @@ impl Supervisor {
     }
 }
 
-struct Process {
+/// A process that is ended, with its descendants, when this is dropped.
+pub(crate) struct Process {
     root: process::Child,
     tree: Tree,
 }
 
 impl Process {
-    fn wait(&mut self, patience: Duration) -> Option<ExitStatus> {
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        let (tree, root) = Tree::spawn(command)?;
+        Ok(Self { root, tree })
+    }
+
+    pub fn wait(&mut self, patience: Duration) -> Option<ExitStatus> {
         let start = Instant::now();
         loop {
             let status = self.root.try_wait().ok().flatten();
             if status.is_some() || start.elapsed() >= patience {
                 return status;
             }
-            thread::sleep((start.elapsed() / 8).max(Duration::from_micros(200)));
+            thread::sleep((start.elapsed() / 8).clamp(Duration::from_micros(200), POLL / 10));
         }
     }
 }

@@ -7,6 +7,7 @@ mod lines;
 mod outbox;
 mod stderr;
 
+pub(crate) use self::child::Process;
 pub use self::{
     child::{Child, Watcher},
     lines::{Line, Lines, MAX_MESSAGE_BYTES},

@@ -26,6 +26,17 @@ pub fn private_options() -> OpenOptions {
     options
 }
 
+/// Creates or empties a file of a package, which may be run if it `is_program`.
+pub fn create_file(path: &Path, is_program: bool) -> io::Result<File> {
+    let mode = if is_program { 0o755 } else { 0o644 };
+    (OpenOptions::new()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(mode))
+    .open(path)
+}
+
 /// Replaces `path` in one step. Unlike `persist`, this goes through the C library, where the fault
 /// tests can see it.
 pub fn put_in_place(mut staged: NamedTempFile, path: &Path) -> io::Result<()> {

@@ -22,6 +22,11 @@ pub fn private_options() -> OpenOptions {
     OpenOptions::new()
 }
 
+/// Creates or empties a file of a package.
+pub fn create_file(path: &Path, _is_program: bool) -> io::Result<File> {
+    File::create(path)
+}
+
 /// Replaces `path` in one step.
 pub fn put_in_place(staged: NamedTempFile, path: &Path) -> io::Result<()> {
     Ok(staged.persist(path).map(drop)?)

@@ -35,7 +35,7 @@ impl Facts {
             identity: subject.identity.as_str().into(),
             format: subject.format(),
             has_seals: subject.launch.iter().any(|launch| launch.has_seals()),
-            has_lock: subject.has_lock(),
+            has_lock: subject.lock().is_some(),
         }
     }
 }

@@ -132,20 +132,29 @@ impl Subject {
     pub fn format(&self) -> Format {
         // One line for each thing that consent 0.1.0 cannot read, or would read otherwise.
         let additions: &[bool] = &[
-            self.has_lock(),
+            self.lock().is_some(),
             self.launch.iter().any(|launch| !launch.code.is_empty()),
             self.launch.iter().any(|it| it.slots().next().is_some()),
         ];
         Format::needed(additions.contains(&true))
     }
 
-    /// Whether its package has a lock.
-    pub fn has_lock(&self) -> bool {
-        let package = self
+    /// The lock of its package, if it has one.
+    pub fn lock(&self) -> Option<&launch::Lock> {
+        self.launch.as_ref()?.package.as_ref()?.lock.as_ref()
+    }
+
+    /// This subject as a request holds it: with a version, and no lock that a requester could doctor.
+    pub fn without_lock(&self) -> Self {
+        let mut subject = self.clone();
+        if let Some(package) = subject
             .launch
-            .as_ref()
-            .and_then(|launch| launch.package.as_ref());
-        package.is_some_and(|package| package.lock.is_some())
+            .as_mut()
+            .and_then(|launch| launch.package.as_mut())
+        {
+            package.lock = None;
+        }
+        subject
     }
 
     /// Names the rules by which it is recorded and hashed.

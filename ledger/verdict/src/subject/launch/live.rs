@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use consent_proof::{Digest, Format, Principal};
 
-use super::{LiveValue, Measured, Own, Places, Position, Roots, Transport, secrets, value::cut};
+use super::{
+    LivePackage, LiveValue, Measured, Own, Places, Position, Roots, Transport, secrets, value::cut,
+};
 
 /// Packages that only carry messages to the URL in their arguments.
 const BRIDGES: [&str; 3] = ["mcp-remote", "mcp-proxy", "supergateway"];
@@ -76,21 +78,6 @@ pub enum View {
     Config,
     /// A guard, which is handed finished values, and sees no helpers or auto-approve keys.
     Guard,
-}
-
-/// The package that a live launch asks for.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct LivePackage {
-    /// `npm`, `pypi` or `oci`.
-    pub registry: String,
-    /// Its name there.
-    pub name: String,
-    /// The version that would run; `None` while a floating one is unresolved.
-    pub version: Option<String>,
-    /// Whoever starts it will ask for the approved version, so a floating one needs no resolving.
-    pub held: bool,
-    /// The settings and local copies that change where it comes from, sorted.
-    pub overrides: Vec<String>,
 }
 
 impl LiveLaunch {

@@ -13,6 +13,10 @@ pub struct Lock {
     pub source: String,
     /// The package itself and all its dependencies, sorted.
     pub packages: Vec<Locked>,
+    /// What the launch asked for beyond the package, sorted: other packages, extras in brackets,
+    /// and the flags that change what is resolved. A lock is reused only for the same.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub extras: Vec<String>,
     /// For PyPI, the oldest Python that the lock covers, such as `3.10`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub python: Option<String>,

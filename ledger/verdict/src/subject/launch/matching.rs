@@ -35,6 +35,7 @@ impl Launch {
         }
         for (position, pair) in positions {
             let holds = match pair {
+                _ if self.names_package_alike(position, live) => true,
                 (Some(parts), Some(value)) => {
                     Site::new(identity, position, live, sealer).matches(parts, value)
                 }
@@ -79,19 +80,26 @@ impl Launch {
     }
 
     fn changed_package(&self, live: &LiveLaunch) -> Option<&'static str> {
-        let (ours, theirs) = match (&self.package, &live.package) {
-            (None, None) => return None,
-            (Some(ours), Some(theirs)) => (ours, theirs),
-            _ => return Some("package"),
-        };
-        let same_version = (theirs.version.as_ref()).map_or(theirs.held, |v| *v == ours.version);
-        if (&ours.registry, &ours.name) != (&theirs.registry, &theirs.name) {
-            Some("package")
-        } else if ours.overrides != theirs.overrides {
-            Some("package.overrides")
-        } else {
-            (!same_version).then_some("package.version")
+        match (&self.package, &live.package) {
+            (None, None) => None,
+            (Some(ours), Some(theirs)) => ours.difference(theirs),
+            _ => Some("package"),
         }
+    }
+
+    /// Whether `position` holds the package in both launches, and differs at most in how it writes
+    /// the version. Which version runs is compared apart.
+    pub(super) fn names_package_alike(&self, position: Position<'_>, live: &LiveLaunch) -> bool {
+        let spelling = live
+            .package
+            .as_ref()
+            .and_then(|package| package.spelling.as_ref());
+        let (Some(ours), Some((index, bare))) = (&self.package, spelling) else {
+            return false;
+        };
+        let approved = self.args.get(*index).map(|parts| parts.0.as_slice());
+        position == Position::Arg(*index)
+            && matches!(approved, Some([Part::Text(text)]) if ours.is_spelled(bare, text))
     }
 }
 

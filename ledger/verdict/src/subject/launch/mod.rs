@@ -8,6 +8,7 @@ mod lock;
 mod matching;
 mod measure;
 mod names;
+mod package;
 mod personal;
 mod places;
 mod plain;
@@ -30,10 +31,11 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     code::{Author, Code, EnvReader, Tree, path_in_tree},
-    live::{LiveLaunch, LivePackage, View, redact},
+    live::{LiveLaunch, View, redact},
     lock::{Lock, Locked},
     measure::{Measured, Proposal, Roots, Unreadable, Variables},
     names::{decides_code, words},
+    package::{LOCAL_COPY, LivePackage, NEVER_APPROVED, Package},
     places::Places,
     record::Choices,
     record_code::ENTRY_UNBOUND,
@@ -117,25 +119,6 @@ impl Transport {
             false => Self::Http,
         }
     }
-}
-
-/// A package, at the exact version that was reviewed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Package {
-    /// `npm`, `pypi` or `oci`.
-    pub registry: String,
-    /// Its name there.
-    pub name: String,
-    /// Its version, or an image's digest.
-    pub version: String,
-    /// The settings and local copies that change where it comes from, sorted.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub overrides: Vec<String>,
-    /// The bytes of this release. An image needs none, and a request or a subject of the profile
-    /// `consent/1` has none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub lock: Option<Lock>,
 }
 
 /// A recorded value. With no parts, it is a variable that is declared to be unset.

@@ -2,9 +2,11 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
+use consent_proof::Format;
+
 use super::{
-    Launch, LiveLaunch, LiveValue, Package, Part, Parts, Piece, Position, Sealer, SlotKind,
-    UNSET_MARK, View, decides_code,
+    Launch, LiveLaunch, LiveValue, Part, Parts, Piece, Position, Sealer, SlotKind, UNSET_MARK,
+    View, decides_code,
     matching::{Site, split},
     secrets::{self, Certainty, Found, STAND_IN},
     value::cut,
@@ -85,7 +87,7 @@ impl LiveLaunch {
                 .extend(unseen.map(|(name, parts)| (name.clone(), parts.clone())));
             launch.auto_approve = approved.auto_approve.clone();
         }
-        launch.package = self.record_package(approved);
+        self.record_package(approved, &mut launch);
         for list in [&mut launch.auto_approve, &mut launch.unpinned] {
             list.sort();
             list.dedup();
@@ -119,17 +121,33 @@ impl LiveLaunch {
             .collect()
     }
 
-    fn record_package(&self, approved: &Launch) -> Option<Package> {
-        let live = self.package.as_ref()?;
-        let held = (approved.package.as_ref()).filter(|ours| live.held && ours.name == live.name);
-        let version = live.version.as_ref().or(held.map(|ours| &ours.version));
-        Some(Package {
-            registry: live.registry.clone(),
-            name: live.name.clone(),
-            version: version.map_or("unresolved", String::as_str).into(),
-            overrides: live.overrides.clone(),
-            lock: None,
-        })
+    fn record_package(&self, approved: &Launch, launch: &mut Launch) {
+        let Some(live) = &self.package else { return };
+        let package = live.record(approved.package.as_ref());
+        let is_kept = approved.package.as_ref() == Some(&package);
+        if let Some((index, bare)) = &live.spelling
+            && let Some(argument) = launch.args.get_mut(*index)
+        {
+            let is_alike = approved.names_package_alike(Position::Arg(*index), self);
+            match approved.args.get(*index) {
+                Some(earlier) if is_kept && is_alike => *argument = earlier.clone(),
+                // However people write one release, they then ask for the same subject.
+                _ if self.format == Format::Two => {
+                    *argument = Parts(vec![Part::Text(bare.clone())])
+                }
+                _ => {}
+            }
+        }
+        // Approving again what 0.1.0 recorded must give the same digest.
+        if is_kept {
+            let start = format!("the dependencies of {}", live.name);
+            let notes = approved
+                .unpinned
+                .iter()
+                .filter(|note| note.starts_with(&start));
+            launch.unpinned.extend(notes.cloned());
+        }
+        launch.package = Some(package);
     }
 
     /// The stretches of `value` that look secret, by their surroundings or by their source's name.

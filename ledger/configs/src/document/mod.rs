@@ -71,21 +71,6 @@ impl Format {
     }
 }
 
-/// Each text in a TOML or YAML file, by its dotted key, if the file is one and parses.
-pub fn values(path: &Path, text: &str) -> Option<Vec<(String, String)>> {
-    let format = Some(Format::of(path)).filter(|format| *format != Format::Json)?;
-    let root = format.parse(text).ok()?;
-    let (mut found, mut pending) = (Vec::new(), vec![(String::new(), &root)]);
-    while let Some((key, node)) = pending.pop() {
-        let dot = if key.is_empty() { "" } else { "." };
-        let members = node.members().iter();
-        pending.extend(members.map(|member| (format!("{key}{dot}{}", member.key), &member.value)));
-        pending.extend(node.elements().iter().map(|element| (key.clone(), element)));
-        found.extend(node.text().map(|text| (key, text.into())));
-    }
-    Some(found)
-}
-
 /// What copying from a web page left on the line of the byte `at`, which an editor hardly shows.
 fn pasting_accident(text: &str, at: usize) -> Option<&'static str> {
     let start = text.get(..at)?.rfind('\n').map_or(0, |end| end + 1);

@@ -1,0 +1,150 @@
+//! Settling which release a review is about, and showing how its install is going.
+
+use std::{sync::Mutex, time::Duration};
+
+use consent_launch::{LaunchError, Locking, Machine, Progress, Source};
+use consent_proof::{Format, text::visible};
+use consent_verdict::subject::launch::{Launch, LiveLaunch, LivePackage, Lock};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::{exit::Result, output::note, prompt::Consent};
+
+/// Gives a package its version and its lock.
+pub struct Settler<'a> {
+    pub machine: &'a Machine,
+    pub timeout: Duration,
+    /// Answers for builds and install scripts.
+    pub consent: Consent,
+    /// The launches that reviewers have signed, whose locks are reused, the newest first.
+    pub signed: Vec<&'a Launch>,
+}
+
+impl Settler<'_> {
+    /// Fills in the version that a floating package of `live` would get now, and the lock if the
+    /// ledger's format has locks. This contacts the registry, and runs no code unasked.
+    pub fn settle(&self, live: &mut LiveLaunch) -> Result<()> {
+        let source = Source::of(live, self.machine, self.timeout)?;
+        match (source, &mut live.package) {
+            (Some(source), Some(package)) => self.settle_from(&source, package),
+            _ => Ok(()),
+        }
+    }
+
+    /// [`Settler::settle`], for a package whose `source` is at hand.
+    pub fn settle_from(&self, source: &Source<'_>, package: &mut LivePackage) -> Result<()> {
+        let mut may_build = false;
+        let version = match package.version.clone() {
+            Some(version) => version,
+            None => self.with_builds(&mut may_build, |may_build| source.newest(may_build))?,
+        };
+        package.version = Some(version.clone());
+        if !source.is_stored() || package.is_local_copy() {
+            return Ok(());
+        }
+        let mut signed = self.signed.iter().flat_map(|launch| &launch.package);
+        if self.machine.format == Format::One {
+            // With no lock, only this keeps another machine from taking a stranger's package.
+            let known = signed.find(|ours| ours.name == package.name && ours.version == version);
+            let is_known = known.is_some_and(|ours| {
+                package
+                    .overrides
+                    .iter()
+                    .all(|line| ours.overrides.contains(line))
+            });
+            if !is_known && let Some(line) = source.private_registry(&version)? {
+                package.overrides.push(line);
+                package.overrides.sort();
+                package.overrides.dedup();
+            }
+            return Ok(());
+        }
+        let lock = match signed.find_map(|ours| package.lock_in(ours)) {
+            Some(lock) => lock.clone(),
+            None => {
+                let lock = |may_build| {
+                    source.lock(
+                        &version,
+                        Locking {
+                            as_of: None,
+                            may_build,
+                        },
+                    )
+                };
+                let mut lock = self.with_builds(&mut may_build, lock)?;
+                if lock.runs_builds && !may_build {
+                    lock.runs_builds = self.allows_scripts(&package.name, &version, &lock)?;
+                }
+                lock
+            }
+        };
+        package.lock = Some(lock);
+        Ok(())
+    }
+
+    /// Does `step` with no builds, and if it needs one and the user agrees, again with them.
+    fn with_builds<T>(
+        &self,
+        may_build: &mut bool,
+        step: impl Fn(bool) -> std::result::Result<T, LaunchError>,
+    ) -> Result<T> {
+        match step(*may_build) {
+            Err(need @ LaunchError::NeedsBuild { .. }) if !*may_build => {
+                note!("{need}.");
+                self.consent.confirm("Run that code now?")?;
+                *may_build = true;
+                Ok(step(true)?)
+            }
+            done => Ok(done?),
+        }
+    }
+
+    fn allows_scripts(&self, name: &str, version: &str, lock: &Lock) -> Result<bool> {
+        let builds = lock
+            .builds()
+            .map(|locked| format!("{} {}", locked.name, locked.version));
+        note!(
+            "Installing {name} {version} runs the install scripts or builds of {}. What they fetch is not pinned.",
+            visible(&Vec::from_iter(builds).join(", "))
+        );
+        let question = "Let them run, here and wherever it is installed?";
+        if crate::prompt::has_terminal() && !self.consent.yes {
+            return self.consent.offer(question);
+        }
+        self.consent.confirm(question).map(|()| true)
+    }
+}
+
+/// Shows `progress` as a bar, if standard error is a terminal.
+pub fn show(package: &str, progress: Progress) {
+    static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
+    let Ok(mut shown) = BAR.lock() else { return };
+    let (doing, count) = match progress {
+        Progress::Locking => ("locking", None),
+        Progress::Fetching { done, total } => ("fetching", Some((done, total))),
+        Progress::Installing => ("installing", None),
+        Progress::Building => ("running the install scripts of", None),
+        Progress::Damaged { .. } | Progress::Done => {
+            if let Some(bar) = shown.take() {
+                bar.finish_and_clear();
+            }
+            return Progress::log(package, progress);
+        }
+    };
+    let bar = shown.get_or_insert_with(|| {
+        let bar = ProgressBar::no_length();
+        bar.enable_steady_tick(Duration::from_millis(120));
+        bar
+    });
+    let template = match count {
+        Some(_) => "{spinner} {msg} {wide_bar} {pos}/{len} {elapsed}",
+        None => "{spinner} {msg} {elapsed}",
+    };
+    if let Ok(style) = ProgressStyle::with_template(template) {
+        bar.set_style(style);
+    }
+    if let Some((done, total)) = count {
+        bar.set_length(total as u64);
+        bar.set_position(done as u64);
+    }
+    bar.set_message(format!("{doing} {}", visible(package)));
+}

@@ -1,0 +1,466 @@
+//! Locking and installing from a Python index, with the user's uv.
+//!
+//! uv checks each archive against the lock's hashes. It is given an empty cache, as it believes
+//! whatever it finds unpacked in one.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use consent_verdict::subject::launch::{Lock, Locked, redact};
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::{
+    fault::{Fault, Result},
+    terms::Locking,
+    tool::Tool,
+};
+use crate::{Machine, Progress, listed, package::Request, text};
+
+/// The flags of a launch that say where uv looks.
+const SOURCE_FLAGS: &str = "--index --default-index -i --index-url --extra-index-url -f \
+    --find-links --no-index --index-strategy --keyring-provider --torch-backend";
+/// Those that every command of uv takes.
+const GENERAL_FLAGS: &str = "--config-file --no-config --allow-insecure-host --trusted-host \
+    --native-tls --system-certs --tls-ca-store --managed-python --no-managed-python \
+    --python-preference --no-python-downloads";
+/// Those that say what it may pick.
+const CHOICE_FLAGS: &str = "--resolution --prerelease --prerelease-package --exclude-newer \
+    --exclude-newer-package --fork-strategy -c --constraints --constraint --overrides --override";
+const BUILD_FLAGS: &str = "-b --build-constraints --build-constraint -C --config-setting \
+    --config-settings --config-settings-package";
+/// The minor versions of Python 3 among which a lock's oldest is sought. uv supports none older.
+const MINORS: std::ops::RangeInclusive<u32> = 8..=20;
+
+/// uv, in a folder of its own.
+pub(super) struct Uv<'a> {
+    pub tool: Tool,
+    /// The same with no tokens, for the steps that run a package's code.
+    pub builder: Tool,
+    pub request: &'a Request,
+    pub folder: &'a Path,
+    /// The folder from which the launch's relative paths start.
+    pub start: PathBuf,
+    /// The indexes that pip's settings name, as uv's flags.
+    pub indexes: Vec<String>,
+    pub machine: &'a Machine,
+}
+
+/// A `pylock.toml`, as PEP 751 has it.
+#[derive(Deserialize)]
+struct LockFile {
+    #[serde(default)]
+    packages: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    name: String,
+    version: Option<String>,
+    marker: Option<String>,
+    #[serde(default)]
+    wheels: Vec<Archive>,
+    sdist: Option<Archive>,
+    archive: Option<Archive>,
+    vcs: Option<Commit>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Archive {
+    url: Option<String>,
+    upload_time: Option<toml::value::Datetime>,
+    #[serde(default)]
+    hashes: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Commit {
+    url: String,
+    commit_id: String,
+    subdirectory: Option<String>,
+}
+
+impl Archive {
+    fn hash(&self) -> Option<String> {
+        Some(format!("sha256:{}", self.hashes.get("sha256")?))
+    }
+
+    fn time(&self) -> Option<Timestamp> {
+        self.upload_time?.to_string().parse().ok()
+    }
+}
+
+impl Entry {
+    fn archives(&self) -> impl Iterator<Item = &Archive> {
+        self.wheels.iter().chain(&self.sdist).chain(&self.archive)
+    }
+}
+
+impl Uv<'_> {
+    /// The launch's flags that are in one of `lists`, with any path made absolute.
+    fn flags(&self, lists: &[&str]) -> Vec<String> {
+        let given = self.request.flags.iter();
+        let given = given.filter(|(flag, _)| lists.iter().any(|list| listed(list, flag)));
+        let words = given.flat_map(|(flag, value)| {
+            [
+                Some(flag.clone()),
+                value.as_ref().map(|value| self.path(value)),
+            ]
+        });
+        words.flatten().collect()
+    }
+
+    fn path(&self, value: &str) -> String {
+        let path = self.start.join(value);
+        if value.contains(['/', '\\', '.']) && path.exists() {
+            text(&path)
+        } else {
+            value.into()
+        }
+    }
+
+    fn run(&self, tool: &Tool, lists: &[&str], args: &[&str]) -> Result<super::tool::Output> {
+        let mut words = Vec::from_iter(args.iter().map(|word| (*word).to_owned()));
+        words.extend(self.flags(&[lists, &[GENERAL_FLAGS]].concat()));
+        if lists.contains(&SOURCE_FLAGS) {
+            words.extend(self.indexes.iter().cloned());
+        }
+        words.extend(["--color=never".into(), "--no-progress".into()]);
+        words.push(format!("--cache-dir={}", text(&self.folder.join("cache"))));
+        Ok(tool.run(self.folder, words)?)
+    }
+
+    /// Makes an empty environment at `path` for the Python that the launch asks for, or else for
+    /// one that is `wanted`. Returns that Python's minor version.
+    fn environment(&self, path: &Path, wanted: Option<String>) -> Result<u32> {
+        let asked = self
+            .request
+            .values("-p --python")
+            .last()
+            .map(|python| self.path(python));
+        let asked = asked.or(self.tool.env.get("UV_PYTHON").cloned());
+        let python = asked.or(wanted).map(|python| format!("--python={python}"));
+        let place = text(path);
+        let mut args = vec!["venv", "--no-project", "--allow-existing", &place];
+        args.extend(python.as_deref());
+        self.run(&self.tool, &[], &args)?;
+        let settings = super::settings::read(&path.join("pyvenv.cfg"));
+        let version = settings.iter().find(|(key, _)| key == "version_info");
+        let minor = version.and_then(|(_, version)| version.split('.').nth(1)?.parse().ok());
+        Ok(minor.ok_or("uv did not say which Python it chose")?)
+    }
+
+    /// Resolves `requirements` for every platform, and for Python from 3.`minor` up.
+    fn compile(
+        &self,
+        requirements: &str,
+        minor: u32,
+        may_build: bool,
+        more: &[&str],
+    ) -> Result<String> {
+        fs::write(self.folder.join("wanted.in"), requirements)?;
+        let python = format!("--python-version=3.{minor}");
+        let mut args = vec!["pip", "compile", "wanted.in", "--python=./probe", &python];
+        args.extend(
+            ["--universal", "--no-header", "--no-sources"]
+                .iter()
+                .chain(more),
+        );
+        let output = if may_build {
+            self.run(
+                &self.builder,
+                &[SOURCE_FLAGS, CHOICE_FLAGS, BUILD_FLAGS],
+                &args,
+            )
+        } else {
+            args.push("--no-build");
+            self.run(&self.tool, &[SOURCE_FLAGS, CHOICE_FLAGS], &args)
+        };
+        Ok(output?.stdout)
+    }
+
+    /// The first of the `minors` for which `requirements` have a solution, and that solution.
+    fn solve(
+        &self,
+        requirements: &str,
+        minors: impl Iterator<Item = u32>,
+        may_build: bool,
+        more: &[&str],
+    ) -> Result<(u32, String)> {
+        let (mut needs_build, mut complaint) = (false, None);
+        for minor in minors {
+            let cause = match self.compile(requirements, minor, false, more) {
+                Err(Fault::Other(cause)) => cause,
+                other => return Ok((minor, other?)),
+            };
+            let lacks_wheels = cause.contains("no usable wheels") || cause.contains("is disabled");
+            needs_build |= lacks_wheels;
+            if !lacks_wheels && !cause.contains("No solution found") {
+                return Err(cause.into());
+            }
+            if lacks_wheels && may_build {
+                match self.compile(requirements, minor, true, more) {
+                    Ok(solution) => return Ok((minor, solution)),
+                    Err(Fault::Other(cause)) => complaint = Some(cause),
+                    Err(other) => return Err(other),
+                }
+            } else if complaint
+                .as_ref()
+                .is_none_or(|earlier| earlier.contains("requires Python"))
+            {
+                complaint = Some(cause);
+            }
+        }
+        match complaint {
+            _ if needs_build && !may_build => Err(Fault::NeedsBuild),
+            complaint => Err(complaint
+                .unwrap_or("uv supports no such Python".into())
+                .into()),
+        }
+    }
+
+    /// The version that `requirement` gets on this machine's Python, and the index that has it.
+    fn choose(&self, requirement: &str, may_build: bool) -> Result<(u32, String, String)> {
+        let here = self.environment(&self.folder.join("probe"), None)?;
+        let more = ["--no-deps", "--emit-index-annotation"];
+        let (minor, answer) = self.solve(requirement, here..=*MINORS.end(), may_build, &more)?;
+        let version = answer
+            .split_once("==")
+            .and_then(|(_, rest)| rest.split([' ', '\n', '\r']).next());
+        let index = answer
+            .lines()
+            .find_map(|line| line.trim().strip_prefix("# from "));
+        Ok((
+            minor,
+            version.ok_or("uv named no version of it")?.into(),
+            redact(index.unwrap_or_default().trim_end_matches('/')),
+        ))
+    }
+
+    fn requirement(&self, version: Option<&str>) -> String {
+        let bare = self.request.bare();
+        match version {
+            Some(version) => format!("{bare}=={version}"),
+            None => format!("{bare}{}", self.request.range().unwrap_or_default()),
+        }
+    }
+
+    pub fn newest(&self, may_build: bool) -> Result<String> {
+        Ok(self.choose(&self.requirement(None), may_build)?.1)
+    }
+
+    /// The index that has `version`, or nothing if only a build could tell.
+    pub fn registry(&self, version: &str) -> Result<String> {
+        match self.choose(&self.requirement(Some(version)), false) {
+            Err(Fault::NeedsBuild) => Ok(String::new()),
+            chosen => Ok(chosen?.2),
+        }
+    }
+
+    pub fn lock(&self, version: &str, locking: Locking) -> Result<Lock> {
+        let mut lines = vec![self.requirement(Some(version))];
+        let (chosen, _, source) = self.choose(&lines.concat(), locking.may_build)?;
+        for other in &self.request.others {
+            let exact = other.split_once('@').filter(|_| !other.contains("://"));
+            lines.push(match exact {
+                Some((name, "latest")) => name.into(),
+                Some((name, version)) => format!("{name}=={version}"),
+                None => other.clone(),
+            });
+        }
+        let files = self.request.values("--with-requirements");
+        lines.extend(files.map(|file| format!("-r {}", self.path(file))));
+        let requirements = lines.join("\n");
+
+        let oldest = if self.request.has("-p --python") {
+            chosen
+        } else {
+            *MINORS.start()
+        };
+        let solve = |more: &[&str]| {
+            let more = [&["--format=pylock.toml"], more].concat();
+            let minors = || oldest..=*MINORS.end();
+            // A wheel for a newer Python is better than a build for an older one.
+            let solved = match self.solve(
+                &requirements,
+                minors().take_while(|minor| *minor <= chosen),
+                false,
+                &more,
+            ) {
+                Err(_) => self.solve(&requirements, minors(), locking.may_build, &more),
+                solved => solved,
+            };
+            solved.and_then(|(minor, answer)| Ok((minor, read(&answer)?)))
+        };
+        let (mut minor, mut entries) = solve(&[])?;
+        // The date is given only where it matters: it would replace the user's own, and uv takes a
+        // file with no date as too new.
+        let uploads = entries
+            .iter()
+            .flat_map(Entry::archives)
+            .filter_map(Archive::time);
+        if let Some(date) = locking.as_of.filter(|date| uploads.max() > Some(*date)) {
+            (minor, entries) = solve(&[&format!("--exclude-newer={date}")])?;
+        }
+        let mut packages = entries
+            .into_iter()
+            .map(read_entry)
+            .collect::<Result<Vec<_>>>()?;
+        packages.sort();
+        let lock = Lock {
+            source,
+            runs_builds: packages.iter().any(|locked| locked.builds),
+            packages,
+            python: Some(format!("3.{minor}")),
+            ..Lock::default()
+        };
+        Ok(lock)
+    }
+
+    /// Makes `tree` an environment that holds just what `lock` has for this platform.
+    pub fn install(&self, lock: &Lock, tree: &Path) -> Result<()> {
+        let minor = self.environment(
+            tree,
+            lock.python.as_ref().map(|oldest| format!(">={oldest}")),
+        )?;
+        let oldest = lock
+            .python
+            .as_ref()
+            .and_then(|python| python.split('.').nth(1)?.parse().ok());
+        if let Some(oldest) = oldest.filter(|oldest: &u32| minor < *oldest) {
+            return Err(
+                format!("it needs Python 3.{oldest} or newer, and uv chose 3.{minor}").into(),
+            );
+        }
+        (self.machine.progress)(&self.request.name, Progress::Installing);
+        let (built, ready): (Vec<&Locked>, Vec<_>) =
+            lock.packages.iter().partition(|locked| locked.builds);
+        self.add(
+            &self.tool,
+            &ready,
+            tree,
+            &["--no-build", "--require-hashes"],
+        )?;
+        if built.is_empty() {
+            return Ok(());
+        }
+        if !lock.runs_builds {
+            return Err("it needs a build from source, and builds were not approved".into());
+        }
+        (self.machine.progress)(&self.request.name, Progress::Building);
+        let (from_git, hashed): (Vec<&Locked>, Vec<_>) =
+            built.iter().partition(|locked| locked.is_from_git());
+        self.add(&self.builder, &hashed, tree, &["--require-hashes"])?;
+        self.add(&self.builder, &from_git, tree, &[])
+    }
+
+    fn add(&self, tool: &Tool, packages: &[&Locked], tree: &Path, more: &[&str]) -> Result<()> {
+        if packages.is_empty() {
+            return Ok(());
+        }
+        fs::write(
+            self.folder.join("locked.txt"),
+            String::from_iter(packages.iter().map(|locked| line_of(locked))),
+        )?;
+        _ = fs::remove_dir_all(self.folder.join("cache"));
+        let mut tool = tool.clone();
+        // uv leaves out a file that would land outside its folder, and says so only here.
+        tool.env.insert("RUST_LOG".into(), "uv_extract=warn".into());
+        let python = format!("--python={}", text(tree));
+        let mut args = vec![
+            "pip",
+            "install",
+            "--requirements=locked.txt",
+            "--no-deps",
+            &python,
+        ];
+        args.extend(
+            ["--compile-bytecode", "--link-mode=copy"]
+                .iter()
+                .chain(more),
+        );
+        let output = self.run(&tool, &[SOURCE_FLAGS, BUILD_FLAGS], &args).map_err(|fault| match fault {
+            Fault::Other(cause) if cause.contains("Hash mismatch") => Fault::Other(format!(
+                "an archive does not have the hash that was locked. Its bytes were replaced, so use \
+                 a mirror that has the reviewed ones, or review it afresh. {cause}"
+            )),
+            other => other,
+        })?;
+        match output.stderr.split_once("unsafe file name: ") {
+            Some((_, rest)) => Err(format!(
+                "an archive holds `{}`, which reaches outside its folder; do not use this release",
+                rest.lines().next().unwrap_or_default()
+            )
+            .into()),
+            None => Ok(()),
+        }
+    }
+}
+
+fn read(answer: &str) -> Result<Vec<Entry>> {
+    let file: LockFile =
+        toml::from_str(answer).map_err(|error| format!("uv's lock could not be read: {error}"))?;
+    Ok(file.packages)
+}
+
+fn read_entry(entry: Entry) -> Result<Locked> {
+    let is_wheel = |archive: &Archive| {
+        archive.url.as_ref().is_some_and(|url| {
+            url.split(['#', '?'])
+                .next()
+                .is_some_and(|path| path.ends_with(".whl"))
+        })
+    };
+    let builds = entry.wheels.is_empty() && !entry.archive.as_ref().is_some_and(is_wheel);
+    // With no hash for its source, a package that has wheels can never be built.
+    let usable = entry
+        .wheels
+        .iter()
+        .chain(entry.sdist.iter().filter(|_| builds))
+        .chain(&entry.archive);
+    let mut hashes = Vec::from_iter(usable.filter_map(Archive::hash));
+    hashes.sort();
+    hashes.dedup();
+    if hashes.is_empty() && entry.vcs.is_none() {
+        return Err(format!(
+            "{} has no archive with a SHA-256 hash, so no lock can hold it",
+            entry.name
+        )
+        .into());
+    }
+    let commit = entry.vcs.map(
+        |Commit {
+             url,
+             commit_id,
+             subdirectory,
+         }| {
+            let folder = subdirectory.map(|folder| format!("#subdirectory={folder}"));
+            format!("git+{url}@{commit_id}{}", folder.unwrap_or_default())
+        },
+    );
+    Ok(Locked {
+        name: entry.name,
+        version: entry.version.unwrap_or("0".into()),
+        hashes,
+        url: commit.or(entry.archive.and_then(|archive| archive.url)),
+        builds,
+        marker: entry.marker,
+        ..Locked::default()
+    })
+}
+
+/// `locked` as a line of a requirements file.
+fn line_of(locked: &Locked) -> String {
+    let mut line = match &locked.url {
+        Some(url) => format!("{} @ {url}", locked.name),
+        None => format!("{}=={}", locked.name, locked.version),
+    };
+    line.extend(locked.marker.iter().flat_map(|marker| [" ; ", marker]));
+    line.extend(locked.hashes.iter().flat_map(|hash| [" --hash=", hash]));
+    line + "\n"
+}
