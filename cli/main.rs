@@ -1,5 +1,6 @@
 //! The `consent` command.
 
+mod approving;
 mod audit;
 mod checking;
 mod commands;

@@ -1,6 +1,5 @@
 //! One file for each command.
 
-mod approve;
 mod capture;
 mod check;
 mod console;
@@ -41,7 +40,10 @@ mod wrap;
 
 use std::path::PathBuf;
 
-use crate::exit::{Exit, Failure, Result};
+use crate::{
+    approving,
+    exit::{Exit, Failure, Result},
+};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -58,7 +60,7 @@ pub enum Command {
     /// Look for poisoned text and risky parameters in a server. This starts it
     Lint(lint::Args),
     /// Review a server, and sign an approval of exactly what was shown
-    Approve(Box<approve::Args>),
+    Approve(Box<approving::Args>),
     /// Check that a server is as approved. A command that is not approved is never started
     Check(check::Args),
     /// Write this project's approvals and their proofs to a file, for `check --lock`
@@ -88,7 +90,7 @@ pub enum Command {
     /// Print a link that signs you in to the web console, once
     Console(console::Args),
     /// Ask the reviewers to approve a server
-    Request(approve::request::Args),
+    Request(approving::request::Args),
     /// Show what waits for a reviewer, with its diff. Nothing is started
     Pending(pending::Args),
     /// Close a request without approving it
@@ -149,7 +151,7 @@ impl Command {
             Self::Digest(args) => capture::digests(args),
             Self::Diff(args) => diff::run(&args),
             Self::Lint(args) => lint::run(args),
-            Self::Approve(args) => approve::run(*args),
+            Self::Approve(args) => approving::run(*args),
             Self::Check(args) => check::run(args),
             Self::Lock(args) => lock::run(args),
             Self::Scan(args) => scan::run(&args),
@@ -164,7 +166,7 @@ impl Command {
             Self::Log(args) => log::run(args),
             Self::Show(args) => show::run(&args),
             Self::Console(args) => console::run(&args),
-            Self::Request(args) => approve::request::run(args),
+            Self::Request(args) => approving::request::run(args),
             Self::Pending(args) => pending::run(&args),
             Self::Deny(args) => deny::run(args),
             Self::Erase(args) => erase::run(args),
