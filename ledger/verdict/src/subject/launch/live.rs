@@ -14,7 +14,7 @@ const BRIDGES: [&str; 3] = ["mcp-remote", "mcp-proxy", "supergateway"];
 /// A launch with its effective values, secrets included. `Debug` shows none of them.
 ///
 /// ```
-/// use crate::subject::launch::{Argon2Sealer, Choices, LiveLaunch};
+/// use consent_verdict::subject::launch::{Argon2Sealer, Choices, LiveLaunch};
 ///
 /// let mut live = LiveLaunch::stdio("notes-server", ["--port", "8080"]);
 /// let approved = live.record(&Choices::default(), &Argon2Sealer);
