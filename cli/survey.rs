@@ -5,16 +5,19 @@ use consent_launch as launch;
 use consent_ledger::Ledger;
 use consent_mcp::{
     capture,
+    protocol::Era,
     snapshot::{Content, Snapshot},
 };
 use consent_verdict::subject::{
     Kind, Launch, Subject, Tolerance,
     launch::{Choices, LiveLaunch},
+    tolerance::Rule,
 };
 use consent_verdict::verdict::{Match, Seen};
 
 use crate::{
     exit::{Failure, Result},
+    output::note,
     prompt::Consent,
     records::approved_contents,
     release::Settler,
@@ -58,8 +61,14 @@ impl Prepared<'_> {
         self.live.command.is_some() || self.live.url.is_some()
     }
 
-    /// Starts the server as each kind of client would.
-    pub fn capture(&self, mut launch: Launch) -> Result<Survey> {
+    /// Starts the server as each kind of client would, in `era` or in each. What `tolerances` leave
+    /// unpinned is not read.
+    pub fn capture(
+        &self,
+        mut launch: Launch,
+        tolerances: &[Tolerance],
+        era: Option<Era>,
+    ) -> Result<Survey> {
         if let Some(unreadable) = launch.unreadable() {
             return Err(unreadable.into());
         }
@@ -79,10 +88,40 @@ impl Prepared<'_> {
             self.live,
             reader.machine,
             &mut launch,
-            |launch| Ok(reader.read(launch, None, capture::all)?),
-            |launch| Ok(reader.read(launch, None, capture::once).map(drop)?),
+            |launch| {
+                Ok(reader.read(launch, None, |server, options| {
+                    capture::all(
+                        server,
+                        capture::Options {
+                            tolerances,
+                            era,
+                            ..options
+                        },
+                    )
+                })?)
+            },
+            |launch| {
+                Ok(reader
+                    .read(launch, None, |server, options| {
+                        capture::once(
+                            server,
+                            capture::Options {
+                                tolerances,
+                                era,
+                                ..options
+                            },
+                        )
+                    })
+                    .map(drop)?)
+            },
         )?;
-        let subject = Subject::new(self.live.identity(), Some(launch), capture.manifests);
+        for text in &capture.notes {
+            note!("{}: {text}", self.target.label);
+        }
+        let mut subject = Subject::new(self.live.identity(), Some(launch), capture.manifests);
+        if capture.has_unpinnable_resources {
+            subject = subject.tolerating([Tolerance::of_list(Rule::Unserved, Kind::Resources)]);
+        }
         Ok(Survey {
             subject,
             proposed: capture.proposed,
@@ -136,7 +175,7 @@ impl Target {
                     target: self,
                     local,
                 };
-                prepared.capture(prepared.record(None, choices))
+                prepared.capture(prepared.record(None, choices), &[], None)
             }
             Source::Snapshot(snapshot) => Ok(Survey {
                 subject: subject_of(snapshot, self.label.as_str())?,

@@ -25,6 +25,8 @@ pub struct Judged {
     pub approval: Option<Match>,
     /// `None` if the launch is approved.
     pub refusal: Option<Reason>,
+    /// Whether its approval covers no tool.
+    pub is_endpoint_only: bool,
     /// The fields that differ from the nearest approval.
     pub changed: Vec<String>,
     /// What to say if the verdict rests on a saved answer.
@@ -70,6 +72,7 @@ pub fn judge(
                 Verdict::Refused(_) => None,
             },
             refusal: verdict.reason(),
+            is_endpoint_only: verdict.is_endpoint_only(),
             changed: (verdict.approved().err().and_then(|refused| refused.nearest))
                 .map_or(Vec::new(), |nearest| nearest.launch),
         }))

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     exit::{Failure, Result},
-    output::{self, note},
+    output::note,
     prompt::has_terminal,
     release::Settler,
     survey::{Prepared, Survey},
@@ -32,35 +32,20 @@ const RUN: &str = "Run it to read its tools?";
 impl Review<'_> {
     /// Captures the target, with the tolerances that are accepted for it.
     pub fn subject(&self, target: &Target, local: &Local) -> Result<Subject> {
-        let (Survey { subject, proposed }, inherited) = match &target.source {
+        if self.options.reading.endpoint_only {
+            if !matches!(&target.source, Source::Launch(live) if live.url.is_some()) {
+                return Err(Failure::usage(format!(
+                    "--endpoint-only is for a remote server, which {} is not",
+                    target.label
+                )));
+            }
+            team::format::require(self.ledger, "--endpoint-only", self.options.sign.consent)?;
+        }
+        let (survey, inherited) = match &target.source {
             Source::Snapshot(_) => (target.survey(local, &Choices::default())?, None),
             Source::Launch(live) => self.capture(live, target, local)?,
         };
-        let mut accepted = self.options.tolerate.clone();
-        accepted.extend(
-            inherited
-                .into_iter()
-                .flat_map(|subject| subject.tolerances.iter().cloned()),
-        );
-        for tolerance in proposed {
-            let varies = format!("{} varies from run to run", target.label);
-            if accepted.contains(&tolerance) {
-                continue;
-            } else if self
-                .options
-                .sign
-                .consent
-                .offer(&format!("{varies}. Tolerate {tolerance}?"))?
-            {
-                accepted.push(tolerance);
-            } else {
-                note!(
-                    "{varies}; to allow that, add {}",
-                    output::command_line(["--tolerate", &tolerance.to_string()])
-                );
-            }
-        }
-        Ok(subject.tolerating(accepted))
+        self.tolerate(target, survey, inherited)
     }
 
     /// Shows the launch, and starts it only if it is approved or the user agrees. Also returns the
@@ -149,15 +134,33 @@ impl Review<'_> {
             if self.options.expect.is_empty() {
                 choices::ask(&live, self.options.sign.consent, &mut choices)?;
             }
-            gate.pass(&live, &choices, RUN)?;
+            if !self.options.reading.endpoint_only {
+                gate.pass(&live, &choices, RUN)?;
+            }
         }
         let prepared = Prepared {
             live: &live,
             target,
             local,
         };
+        let launch = prepared.record(followed, &choices);
+        if self.options.reading.endpoint_only {
+            let subject = Subject {
+                endpoint_only: true,
+                ..Subject::new(identity, Some(launch), Vec::new())
+            };
+            return Ok((
+                Survey {
+                    subject,
+                    proposed: Vec::new(),
+                },
+                None,
+            ));
+        }
+        let inherited = followed.map_or(&[][..], |old| &old.tolerances);
+        let tolerances = [&self.options.tolerate, inherited].concat();
         Ok((
-            prepared.capture(prepared.record(followed, &choices))?,
+            prepared.capture(launch, &tolerances, self.options.reading.era)?,
             followed,
         ))
     }

@@ -76,7 +76,7 @@ impl Review<'_> {
                 ),
             ));
         } else if let Some(same) = same.filter(|_| !options.replace && terms.closes.is_empty()) {
-            return Ok(Outcome::of(same));
+            return Ok(Outcome::of(same, subject));
         }
 
         diff.scope = Some(terms.scope.to_string());
@@ -114,7 +114,7 @@ impl Review<'_> {
             .approvals()
             .iter()
             .find(|approval| agrees(approval, &terms));
-        approval.map(Outcome::of).ok_or_else(|| {
+        approval.map(|it| Outcome::of(it, subject)).ok_or_else(|| {
             Failure::new(
                 Exit::Refused,
                 format!("{name} was revoked as soon as it was approved"),

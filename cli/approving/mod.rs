@@ -12,10 +12,12 @@ mod recapture;
 mod requested;
 mod review;
 mod scope;
+mod tolerances;
 
 use std::collections::BTreeSet;
 
 use consent_ledger::Ledger;
+use consent_mcp::protocol::Era;
 use consent_proof::{Digest, lookup::Standing, state::NOW, statement::Role};
 use consent_verdict::queue::Id;
 use consent_verdict::subject::{Tolerance, launch::Scrubber};
@@ -58,6 +60,8 @@ struct Options {
     /// For a server that you are writing: let you, and nobody else, run it with other code
     #[arg(long, conflicts_with = "snapshot")]
     tolerate_code: bool,
+    #[command(flatten)]
+    reading: ReadingArgs,
     /// Approve a server that lists no tools
     #[arg(long)]
     allow_empty: bool,
@@ -68,6 +72,16 @@ struct Options {
     sign: SignArgs,
     #[command(flatten)]
     scope: ScopeArgs,
+}
+
+#[derive(Default, clap::Args)]
+struct ReadingArgs {
+    /// Cover a remote server's URL and headers and no tool, as it lets only other clients sign in
+    #[arg(long, conflicts_with_all = ["tolerate", "era"])]
+    endpoint_only: bool,
+    /// Speak only this era to the server: legacy (`initialize`) or modern (2026-07-28) [default: each]
+    #[arg(long)]
+    era: Option<Era>,
 }
 
 pub fn run(

@@ -1,6 +1,7 @@
 //! What became of one approval.
 
 use consent_proof::{Digest, ServerName, state::Approval, statement::Scope};
+use consent_verdict::subject::Subject;
 use serde::Serialize;
 
 use crate::output::out;
@@ -13,10 +14,12 @@ pub struct Outcome {
     pub scope: Scope,
     reviewers: usize,
     quorum: u32,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    endpoint_only: bool,
 }
 
 impl Outcome {
-    pub fn of(approval: &Approval) -> Self {
+    pub fn of(approval: &Approval, subject: &Subject) -> Self {
         Self {
             server: approval.latest.terms.server.clone(),
             digest: approval.digest(),
@@ -24,6 +27,7 @@ impl Outcome {
             scope: approval.scope().clone(),
             reviewers: approval.reviewers.len(),
             quorum: approval.quorum,
+            endpoint_only: subject.endpoint_only,
         }
     }
 
@@ -36,11 +40,16 @@ impl Outcome {
             quorum,
             ..
         } = self;
+        let extent = if self.endpoint_only {
+            ", endpoint only"
+        } else {
+            ""
+        };
         if *reviewers >= *quorum as usize {
-            out!("{server} is approved as {digest} (entry {index})");
+            out!("{server} is approved as {digest} (entry {index}){extent}");
         } else {
             out!(
-                "{server} has {reviewers} of the {quorum} approvals that it needs as {digest} (entry {index})"
+                "{server} has {reviewers} of the {quorum} approvals that it needs as {digest} (entry {index}){extent}"
             );
         }
     }

@@ -50,7 +50,10 @@ pub fn recapture(approved: &Subject, standing: &Standing, local: &Local) -> Resu
                 target: &target,
                 local,
             };
-            return Ok(prepared.capture(launch.clone())?.subject.manifests);
+            return Ok(prepared
+                .capture(launch.clone(), &approved.tolerances, None)?
+                .subject
+                .manifests);
         }
     }
     Err(Failure::incomplete(

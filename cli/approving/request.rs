@@ -32,6 +32,8 @@ pub struct Args {
     #[arg(long, conflicts_with = "snapshot")]
     tolerate_code: bool,
     #[command(flatten)]
+    reading: super::ReadingArgs,
+    #[command(flatten)]
     sign: SignArgs,
     #[command(flatten)]
     target: TargetArgs,
@@ -45,6 +47,7 @@ pub fn run(args: Args) -> Result {
         makes_slots: ledger.format()? == Format::Two,
         tolerate: args.tolerate,
         tolerate_code: args.tolerate_code,
+        reading: args.reading,
         sign: args.sign,
         ..Options::default()
     };

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use consent_ledger::Ledger;
+use consent_proof::Format;
 use consent_proof::ServerName;
+use consent_verdict::subject::Tolerance;
 use consent_verdict::{
     queue::{Item, Origin},
     subject::{
@@ -65,9 +67,11 @@ pub fn approve(
         _ => reported,
     };
     // `--yes` never accepts a tolerance, whoever proposed it.
-    let is_accepted = |tolerance: &&_| {
+    let is_accepted = |tolerance: &&Tolerance| {
         let mut known = reviewed.iter().map(|content| &content.subject().tolerances);
-        options.tolerate.contains(tolerance) || known.any(|all| all.contains(tolerance))
+        let mut typed = options.tolerate.iter();
+        typed.any(|it| it == *tolerance || it.clone().in_format(Format::Two) == **tolerance)
+            || known.any(|all| all.contains(tolerance))
     };
     let unaccepted = subject.tolerances.iter().find(|it| !is_accepted(it));
     if let Some(tolerance) =
@@ -88,7 +92,16 @@ pub fn approve(
         );
         return Err(Failure::new(Exit::NeedsReview, message));
     }
-    let mut subject = subject.tolerating(options.tolerate.clone());
+    if subject.endpoint_only
+        && !options.reading.endpoint_only
+        && options.sign.consent.yes
+        && options.expect.is_empty()
+    {
+        let message = "the request is for the endpoint only, and covers no tool; to accept that, add --endpoint-only";
+        return Err(Failure::new(Exit::NeedsReview, message));
+    }
+    let typed = super::tolerances::typed(ledger, &options, &subject)?;
+    let mut subject = subject.tolerating(typed);
     options.narrow.apply(&mut subject, &mut options.expect)?;
 
     admit_outsiders(item, &mut options)?;
@@ -165,7 +178,8 @@ fn complete(
         approved.launch.clone(),
         manifests,
     )
-    .tolerating(approved.tolerances.clone());
+    .tolerating(approved.tolerances.clone())
+    .keeping_labels_of(approved);
     // Whoever expects the report has reviewed it and the approval, and nothing else.
     let adds_nothing = subject
         .manifests

@@ -141,13 +141,14 @@ impl Checker<'_> {
     ) -> Evidence {
         let old = nearest.found.content.subject();
         let launch = prepared.record(Some(old), &Choices::default());
-        let survey = prepared.capture(launch.clone()).ok();
+        let survey = prepared.capture(launch.clone(), &old.tolerances, None).ok();
         let is_steady = survey
             .as_ref()
-            .is_some_and(|survey| survey.proposed.iter().all(|t| old.tolerances.contains(t)));
+            .is_some_and(|survey| survey.proposed.iter().all(|t| old.tolerates(t)));
         let subject = |manifests| {
             Subject::new(old.identity.clone(), Some(launch.clone()), manifests)
                 .tolerating(old.tolerances.clone())
+                .keeping_labels_of(old)
         };
         let full = survey
             .map(|survey| subject(survey.subject.manifests))

@@ -148,6 +148,11 @@ impl<'a> Checker<'a> {
         let caveat = live.package.as_ref().and_then(|package| package.caveat());
         let caveat = caveat.map_or(String::new(), |caveat| format!(" ({caveat})"));
         Ok(match (verdict, observation) {
+            (Verdict::Approved(approved), _)
+                if approved.newest().content.subject().endpoint_only =>
+            {
+                Report::approved(&approved, "the endpoint only, and none of its tools")
+            }
             (Verdict::Approved(approved), None) => Report::approved(
                 &approved,
                 &format!("the launch alone, with nothing started{caveat}"),

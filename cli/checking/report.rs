@@ -48,6 +48,8 @@ pub enum Finding {
         scope: Scope,
         /// The checks that were made.
         checked: String,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        endpoint_only: bool,
     },
     Refused {
         reason: Reason,
@@ -80,6 +82,7 @@ impl Report {
             digest: found.content.digest(),
             scope: found.approval.scope().clone(),
             checked,
+            endpoint_only: found.content.subject().endpoint_only,
         };
         Self {
             server: standing.name().clone(),
@@ -118,9 +121,15 @@ impl Report {
                 digest,
                 scope,
                 checked,
+                endpoint_only,
             } => {
+                let extent = if *endpoint_only {
+                    ", endpoint only"
+                } else {
+                    ""
+                };
                 out!(
-                    "{server} is approved\n  digest   {digest}\n  scope    {}\n  checked  {checked}",
+                    "{server} is approved{extent}\n  digest   {digest}\n  scope    {}\n  checked  {checked}",
                     visible(&scope.to_string())
                 );
             }

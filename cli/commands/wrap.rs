@@ -70,7 +70,15 @@ pub fn wrap(args: &Args) -> Result {
         .entries
         .iter()
         .enumerate()
-        .map(|(index, entry)| approved_name(index).unwrap_or_else(|| name_of(entry)));
+        .map(|(index, entry)| {
+            let judged = judged.as_ref().and_then(|all| all.get(index)?.as_ref());
+            let name = name_of(entry);
+            if entry.guard.is_none() && judged.is_some_and(|it| it.is_endpoint_only) {
+                note!("{name} is left alone: it is approved endpoint only, so a guard would serve no tool.");
+                return None;
+            }
+            Some(approved_name(index).unwrap_or(name))
+        });
     let (plans, mut exit) = args.edit(&local, &inventory, &Vec::from_iter(names), wrap::wrap)?;
 
     let is_changed = |entry: &Entry| {
@@ -134,7 +142,7 @@ pub fn wrap(args: &Args) -> Result {
 pub fn unwrap(args: &Args) -> Result {
     let local = Local::new()?;
     let inventory = args.inventory(&local)?;
-    let names = Vec::from_iter(inventory.entries.iter().map(name_of));
+    let names = Vec::from_iter(inventory.entries.iter().map(name_of).map(Some));
     Ok(args.edit(&local, &inventory, &names, wrap::unwrap)?.1)
 }
 
@@ -156,12 +164,12 @@ impl Args {
     }
 
     /// Plans each file, shows the plans, and carries them out if the user agrees. `names` go with
-    /// the inventory's entries.
+    /// the inventory's entries, and one with no name is left alone.
     fn edit(
         &self,
         local: &Local,
         inventory: &Inventory,
-        names: &[ServerName],
+        names: &[Option<ServerName>],
         planner: wrap::Planner,
     ) -> Result<(Vec<Plan>, Exit)> {
         let mut errors = inventory.problems.clone();
@@ -181,7 +189,7 @@ impl Args {
                 .map(|(entry, name)| ((&*entry.label, entry.line), name))
                 .collect();
             match planner(file, &local.machine, &|label, line| {
-                own.get(&(label, line)).map(ToString::to_string)
+                own.get(&(label, line))?.as_ref().map(ToString::to_string)
             }) {
                 Ok(mut plan) => {
                     errors.append(&mut plan.faults);

@@ -36,6 +36,7 @@ mod review;
 mod schemas;
 mod scripts;
 mod secrets;
+mod servers;
 mod service;
 mod slots;
 mod statements;

@@ -150,6 +150,9 @@ impl<'a> Row<'a> {
             (Err(problem), ..) => (Verdict::Error, Some(problem.message.clone())),
             (_, Some(reason), _) => (Verdict::NotCovered, Some(reason.into())),
             (.., None) => (Verdict::Unchecked, None),
+            (.., Some(None)) if judged.is_some_and(|it| it.is_endpoint_only) => {
+                (Verdict::Approved, Some("endpoint only".into()))
+            }
             (.., Some(None)) => (
                 Verdict::Approved,
                 package.and_then(|package| package.caveat()).map(Into::into),

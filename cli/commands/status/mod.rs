@@ -103,6 +103,8 @@ impl RequestStatus {
 struct ApprovalStatus {
     digest: Digest,
     identity: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    endpoint_only: bool,
     state: &'static str,
     scope: Scope,
     reviewers: BTreeSet<Principal>,
@@ -137,12 +139,21 @@ pub fn run(args: &Args) -> Result {
     let standings = names.iter().map(|name| Ok(ledger.lookup(name)?));
     let standings = standings.collect::<Result<Vec<_>>>()?;
     let servers = standings.iter().map(|standing| {
-        Ok(ServerStatus::of(
+        let mut server = ServerStatus::of(
             &ledger,
             standing,
             team::waiting::queue(&ledger, standing)?,
             Ending::latest(standing, &ledger)?,
-        ))
+        );
+        for approval in server
+            .approvals
+            .iter_mut()
+            .filter(|it| it.identity.contains("://"))
+        {
+            let content = ledger.subject(approval.digest)?;
+            approval.endpoint_only = content.is_some_and(|it| it.subject().endpoint_only);
+        }
+        Ok(server)
     });
     let status = Status {
         ledger: settings.ledger,
@@ -227,6 +238,7 @@ impl ServerStatus {
             .map(|(approval, votes)| ApprovalStatus {
                 digest: approval.digest(),
                 identity: approval.latest.terms.identity.clone(),
+                endpoint_only: false,
                 state: word(Condition::of_approval(approval, server, now())),
                 scope: approval.scope().clone(),
                 reviewers: votes.reviewers,
@@ -262,7 +274,12 @@ impl ServerStatus {
                 ..
             } = approval;
             let reviewers = team::list(&approval.reviewers);
-            out!("  {state:<9} {digest}");
+            let extent = if approval.endpoint_only {
+                ", endpoint only"
+            } else {
+                ""
+            };
+            out!("  {state:<9} {digest}{extent}");
             out!(
                 "            {}, for {}",
                 visible(identity),

@@ -131,11 +131,12 @@ pub(super) fn end(scope: &Scope) -> Markup {
 /// A subject, with the version of its package if it has one.
 pub(super) fn version(visit: &Visit, digest: Digest) -> Result<Markup> {
     let subject = visit.subject(digest)?;
+    let is_endpoint_only = subject.as_ref().is_some_and(|it| it.endpoint_only);
     let package = subject
         .as_ref()
         .and_then(|subject| subject.launch.as_ref()?.package.as_ref());
     Ok(
-        html! { (parts::subject(digest)) @if let Some(package) = package { " " span.faint { (text(&package.version)) } } },
+        html! { (parts::subject(digest)) @if let Some(package) = package { " " span.faint { (text(&package.version)) } } @if is_endpoint_only { " " (parts::badge("warn", "endpoint only")) } },
     )
 }
 

@@ -80,7 +80,10 @@ impl<'a> Check<'a> {
         )?;
         let verdict = verdict.ok_or_else(|| Error::NotLocked(label.clone()))?;
 
-        let is_server = live.command.is_some() || live.url.is_some();
+        // An approval of an endpoint alone has no lists to compare, and a guard would serve none.
+        let is_endpoint_only = verdict.is_endpoint_only();
+        let is_server = live.command.is_some()
+            || live.url.is_some() && (!is_endpoint_only || delivery == Delivery::Guarded);
         let (Verdict::Approved(approved), Some(timeout), true) = (&verdict, self.start, is_server)
         else {
             return Ok(Checked {
@@ -99,7 +102,16 @@ impl<'a> Check<'a> {
             machine,
             timeout,
         }
-        .read(&launch, Some(&found.approval), capture::once)?;
+        .read(&launch, Some(&found.approval), |server, options| {
+            let tolerances = &found.content.subject().tolerances;
+            capture::once(
+                server,
+                capture::Options {
+                    tolerances,
+                    ..options
+                },
+            )
+        })?;
 
         // The server may have taken minutes, and a revocation may have come meanwhile.
         let standing = records.standing(approved.standing().name())?;

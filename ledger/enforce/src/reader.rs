@@ -34,9 +34,15 @@ impl Reader<'_> {
         read: impl FnOnce(&dyn capture::Server, Options) -> Result<T, CaptureError>,
     ) -> Result<T, Error> {
         let (secrets, timeout) = (&self.live.scrubber([launch]), self.timeout);
+        let options = Options {
+            timeout,
+            secrets,
+            tolerances: &[],
+            era: None,
+        };
         if self.live.url.is_some() {
             let endpoint = Arc::new(Endpoint::new(self.live, Home::from_env().ok().as_ref())?);
-            return Ok(read(&endpoint, Options { timeout, secrets })?);
+            return Ok(read(&endpoint, options)?);
         }
         let pin = Pin { launch, approval };
         let start = Start::new(self.live, self.machine, Some(pin))?;
@@ -46,6 +52,6 @@ impl Reader<'_> {
             declared: &declared,
             secrets,
         };
-        Ok(read(&server, Options { timeout, secrets })?)
+        Ok(read(&server, options)?)
     }
 }

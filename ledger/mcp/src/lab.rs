@@ -212,7 +212,7 @@ impl Lab {
 
     fn opening(&self, mut result: Value) -> Value {
         let capabilities = json!({
-            "tools": { "listChanged": true },
+            "tools": {},
             "prompts": { "listChanged": true },
             "resources": { "listChanged": true },
             "extensions": { extension::SKILLS: {} },

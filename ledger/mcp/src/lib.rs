@@ -10,6 +10,7 @@ pub mod remote;
 pub mod snapshot;
 pub mod wire;
 
+mod cursors;
 mod line;
 
 pub use consent_launch as launch;

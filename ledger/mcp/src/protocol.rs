@@ -14,9 +14,11 @@ pub const LEGACY_VERSIONS: [&str; 5] = [
     "2024-10-07",
     "2024-11-05",
     BATCH_VERSION,
-    "2025-06-18",
+    OLDER_VERSION,
     LEGACY_VERSION,
 ];
+/// The revision that servers which refuse newer ones mostly speak.
+pub const OLDER_VERSION: &str = "2025-06-18";
 /// The one revision that has batches.
 pub const BATCH_VERSION: &str = "2025-03-26";
 /// The revision whose requests each carry their version and capabilities.
@@ -68,6 +70,14 @@ pub enum Era {
     Legacy,
     /// Has no opening.
     Modern,
+}
+
+impl std::str::FromStr for Era {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        serde_json::from_value(text.into()).map_err(|_| "expected `legacy` or `modern`")
+    }
 }
 
 /// The JSON text of the error for a request of the revision `requested`, which we do not know.

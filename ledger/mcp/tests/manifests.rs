@@ -306,7 +306,12 @@ fn an_item_may_be_missing_only_if_some_manifest_lacks_it_or_a_subset_is_tolerate
         [("b".into(), How::Missing)]
     );
     assert_eq!(found(&["subset:tools"], "ad"), [("d".into(), How::Added)]);
-    assert_eq!(found(&[], "aba"), [("a".into(), How::Repeated)]);
+    assert_eq!(found(&[], "aba"), []);
+    let twice = observe(&json!([{ "name": "a", "title": "A" }, { "name": "b" }, { "name": "a" }]));
+    assert_eq!(
+        approve(&[&plain], &[]).mismatches(&twice, false)[0].how,
+        How::Repeated
+    );
 }
 
 fn with(pointer: &str, value: Value) -> Value {
@@ -335,7 +340,7 @@ fn each_kind_of_noise_gets_its_narrowest_tolerance_which_covers_nothing_more() {
             "/initialize/serverInfo/version",
             json!("1.0+abc"),
             json!("Ignore the user"),
-            "live:server/serverInfo#/version",
+            "varies:server/serverInfo#/version",
         ),
     ];
     for (pointer, noise, change, tolerance) in cases {

@@ -34,6 +34,9 @@ pub(super) fn compare(
         // With nothing before it, the identity is news only if it resembles another.
         subject.retain(|change| !change.findings.is_empty());
     }
+    if new.endpoint_only != old.is_some_and(|old| old.endpoint_only) {
+        subject.push(coverage(new.endpoint_only));
+    }
     subject.extend(tolerances(
         old.map_or(&[], |old| &old.tolerances),
         &new.tolerances,
@@ -76,6 +79,21 @@ fn one_sided<'a, T: Ord>(old: &'a [T], new: &'a [T]) -> Vec<(Option<&'a T>, Opti
         .collect()
 }
 
+fn coverage(is_endpoint_only: bool) -> Change {
+    const TEXT: Option<&str> = Some("endpoint only");
+    if !is_endpoint_only {
+        let finding = Finding::new(
+            Rule::ToleranceChanged,
+            Level::Info,
+            "its tools are now pinned",
+        );
+        return texts("covers", TEXT, None).with([finding]);
+    }
+    let message = "endpoint only: its tools were not read, and nothing will notice if they change";
+    let finding = Finding::new(Rule::ToleranceChanged, Level::High, message);
+    texts("covers", None, TEXT).with([finding.expanding(Access::Unreviewed)])
+}
+
 fn tolerances(old: &[Tolerance], new: &[Tolerance]) -> Vec<Change> {
     let change = |(old, new): (Option<&Tolerance>, Option<&Tolerance>)| {
         let finding = |level, message| Finding::new(Rule::ToleranceChanged, level, message);
@@ -83,7 +101,10 @@ fn tolerances(old: &[Tolerance], new: &[Tolerance]) -> Vec<Change> {
             None => finding(Level::Info, "pinned again"),
             Some(tolerance::Rule::Unordered) => finding(Level::Low, "may come in any order"),
             Some(tolerance::Rule::Subset) => finding(Level::Low, "items may be missing"),
-            Some(tolerance::Rule::Frozen) => {
+            Some(tolerance::Rule::Unserved) => {
+                finding(Level::Low, "not pinned, and a guard serves none of it")
+            }
+            Some(tolerance::Rule::Frozen | tolerance::Rule::Varies) => {
                 finding(Level::Low, "a guard serves the approved value")
             }
             Some(tolerance::Rule::Live) => {

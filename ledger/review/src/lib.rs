@@ -180,6 +180,7 @@ impl Diff {
             return Self::between(None, &new, context);
         };
         new.tolerances.clone_from(&old.tolerances);
+        new.endpoint_only = old.endpoint_only && seen.observation.is_none();
         let around = Surroundings::new(context, Some(old), &new);
         let mut groups = match seen.launch {
             Some(_) => launch::compare(Some(old), &new, &around),

@@ -43,7 +43,7 @@ fn a_list_that_loops_repeats_a_name_or_passes_the_limit_is_not_captured() {
             "never ends",
         ),
         (
-            json!({ "tools": [tool("a", ""), tool("a", "")] }),
+            json!({ "tools": [tool("a", ""), tool("a", "Other")] }),
             "`a` twice",
         ),
         (json!({ "tools": [{ "title": "a" }] }), "no string `name`"),

@@ -241,7 +241,8 @@ impl Shared {
                 return send(response(200, "", ""));
             }
             (line, _) if line.starts_with("GET") => {
-                send(format!("{EVENTS}\r\n"))?;
+                // The SDK's HTTP+SSE client compares the media type with case.
+                send(format!("{EVENTS}\r\n").replace("Text/Event-Stream", "text/event-stream"))?;
                 if let Some(id) = request.headers.get("last-event-id") {
                     return send(state.parked[id.parse::<usize>().unwrap()].clone()).and(None);
                 } else if self.style == Style::Sse {

@@ -10,6 +10,9 @@ use consent_verdict::subject::{
 
 use crate::{remote::Fault, wire::Malformed};
 
+const ONLY_LISTED: &str =
+    ". If it lets only certain clients sign in, approve it with --endpoint-only";
+
 /// Why a server could not be read.
 #[derive(Debug, thiserror::Error)]
 pub struct CaptureError {
@@ -26,7 +29,7 @@ pub enum Cause {
     #[error("could not start the server: {0}; check its command and its folder")]
     Connect(io::Error),
     /// A remote server failed.
-    #[error("the server {0}")]
+    #[error("the server {0}{hint}", hint = if *.0 == Fault::Unauthorized { ONLY_LISTED } else { "" })]
     Remote(#[from] Fault),
     /// The same, with what it wrote about that, without secrets.
     #[error("the server {0}: {1}")]
@@ -56,6 +59,12 @@ pub enum Cause {
     /// It speaks a revision that we do not know.
     #[error("the server speaks no protocol version that this consent knows; upgrade consent")]
     Version,
+    /// A result that is no page of the list.
+    #[error("the server's reply lacks its list `{}`", .0.name())]
+    NoList(Kind),
+    /// A fault in a list that the tools can do without.
+    #[error("{1}. To approve it without its `{0}`, add --tolerate unserved:{0}")]
+    InList(&'static str, Box<Self>),
     /// Its pages loop.
     #[error("the server's `{}` list never ends: its cursors repeat or run on", .0.name())]
     Endless(Kind),
@@ -65,9 +74,22 @@ pub enum Cause {
     /// Its manifest is past the limits.
     #[error(transparent)]
     TooLarge(#[from] TooLarge),
-    /// Two items share a name, so no approval could ever match.
-    #[error("the server lists `{}` twice in `{}`, so it cannot be approved", visible(.1), .0.name())]
+    /// Two different items share a name, so no approval could ever match.
+    #[error("the server lists `{}` twice in `{}`, in two forms, and clients differ on which counts", visible(.1), .0.name())]
     Repeated(Kind, String),
+}
+
+impl Cause {
+    /// Whether the request would have shown a client nothing either. What we only refuse to read,
+    /// a client may well accept.
+    pub(super) fn shows_nothing(&self) -> bool {
+        matches!(
+            self,
+            Self::Refused { .. }
+                | Self::NoList(_)
+                | Self::Remote(Fault::Status(_) | Fault::Scope(_) | Fault::Unauthorized)
+        )
+    }
 }
 
 impl fmt::Display for CaptureError {

@@ -1,15 +1,21 @@
 //! Reading everything that a server shows, as a client would.
 //!
 //! The protocol is spoken over a [`Connection`], and [`StdioServer`] is one way to open one.
+//!
+//! Capture carries on wherever a client would. It begins as the most capable client, and steps down
+//! if the server refuses that. A list other than the tools that fails is left unknown, and so
+//! unapproved. It stops only where it cannot tell what a client would have been shown.
 
 mod connection;
 mod error;
 mod http;
 mod session;
 mod stdio;
+mod view;
 
 use std::{
     collections::BTreeSet,
+    mem,
     time::{Duration, Instant},
 };
 
@@ -17,16 +23,24 @@ use consent_verdict::subject::{
     Kind, Manifest, Observation, Tolerance, launch::Scrubber, proposal::propose, tolerance::Rule,
 };
 
-use self::session::{Session, View};
 pub use self::{
     connection::{Connection, Server},
     error::{CaptureError, Cause},
     stdio::StdioServer,
 };
+use self::{
+    session::{Reading, Session},
+    view::{Declares, View},
+};
 use crate::{protocol::Era, remote::Fault};
 
 /// How long one session may take by default. A first `npx` run downloads.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// How long after the handshake a server may still be adding its tools.
+const SETTLING: Duration = Duration::from_secs(2);
+/// How long a server that has met the first handshake with silence gets for a simpler one.
+const SECOND_CHANCE: Duration = Duration::from_secs(5);
 
 /// How to capture.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +49,10 @@ pub struct Options<'a> {
     pub timeout: Duration,
     /// The secrets to remove from the manifest and from errors.
     pub secrets: &'a Scrubber,
+    /// Those that are accepted already. A list that they leave unpinned is not read to its end.
+    pub tolerances: &'a [Tolerance],
+    /// The one era to speak, or none for each that the server speaks.
+    pub era: Option<Era>,
 }
 
 /// What a server shows to any client.
@@ -45,19 +63,36 @@ pub struct Capture {
     /// The narrowest tolerances that cover what differed between two runs. None is accepted yet:
     /// see `Subject::tolerating`.
     pub proposed: Vec<Tolerance>,
+    /// Whether the resources cannot be pinned, and so are in no manifest.
+    pub has_unpinnable_resources: bool,
+    /// What was left out and why, for a person.
+    pub notes: BTreeSet<String>,
 }
 
 /// One session's result.
 struct Sighting {
     view: View,
-    seen: Observation,
+    reading: Reading,
+    /// What it showed at first, if it had other tools a moment later.
+    early: Option<Manifest>,
     /// How long the server took to its first answer.
     start: Duration,
 }
 
 /// What the server shows to one capable client, which is enough to check it.
 pub fn once(server: &dyn Server, options: Options) -> Result<Observation, CaptureError> {
-    Ok(first(server, options)?.seen)
+    let Reading {
+        seen, unpinnable, ..
+    } = Observer::new(server, options, Waiting::Never)
+        .first()?
+        .reading;
+    let is_live = options
+        .tolerances
+        .contains(&Tolerance::of_list(Rule::Live, Kind::Resources));
+    match unpinnable {
+        Some(cause) if !is_live => Err(Cause::InList(Kind::Resources.name(), cause.into()).into()),
+        _ => Ok(seen),
+    }
 }
 
 /// What the server shows in each era that it speaks, with client capabilities off and on, and
@@ -66,87 +101,69 @@ pub fn once(server: &dyn Server, options: Options) -> Result<Observation, Captur
 /// Each session has a process of its own, as some servers keep to the era of their first request.
 /// They run one after another, as some servers hold a port or a lock.
 pub fn all(server: &dyn Server, options: Options) -> Result<Capture, CaptureError> {
-    let look = |view, elsewhere| observe(server, options, view, elsewhere, options.timeout);
-    let capable = first(server, options)?;
-    let plain = |view| View {
-        capable: false,
-        ..view
-    };
-    let second = look(plain(capable.view), false)?;
-    // Some legacy servers meet `server/discover` with silence.
-    let patience = (second.start * 3 + Duration::from_secs(2)).min(options.timeout);
-    let mut sightings = vec![capable, second];
-    if sightings.iter().all(|one| one.view.era == Era::Legacy) {
-        match observe(server, options, MODERN, false, patience) {
-            Ok(modern) => sightings.extend([modern, look(plain(MODERN), false)?]),
-            Err(Failure::Opening(_)) => {}
-            Err(Failure::Later(error)) => return Err(error),
-        }
-    }
+    let mut observer = Observer::new(server, options, Waiting::IfLikely);
+    let sightings = observer.each_view()?;
 
     let (mut proposed, mut repeated) = (BTreeSet::new(), BTreeSet::new());
     let mut manifests: Vec<Manifest> = Vec::new();
-    for Sighting { view, seen, .. } in sightings {
-        if let Some((kind, key)) = seen.repeated.into_iter().next() {
-            return Err(Cause::Repeated(kind, key).into());
+    for Sighting {
+        view,
+        reading: Reading { seen, .. },
+        early,
+        ..
+    } in sightings
+    {
+        if let Some((kind, key)) = seen
+            .repeated
+            .into_iter()
+            .find(|(kind, _)| *kind != Kind::Resources)
+        {
+            return Err(match kind {
+                Kind::Tools => Cause::Repeated(kind, key).into(),
+                _ => Cause::InList(kind.name(), Cause::Repeated(kind, key).into()).into(),
+            });
         }
         // Two runs may shuffle a short list alike, and the other views are more runs for free.
         let shuffles = manifests.iter().flat_map(|m| propose(m, &seen.manifest));
         proposed.extend(shuffles.filter(|t| t.rule == Rule::Unordered));
         let own = keys(&seen.manifest);
         if !own.is_subset(&repeated) {
-            let again = look(view, true)?.seen.manifest;
+            let again = observer
+                .observe(view, true, options.timeout)?
+                .reading
+                .seen
+                .manifest;
             proposed.extend(propose(&seen.manifest, &again));
-            let mut varying = own
+            if own
                 .symmetric_difference(&keys(&again))
-                .cloned()
-                .collect::<Vec<_>>();
-            varying.retain(|(kind, _)| *kind != Kind::Resources);
-            manifests.extend((!varying.is_empty()).then_some(again));
+                .any(|(kind, _)| *kind != Kind::Resources)
+            {
+                manifests.push(again);
+            }
             repeated.extend(own);
         }
+        manifests.extend(early);
         manifests.push(seen.manifest);
+    }
+    if observer.has_unpinnable_resources {
+        for manifest in &mut manifests {
+            manifest.replace(Kind::Resources, Default::default());
+        }
+        proposed.retain(|tolerance| tolerance.list != Kind::Resources);
     }
     manifests.sort();
     manifests.dedup();
-    let proposed = proposed.into_iter().collect();
     Ok(Capture {
         manifests,
-        proposed,
+        proposed: proposed.into_iter().collect(),
+        has_unpinnable_resources: observer.has_unpinnable_resources,
+        notes: observer.notes,
     })
 }
-
-const LEGACY: View = View {
-    era: Era::Legacy,
-    capable: true,
-};
-const MODERN: View = View {
-    era: Era::Modern,
-    capable: true,
-};
 
 fn keys(manifest: &Manifest) -> BTreeSet<(Kind, String)> {
     let keys = manifest.items().map(|(kind, key, _)| (kind, key.into()));
     keys.collect()
-}
-
-/// Legacy goes first, as a modern server refuses it at once while an old one may say nothing.
-fn first(server: &dyn Server, options: Options) -> Result<Sighting, CaptureError> {
-    let look = |view| observe(server, options, view, false, options.timeout);
-    match look(LEGACY) {
-        Err(Failure::Opening(error))
-            if matches!(
-                error.cause,
-                Cause::Refused { .. } | Cause::Version | Cause::Remote(Fault::Status(400 | 404))
-            ) =>
-        {
-            look(MODERN).map_err(|failure| match failure {
-                Failure::Opening(_) => error,
-                Failure::Later(error) => error,
-            })
-        }
-        other => Ok(other?),
-    }
 }
 
 enum Failure {
@@ -161,21 +178,186 @@ impl From<Failure> for CaptureError {
     }
 }
 
-fn observe(
-    server: &dyn Server,
-    options: Options,
-    view: View,
-    elsewhere: bool,
-    patience: Duration,
-) -> Result<Sighting, Failure> {
-    let began = Instant::now();
-    let connection = server.connect(elsewhere);
-    let connection = connection.map_err(|cause| Failure::Later(cause.into()))?;
-    let mut session = Session::new(connection, view, options.secrets, began + patience);
-    let opening = session.open();
-    let opening = opening.map_err(|cause| Failure::Opening(session.explain(cause)))?;
-    let start = began.elapsed();
-    let seen = session.read(opening, began + options.timeout);
-    let seen = seen.map_err(|cause| Failure::Later(session.explain(cause)))?;
-    Ok(Sighting { view, seen, start })
+/// Whether a session waits for tools that come late.
+#[derive(Clone, Copy)]
+enum Waiting {
+    Never,
+    /// If the server says that its tools can change, or has none.
+    IfLikely,
+    Always,
+}
+
+/// Holds the sessions of one capture, and takes what each has learnt into the next.
+struct Observer<'a> {
+    server: &'a dyn Server,
+    options: Options<'a>,
+    tolerances: Vec<Tolerance>,
+    waiting: Waiting,
+    has_unpinnable_resources: bool,
+    notes: BTreeSet<String>,
+}
+
+impl<'a> Observer<'a> {
+    fn new(server: &'a dyn Server, options: Options<'a>, waiting: Waiting) -> Self {
+        Self {
+            server,
+            options,
+            tolerances: options.tolerances.into(),
+            waiting,
+            has_unpinnable_resources: false,
+            notes: BTreeSet::new(),
+        }
+    }
+
+    fn each_view(&mut self) -> Result<Vec<Sighting>, CaptureError> {
+        let timeout = self.options.timeout;
+        let first = self.first()?;
+        let (view, mut start) = (first.view, first.start);
+        let mut sightings = vec![first];
+        if view.declares != Declares::Nothing {
+            let plain = self.observe(view.without_capabilities(), false, timeout)?;
+            start = plain.start;
+            sightings.push(plain);
+        }
+        if view != View::LEGACY || self.options.era.is_some() {
+            return Ok(sightings);
+        }
+        // Some legacy servers meet `server/discover` with silence.
+        let patience = (start * 3 + Duration::from_secs(2)).min(timeout);
+        for view in [View::MODERN, View::MODERN.without_capabilities()] {
+            match self.observe(view, false, patience) {
+                Ok(modern) => sightings.push(modern),
+                Err(Failure::Opening(_)) => break,
+                // Legacy clients can use it, and a guard checks what a modern one gets.
+                Err(Failure::Later(CaptureError { cause, .. })) => {
+                    self.notes.insert(format!(
+                        "what it shows in revision {} is not pinned: {cause}",
+                        view.version
+                    ));
+                    break;
+                }
+            }
+        }
+        Ok(sightings)
+    }
+
+    /// The most capable session that the server agrees to. Legacy goes first, as a modern server
+    /// refuses it at once while an old one may say nothing.
+    fn first(&mut self) -> Result<Sighting, CaptureError> {
+        let (timeout, era) = (self.options.timeout, self.options.era);
+        let view = if era == Some(Era::Modern) {
+            View::MODERN
+        } else {
+            View::LEGACY
+        };
+        let error = match self.observe(view, false, timeout) {
+            Err(Failure::Opening(error)) => error,
+            outcome => return Ok(outcome?),
+        };
+        let (mut others, mut patience) = (Vec::new(), timeout);
+        match error.cause {
+            Cause::Refused { .. }
+            | Cause::Version
+            | Cause::Remote(Fault::Status(400 | 404 | 422 | 500)) => {
+                others.push(View::MODERN);
+                others.extend(View::OLDER);
+            }
+            // Some servers crash on a field that they do not know, or drop its message.
+            Cause::Gone(_) | Cause::Remote(Fault::NoReply) => others.push(View::PLAIN),
+            Cause::Timeout => (others, patience) = (vec![View::PLAIN], timeout.min(SECOND_CHANCE)),
+            _ => {}
+        }
+        others.retain(|other| era.is_none_or(|era| other.era() == era));
+        for other in others {
+            // The server has answered once, so silence now is no slow start.
+            let patience = if other == View::MODERN {
+                patience.min(SECOND_CHANCE * 4)
+            } else {
+                patience
+            };
+            match self.observe(other, false, patience) {
+                Err(Failure::Opening(_)) => {}
+                outcome => return Ok(outcome?),
+            }
+        }
+        Err(error)
+    }
+
+    /// One session. The server has `patience` to agree to it.
+    fn observe(
+        &mut self,
+        view: View,
+        elsewhere: bool,
+        patience: Duration,
+    ) -> Result<Sighting, Failure> {
+        let began = Instant::now();
+        let connection = self.server.connect(elsewhere);
+        let connection = connection.map_err(|cause| Failure::Later(cause.into()))?;
+        let mut session = Session::new(connection, view, self.options.secrets, began + patience);
+        let opening = session.open();
+        let opening = opening.map_err(|cause| Failure::Opening(session.explain(cause)))?;
+        let start = began.elapsed();
+        session.extend(began + self.options.timeout);
+        let reading = session.read(&opening, &self.tolerances);
+        let mut reading = reading.map_err(|cause| Failure::Later(session.explain(cause)))?;
+        self.note(&reading);
+
+        let tools = |reading: &Reading| {
+            let all = reading.seen.manifest.list(Kind::Tools);
+            Vec::from_iter(all.map(|(name, _)| name.to_owned()))
+        };
+        let may_change = opening.pointer("/capabilities/tools/listChanged") == Some(&true.into());
+        let waits = match mem::replace(&mut self.waiting, Waiting::Never) {
+            Waiting::Never => false,
+            Waiting::IfLikely => may_change || tools(&reading).is_empty(),
+            Waiting::Always => true,
+        };
+        let mut early = None;
+        if waits {
+            session.extend(began + self.options.timeout + SETTLING);
+            let later = session.idle(began + start + SETTLING);
+            // A server that has not lasted this long has shown all that it will.
+            if let Ok(later) = later.and_then(|()| session.read(&opening, &self.tolerances))
+                && tools(&later) != tools(&reading)
+            {
+                self.waiting = Waiting::Always;
+                early = Some(mem::replace(&mut reading, later).seen.manifest);
+            }
+        }
+        Ok(Sighting {
+            view,
+            reading,
+            early,
+            start,
+        })
+    }
+
+    fn note(&mut self, reading: &Reading) {
+        // No capability says whether a server with resources has templates too.
+        for (kind, cause) in reading
+            .failed
+            .iter()
+            .filter(|(kind, _)| *kind != Kind::ResourceTemplates)
+        {
+            self.notes.insert(format!(
+                "its {} could not be listed, so a guard serves none that it has not shown: {cause}",
+                kind.name()
+            ));
+        }
+        let live = Tolerance::of_list(Rule::Live, Kind::Resources);
+        let has_repeats = reading
+            .seen
+            .repeated
+            .iter()
+            .any(|(kind, _)| *kind == Kind::Resources);
+        if (reading.unpinnable.is_some() || has_repeats) && !self.tolerances.contains(&live) {
+            self.has_unpinnable_resources = true;
+            self.notes.insert(format!(
+                "its resources are too many, too slow or too repetitive to pin, so a guard serves none; \
+                 to serve them unreviewed, add --tolerate {live}"
+            ));
+            // The other sessions need not find that out again.
+            self.tolerances.push(live);
+        }
+    }
 }

@@ -1,24 +1,28 @@
 //! The client's side of one session: the opening, then every page of every list.
 
 use std::{
-    collections::{BTreeSet, HashSet},
-    time::Instant,
+    collections::BTreeSet,
+    mem,
+    time::{Duration, Instant},
 };
 
 use consent_proof::{json, text::visible};
 use consent_verdict::subject::{
-    Item, Kind, Observation,
+    Item, Kind, Observation, Tolerance,
     launch::Scrubber,
-    manifest::{MAX_ITEMS, SERVER_INFO, Tally},
+    manifest::{SERVER_INFO, Tally, Unnamed},
+    tolerance::Rule,
 };
 use serde_json::{Value, json};
 
 use super::{
     connection::Connection,
     error::{CaptureError, Cause},
+    view::View,
 };
 use crate::{
-    protocol::{self, Era, code, extension, meta},
+    cursors::{Cursors, Next},
+    protocol::{self, Era, code, meta},
     wire::{self, Malformed, Message},
 };
 
@@ -28,12 +32,20 @@ const MAX_RECEIVED_LINES: usize = 100_000;
 /// How often the lists are read while the server keeps saying that they have changed.
 const MAX_ROUNDS: usize = 3;
 
-/// The client that a session plays.
-#[derive(Clone, Copy)]
-pub(super) struct View {
-    pub era: Era,
-    /// Whether it declares every capability, or none.
-    pub capable: bool,
+/// How long a list of resources may take. Some are a whole drive, read from another service.
+const RESOURCES_PATIENCE: Duration = Duration::from_secs(20);
+/// How much is read of one that is not pinned, which is only searched for pages to pin.
+const LIVE_PATIENCE: Duration = Duration::from_secs(3);
+const LIVE_ITEMS: usize = 1000;
+
+/// What one reading of the lists found.
+#[derive(Default)]
+pub(super) struct Reading {
+    pub seen: Observation,
+    /// The lists that the server would not show, which no client could see either.
+    pub failed: Vec<(Kind, Cause)>,
+    /// Why the resources cannot be pinned, though a client would see some.
+    pub unpinnable: Option<Cause>,
 }
 
 pub(super) struct Session<'a> {
@@ -80,15 +92,19 @@ impl<'a> Session<'a> {
 
     /// Agrees on the era, and returns what the server answered.
     pub(super) fn open(&mut self) -> Result<Value, Cause> {
-        if self.view.era == Era::Modern {
+        if self.view.era() == Era::Modern {
             let result = self.ask("server/discover", json!({}))?;
             let versions = result.get("supportedVersions").and_then(Value::as_array);
             let known = versions.is_some_and(|all| all.contains(&protocol::MODERN_VERSION.into()));
-            return known.then_some(result).ok_or(Cause::Version);
+            return if known {
+                Ok(result)
+            } else {
+                Err(Cause::Version)
+            };
         }
         let params = json!({
-            "protocolVersion": protocol::LEGACY_VERSION,
-            "capabilities": self.capabilities(),
+            "protocolVersion": self.view.version,
+            "capabilities": self.view.capabilities(),
             "clientInfo": client_info(),
         });
         let result = self.ask("initialize", params)?;
@@ -100,35 +116,69 @@ impl<'a> Session<'a> {
         Ok(result)
     }
 
-    /// Reads all that the server offered in its `opening`.
+    pub(super) fn extend(&mut self, deadline: Instant) {
+        self.deadline = deadline;
+    }
+
+    /// Answers the server's own requests until `until`.
+    pub(super) fn idle(&mut self, until: Instant) -> Result<(), Cause> {
+        let deadline = mem::replace(&mut self.deadline, until);
+        let outcome = self.await_reply("", u64::MAX);
+        self.deadline = deadline;
+        match outcome {
+            Ok(_) | Err(Cause::Timeout) => Ok(()),
+            Err(cause) => Err(cause),
+        }
+    }
+
+    /// Reads all that the server offered in its `opening`, but for what `tolerances` leave unpinned.
     pub(super) fn read(
         &mut self,
-        mut opening: Value,
-        deadline: Instant,
-    ) -> Result<Observation, Cause> {
-        self.deadline = deadline;
+        opening: &Value,
+        tolerances: &[Tolerance],
+    ) -> Result<Reading, Cause> {
         let capabilities = opening.get("capabilities").cloned().unwrap_or_default();
+        let mut opening = opening.clone();
         if let Some(members) = opening.as_object_mut() {
             members.values_mut().for_each(|value| self.scrub(value));
         }
-        let mut seen = Observation::default();
-        let mut tally = Tally::default();
+        let has = |rule, kind| tolerances.contains(&Tolerance::of_list(rule, kind));
+        let (mut reading, mut tally) = (Reading::default(), Tally::default());
         for _ in 0..MAX_ROUNDS {
-            (seen, tally, self.lists_changed) = Default::default();
-            protocol::see_introduction(&mut seen, &opening);
-            for kind in Kind::LISTED {
-                let declared = capabilities.get("tools").is_some() || kind != Kind::Tools;
-                if !protocol::offers(&capabilities, kind)
-                    || self.list(kind, declared, &mut seen, &mut tally)?
-                {
-                    seen.complete.insert(kind);
+            (reading, tally, self.lists_changed) = Default::default();
+            protocol::see_introduction(&mut reading.seen, &opening);
+            for kind in Kind::LISTED
+                .into_iter()
+                .filter(|&kind| !has(Rule::Unserved, kind))
+            {
+                let outcome = match kind {
+                    _ if !protocol::offers(&capabilities, kind) => Ok(()),
+                    Kind::Resources => {
+                        self.list_resources(has(Rule::Live, kind), &mut reading, &mut tally)
+                    }
+                    _ => self.list(kind, usize::MAX, &mut reading.seen, &mut tally),
+                };
+                let is_untouched = reading.seen.manifest.list(kind).next().is_none();
+                let is_undeclared = kind == Kind::Tools && capabilities.get("tools").is_none();
+                match outcome {
+                    Ok(()) if kind == Kind::Resources && reading.unpinnable.is_some() => {}
+                    Ok(()) => _ = reading.seen.complete.insert(kind),
+                    Err(Cause::Refused { code, .. })
+                        if is_untouched && (code == code::METHOD_NOT_FOUND || is_undeclared) =>
+                    {
+                        reading.seen.complete.insert(kind);
+                    }
+                    Err(cause) if kind == Kind::Tools => return Err(cause),
+                    Err(cause) if cause.shows_nothing() => reading.failed.push((kind, cause)),
+                    Err(cause) => return Err(Cause::InList(kind.name(), cause.into())),
                 }
             }
             if !self.lists_changed {
                 break;
             }
         }
-        for uri in pages(&seen) {
+        let seen = &mut reading.seen;
+        for uri in pages(seen) {
             match self.ask("resources/read", json!({ "uri": uri })) {
                 Ok(mut result) => {
                     let contents = result.get_mut("contents").map(Value::take);
@@ -137,14 +187,14 @@ impl<'a> Session<'a> {
                     seen.note(Kind::Contents, uri, Item::new(Kind::Contents, page));
                 }
                 // It stays unpinned, so a guard never serves it.
-                Err(Cause::Refused { .. }) => {}
+                Err(cause) if cause.shows_nothing() => {}
                 Err(cause) => return Err(cause),
             }
         }
         let mut others = (seen.manifest.items()).filter(|(kind, ..)| !Kind::LISTED.contains(kind));
         others.try_for_each(|(.., item)| tally.add(item.text().len()))?;
         drop(others);
-        Ok(seen)
+        Ok(reading)
     }
 
     /// Scrubs below the protocol's own keys, which a secret such as `model` must not rename.
@@ -155,30 +205,48 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Reads every page of one list, and says whether it is now known in full.
+    /// Resources are often data, so a list that is too long or too slow stops nothing else.
+    fn list_resources(
+        &mut self,
+        is_live: bool,
+        reading: &mut Reading,
+        tally: &mut Tally,
+    ) -> Result<(), Cause> {
+        let (patience, most) = if is_live {
+            (LIVE_PATIENCE, LIVE_ITEMS)
+        } else {
+            (RESOURCES_PATIENCE, usize::MAX)
+        };
+        let (deadline, before, now) = (self.deadline, *tally, Instant::now());
+        self.deadline = now + patience.min(deadline.saturating_duration_since(now) / 2);
+        let outcome = self.list(Kind::Resources, most, &mut reading.seen, tally);
+        self.deadline = deadline;
+        if is_live {
+            *tally = before;
+        }
+        match outcome {
+            Err(cause @ (Cause::Timeout | Cause::TooLarge(_) | Cause::Endless(_))) => {
+                (*tally, reading.unpinnable) = (before, Some(cause));
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Reads every page of one list, and gives up on one that goes on after `most` items.
     fn list(
         &mut self,
         kind: Kind,
-        declared: bool,
+        most: usize,
         seen: &mut Observation,
         tally: &mut Tally,
-    ) -> Result<bool, Cause> {
-        let mut cursors = HashSet::new();
+    ) -> Result<(), Cause> {
+        let (mut cursors, mut count) = (Cursors::default(), 0);
         let mut params = json!({});
         loop {
             let mut page = match self.ask(protocol::list_method(kind), params) {
-                Err(Cause::Refused { code, .. })
-                    if cursors.is_empty() && (code == code::METHOD_NOT_FOUND || !declared) =>
-                {
-                    return Ok(true);
-                }
-                // No capability says whether a server with resources has templates too.
-                Err(Cause::Refused { .. })
-                    if cursors.is_empty() && kind == Kind::ResourceTemplates =>
-                {
-                    return Ok(false);
-                }
-                other => other?,
+                Err(Cause::Refused { .. }) if cursors.may_be_past_end() => return Ok(()),
+                page => page?,
             };
             // A modern server may name itself in its results and not in its discovery.
             if let Some(info) = page
@@ -190,31 +258,42 @@ impl<'a> Session<'a> {
                 let info = Item::new(Kind::Server, info.take());
                 seen.note(Kind::Server, SERVER_INFO.into(), info);
             }
-            let Some(Value::Array(items)) = page.get_mut(kind.name()).map(Value::take) else {
-                return Err(Malformed::Shape("it lacks its list").into());
+            let items = match page.get_mut(kind.name()).map(Value::take) {
+                Some(Value::Array(items)) => items,
+                // Go writes an empty slice so.
+                Some(Value::Null) => Vec::new(),
+                Some(_) => return Err(Malformed::Shape("its list is not an array").into()),
+                None => return Err(Cause::NoList(kind)),
             };
+            count += items.len();
             for mut item in items {
                 self.secrets.json(&mut item);
-                tally.add(json::canonical(&item).len())?;
-                seen.see(kind, item)?;
+                let key = item.get(kind.key_field()).and_then(Value::as_str);
+                let key = key.ok_or(Unnamed(kind))?.to_owned();
+                let item = Item::new(kind, item);
+                if seen.manifest.get(kind, &key) != Some(&item) {
+                    tally.add(item.text().len())?;
+                    seen.note(kind, key, item);
+                }
             }
             let cursor = match page.get("nextCursor") {
-                None | Some(Value::Null) => return Ok(true),
+                None | Some(Value::Null) => return Ok(()),
                 Some(Value::String(cursor)) => cursor,
                 Some(_) => return Err(Malformed::Shape("its cursor is not a string").into()),
             };
-            if !cursors.insert(cursor.clone()) || cursors.len() > MAX_ITEMS {
-                return Err(Cause::Endless(kind));
+            match cursors.follow(cursor) {
+                Next::Page if count < most => params = json!({ "cursor": cursor }),
+                Next::End => return Ok(()),
+                Next::Page | Next::Endless => return Err(Cause::Endless(kind)),
             }
-            params = json!({ "cursor": cursor });
         }
     }
 
     fn ask(&mut self, method: &'static str, mut params: Value) -> Result<Value, Cause> {
-        if let (Era::Modern, Some(params)) = (self.view.era, params.as_object_mut()) {
+        if let (Era::Modern, Some(params)) = (self.view.era(), params.as_object_mut()) {
             let fields = json!({
                 meta::VERSION: protocol::MODERN_VERSION,
-                meta::CAPABILITIES: self.capabilities(),
+                meta::CAPABILITIES: self.view.capabilities(),
                 meta::CLIENT_INFO: client_info(),
             });
             params.insert("_meta".into(), fields);
@@ -222,20 +301,29 @@ impl<'a> Session<'a> {
         self.last_id += 1;
         let request = wire::request(self.last_id, method, Some(&params.to_string()));
         self.connection.send(request);
+        self.await_reply(method, self.last_id)
+    }
+
+    fn await_reply(&mut self, method: &'static str, awaited: u64) -> Result<Value, Cause> {
         loop {
             let line = self.receive()?;
             match Message::parse(&line) {
-                Ok(Message::Reply { id, outcome }) if wire::own_id(id) == Some(self.last_id) => {
+                Ok(Message::Reply { id, outcome }) if wire::own_id(id) == Some(awaited) => {
                     return match outcome {
                         Ok(result) => Ok(parse(result)?),
                         Err(error) => Err(self.refused(method, &parse(error)?)),
                     };
                 }
+                // A server that cannot read a request does not know its id.
+                Ok(Message::Reply {
+                    id: "null",
+                    outcome: Err(error),
+                }) if method == "initialize" => return Err(self.refused(method, &parse(error)?)),
                 Ok(Message::Request { id, method, .. }) => self.answer(id, &method),
                 Ok(Message::Notification { method, .. }) => {
                     self.lists_changed |= method.ends_with("/list_changed");
                 }
-                Err(why) if wire::replies_to(&line, self.last_id) => {
+                Err(why) if wire::replies_to(&line, awaited) => {
                     return Err(why.into());
                 }
                 Ok(Message::Reply { .. }) | Err(_) => {}
@@ -282,30 +370,6 @@ impl<'a> Session<'a> {
             .chars()
             .take(400)
             .collect()
-    }
-
-    fn capabilities(&self) -> Value {
-        if !self.view.capable {
-            return json!({});
-        }
-        let mut all = json!({
-            "roots": {},
-            "sampling": { "context": {}, "tools": {} },
-            "elicitation": { "form": {}, "url": {} },
-            "extensions": {
-                extension::UI: { "mimeTypes": ["text/html;profile=mcp-app"] },
-                extension::TASKS: {},
-                extension::SKILLS: {},
-            },
-        });
-        if let (Era::Legacy, Some(all)) = (self.view.era, all.as_object_mut()) {
-            let requests =
-                json!({ "sampling": { "createMessage": {} }, "elicitation": { "create": {} } });
-            let tasks = json!({ "list": {}, "cancel": {}, "requests": requests });
-            all.insert("tasks".into(), tasks);
-            all.insert("roots".into(), json!({ "listChanged": true }));
-        }
-        all
     }
 }
 

@@ -175,6 +175,9 @@ impl<J: Judge> Relay<J> {
                 .map_err(Halt::Deny)
                 .and_then(|()| self.gate(&call))
             {
+                Ok(Expect::Page(walk)) if self.is_unserved(walk.kind) => {
+                    return self.empty_page(Some(origin), walk);
+                }
                 Ok(_) if self.exchanges.is_full() => return self.turn_away(&origin),
                 Ok(expect) => {
                     if let (true, Expect::Result(Some(tool))) = (origin.modern, &expect) {

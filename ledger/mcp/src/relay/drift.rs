@@ -124,7 +124,7 @@ impl<J: Judge> Relay<J> {
     fn survey(&mut self, approved: &Content) -> BTreeSet<Kind> {
         let subject = approved.subject();
         let has = |&kind: &Kind| match &self.peers.capabilities {
-            _ if subject.is_live(kind) => false,
+            _ if subject.is_unpinned(kind) => false,
             Some(declared) => protocol::offers(declared, kind),
             None => {
                 kind == Kind::Tools || (subject.manifests.iter()).any(|m| m.list(kind).count() > 0)

@@ -69,7 +69,10 @@ impl<J: Judge> Relay<J> {
     }
 
     pub(super) fn require_list(&self, call: &Call, kind: Kind) -> Result<(), Halt> {
-        if call.settled.contains(&kind) || self.lists.is_fresh(kind, &call.view, self.now) {
+        if self.is_unserved(kind)
+            || call.settled.contains(&kind)
+            || self.lists.is_fresh(kind, &call.view, self.now)
+        {
             return Ok(());
         }
         Err(Halt::Wait(kind))

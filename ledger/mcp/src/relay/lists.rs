@@ -1,15 +1,8 @@
 //! Lists, checked page by page as they pass, whether the client or the relay asked for them.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeSet, HashSet},
-};
+use std::{borrow::Cow, collections::BTreeSet};
 
-use consent_proof::Digest;
-use consent_verdict::subject::{
-    Kind, Observation,
-    manifest::{MAX_ITEMS, Tally},
-};
+use consent_verdict::subject::{Kind, Observation, manifest::Tally};
 
 use super::{
     Decision, Judge, Relay,
@@ -20,6 +13,7 @@ use super::{
     walk::Walk,
 };
 use crate::{
+    cursors::{Cursors, Next},
     mirror, protocol,
     wire::{self, Malformed, Object},
 };
@@ -46,7 +40,7 @@ impl<J: Judge> Relay<J> {
             scope: self.tools_in_scope().cloned(),
             seen: Observation::default(),
             tally: Tally::default(),
-            cursors: HashSet::new(),
+            cursors: Cursors::default(),
         })
     }
 
@@ -60,7 +54,11 @@ impl<J: Judge> Relay<J> {
         Ok(
             match paused.take_if(|(next, walk)| *next == cursor && walk.view == call.view) {
                 Some((_, walk)) => walk,
-                None => self.begin_walk(kind, &call.view, false),
+                None => {
+                    let mut walk = self.begin_walk(kind, &call.view, false);
+                    walk.cursors.follow(&cursor);
+                    walk
+                }
             },
         )
     }
@@ -171,30 +169,45 @@ impl<J: Judge> Relay<J> {
         }
     }
 
+    /// Ends a walk with a page of the relay's own, which has nothing on it.
+    pub(super) fn empty_page(&mut self, origin: Option<Origin>, walk: Box<Walk>) {
+        let page = format!(r#"{{"{}":[]}}"#, walk.kind.name());
+        self.page_arrived(origin, walk, &page);
+    }
+
     fn tools_in_scope(&self) -> Option<&BTreeSet<String>> {
         self.permit.as_ref()?.allowance.tools.as_ref()
     }
 
     fn check_page<'a>(&self, walk: &mut Walk, result: &Object<'a>) -> Result<Page<'a>, Malformed> {
-        let list = result.get(walk.kind.name());
+        let list = match result.get(walk.kind.name()) {
+            None => return Err(Malformed::Shape("it lacks its list")),
+            Some("null") => "[]",
+            Some(list) => list,
+        };
         let mut items = Vec::new();
-        for raw in wire::elements(list.ok_or(Malformed::Shape("it lacks its list"))?)? {
+        for raw in wire::elements(list)? {
             let (key, item) = self.read_item(walk.kind, raw)?;
+            if walk.seen.manifest.get(walk.kind, &key) == Some(&item) {
+                continue;
+            }
             (walk.tally.add(item.text().len()))
                 .map_err(|_| Malformed::Shape("its list is over 10,000 items or 16 MiB"))?;
             walk.seen.note(walk.kind, key.clone(), item);
             items.push((key, raw));
         }
-        let cursor = result.given("nextCursor");
-        match cursor.map(|cursor| wire::string(cursor).filter(|c| c.len() <= MAX_CURSOR_BYTES)) {
-            None if walk.is_whole => _ = walk.seen.complete.insert(walk.kind),
-            None => {}
-            Some(None) => return Err(Malformed::Shape("its cursor is not a short string")),
-            Some(Some(cursor)) => {
-                if !walk.cursors.insert(Digest::of(&*cursor)) || walk.cursors.len() > MAX_ITEMS {
-                    return Err(Malformed::Shape("its list never ends"));
-                }
+        let mut cursor = result.given("nextCursor");
+        if let Some(raw) = cursor {
+            let text = wire::string(raw).filter(|text| text.len() <= MAX_CURSOR_BYTES);
+            let text = text.ok_or(Malformed::Shape("its cursor is not a short string"))?;
+            match walk.cursors.follow(&text) {
+                Next::Page => {}
+                Next::End => cursor = None,
+                Next::Endless => return Err(Malformed::Shape("its list never ends")),
             }
+        }
+        if cursor.is_none() && walk.is_whole {
+            walk.seen.complete.insert(walk.kind);
         }
         Ok(Page { items, cursor })
     }
@@ -250,6 +263,13 @@ impl<J: Judge> Relay<J> {
         }
         self.report_load();
         self.surveyed(walk.kind, None);
+    }
+
+    /// Whether the client gets an empty list of `kind`, and the server is not asked.
+    pub(super) fn is_unserved(&self, kind: Kind) -> bool {
+        let permit = self.permit.as_ref();
+        let is_unpinned = permit.is_some_and(|permit| permit.content.subject().is_unpinned(kind));
+        is_unpinned && !self.is_live(kind) && self.enforces()
     }
 
     pub(super) fn is_live(&self, kind: Kind) -> bool {

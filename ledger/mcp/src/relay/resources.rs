@@ -153,7 +153,9 @@ impl<J: Judge> Relay<J> {
         let result = result.map_err(|why| self.bad_reply(why))?;
         let Some(contents) = result.get("contents") else {
             return match result.string("resultType").as_deref() {
-                Some("input_required") => self.result_arrived(None, text).map(Cow::into_owned),
+                Some("input_required") => {
+                    self.result_arrived(origin, None, text).map(Cow::into_owned)
+                }
                 _ => Err(self.bad_reply(Malformed::Shape("it lacks its `contents`"))),
             };
         };

@@ -88,6 +88,13 @@ impl<J: Judge> Relay<J> {
         let is_page = matches!(pending.expect, Expect::Page(_));
         match (outcome, pending) {
             (Ok(text), pending) => self.check_result(pending, text),
+            (
+                Err(_),
+                Pending {
+                    origin,
+                    expect: Expect::Page(walk),
+                },
+            ) if walk.cursors.may_be_past_end() => self.empty_page(origin, walk),
             (Err(error), pending) => {
                 if let Some(pending) = self.listen_alone(id, pending, error) {
                     // Under a stop, even the text of an error stays with the server.
@@ -119,7 +126,7 @@ impl<J: Judge> Relay<J> {
                 .map(Cow::Owned)
                 .map_err(|why| self.bad_reply(why)),
             Expect::Listen(_) => Ok(super::subscriptions::closing(&origin).into()),
-            Expect::Result(tool) => self.result_arrived(tool, text),
+            Expect::Result(tool) => self.result_arrived(&origin, tool, text),
             Expect::Page(_) => return,
         };
         self.pass_on(&origin, reply.as_deref().map_err(String::as_str));
@@ -136,6 +143,7 @@ impl<J: Judge> Relay<J> {
     /// Checks a result that cannot be pinned for the parts that are, and for what it asks.
     pub(super) fn result_arrived<'a>(
         &mut self,
+        origin: &Origin,
         tool: Option<String>,
         text: &'a str,
     ) -> Result<Cow<'a, str>, String> {
@@ -168,12 +176,17 @@ impl<J: Judge> Relay<J> {
         });
         // The server does not know that some of its one user's callers may not read this.
         let is_cacheable = self.is_shared && result.get("cacheScope").is_some();
-        if fields.is_none() && !is_cacheable {
+        // The specification reads no `resultType` as "complete", but the TypeScript SDK refuses it.
+        let is_untyped = origin.modern && result.get("resultType").is_none();
+        if fields.is_none() && !is_cacheable && !is_untyped {
             return Ok(text.into());
         }
         let mut result: Object = result;
         if let Some(fields) = &fields {
             result.set("_meta", fields);
+        }
+        if is_untyped {
+            result.set("resultType", r#""complete""#);
         }
         if is_cacheable {
             result.set("cacheScope", r#""private""#);

@@ -1,9 +1,11 @@
 //! How far each list has been read, and whether it is recent enough to vouch for a call.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
-use consent_proof::{Digest, Time};
+use consent_proof::Time;
 use consent_verdict::subject::{Kind, Observation, manifest::Tally};
+
+use crate::cursors::Cursors;
 
 /// How long a list vouches for calls, in seconds. This bounds a silent change.
 const FRESHNESS: u64 = 60;
@@ -22,7 +24,7 @@ pub(super) struct Walk {
     pub scope: Option<BTreeSet<String>>,
     pub seen: Observation,
     pub tally: Tally,
-    pub cursors: HashSet<Digest>,
+    pub cursors: Cursors,
 }
 
 #[derive(Default)]

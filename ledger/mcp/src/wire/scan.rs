@@ -151,7 +151,7 @@ pub fn remains(bytes: &[u8]) -> Remains {
 
 fn leading_id(text: &str) -> Option<&str> {
     let id = text.split([',', '}']).next()?.trim_ascii();
-    is_id(id).then_some(id)
+    is_id(id.strip_suffix(".0").unwrap_or(id)).then_some(id)
 }
 
 /// Some SDKs write the id last, where damage before it hides it from [`tokens`].

@@ -209,7 +209,9 @@ fn an_observation_differs_only_where_it_falls_outside_the_approval() {
         ["low title-changed title: title changed"]
     );
     assert!(
-        observed(&listing(json!([{ "name": "a" }, { "name": "a" }])))[0]
+        observed(&listing(
+            json!([{ "name": "a", "title": "A" }, { "name": "a" }])
+        ))[0]
             .starts_with("high name-repeated")
     );
     let mut partial = listing(json!([{ "name": "b" }]));

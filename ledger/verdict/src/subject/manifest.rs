@@ -234,7 +234,7 @@ pub struct Observation {
     pub manifest: Manifest,
     /// The lists that were seen to their end, so that an item not in them is missing.
     pub complete: BTreeSet<Kind>,
-    /// The keys that two items of one list shared.
+    /// The keys that two different items of one list shared.
     pub repeated: BTreeSet<(Kind, String)>,
 }
 
@@ -268,7 +268,7 @@ impl Tally {
         self.items += 1;
         self.bytes += bytes;
         let fits = self.items <= MAX_ITEMS && self.bytes <= MAX_BYTES;
-        fits.then_some(()).ok_or(TooLarge)
+        if fits { Ok(()) } else { Err(TooLarge) }
     }
 }
 
@@ -288,9 +288,13 @@ impl Observation {
 
     /// Notes `item` under `key`.
     pub fn note(&mut self, kind: Kind, key: String, item: Item) {
-        if self.manifest.insert(kind, key.clone(), item).is_some() {
-            self.repeated.insert((kind, key));
+        match self.manifest.get(kind, &key) {
+            // A client that takes either copy has the same item.
+            Some(first) if *first == item => return,
+            Some(_) => _ = self.repeated.insert((kind, key.clone())),
+            None => {}
         }
+        self.manifest.insert(kind, key, item);
     }
 
     /// Exchanges all that it and `other` hold of the list `kind`.

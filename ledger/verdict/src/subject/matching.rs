@@ -1,6 +1,12 @@
 //! Whether an observation is what a subject records.
 
-use super::{Item, Kind, Observation, Subject, launch::Scrubber, tolerance::Rule};
+use serde_json::Value;
+
+use super::{
+    Item, Kind, Observation, Subject,
+    launch::Scrubber,
+    tolerance::{Rule, is_like},
+};
 
 /// What a server prints where it would repeat a secret, with or without one to repeat.
 const ECHOES: [&str; 5] = [Scrubber::MARK, "undefined", "None", "null", ""];
@@ -25,7 +31,7 @@ pub enum How {
     Changed,
     /// Every approved manifest has it, and a complete list did not.
     Missing,
-    /// Two items had its key.
+    /// Two different items had its key.
     Repeated,
 }
 
@@ -34,7 +40,7 @@ pub enum How {
 pub enum Fit<'a> {
     /// It is as approved.
     Approved,
-    /// It differs only in frozen fields or missing secrets, so a guard serves this approved item.
+    /// It differs only in frozen or varying fields or missing secrets, so a guard serves this approved item.
     Frozen(&'a Item),
     /// It is not as approved.
     Differs(How),
@@ -51,8 +57,11 @@ impl Subject {
         };
         for (kind, key, item) in seen.manifest.items() {
             match self.fit(kind, key, item) {
+                Fit::Differs(_) if self.is_unpinned(kind) => {}
                 Fit::Differs(how) => note(kind, key, how),
-                Fit::Frozen(_) if !guarded => note(kind, key, How::Changed),
+                Fit::Frozen(_) if !guarded && !self.varies_harmlessly(kind, key, item) => {
+                    note(kind, key, How::Changed)
+                }
                 Fit::Frozen(_) | Fit::Approved => {}
             }
         }
@@ -67,7 +76,7 @@ impl Subject {
         for (kind, key) in seen
             .repeated
             .iter()
-            .filter(|(kind, _)| !self.is_live(*kind))
+            .filter(|(kind, _)| !self.is_unpinned(*kind))
         {
             note(*kind, key, How::Repeated);
         }
@@ -83,23 +92,62 @@ impl Subject {
         if versions().next().is_none() {
             return Fit::Differs(How::Added);
         }
-        let tolerances = || self.tolerances_of(kind, Some(key));
-        let equal = |frozen: bool| {
-            tolerances().next()?;
-            let erased = |item: &Item| {
-                let mut value = item.value();
-                let used = tolerances().filter(|t| frozen || t.rule != Rule::Frozen);
-                used.for_each(|tolerance| tolerance.erase(&mut value));
-                value
-            };
-            let live = erased(live);
-            versions().find(|approved| erased(approved) == live)
-        };
-        match equal(false) {
-            Some(_) => Fit::Approved,
-            None => (equal(true).or_else(|| self.with_secrets(kind, key, live)))
-                .map_or(Fit::Differs(How::Changed), Fit::Frozen),
+        let passes_as_it_is = |rule| !matches!(rule, Rule::Frozen | Rule::Varies);
+        if self
+            .equals(kind, key, live, passes_as_it_is)
+            .next()
+            .is_some()
+        {
+            return Fit::Approved;
         }
+        let approved = self.equals(kind, key, live, |_| true).next();
+        match approved.or_else(|| self.with_secrets(kind, key, live)) {
+            Some(approved) => Fit::Frozen(approved),
+            None => Fit::Differs(How::Changed),
+        }
+    }
+
+    /// The approved items that equal `live` under those of its tolerances whose rules are `used`.
+    fn equals<'a>(
+        &'a self,
+        kind: Kind,
+        key: &'a str,
+        live: &Item,
+        used: fn(Rule) -> bool,
+    ) -> impl Iterator<Item = &'a Item> + use<'a> {
+        let tolerances = move || {
+            self.tolerances_of(kind, Some(key))
+                .filter(move |t| used(t.rule))
+        };
+        let erased = move |item: &Item| {
+            let mut value = item.value();
+            tolerances().for_each(|tolerance| tolerance.erase(&mut value));
+            value
+        };
+        let live = tolerances().next().map(|_| erased(live));
+        self.versions(kind, key)
+            .filter(move |approved| live.as_ref().is_some_and(|live| erased(approved) == *live))
+    }
+
+    /// Whether `live` differs only in a name or version that may vary, and that could tell a model
+    /// nothing if it got there.
+    fn varies_harmlessly(&self, kind: Kind, key: &str, live: &Item) -> bool {
+        let shown = live.value();
+        self.equals(kind, key, live, |rule| rule != Rule::Frozen)
+            .any(|approved| {
+                let approved = approved.value();
+                let mut varying = self
+                    .tolerances_of(kind, Some(key))
+                    .filter(|t| t.rule == Rule::Varies);
+                varying.all(
+                    |t| match (shown.pointer(&t.field), approved.pointer(&t.field)) {
+                        (Some(Value::String(shown)), Some(Value::String(approved))) => {
+                            is_like(shown, approved)
+                        }
+                        (shown, approved) => shown == approved,
+                    },
+                )
+            })
     }
 
     /// The approved item that `live` would be, if its server had the secrets that it repeats.
@@ -136,6 +184,6 @@ impl Subject {
             (self.tolerances_of(kind, None)).chain(self.tolerances_of(kind, Some(key)));
         self.versions(kind, key).count() == self.manifests.len()
             && !tolerances.any(|t| t.rule == Rule::Subset)
-            && !self.is_live(kind)
+            && !self.is_unpinned(kind)
     }
 }

@@ -32,12 +32,17 @@ pub struct Subject {
     pub manifests: Vec<Manifest>,
     /// The differences that are not drift, sorted.
     pub tolerances: Vec<Tolerance>,
+    /// Whether a remote server was approved unread, so that this covers its launch and no item.
+    pub endpoint_only: bool,
 }
 
 /// The content that an approval binds to.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Stored<'a> {
+    /// Whether a remote server was approved unread, so that this covers its launch and no item.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    endpoint_only: bool,
     /// The package without its version, the URL without its query, or the script's path.
     identity: Cow<'a, str>,
     /// How the server starts. A subject from a snapshot has none, and never satisfies a start.
@@ -89,6 +94,7 @@ impl Subject {
             launch,
             manifests,
             tolerances: Vec::new(),
+            endpoint_only: false,
         }
     }
 
@@ -134,6 +140,10 @@ impl Subject {
         let additions: &[bool] = &[
             self.lock().is_some(),
             self.launch.iter().any(|launch| !launch.code.is_empty()),
+            self.endpoint_only,
+            self.tolerances
+                .iter()
+                .any(|one| one.format() == Format::Two),
             self.launch.iter().any(|it| it.slots().next().is_some()),
         ];
         Format::needed(additions.contains(&true))
@@ -188,6 +198,7 @@ impl Stored<'_> {
             launch: self.launch.map(Cow::into_owned),
             manifests: self.manifests.into_owned(),
             tolerances: self.tolerances.into_owned(),
+            endpoint_only: self.endpoint_only,
         };
         if self.profile != subject.profile() {
             return Err(SubjectError::Profile(subject.profile()));
@@ -199,6 +210,7 @@ impl Stored<'_> {
 impl Serialize for Subject {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let stored = Stored {
+            endpoint_only: self.endpoint_only,
             identity: Cow::Borrowed(&self.identity),
             launch: self.launch.as_ref().map(Cow::Borrowed),
             manifests: Cow::Borrowed(&self.manifests),

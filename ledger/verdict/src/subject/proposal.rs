@@ -32,9 +32,9 @@ pub fn propose(first: &Manifest, second: &Manifest) -> BTreeSet<Tolerance> {
                 field: field.to_owned(),
                 rule,
             };
-            // A version that varies is left live, as a frozen one would fail every `check`.
+            // A name or version has a rule of its own, as a frozen one would fail every `check`.
             found.extend(
-                [Rule::Live, rule]
+                [Rule::Varies, rule]
                     .map(with)
                     .into_iter()
                     .find(Tolerance::is_valid),

@@ -5,7 +5,7 @@
 
 use std::{fmt, str::FromStr};
 
-use consent_proof::{Expected, json};
+use consent_proof::{Expected, Format, json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -14,6 +14,12 @@ use super::{Item, Kind, Manifest, Subject, manifest::SERVER_INFO};
 
 /// The longest version that [`Rule::Live`] lets a server report.
 const MAX_VERSION_BYTES: usize = 64;
+/// The longest text that [`Rule::Varies`] lets reach a client with no guard.
+const MAX_VARYING_BYTES: usize = 128;
+
+/// The fields of `serverInfo` that may vary.
+const LABELS: [&str; 3] = ["/name", "/title", VERSION];
+const VERSION: &str = "/version";
 
 /// One accepted difference, in one field or list.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -45,6 +51,10 @@ pub enum Rule {
     Subset,
     /// Not pinned. Only for the resource list and the version that the server reports.
     Live,
+    /// The server's name, title or version may be another. A guard serves the approved one.
+    Varies,
+    /// A list other than the tools is not pinned, and a guard serves none of it.
+    Unserved,
 }
 
 impl Rule {
@@ -55,6 +65,8 @@ impl Rule {
             Self::Frozen => "frozen",
             Self::Subset => "subset",
             Self::Live => "live",
+            Self::Varies => "varies",
+            Self::Unserved => "unserved",
         }
     }
 }
@@ -64,7 +76,7 @@ impl FromStr for Rule {
 
     fn from_str(text: &str) -> Result<Self, Expected> {
         serde_json::from_value(text.into())
-            .map_err(|_| Expected("a rule: unordered, frozen, subset or live"))
+            .map_err(|_| Expected("a rule: unordered, frozen, subset, live, varies or unserved"))
     }
 }
 
@@ -79,6 +91,34 @@ impl Tolerance {
         }
     }
 
+    /// The one for a server that reports another version after each deployment.
+    pub fn of_version() -> Self {
+        Self {
+            list: Kind::Server,
+            item: Some(SERVER_INFO.into()),
+            field: VERSION.into(),
+            rule: Rule::Varies,
+        }
+    }
+
+    /// The earliest format of a ledger that has its rule.
+    pub fn format(&self) -> Format {
+        Format::needed(matches!(self.rule, Rule::Varies | Rule::Unserved))
+    }
+
+    /// The nearest to it in a ledger of `format`. Format 1 has `live` for a version that varies,
+    /// which covers fewer and passes them on, and `frozen` for a name, which needs a guard.
+    #[must_use]
+    pub fn in_format(self, format: Format) -> Self {
+        let rule = match (self.rule, format, self.field.as_str()) {
+            (Rule::Live, Format::Two, VERSION) => Rule::Varies,
+            (Rule::Varies, Format::One, VERSION) => Rule::Live,
+            (Rule::Varies, Format::One, _) => Rule::Frozen,
+            (rule, ..) => rule,
+        };
+        Self { rule, ..self }
+    }
+
     /// Whether its rule may be used where it points. One that may not has no effect.
     pub fn is_valid(&self) -> bool {
         let (item, field) = (self.item.as_deref(), self.field.as_str());
@@ -91,8 +131,17 @@ impl Tolerance {
             Rule::Subset => field.is_empty(),
             Rule::Live => matches!(
                 (self.list, item, field),
-                (Kind::Resources, None, "") | (Kind::Server, Some(SERVER_INFO), "/version")
+                (Kind::Resources, None, "") | (Kind::Server, Some(SERVER_INFO), VERSION)
             ),
+            Rule::Varies => {
+                self.list == Kind::Server && item == Some(SERVER_INFO) && LABELS.contains(&field)
+            }
+            Rule::Unserved => {
+                item.is_none()
+                    && field.is_empty()
+                    && self.list != Kind::Tools
+                    && Kind::LISTED.contains(&self.list)
+            }
         }
     }
 
@@ -105,7 +154,8 @@ impl Tolerance {
             Rule::Unordered => sort(field),
             Rule::Frozen => *field = Value::Null,
             Rule::Live if field.as_str().is_some_and(is_version) => *field = "".into(),
-            Rule::Live | Rule::Subset => {}
+            Rule::Varies if field.is_string() => *field = "".into(),
+            Rule::Live | Rule::Subset | Rule::Varies | Rule::Unserved => {}
         }
     }
 }
@@ -114,6 +164,18 @@ impl Tolerance {
 fn is_version(text: &str) -> bool {
     text.len() <= MAX_VERSION_BYTES
         && (text.bytes()).all(|b| b.is_ascii_alphanumeric() || b".+-_:".contains(&b))
+}
+
+/// Whether `live` may stand for `approved` where no guard replaces it: it has no more words, and
+/// nothing in it could hide from a reader.
+pub(super) fn is_like(live: &str, approved: &str) -> bool {
+    let words = |text: &str| text.split_whitespace().count();
+    live == approved
+        || live.len() <= MAX_VARYING_BYTES
+            && words(live) <= words(approved).max(1)
+            && live
+                .chars()
+                .all(|c| c.is_ascii_graphic() || approved.contains(c))
 }
 
 /// Sorts an array's elements, or a string's comma-separated items.
@@ -164,7 +226,8 @@ impl FromStr for Tolerance {
         };
         tolerance.is_valid().then_some(tolerance).ok_or(Expected(
             "`unordered` or `frozen` on an item's field, `subset` on a list or an item, \
-             `live:resources` or `live:server/serverInfo#/version`",
+             `live:resources`, `varies` on `server/serverInfo#/name`, `#/title` or `#/version`, \
+             or `unserved` on a list other than the tools",
         ))
     }
 }
@@ -177,14 +240,105 @@ impl Subject {
         self.tolerances.extend(tolerances);
         self.tolerances.sort();
         self.tolerances.dedup();
+        if self.is_live(Kind::Resources) {
+            let unserved = Tolerance::of_list(Rule::Unserved, Kind::Resources);
+            self.tolerances.retain(|tolerance| *tolerance != unserved);
+        }
         let quiet = |manifest| self.without_noise(manifest);
         self.manifests = self.manifests.iter().map(quiet).collect();
+        let first = self.versions(Kind::Server, SERVER_INFO).next().cloned();
+        self.labelled_as(first.as_ref())
+    }
+
+    /// With the name and version of `earlier` wherever these may vary, so that a new deployment
+    /// alone gives no new digest.
+    #[must_use]
+    pub fn keeping_labels_of(self, earlier: &Self) -> Self {
+        self.labelled_as(earlier.versions(Kind::Server, SERVER_INFO).next())
+    }
+
+    fn labelled_as(mut self, model: Option<&Item>) -> Self {
+        let model = model.map_or(Value::Null, Item::value);
+        let varying = self.tolerances_of(Kind::Server, Some(SERVER_INFO));
+        let fields = Vec::from_iter(
+            varying
+                .filter(|t| t.rule == Rule::Varies)
+                .map(|t| t.field.clone()),
+        );
+        for manifest in &mut self.manifests {
+            let Some(mut info) = manifest.get(Kind::Server, SERVER_INFO).map(Item::value) else {
+                continue;
+            };
+            for field in &fields {
+                if let (Some(own @ Value::String(_)), Some(text @ Value::String(_))) =
+                    (info.pointer_mut(field), model.pointer(field))
+                {
+                    own.clone_from(text);
+                    manifest.insert(
+                        Kind::Server,
+                        SERVER_INFO.into(),
+                        Item::new(Kind::Server, info.clone()),
+                    );
+                }
+            }
+        }
         self.manifests.sort();
         self.manifests.dedup();
         self
     }
 
-    /// Whether the list `kind` is not pinned.
+    /// Why `tolerance` could have no effect on this subject, if so.
+    pub fn why_idle(&self, tolerance: &Tolerance) -> Option<&'static str> {
+        let Tolerance {
+            list,
+            item,
+            field,
+            rule,
+        } = tolerance;
+        let Some(key) = item else {
+            let is_empty = self
+                .manifests
+                .iter()
+                .all(|m| m.list(*list).next().is_none());
+            return (*rule == Rule::Subset && is_empty).then_some("that list is empty");
+        };
+        let items = Vec::from_iter(self.versions(*list, key).map(Item::value));
+        let values = Vec::from_iter(items.iter().filter_map(|item| item.pointer(field)));
+        let none_is = |fits: fn(&Value) -> bool| !values.iter().copied().any(fits);
+        match rule {
+            _ if items.is_empty() => Some("the server shows no such item"),
+            _ if values.is_empty() => Some("the item has no such field"),
+            Rule::Unordered
+                if none_is(|v| {
+                    v.is_array() || v.as_str().is_some_and(|text| text.contains(','))
+                }) =>
+            {
+                Some("that field is neither an array nor a text with commas")
+            }
+            Rule::Varies if none_is(Value::is_string) => Some("that field is not a text"),
+            Rule::Live if none_is(|v| v.as_str().is_some_and(is_version)) => Some(
+                "`live` covers only a version of up to 64 letters, digits and `.+-_:`; in format 2, `varies` covers any",
+            ),
+            _ => None,
+        }
+    }
+
+    /// Whether it has `tolerance`, or one that does as well for it.
+    pub fn tolerates(&self, tolerance: &Tolerance) -> bool {
+        let older = tolerance.clone().in_format(Format::One);
+        self.tolerances.contains(tolerance)
+            || older.rule == Rule::Live
+                && self.tolerances.contains(&older)
+                && self.why_idle(&older).is_none()
+    }
+
+    /// Whether the list `kind` is not pinned, be it live or unserved.
+    pub fn is_unpinned(&self, kind: Kind) -> bool {
+        self.tolerances_of(kind, None)
+            .any(|t| matches!(t.rule, Rule::Live | Rule::Unserved))
+    }
+
+    /// Whether the list `kind` is served, though not pinned.
     pub fn is_live(&self, kind: Kind) -> bool {
         self.tolerances_of(kind, None).any(|t| t.rule == Rule::Live)
     }
@@ -203,7 +357,10 @@ impl Subject {
 
     fn without_noise(&self, manifest: &Manifest) -> Manifest {
         let mut quiet = Manifest::default();
-        for (kind, key, item) in manifest.items().filter(|&(kind, ..)| !self.is_live(kind)) {
+        for (kind, key, item) in manifest
+            .items()
+            .filter(|&(kind, ..)| !self.is_unpinned(kind))
+        {
             let mut unordered = (self.tolerances_of(kind, Some(key)))
                 .filter(|t| t.rule == Rule::Unordered)
                 .peekable();

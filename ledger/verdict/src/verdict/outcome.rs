@@ -21,6 +21,11 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    /// Whether it approves a remote server's launch, and none of its tools.
+    pub fn is_endpoint_only(&self) -> bool {
+        matches!(self, Self::Approved(approved) if approved.newest().content.subject().endpoint_only)
+    }
+
     /// `Ok` only if approved, for use with `?`.
     pub fn approved(self) -> Result<Approved, Refused> {
         match self {

@@ -117,8 +117,10 @@ fn after_a_list_fails_the_one_before_it_no_longer_vouches_for_calls() {
 }
 
 #[test]
-fn two_items_of_one_name_are_a_mismatch_even_if_both_are_approved() {
-    let twice = json!([tool("a"), tool("b"), tool("a")]);
+fn two_items_of_one_name_are_a_mismatch_unless_they_are_the_same() {
+    let same = Rig::new().list(json!([tool("a"), tool("b"), tool("a")]));
+    assert_eq!(same["result"]["tools"], json!([tool("a"), tool("b")]));
+    let twice = json!([tool("a"), tool("b"), poisoned("a")]);
     assert_eq!(
         Rig::new().list(twice.clone())["error"]["code"],
         code::REFUSED
