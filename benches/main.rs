@@ -21,6 +21,8 @@ mod ledger;
 mod nodes;
 mod review;
 mod scan;
+#[cfg(unix)]
+mod store;
 mod team;
 mod trail;
 
@@ -29,6 +31,8 @@ const TOPICS: &[(&str, fn())] = &[
     ("ledger", ledger::run),
     ("team", team::run),
     ("guard", guard::run),
+    #[cfg(unix)]
+    ("store", store::run),
     ("gateway", gateway::run),
     ("trail", trail::run),
     ("nodes", nodes::run),

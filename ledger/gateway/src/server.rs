@@ -2,7 +2,8 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, atomic::{AtomicUsize, Ordering::SeqCst}},
+    thread::{self, JoinHandle},
 };
 
 use arc_swap::ArcSwapOption;
@@ -14,7 +15,7 @@ use consent_mcp::{
     relay::{OwnTasks, Relay, Report},
     remote::Endpoint,
 };
-use consent_proof::{Principal, ServerName, Time};
+use consent_proof::{Digest, Principal, ServerName, Time};
 use consent_verdict::{
     filter::{Asker, Context},
     subject::{
@@ -59,6 +60,10 @@ pub(crate) struct Server {
     /// It hears the ledger for the judges of all sessions.
     judge: Mutex<LedgerJudge>,
     tasks: Mutex<HashMap<Principal, (OwnTasks, Time)>>,
+    /// The approval whose release was last put in the store.
+    installed: Mutex<Option<Digest>>,
+    /// How many installs are under way.
+    installs: AtomicUsize,
     /// What the log last said of the ledger's word on it.
     last_said: Mutex<String>,
 }
@@ -97,6 +102,8 @@ impl Server {
             standing: ArcSwapOption::empty(),
             callers: Cache::new(MAX_CALLERS),
             tasks: Mutex::default(),
+            installed: Mutex::default(),
+            installs: AtomicUsize::new(0),
             last_said: Mutex::default(),
             name,
             context,
@@ -111,11 +118,42 @@ impl Server {
             server: self.clone(),
             on_news,
         };
-        following.hear(following.judge().look_up());
+        if let Some(install) = self.hear(following.judge().look_up()) {
+            _ = install.join();
+        }
         consent_enforce::follow(Arc::new(following));
     }
 
-    fn hear(&self, news: News) {
+    /// Whether a session that started the server now would have to wait for an install, and would
+    /// hold up the news for all the others meanwhile.
+    pub fn is_installing(&self) -> bool {
+        self.installs.load(SeqCst) > 0
+    }
+
+    /// Begins to install the release that `judge` approves, if that is a new one.
+    fn install(self: &Arc<Self>, judge: &LedgerJudge) -> Option<JoinHandle<()>> {
+        let Verdict::Approved(approved) = judge.decide(&Observation::default(), now())? else {
+            return None;
+        };
+        let content = &approved.newest().content;
+        content.subject().launch.as_ref()?.package.as_ref()?;
+        if lock(&self.installed).replace(content.digest()) == Some(content.digest()) {
+            return None;
+        }
+        self.installs.fetch_add(1, SeqCst);
+        let (server, judge) = (self.clone(), judge.clone());
+        Some(thread::spawn(move || {
+            let Common { ledger, machine, .. } = &*server.common;
+            if let Err(error) = judge.install(machine, now()) {
+                tracing::error!("{}: {error}", server.name);
+            }
+            server.installs.fetch_sub(1, SeqCst);
+            consent_enforce::clean_store(ledger, machine);
+        }))
+    }
+
+    /// Takes `news`, and returns the install that it has begun, if any.
+    fn hear(self: &Arc<Self>, news: News) -> Option<JoinHandle<()>> {
         let outage = news.error().map(ToString::to_string);
         let mut judge = lock(&self.judge);
         judge.hear(news);
@@ -127,6 +165,7 @@ impl Server {
             }
             _ => String::new(),
         });
+        let install = self.install(&judge);
         drop(judge);
         if std::mem::replace(&mut *lock(&self.last_said), word.clone()) != word {
             match word.is_empty() {
@@ -134,6 +173,7 @@ impl Server {
                 false => tracing::warn!("{}: {word}", self.name),
             }
         }
+        install
     }
 
     /// Brings a session's relay up to date with the ledger.

@@ -279,7 +279,11 @@ impl Session {
             inner.upstream = Some(Upstream::Remote(remote));
             return;
         }
-        let command = inner.relay.judge().command(&server.common.machine, now);
+        let command = if server.is_installing() {
+            Err("is being installed".into())
+        } else {
+            inner.relay.judge().command(&server.common.machine, now)
+        };
         let child = command.and_then(|(command, secrets)| {
             Child::start(command, secrets, Arc::default(), listener)
                 .map_err(|cause| format!("could not be started: {cause}"))

@@ -6,8 +6,9 @@ use serde_json::json;
 
 use super::{
     Desk, answer, append,
-    registry::{Registry, node_server, python_server},
+    
 };
+use crate::support::registry::{Registry, node_server, python_server};
 use crate::configs::mcp_json;
 
 /// Publishes a server that adds its version to a file beside its code at each call, and says all.

@@ -6,8 +6,9 @@ use serde_json::json;
 
 use super::{
     Desk, append, npm, pypi,
-    registry::{DAY, node_server, python_server},
+    
 };
+use crate::support::registry::{DAY, node_server, python_server};
 use crate::support::{
     Run,
     session::{Era, Session},

@@ -7,7 +7,6 @@ mod images;
 mod npm;
 mod pypi;
 mod real;
-mod registry;
 mod reviews;
 
 use std::{
@@ -18,9 +17,9 @@ use std::{
 
 use serde_json::Value;
 
-use self::registry::Registry;
 use crate::support::{
     Run, Service, User, files_under, outside,
+    registry::Registry,
     session::{Era, Session},
 };
 

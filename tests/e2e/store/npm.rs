@@ -6,8 +6,9 @@ use serde_json::json;
 
 use super::{
     Desk, answer,
-    registry::{DAY, Registry, node_server},
+    
 };
+use crate::support::registry::{DAY, Registry, node_server};
 use crate::support::Run;
 
 /// Publishes `srv`, which says its version and that of its dependency `dep`.

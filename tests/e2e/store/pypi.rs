@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use super::{
     Desk, answer, append,
-    registry::{DAY, Registry, python_server, tarball},
+    
 };
+use crate::support::registry::{DAY, Registry, python_server, tarball};
 use crate::support::files_under;
 
 /// Publishes `srv`, which says its version and that of its dependency `dep`.

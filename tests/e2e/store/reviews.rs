@@ -5,8 +5,9 @@ use consent_verdict::subject::Subject;
 
 use super::{
     Desk, npm, pypi,
-    registry::{DAY, Registry},
+    
 };
+use crate::support::registry::{DAY, Registry};
 use crate::support::User;
 
 #[test]

@@ -8,6 +8,8 @@ pub mod postgres;
 pub mod shelf;
 
 pub mod gateway;
+#[cfg(unix)]
+pub mod registry;
 mod run;
 mod service;
 pub mod session;

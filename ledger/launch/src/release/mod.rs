@@ -24,7 +24,7 @@ use std::{
 
 use consent_verdict::subject::launch::{
     Launch, LiveLaunch, LivePackage, LiveValue, Lock, Locked, Package, Part, Parts, Scrubber,
-    redact,
+    decides_code, redact,
 };
 use tempfile::TempDir;
 
@@ -61,6 +61,8 @@ pub struct Source<'a> {
     site: Site<'a>,
     /// The environment of the plain runner.
     variables: BTreeMap<String, String>,
+    /// The declared variables that neither are secret nor choose code.
+    settings: BTreeMap<String, String>,
     /// The project's registries that count, as `key=URL`.
     registries: Vec<String>,
     /// The folder in which the plain runner would start.
@@ -111,17 +113,22 @@ impl<'a> Source<'a> {
                     || name.to_ascii_uppercase().ends_with("_PROXY")
                     || name == "PATH"
             });
+        let (secrets, logins) = (live.scrubber([]), logins(live, &request, &site));
+        let mut settings = own.clone();
+        settings.retain(|name, value| {
+            !decides_code(name) && !is_login(name) && !logins.contains(name) && secrets.text(value) == **value
+        });
         let mut variables = machine.env.clone();
         variables.extend(own);
         let work = machine.store()?.join("work");
         let folder = consent_platform::create_dir(&work).and_then(|()| tempfile::tempdir_in(&work));
-        let secrets = live.scrubber([]);
         Ok(Some(Self {
             folder: folder.map_err(|error| Fault::from(error).about(&request.name, &secrets))?,
             start: site.folder.join(&package.folder),
             request,
             site,
             variables,
+            settings,
             registries,
             redirects,
             secrets,
@@ -282,7 +289,7 @@ impl<'a> Source<'a> {
         validate(lock)?;
         let installed = if self.request.runner.registry() == "npm" {
             let npm = self.npm(INSTALL_TIMEOUT)?;
-            let builder = npm.tool.without_credentials(&self.site);
+            let builder = self.builder(&npm.tool);
             npm.install(lock, tree, &self.tool("node", self.timeout)?, builder)
         } else {
             self.uv(INSTALL_TIMEOUT)?.install(lock, tree)
@@ -372,6 +379,14 @@ impl<'a> Source<'a> {
         )?)
     }
 
+    /// `tool` for a step that runs a package's code: with the launch's settings, such as one that
+    /// skips a download, and none of its secrets.
+    fn builder(&self, tool: &Tool) -> Tool {
+        let mut builder = tool.without_credentials(&self.site);
+        builder.env.extend(self.settings.clone());
+        builder
+    }
+
     fn archive_folder(&self) -> PathBuf {
         let cache = self.site.machine.cache.as_deref();
         cache.unwrap_or(self.folder.path()).join("archives")
@@ -421,7 +436,7 @@ impl<'a> Source<'a> {
 
     fn uv(&self, timeout: Duration) -> Result<Uv<'_>> {
         let tool = self.tool("uv", timeout)?;
-        let mut builder = tool.without_credentials(&self.site);
+        let mut builder = self.builder(&tool);
         let is_open = |(name, value): &(&String, &String)| {
             (name.starts_with("UV_") || name.starts_with("XDG_"))
                 && !is_login(name)

@@ -2,6 +2,8 @@
 
 use std::{
     collections::BTreeMap,
+    fs,
+    path::Path,
     io::{BufRead as _, BufReader, Write as _},
     net::{TcpListener, TcpStream},
     sync::{Arc, Mutex, MutexGuard},
@@ -11,11 +13,14 @@ use std::{
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use consent_proof::{Digest, Time};
-use flate2::{Compression, write::GzEncoder};
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha512};
 
 pub const DAY: u64 = 24 * 60 * 60;
+
+/// What real wheels need only on other platforms or Pythons. An empty wheel stands for each.
+const OTHER_PLATFORMS: &str = "pywin32 colorama tzdata exceptiongroup httpx2_jsfetch";
 
 pub struct Registry {
     pub url: String,
@@ -33,8 +38,18 @@ pub struct State {
     pub is_down: bool,
     /// How long each archive takes.
     pub delay: Duration,
+    /// For how many seconds an answer may be cached.
+    pub max_age: u64,
     /// The paths that were asked for.
     pub asked: Vec<String>,
+}
+
+impl State {
+    /// The files of the Python project `name`.
+    fn wheels_of(&self, name: &str) -> impl Iterator<Item = (&String, &(Vec<u8>, String))> {
+        let start = format!("/files/{}-", name.replace('-', "_"));
+        self.files.iter().filter(move |(file, _)| file.to_lowercase().starts_with(&start))
+    }
 }
 
 /// An MCP server whose one tool answers with the JavaScript expression `who`.
@@ -183,7 +198,13 @@ impl Registry {
         let archive = tarball(&Vec::from_iter(
             files.map(|(name, content)| (format!("package/{name}"), content)),
         ));
-        let path = format!("/{name}/-/{short}-{version}.tgz");
+        self.list(manifest, archive, age);
+    }
+
+    fn list(&self, mut manifest: Value, archive: Vec<u8>, age: u64) {
+        let [name, version] = ["name", "version"].map(|key| manifest[key].as_str().unwrap().to_owned());
+        let (name, version) = (&*name, &*version);
+        let path = format!("/{name}/-/{}-{version}.tgz", name.rsplit('/').next().unwrap());
         let integrity = format!("sha512-{}", STANDARD.encode(Sha512::digest(&archive)));
         manifest["dist"] = json!({ "tarball": format!("ORIGIN{path}"), "integrity": integrity });
         let mut state = self.state();
@@ -233,6 +254,32 @@ impl Registry {
         self.upload(&format!("{stem}-py3-none-any.whl"), zip(&all), age);
     }
 
+    /// Publishes each archive and wheel in `folder`.
+    pub fn stock(&self, folder: &Path) {
+        let mut files = super::files_under(folder);
+        files.sort();
+        for file in files {
+            let (name, bytes) = (file.file_name().unwrap().to_str().unwrap(), fs::read(&file).unwrap());
+            if name.ends_with(".whl") {
+                self.upload(name, bytes, 30 * DAY);
+            } else if name.ends_with(".tgz") {
+                let mut tar = tar::Archive::new(GzDecoder::new(&bytes[..]));
+                let manifest = tar.entries().unwrap().flatten().find(|entry| {
+                    let path = entry.path().unwrap();
+                    path.ends_with("package.json") && path.iter().count() == 2
+                });
+                let manifest = serde_json::from_reader(BufReader::new(manifest.unwrap())).unwrap();
+                self.list(manifest, bytes.clone(), 30 * DAY);
+            }
+        }
+        for name in OTHER_PLATFORMS.split(' ') {
+            if self.state().wheels_of(name).next().is_none() {
+                self.wheel(name, "9999", "", "");
+            }
+        }
+        self.state().max_age = 600;
+    }
+
     pub fn upload(&self, name: &str, bytes: Vec<u8>, age: u64) {
         self.state()
             .files
@@ -253,13 +300,8 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>, url: &str) {
         .login
         .iter()
         .all(|login| head.iter().any(|line| line.ends_with(login)));
-    let project = path
-        .strip_prefix("/simple/")
-        .map(|name| format!("/files/{}-", name.trim_end_matches('/')));
-    let listed = state
-        .files
-        .iter()
-        .filter(|(file, _)| project.iter().any(|start| file.starts_with(start)));
+    let project = path.strip_prefix("/simple/").unwrap_or("/");
+    let listed = state.wheels_of(project.trim_end_matches('/'));
     let listed = Vec::from_iter(listed.map(|(file, (bytes, time))| {
         let name = file.rsplit('/').next();
         json!({ "filename": name, "url": file, "hashes": { "sha256": Digest::of(bytes).hex() }, "upload-time": time })
@@ -284,11 +326,13 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>, url: &str) {
             )
         }
     };
+    // npm must see a new release at once.
+    let max_age = if kind == "application/json" { 0 } else { state.max_age };
     drop(state);
     thread::sleep(delay);
     let length = body.len();
     let start = format!(
-        "HTTP/1.1 {status} \r\nconnection: close\r\ncontent-type: {kind}\r\ncontent-length: {length}\r\n\r\n"
+        "HTTP/1.1 {status} \r\nconnection: close\r\ncache-control: max-age={max_age}\r\ncontent-type: {kind}\r\ncontent-length: {length}\r\n\r\n"
     );
     let body = if head[0].starts_with("HEAD") {
         Vec::new()

@@ -1,0 +1,138 @@
+//! Real servers started under the guard, from the store, beside the same entries with no guard.
+//!
+//! Both sides are warm. The runners' registry is on loopback, so they pay less for it than they
+//! would on any real network.
+
+use std::{
+    fs,
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use serde_json::{Value, json};
+
+use crate::{
+    harness::{Figure, Goal, compare, sized, state},
+    support::{
+        BINARY, Run, User,
+        outside::peer,
+        registry::Registry,
+        session::{Era, Session},
+    },
+};
+
+/// Each server's folder of archives, its entry, and a call. The last is the largest.
+const SERVERS: [(&str, &str, &str, &str); 8] = [
+    ("filesystem", "npx -y @modelcontextprotocol/server-filesystem .", "list_allowed_directories", "{}"),
+    ("memory", "npx -y @modelcontextprotocol/server-memory", "read_graph", "{}"),
+    ("everything", "npx -y @modelcontextprotocol/server-everything", "echo", r#"{"message": "a"}"#),
+    ("playwright", "npx -y @playwright/mcp@latest", "browser_close", "{}"),
+    ("git", "uvx mcp-server-git", "git_status", r#"{"repo_path": "."}"#),
+    ("time", "uvx mcp-server-time", "get_current_time", r#"{"timezone": "UTC"}"#),
+    ("fetch", "uvx mcp-server-fetch", "fetch", r#"{"url": "no URL"}"#),
+    ("commander", "npx -y @wonderwhy-er/desktop-commander@latest", "list_sessions", "{}"),
+];
+
+/// One start of one server.
+#[derive(Clone, Copy)]
+struct Sample {
+    list: Duration,
+    call: Duration,
+    megabytes: f64,
+    tools: usize,
+}
+
+pub fn run() {
+    if !crate::harness::is_offline("store") {
+        return;
+    }
+    let mut logarithms = [0.0; 2];
+    for (name, entry, tool, arguments) in SERVERS {
+        let [ours, plain] = measure(name, entry, tool, &serde_json::from_str(arguments).unwrap());
+        assert_eq!(ours.tools, plain.tools);
+        let runner = entry.split(' ').next().unwrap();
+        let goal = Goal::AtMost(1.0);
+        compare(&format!("Start to a full list, {name}"), ours.list, (runner, plain.list), goal);
+        compare(&format!("Start to the first call's answer, {name}"), ours.call, (runner, plain.call), goal);
+        let [used, theirs] = [ours, plain].map(|sample| Figure::Megabytes(sample.megabytes));
+        compare(&format!("Memory of all its processes, {name}"), used, (runner, theirs), goal);
+        for (sum, sample) in logarithms.iter_mut().zip([ours, plain]) {
+            *sum += sample.list.as_secs_f64().ln();
+        }
+    }
+    let [ours, plain] = logarithms.map(|sum| Duration::from_secs_f64((sum / SERVERS.len() as f64).exp()));
+    compare("Start to a full list, geometric mean", ours, ("no guard", plain), Goal::AtMost(0.5));
+}
+
+/// The medians under the guard and without it. The two take turns.
+fn measure(name: &str, entry: &str, tool: &str, arguments: &Value) -> [Sample; 2] {
+    let ((user, _service), registry) = (User::with_ledger(), Registry::new());
+    registry.stock(&peer(&format!("releases/{name}")));
+    let url = &registry.url;
+    // The install scripts of the largest server download a browser.
+    user.write("../home/.npmrc", format!("registry={url}/\nupdate-notifier=false\naudit=false\nignore-scripts=true"));
+    user.write("../home/.config/uv/uv.toml", format!("index-url = '{url}/simple'\npython-downloads = 'never'"));
+    user.shell("git init -q").exits(0);
+    let path = format!("{}:{}", peer("runners/bin").display(), std::env::var("PATH").unwrap());
+    let command = |start: &[&str]| {
+        let mut words = start.iter().copied().chain(entry.split(' '));
+        let mut command = user.program(words.next().unwrap());
+        command.args(words).env("PATH", &path);
+        command
+    };
+    let began = Instant::now();
+    Run::of(&mut command(&[BINARY, "approve", name, "--yes", "--timeout", "10m", "--"])).exits(0);
+    state(&format!("Lock, install and approve, {name}"), began.elapsed());
+
+    let ways: [&[&str]; 2] = [&[BINARY, "guard", name, "--"], &[]];
+    let round = || ways.map(|way| sample(&mut command(way), tool, arguments));
+    // The first round installs the runner's copy, and the second lets Python compile it.
+    let rounds = Vec::from_iter((0..sized(11) + 2).map(|_| round()));
+    [0, 1].map(|way| {
+        let mut samples = Vec::from_iter(rounds[2..].iter().map(|round| round[way]));
+        let middle = samples.len() / 2;
+        let mut median = |by: fn(&Sample) -> f64| {
+            samples.sort_by(|a, b| by(a).total_cmp(&by(b)));
+            samples[middle]
+        };
+        Sample {
+            call: median(|sample| sample.call.as_secs_f64()).call,
+            megabytes: median(|sample| sample.megabytes).megabytes,
+            ..median(|sample| sample.list.as_secs_f64())
+        }
+    })
+}
+
+fn sample(command: &mut Command, tool: &str, arguments: &Value) -> Sample {
+    let began = Instant::now();
+    let mut session = Session::start(command, Era::Legacy);
+    session.open();
+    let tools = session.list("tools").unwrap().len();
+    let list = began.elapsed();
+    let reply = session.ask("tools/call", json!({ "name": tool, "arguments": arguments }));
+    let call = began.elapsed();
+    assert!(tools > 0 && reply["result"].is_object(), "{reply}");
+    let megabytes = kilobytes_under(session.child.id()) * 1024.0 / 1e6;
+    session.end();
+    Sample {
+        list,
+        call,
+        megabytes,
+        tools,
+    }
+}
+
+/// The memory of the process `id` and its descendants, with each shared page counted once.
+fn kilobytes_under(id: u32) -> f64 {
+    let read = |path: String| fs::read_to_string(path).unwrap_or_default();
+    let summary = read(format!("/proc/{id}/smaps_rollup"));
+    let own = summary.lines().find_map(|line| line.strip_prefix("Pss:")?.trim_end_matches("kB").trim().parse().ok());
+    let parent_of = |child: u32| {
+        let status = read(format!("/proc/{child}/status"));
+        status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())
+    };
+    let all = fs::read_dir("/proc").unwrap().flatten();
+    let all = all.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let children = all.filter(|child| parent_of(*child) == Some(id));
+    own.unwrap_or(0.0) + children.map(kilobytes_under).sum::<f64>()
+}
