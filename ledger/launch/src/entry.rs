@@ -26,13 +26,22 @@ pub(crate) fn commands(request: &Request, tree: &Path, os: Os) -> PathBuf {
 }
 
 /// The interpreter of the Python environment `tree`.
-pub(crate) fn python(request: &Request, tree: &Path, os: Os) -> PathBuf {
+fn python(request: &Request, tree: &Path, os: Os) -> PathBuf {
     let name = if os == Os::Windows {
         "python.exe"
     } else {
         "python"
     };
     commands(request, tree, os).join(name)
+}
+
+/// Whether the Python that `tree` was made for is still there, and has not become another version.
+pub(crate) fn has_its_python(request: &Request, tree: &Path, os: Os) -> bool {
+    python(request, tree, os).canonicalize().is_ok_and(|real| {
+        let real = text(&real);
+        let name = paths::file_name(&real);
+        !name.starts_with("python3.") || tree.join("lib").join(name).is_dir()
+    })
 }
 
 /// The words that stand for `request`, whose release is installed in the Python environment `tree`.
@@ -50,7 +59,7 @@ pub(crate) fn of_python(request: &Request, tree: &Path, site: &Site<'_>) -> Resu
     else {
         return another_program(request, site);
     };
-    // An installer may have written a shell's line there, for a path that is long or has a space.
+    // A binary runs by itself, and so does a script for which uv had to write a shell's first line.
     let first = first_line(&program);
     let is_script = first.starts_with("#!") && first.contains("python");
     let python = is_script.then(|| python(request, tree, site.machine.os));

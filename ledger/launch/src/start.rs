@@ -207,7 +207,7 @@ impl Stored<'_> {
                 .values("-p --python")
                 .last()
                 .or(site.declared("UV_PYTHON"));
-            let has_python = |tree: &Path| entry::python(request, tree, os).is_file();
+            let has_python = |tree: &Path| entry::has_its_python(request, tree, os);
             let release = store.provide(
                 package,
                 lock,
@@ -215,6 +215,10 @@ impl Stored<'_> {
                 has_python,
                 install,
             )?;
+            // Optimised bytecode is not part of the install, and would be taken for planted code.
+            if start.env.contains_key("PYTHONOPTIMIZE") {
+                start.env.insert("PYTHONDONTWRITEBYTECODE".into(), "1".into());
+            }
             // `python -m` would look in the working folder first.
             if request
                 .command

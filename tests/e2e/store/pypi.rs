@@ -62,6 +62,25 @@ fn neither_a_new_release_nor_a_wheel_added_to_the_approved_one_runs() {
 
 #[test]
 #[ignore = "needs uv"]
+fn no_setting_of_uv_changes_what_a_lock_installs() {
+    let (desk, registry, _service) = stocked();
+    desk.approve("uvx srv");
+    publish_dep(&registry, "2.0", 30 * DAY);
+    let hash = consent_proof::Digest::of(&registry.state().files["/files/dep-2.0-py3-none-any.whl"].0);
+    let mut bob = desk.colleague("bob", &registry);
+    let file = bob.user.write("other.txt", format!("dep==2.0 --hash={hash}"));
+    bob.export("UV_OVERRIDE", file.display());
+    bob.export("UV_EXCLUDE_NEWER", "2001-01-01");
+    bob.export("UV_VENV_SEED", "1");
+    assert_eq!(bob.serves("uvx srv"), FIRST);
+
+    let eve = desk.colleague("eve", &registry);
+    append(&eve.user.home().join(".config/uv/uv.toml"), "exclude-dependencies = ['dep']");
+    eve.refuses("uvx srv").says("uv left out dep");
+}
+
+#[test]
+#[ignore = "needs uv"]
 fn an_edited_copy_in_uvs_cache_or_a_module_in_the_working_folder_is_not_used() {
     let (desk, _registry, _service) = stocked();
     assert_eq!(answer(desk.program("uvx").arg("srv")).ok().unwrap(), FIRST);

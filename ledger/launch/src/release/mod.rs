@@ -33,6 +33,7 @@ pub(crate) use self::{
     fault::{Fault, Result},
     logins::logins,
     npm::folder_of,
+    pypi::site_packages,
 };
 use self::{
     index::Index,

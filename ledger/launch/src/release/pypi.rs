@@ -4,7 +4,7 @@
 //! whatever it finds unpacked in one.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
 };
@@ -18,7 +18,7 @@ use super::{
     terms::Locking,
     tool::Tool,
 };
-use crate::{Machine, Progress, listed, package::Request, text};
+use crate::{Machine, Progress, listed, package::{Request, python_name}, text};
 
 /// The flags of a launch that say where uv looks.
 const SOURCE_FLAGS: &str = "--index --default-index -i --index-url --extra-index-url -f \
@@ -32,6 +32,8 @@ const CHOICE_FLAGS: &str = "--resolution --prerelease --prerelease-package --exc
     --exclude-newer-package --fork-strategy -c --constraints --constraint --overrides --override";
 const BUILD_FLAGS: &str = "-b --build-constraints --build-constraint -C --config-setting \
     --config-settings --config-settings-package";
+/// The variables that would have an install take something else than it is given.
+const RESOLVER_VARIABLES: &str = "UV_OVERRIDE UV_EXCLUDE UV_CONSTRAINT";
 /// The minor versions of Python 3 among which a lock's oldest is sought. uv supports none older.
 const MINORS: std::ops::RangeInclusive<u32> = 8..=20;
 
@@ -148,7 +150,9 @@ impl Uv<'_> {
         let place = text(path);
         let mut args = vec!["venv", "--no-project", "--allow-existing", &place];
         args.extend(python.as_deref());
-        self.run(&self.tool, &[], &args)?;
+        let mut tool = self.tool.clone();
+        tool.env.remove("UV_VENV_SEED");
+        self.run(&tool, &[], &args)?;
         let settings = super::settings::read(&path.join("pyvenv.cfg"));
         let version = settings.iter().find(|(key, _)| key == "version_info");
         let minor = version.and_then(|(_, version)| version.split('.').nth(1)?.parse().ok());
@@ -347,7 +351,7 @@ impl Uv<'_> {
             &["--no-build", "--require-hashes"],
         )?;
         if built.is_empty() {
-            return Ok(());
+            return compare(lock, tree);
         }
         if !lock.runs_builds {
             return Err("it needs a build from source, and builds were not approved".into());
@@ -356,7 +360,8 @@ impl Uv<'_> {
         let (from_git, hashed): (Vec<&Locked>, Vec<_>) =
             built.iter().partition(|locked| locked.is_from_git());
         self.add(&self.builder, &hashed, tree, &["--require-hashes"])?;
-        self.add(&self.builder, &from_git, tree, &[])
+        self.add(&self.builder, &from_git, tree, &[])?;
+        compare(lock, tree)
     }
 
     fn add(&self, tool: &Tool, packages: &[&Locked], tree: &Path, more: &[&str]) -> Result<()> {
@@ -384,7 +389,14 @@ impl Uv<'_> {
                 .iter()
                 .chain(more),
         );
-        let output = self.run(&tool, &[SOURCE_FLAGS, BUILD_FLAGS], &args).map_err(|fault| match fault {
+        tool.env.retain(|name, _| !listed(RESOLVER_VARIABLES, name));
+        let run = |more: &[&str]| self.run(&tool, &[SOURCE_FLAGS, BUILD_FLAGS], &[&args, more].concat());
+        let output = run(&[]).or_else(|fault| match &fault {
+            // The lock was made under a minimum release age, and the hashes now decide.
+            Fault::Other(cause) if cause.contains("No solution") => run(&["--exclude-newer=2999-01-01"]).map_err(|_| fault),
+            _ => Err(fault),
+        });
+        let output = output.map_err(|fault| match fault {
             Fault::Other(cause) if cause.contains("Hash mismatch") => Fault::Other(format!(
                 "an archive does not have the hash that was locked. Its bytes were replaced, so use \
                  a mirror that has the reviewed ones, or review it afresh. {cause}"
@@ -400,6 +412,42 @@ impl Uv<'_> {
             None => Ok(()),
         }
     }
+}
+
+/// Makes sure that no setting of uv's has added a package to `tree`, or left one out.
+fn compare(lock: &Lock, tree: &Path) -> Result<()> {
+    let mut installed = BTreeSet::new();
+    for entry in fs::read_dir(site_packages(tree).ok_or("uv made no environment")?)? {
+        let file = text(entry?.file_name().as_ref());
+        if let Some((name, version)) = file.strip_suffix(".dist-info").and_then(|stem| stem.rsplit_once('-')) {
+            installed.insert((python_name(name), version.to_owned()));
+        }
+    }
+    for (name, version) in &installed {
+        let same = || lock.packages.iter().filter(|locked| locked.name == *name);
+        // A folder may spell a version otherwise than the index does.
+        let numbers = |version: &str| {
+            let digits = version.split(|c: char| !c.is_ascii_digit());
+            Vec::from_iter(digits.filter_map(|number| number.parse::<u64>().ok()).filter(|number| *number > 0))
+        };
+        if !same().any(|locked| locked.url.is_some() || numbers(&locked.version) == numbers(version)) {
+            return Err(format!("uv installed {name} {version}, which is not in the lock; look for an override in its settings").into());
+        }
+    }
+    let always = format!("python_full_version >= '{}'", lock.python.as_deref().unwrap_or_default());
+    let due = lock.packages.iter().filter(|locked| locked.marker.iter().all(|marker| *marker == always));
+    let mut missing = due.filter(|locked| !installed.iter().any(|(name, _)| *name == locked.name));
+    match missing.next() {
+        Some(locked) => Err(format!("uv left out {}, which is in the lock; look for an exclusion in its settings", locked.name).into()),
+        None => Ok(()),
+    }
+}
+
+/// The folder of packages in the Python `environment`.
+pub(crate) fn site_packages(environment: &Path) -> Option<PathBuf> {
+    let versions = fs::read_dir(environment.join("lib")).into_iter().flatten().flatten();
+    let libraries = versions.map(|entry| entry.path()).chain([environment.join("Lib")]);
+    libraries.map(|library| library.join("site-packages")).find(|site| site.is_dir())
 }
 
 fn read(answer: &str) -> Result<Vec<Entry>> {

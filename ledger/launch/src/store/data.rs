@@ -12,7 +12,7 @@ use std::{
 };
 
 use super::inventory::{files_under, relative, slashed};
-use crate::{Machine, Os, disk, listed, paths};
+use crate::{Machine, Os, disk, listed, paths, release::site_packages};
 
 /// The endings under which Node, Bun, Python or a shell would load a file.
 const LOADABLE: &str = "js mjs cjs jsx ts mts cts tsx node wasm py pyw pyz pyc pyo pyd pth _pth \
@@ -82,15 +82,6 @@ pub(super) fn place_in(tree: &Path, path: &Path) -> PathBuf {
         Some((inside, site)) => relative(&site, tree).join(inside),
         None => path.into(),
     }
-}
-
-fn site_packages(environment: &Path) -> Option<PathBuf> {
-    let libraries = children(&environment.join("lib"))
-        .into_iter()
-        .chain([environment.join("Lib")]);
-    libraries
-        .map(|library| library.join("site-packages"))
-        .find(|site| site.is_dir())
 }
 
 /// What is in `folder`, if it can be read.

@@ -15,8 +15,10 @@
 
 mod data;
 mod fence;
+mod folder;
 mod inventory;
-mod release;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::BTreeMap,
@@ -34,7 +36,7 @@ use jiff::Timestamp;
 
 use self::{
     data::children,
-    release::{Condition, Release},
+    folder::{Condition, Release},
 };
 use crate::{Machine, Progress, paths, release::Result, text};
 
