@@ -23,14 +23,54 @@ use crate::{
 
 /// Each server's folder of archives, its entry, and a call. The last is the largest.
 const SERVERS: [(&str, &str, &str, &str); 8] = [
-    ("filesystem", "npx -y @modelcontextprotocol/server-filesystem .", "list_allowed_directories", "{}"),
-    ("memory", "npx -y @modelcontextprotocol/server-memory", "read_graph", "{}"),
-    ("everything", "npx -y @modelcontextprotocol/server-everything", "echo", r#"{"message": "a"}"#),
-    ("playwright", "npx -y @playwright/mcp@latest", "browser_close", "{}"),
-    ("git", "uvx mcp-server-git", "git_status", r#"{"repo_path": "."}"#),
-    ("time", "uvx mcp-server-time", "get_current_time", r#"{"timezone": "UTC"}"#),
-    ("fetch", "uvx mcp-server-fetch", "fetch", r#"{"url": "no URL"}"#),
-    ("commander", "npx -y @wonderwhy-er/desktop-commander@latest", "list_sessions", "{}"),
+    (
+        "filesystem",
+        "npx -y @modelcontextprotocol/server-filesystem .",
+        "list_allowed_directories",
+        "{}",
+    ),
+    (
+        "memory",
+        "npx -y @modelcontextprotocol/server-memory",
+        "read_graph",
+        "{}",
+    ),
+    (
+        "everything",
+        "npx -y @modelcontextprotocol/server-everything",
+        "echo",
+        r#"{"message": "a"}"#,
+    ),
+    (
+        "playwright",
+        "npx -y @playwright/mcp@latest",
+        "browser_close",
+        "{}",
+    ),
+    (
+        "git",
+        "uvx mcp-server-git",
+        "git_status",
+        r#"{"repo_path": "."}"#,
+    ),
+    (
+        "time",
+        "uvx mcp-server-time",
+        "get_current_time",
+        r#"{"timezone": "UTC"}"#,
+    ),
+    (
+        "fetch",
+        "uvx mcp-server-fetch",
+        "fetch",
+        r#"{"url": "no URL"}"#,
+    ),
+    (
+        "commander",
+        "npx -y @wonderwhy-er/desktop-commander@latest",
+        "list_sessions",
+        "{}",
+    ),
 ];
 
 /// One start of one server.
@@ -52,16 +92,37 @@ pub fn run() {
         assert_eq!(ours.tools, plain.tools);
         let runner = entry.split(' ').next().unwrap();
         let goal = Goal::AtMost(1.0);
-        compare(&format!("Start to a full list, {name}"), ours.list, (runner, plain.list), goal);
-        compare(&format!("Start to the first call's answer, {name}"), ours.call, (runner, plain.call), goal);
+        compare(
+            &format!("Start to a full list, {name}"),
+            ours.list,
+            (runner, plain.list),
+            goal,
+        );
+        compare(
+            &format!("Start to the first call's answer, {name}"),
+            ours.call,
+            (runner, plain.call),
+            goal,
+        );
         let [used, theirs] = [ours, plain].map(|sample| Figure::Megabytes(sample.megabytes));
-        compare(&format!("Memory of all its processes, {name}"), used, (runner, theirs), goal);
+        compare(
+            &format!("Memory of all its processes, {name}"),
+            used,
+            (runner, theirs),
+            goal,
+        );
         for (sum, sample) in logarithms.iter_mut().zip([ours, plain]) {
             *sum += sample.list.as_secs_f64().ln();
         }
     }
-    let [ours, plain] = logarithms.map(|sum| Duration::from_secs_f64((sum / SERVERS.len() as f64).exp()));
-    compare("Start to a full list, geometric mean", ours, ("no guard", plain), Goal::AtMost(0.5));
+    let [ours, plain] =
+        logarithms.map(|sum| Duration::from_secs_f64((sum / SERVERS.len() as f64).exp()));
+    compare(
+        "Start to a full list, geometric mean",
+        ours,
+        ("no guard", plain),
+        Goal::AtMost(0.5),
+    );
 }
 
 /// The medians under the guard and without it. The two take turns.
@@ -70,10 +131,20 @@ fn measure(name: &str, entry: &str, tool: &str, arguments: &Value) -> [Sample; 2
     registry.stock(&peer(&format!("releases/{name}")));
     let url = &registry.url;
     // The install scripts of the largest server download a browser.
-    user.write("../home/.npmrc", format!("registry={url}/\nupdate-notifier=false\naudit=false\nignore-scripts=true"));
-    user.write("../home/.config/uv/uv.toml", format!("index-url = '{url}/simple'\npython-downloads = 'never'"));
+    user.write(
+        "../home/.npmrc",
+        format!("registry={url}/\nupdate-notifier=false\naudit=false\nignore-scripts=true"),
+    );
+    user.write(
+        "../home/.config/uv/uv.toml",
+        format!("index-url = '{url}/simple'\npython-downloads = 'never'"),
+    );
     user.shell("git init -q").exits(0);
-    let path = format!("{}:{}", peer("runners/bin").display(), std::env::var("PATH").unwrap());
+    let path = format!(
+        "{}:{}",
+        peer("runners/bin").display(),
+        std::env::var("PATH").unwrap()
+    );
     let command = |start: &[&str]| {
         let mut words = start.iter().copied().chain(entry.split(' '));
         let mut command = user.program(words.next().unwrap());
@@ -81,8 +152,20 @@ fn measure(name: &str, entry: &str, tool: &str, arguments: &Value) -> [Sample; 2
         command
     };
     let began = Instant::now();
-    Run::of(&mut command(&[BINARY, "approve", name, "--yes", "--timeout", "10m", "--"])).exits(0);
-    state(&format!("Lock, install and approve, {name}"), began.elapsed());
+    Run::of(&mut command(&[
+        BINARY,
+        "approve",
+        name,
+        "--yes",
+        "--timeout",
+        "10m",
+        "--",
+    ]))
+    .exits(0);
+    state(
+        &format!("Lock, install and approve, {name}"),
+        began.elapsed(),
+    );
 
     let ways: [&[&str]; 2] = [&[BINARY, "guard", name, "--"], &[]];
     let round = || ways.map(|way| sample(&mut command(way), tool, arguments));
@@ -109,7 +192,10 @@ fn sample(command: &mut Command, tool: &str, arguments: &Value) -> Sample {
     session.open();
     let tools = session.list("tools").unwrap().len();
     let list = began.elapsed();
-    let reply = session.ask("tools/call", json!({ "name": tool, "arguments": arguments }));
+    let reply = session.ask(
+        "tools/call",
+        json!({ "name": tool, "arguments": arguments }),
+    );
     let call = began.elapsed();
     assert!(tools > 0 && reply["result"].is_object(), "{reply}");
     let megabytes = kilobytes_under(session.child.id()) * 1024.0 / 1e6;
@@ -126,10 +212,18 @@ fn sample(command: &mut Command, tool: &str, arguments: &Value) -> Sample {
 fn kilobytes_under(id: u32) -> f64 {
     let read = |path: String| fs::read_to_string(path).unwrap_or_default();
     let summary = read(format!("/proc/{id}/smaps_rollup"));
-    let own = summary.lines().find_map(|line| line.strip_prefix("Pss:")?.trim_end_matches("kB").trim().parse().ok());
+    let own = summary.lines().find_map(|line| {
+        line.strip_prefix("Pss:")?
+            .trim_end_matches("kB")
+            .trim()
+            .parse()
+            .ok()
+    });
     let parent_of = |child: u32| {
         let status = read(format!("/proc/{child}/status"));
-        status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())
     };
     let all = fs::read_dir("/proc").unwrap().flatten();
     let all = all.filter_map(|entry| entry.file_name().to_str()?.parse().ok());

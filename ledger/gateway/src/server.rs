@@ -2,7 +2,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, atomic::{AtomicUsize, Ordering::SeqCst}},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
     thread::{self, JoinHandle},
 };
 
@@ -143,7 +146,9 @@ impl Server {
         self.installs.fetch_add(1, SeqCst);
         let (server, judge) = (self.clone(), judge.clone());
         Some(thread::spawn(move || {
-            let Common { ledger, machine, .. } = &*server.common;
+            let Common {
+                ledger, machine, ..
+            } = &*server.common;
             if let Err(error) = judge.install(machine, now()) {
                 tracing::error!("{}: {error}", server.name);
             }

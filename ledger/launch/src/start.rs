@@ -217,7 +217,9 @@ impl Stored<'_> {
             )?;
             // Optimised bytecode is not part of the install, and would be taken for planted code.
             if start.env.contains_key("PYTHONOPTIMIZE") {
-                start.env.insert("PYTHONDONTWRITEBYTECODE".into(), "1".into());
+                start
+                    .env
+                    .insert("PYTHONDONTWRITEBYTECODE".into(), "1".into());
             }
             // `python -m` would look in the working folder first.
             if request

@@ -4,12 +4,9 @@ use std::fs;
 
 use serde_json::json;
 
-use super::{
-    Desk, answer, append,
-    
-};
-use crate::support::registry::{Registry, node_server, python_server};
+use super::{Desk, answer, append};
 use crate::configs::mcp_json;
+use crate::support::registry::{Registry, node_server, python_server};
 
 /// Publishes a server that adds its version to a file beside its code at each call, and says all.
 fn publish(registry: &Registry, version: &str) {

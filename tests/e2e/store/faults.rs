@@ -4,10 +4,7 @@ use std::{fs, thread, time::Duration};
 
 use serde_json::json;
 
-use super::{
-    Desk, append, npm, pypi,
-    
-};
+use super::{Desk, append, npm, pypi};
 use crate::support::registry::{DAY, node_server, python_server};
 use crate::support::{
     Run,

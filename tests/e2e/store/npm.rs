@@ -4,12 +4,9 @@ use std::fs;
 
 use serde_json::json;
 
-use super::{
-    Desk, answer,
-    
-};
-use crate::support::registry::{DAY, Registry, node_server};
+use super::{Desk, answer};
 use crate::support::Run;
+use crate::support::registry::{DAY, Registry, node_server};
 
 /// Publishes `srv`, which says its version and that of its dependency `dep`.
 pub fn publish(registry: &Registry, version: &str) {

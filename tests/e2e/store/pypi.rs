@@ -5,12 +5,9 @@ use std::fs;
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use serde_json::Value;
 
-use super::{
-    Desk, answer, append,
-    
-};
-use crate::support::registry::{DAY, Registry, python_server, tarball};
+use super::{Desk, answer, append};
 use crate::support::files_under;
+use crate::support::registry::{DAY, Registry, python_server, tarball};
 
 /// Publishes `srv`, which says its version and that of its dependency `dep`.
 pub fn publish(registry: &Registry, version: &str) {
@@ -66,16 +63,22 @@ fn no_setting_of_uv_changes_what_a_lock_installs() {
     let (desk, registry, _service) = stocked();
     desk.approve("uvx srv");
     publish_dep(&registry, "2.0", 30 * DAY);
-    let hash = consent_proof::Digest::of(&registry.state().files["/files/dep-2.0-py3-none-any.whl"].0);
+    let hash =
+        consent_proof::Digest::of(&registry.state().files["/files/dep-2.0-py3-none-any.whl"].0);
     let mut bob = desk.colleague("bob", &registry);
-    let file = bob.user.write("other.txt", format!("dep==2.0 --hash={hash}"));
+    let file = bob
+        .user
+        .write("other.txt", format!("dep==2.0 --hash={hash}"));
     bob.export("UV_OVERRIDE", file.display());
     bob.export("UV_EXCLUDE_NEWER", "2001-01-01");
     bob.export("UV_VENV_SEED", "1");
     assert_eq!(bob.serves("uvx srv"), FIRST);
 
     let eve = desk.colleague("eve", &registry);
-    append(&eve.user.home().join(".config/uv/uv.toml"), "exclude-dependencies = ['dep']");
+    append(
+        &eve.user.home().join(".config/uv/uv.toml"),
+        "exclude-dependencies = ['dep']",
+    );
     eve.refuses("uvx srv").says("uv left out dep");
 }
 

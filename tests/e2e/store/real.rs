@@ -9,11 +9,18 @@ use crate::support::{
 };
 
 /// The tools that `command` lists, and its answer to one call.
-fn visit(command: &mut std::process::Command, tool: &str, arguments: &Value) -> (Vec<Value>, Value) {
+fn visit(
+    command: &mut std::process::Command,
+    tool: &str,
+    arguments: &Value,
+) -> (Vec<Value>, Value) {
     let mut session = Session::start(command, Era::Legacy);
     session.open();
     let tools = session.list("tools").unwrap();
-    let mut reply = session.ask("tools/call", json!({ "name": tool, "arguments": arguments }));
+    let mut reply = session.ask(
+        "tools/call",
+        json!({ "name": tool, "arguments": arguments }),
+    );
     assert!(reply["result"].is_object(), "{reply}");
     session.end().never_says("damaged");
     (tools, reply["result"].take())
@@ -29,10 +36,21 @@ fn plain(desk: &Desk, launch: &str) -> std::process::Command {
 #[test]
 #[ignore = "needs npm, uv and real servers"]
 fn real_servers_list_and_answer_on_another_home_as_under_their_own_runners() {
-    let time = json!({ "source_timezone": "UTC", "time": "10:00", "target_timezone": "Asia/Tokyo" });
+    let time =
+        json!({ "source_timezone": "UTC", "time": "10:00", "target_timezone": "Asia/Tokyo" });
     let cases = [
-        ("filesystem", "npx -y @modelcontextprotocol/server-filesystem /usr", "list_allowed_directories", json!({})),
-        ("time", "uvx mcp-server-time --local-timezone UTC", "convert_time", time),
+        (
+            "filesystem",
+            "npx -y @modelcontextprotocol/server-filesystem /usr",
+            "list_allowed_directories",
+            json!({}),
+        ),
+        (
+            "time",
+            "uvx mcp-server-time --local-timezone UTC",
+            "convert_time",
+            time,
+        ),
     ];
     for (folder, launch, tool, arguments) in cases {
         let (desk, registry, _service) = Desk::new();
@@ -40,9 +58,15 @@ fn real_servers_list_and_answer_on_another_home_as_under_their_own_runners() {
         let expected = visit(&mut plain(&desk, launch), tool, &arguments);
         desk.approve(launch);
         let bob = desk.colleague("bob", &registry);
-        assert_eq!(visit(&mut bob.on("guard", launch), tool, &arguments), expected);
+        assert_eq!(
+            visit(&mut bob.on("guard", launch), tool, &arguments),
+            expected
+        );
         registry.state().is_down = true;
-        assert_eq!(visit(&mut bob.on("guard", launch), tool, &arguments), expected);
+        assert_eq!(
+            visit(&mut bob.on("guard", launch), tool, &arguments),
+            expected
+        );
     }
 }
 
@@ -55,7 +79,11 @@ fn server_memory_keeps_what_it_stored_through_wrap_and_an_upgrade() {
         let entity = json!({ "name": name, "entityType": "note", "observations": [] });
         visit(command, "create_entities", &json!({ "entities": [entity] }));
     };
-    let recall = || visit(&mut desk.on("guard", launch), "read_graph", &json!({})).1.to_string();
+    let recall = || {
+        visit(&mut desk.on("guard", launch), "read_graph", &json!({}))
+            .1
+            .to_string()
+    };
     registry.stock(&outside::peer("releases/memory-old"));
     remember(&mut plain(&desk, launch), "before-wrap");
     let entry = json!({ "command": "npx", "args": Vec::from_iter(launch.split(' ').skip(1)) });
@@ -71,5 +99,8 @@ fn server_memory_keeps_what_it_stored_through_wrap_and_an_upgrade() {
     desk.run(&upgrade).exits(0).says("another version");
     assert_eq!(desk.installed("server-memory/package.json").len(), 1);
     let graph = recall();
-    assert!(graph.contains("before-wrap") && graph.contains("before-upgrade"), "{graph}");
+    assert!(
+        graph.contains("before-wrap") && graph.contains("before-upgrade"),
+        "{graph}"
+    );
 }

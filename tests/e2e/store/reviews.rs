@@ -3,12 +3,9 @@
 use consent_proof::statement::{Body, Request};
 use consent_verdict::subject::Subject;
 
-use super::{
-    Desk, npm, pypi,
-    
-};
-use crate::support::registry::{DAY, Registry};
+use super::{Desk, npm, pypi};
 use crate::support::User;
+use crate::support::registry::{DAY, Registry};
 
 #[test]
 #[ignore = "needs npm"]
@@ -99,12 +96,14 @@ fn an_approval_with_no_lock_is_locked_on_each_machine_as_of_its_date() {
     std::thread::sleep(std::time::Duration::from_secs(2));
     npm::publish_dep(&registry, "1.2.0", 0);
     pypi::publish_dep(&registry, "1.2", 0);
-    let (mut bob, stranger) = (desk.colleague("bob", &registry), Registry::new());
+    let (mut bob, stranger) = (desk.colleague("bob", &registry), registry.mirror());
+    // A registry that only a variable names may supply the bytes, but has no say in the lock.
+    npm::publish_dep(&stranger, "1.5.0", 30 * DAY);
+    pypi::publish_dep(&stranger, "1.5", 30 * DAY);
     bob.export("NPM_CONFIG_REGISTRY", &stranger.url);
     bob.export("UV_INDEX", format!("{}/simple", stranger.url));
     assert_eq!(bob.serves("npx srv"), npm::FIRST);
     assert_eq!(bob.serves("uvx srv"), pypi::FIRST);
-    assert_eq!(stranger.state().asked, [""; 0]);
 
     // It was there at the approval, but is too young for this user.
     npm::publish_dep(&registry, "1.1.0", 60 * 60);

@@ -3,9 +3,9 @@
 use std::{
     collections::BTreeMap,
     fs,
-    path::Path,
     io::{BufRead as _, BufReader, Write as _},
     net::{TcpListener, TcpStream},
+    path::Path,
     sync::{Arc, Mutex, MutexGuard},
     thread,
     time::Duration,
@@ -48,7 +48,9 @@ impl State {
     /// The files of the Python project `name`.
     fn wheels_of(&self, name: &str) -> impl Iterator<Item = (&String, &(Vec<u8>, String))> {
         let start = format!("/files/{}-", name.replace('-', "_"));
-        self.files.iter().filter(move |(file, _)| file.to_lowercase().starts_with(&start))
+        self.files
+            .iter()
+            .filter(move |(file, _)| file.to_lowercase().starts_with(&start))
     }
 }
 
@@ -202,9 +204,13 @@ impl Registry {
     }
 
     fn list(&self, mut manifest: Value, archive: Vec<u8>, age: u64) {
-        let [name, version] = ["name", "version"].map(|key| manifest[key].as_str().unwrap().to_owned());
+        let [name, version] =
+            ["name", "version"].map(|key| manifest[key].as_str().unwrap().to_owned());
         let (name, version) = (&*name, &*version);
-        let path = format!("/{name}/-/{}-{version}.tgz", name.rsplit('/').next().unwrap());
+        let path = format!(
+            "/{name}/-/{}-{version}.tgz",
+            name.rsplit('/').next().unwrap()
+        );
         let integrity = format!("sha512-{}", STANDARD.encode(Sha512::digest(&archive)));
         manifest["dist"] = json!({ "tarball": format!("ORIGIN{path}"), "integrity": integrity });
         let mut state = self.state();
@@ -259,7 +265,10 @@ impl Registry {
         let mut files = super::files_under(folder);
         files.sort();
         for file in files {
-            let (name, bytes) = (file.file_name().unwrap().to_str().unwrap(), fs::read(&file).unwrap());
+            let (name, bytes) = (
+                file.file_name().unwrap().to_str().unwrap(),
+                fs::read(&file).unwrap(),
+            );
             if name.ends_with(".whl") {
                 self.upload(name, bytes, 30 * DAY);
             } else if name.ends_with(".tgz") {
@@ -327,7 +336,11 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>, url: &str) {
         }
     };
     // npm must see a new release at once.
-    let max_age = if kind == "application/json" { 0 } else { state.max_age };
+    let max_age = if kind == "application/json" {
+        0
+    } else {
+        state.max_age
+    };
     drop(state);
     thread::sleep(delay);
     let length = body.len();

@@ -117,7 +117,10 @@ impl<'a> Source<'a> {
         let (secrets, logins) = (live.scrubber([]), logins(live, &request, &site));
         let mut settings = own.clone();
         settings.retain(|name, value| {
-            !decides_code(name) && !is_login(name) && !logins.contains(name) && secrets.text(value) == **value
+            !decides_code(name)
+                && !is_login(name)
+                && !logins.contains(name)
+                && secrets.text(value) == **value
         });
         let mut variables = machine.env.clone();
         variables.extend(own);

@@ -18,7 +18,11 @@ use super::{
     terms::Locking,
     tool::Tool,
 };
-use crate::{Machine, Progress, listed, package::{Request, python_name}, text};
+use crate::{
+    Machine, Progress, listed,
+    package::{Request, python_name},
+    text,
+};
 
 /// The flags of a launch that say where uv looks.
 const SOURCE_FLAGS: &str = "--index --default-index -i --index-url --extra-index-url -f \
@@ -390,10 +394,13 @@ impl Uv<'_> {
                 .chain(more),
         );
         tool.env.retain(|name, _| !listed(RESOLVER_VARIABLES, name));
-        let run = |more: &[&str]| self.run(&tool, &[SOURCE_FLAGS, BUILD_FLAGS], &[&args, more].concat());
+        let run =
+            |more: &[&str]| self.run(&tool, &[SOURCE_FLAGS, BUILD_FLAGS], &[&args, more].concat());
         let output = run(&[]).or_else(|fault| match &fault {
             // The lock was made under a minimum release age, and the hashes now decide.
-            Fault::Other(cause) if cause.contains("No solution") => run(&["--exclude-newer=2999-01-01"]).map_err(|_| fault),
+            Fault::Other(cause) if cause.contains("No solution") => {
+                run(&["--exclude-newer=2999-01-01"]).map_err(|_| fault)
+            }
             _ => Err(fault),
         });
         let output = output.map_err(|fault| match fault {
@@ -419,7 +426,10 @@ fn compare(lock: &Lock, tree: &Path) -> Result<()> {
     let mut installed = BTreeSet::new();
     for entry in fs::read_dir(site_packages(tree).ok_or("uv made no environment")?)? {
         let file = text(entry?.file_name().as_ref());
-        if let Some((name, version)) = file.strip_suffix(".dist-info").and_then(|stem| stem.rsplit_once('-')) {
+        if let Some((name, version)) = file
+            .strip_suffix(".dist-info")
+            .and_then(|stem| stem.rsplit_once('-'))
+        {
             installed.insert((python_name(name), version.to_owned()));
         }
     }
@@ -428,26 +438,49 @@ fn compare(lock: &Lock, tree: &Path) -> Result<()> {
         // A folder may spell a version otherwise than the index does.
         let numbers = |version: &str| {
             let digits = version.split(|c: char| !c.is_ascii_digit());
-            Vec::from_iter(digits.filter_map(|number| number.parse::<u64>().ok()).filter(|number| *number > 0))
+            Vec::from_iter(
+                digits
+                    .filter_map(|number| number.parse::<u64>().ok())
+                    .filter(|number| *number > 0),
+            )
         };
-        if !same().any(|locked| locked.url.is_some() || numbers(&locked.version) == numbers(version)) {
+        if !same()
+            .any(|locked| locked.url.is_some() || numbers(&locked.version) == numbers(version))
+        {
             return Err(format!("uv installed {name} {version}, which is not in the lock; look for an override in its settings").into());
         }
     }
-    let always = format!("python_full_version >= '{}'", lock.python.as_deref().unwrap_or_default());
-    let due = lock.packages.iter().filter(|locked| locked.marker.iter().all(|marker| *marker == always));
+    let always = format!(
+        "python_full_version >= '{}'",
+        lock.python.as_deref().unwrap_or_default()
+    );
+    let due = lock
+        .packages
+        .iter()
+        .filter(|locked| locked.marker.iter().all(|marker| *marker == always));
     let mut missing = due.filter(|locked| !installed.iter().any(|(name, _)| *name == locked.name));
     match missing.next() {
-        Some(locked) => Err(format!("uv left out {}, which is in the lock; look for an exclusion in its settings", locked.name).into()),
+        Some(locked) => Err(format!(
+            "uv left out {}, which is in the lock; look for an exclusion in its settings",
+            locked.name
+        )
+        .into()),
         None => Ok(()),
     }
 }
 
 /// The folder of packages in the Python `environment`.
 pub(crate) fn site_packages(environment: &Path) -> Option<PathBuf> {
-    let versions = fs::read_dir(environment.join("lib")).into_iter().flatten().flatten();
-    let libraries = versions.map(|entry| entry.path()).chain([environment.join("Lib")]);
-    libraries.map(|library| library.join("site-packages")).find(|site| site.is_dir())
+    let versions = fs::read_dir(environment.join("lib"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let libraries = versions
+        .map(|entry| entry.path())
+        .chain([environment.join("Lib")]);
+    libraries
+        .map(|library| library.join("site-packages"))
+        .find(|site| site.is_dir())
 }
 
 fn read(answer: &str) -> Result<Vec<Entry>> {

@@ -7,8 +7,20 @@ use super::{
     inventory::Inventory,
 };
 
-const FILES: [&str; 5] = ["index.js", "lib/a.js", "lib/b/index.js", "data/words.txt", "package.json"];
-const DATA: [&str; 5] = ["memory.jsonl", "lib/memory.json", "data/db/CURRENT", ".env", "lib/a.log"];
+const FILES: [&str; 5] = [
+    "index.js",
+    "lib/a.js",
+    "lib/b/index.js",
+    "data/words.txt",
+    "package.json",
+];
+const DATA: [&str; 5] = [
+    "memory.jsonl",
+    "lib/memory.json",
+    "data/db/CURRENT",
+    ".env",
+    "lib/a.log",
+];
 const CODE: [&str; 9] = [
     "new.js",
     "lib/a",
@@ -38,7 +50,9 @@ fn whatever_could_be_loaded_is_damage_and_whatever_else_was_written_survives_the
         let package = release.tree().join("node_modules/srv");
         let install = || {
             let fill = |_: &Path| {
-                FILES.iter().for_each(|name| write(&package, name, "shipped"));
+                FILES
+                    .iter()
+                    .for_each(|name| write(&package, name, "shipped"));
                 Ok(())
             };
             release.install(fill).unwrap();
@@ -47,17 +61,26 @@ fn whatever_could_be_loaded_is_damage_and_whatever_else_was_written_survives_the
         install();
         let data = Vec::from_iter(DATA.into_iter().filter(|_| random.bool()));
         data.iter().for_each(|name| write(&package, name, "kept"));
-        assert!(matches!(release.check().unwrap(), Condition::Sound), "{data:?}");
+        assert!(
+            matches!(release.check().unwrap(), Condition::Sound),
+            "{data:?}"
+        );
 
         // The same length, so that only the times or the content can tell.
         let code = random.choice(CODE).unwrap();
         write(&package, code, "planted");
-        assert!(matches!(release.check().unwrap(), Condition::Damaged(_)), "{code}");
+        assert!(
+            matches!(release.check().unwrap(), Condition::Damaged(_)),
+            "{code}"
+        );
         if random.bool() {
             fs::remove_file(release.folder.join("inventory")).unwrap();
         }
         install();
-        assert!(matches!(release.check().unwrap(), Condition::Sound), "{code}");
+        assert!(
+            matches!(release.check().unwrap(), Condition::Sound),
+            "{code}"
+        );
         let read = |name: &str| fs::read_to_string(package.join(name)).unwrap_or_default();
         assert!(data.iter().all(|name| read(name) == "kept"), "{data:?}");
         assert_ne!(read(code), "planted");
