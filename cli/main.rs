@@ -2,6 +2,7 @@
 
 mod approving;
 mod audit;
+mod blocks;
 mod checking;
 mod commands;
 mod duration;

@@ -16,6 +16,7 @@ use consent_verdict::subject::{
 use consent_verdict::verdict::{Match, Seen};
 
 use crate::{
+    blocks,
     exit::{Failure, Result},
     output::note,
     prompt::Consent,
@@ -69,6 +70,11 @@ impl Prepared<'_> {
         tolerances: &[Tolerance],
         era: Option<Era>,
     ) -> Result<Survey> {
+        if let Some(held) = blocks::latest_head()? {
+            blocks::refuse(held.authority(), &self.target.label, |blocks| {
+                blocks.against_launch(&self.live.identity(), Some(&launch))
+            })?;
+        }
         if let Some(unreadable) = launch.unreadable() {
             return Err(unreadable.into());
         }

@@ -17,6 +17,7 @@ use super::{
     review::{Review, again_expecting, is_begun, may_start},
 };
 use crate::{
+    blocks,
     exit::{Failure, Result},
     output::note,
     prompt::has_terminal,
@@ -56,6 +57,8 @@ impl Review<'_> {
         target: &Target,
         local: &Local,
     ) -> Result<(Survey, Option<&Subject>)> {
+        let authority = self.standing.held().authority();
+        blocks::refuse(authority, &target.label, |blocks| blocks.against_live(live))?;
         let mut choices = self.options.values.choices();
         choices.slots = self.options.makes_slots && live.own.entry.is_some();
         let identity = live.identity();

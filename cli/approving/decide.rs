@@ -13,6 +13,7 @@ use super::{
     review::{Review, again_expecting, is_begun},
 };
 use crate::{
+    blocks,
     exit::{Exit, Failure, Result},
     output::{self, note},
     prompt::has_terminal,
@@ -25,6 +26,8 @@ impl Review<'_> {
     /// Shows `subject`, and signs exactly that if the user agrees. The command line may hold `secrets`.
     pub fn decide(&self, subject: &Subject, secrets: &Scrubber) -> Result<Outcome> {
         let (options, name, digest) = (self.options, self.standing.name(), subject.digest());
+        let authority = self.standing.held().authority();
+        blocks::refuse(authority, name, |blocks| blocks.against_subject(subject))?;
         if tool_count(subject) == 0 && !subject.manifests.is_empty() && !options.allow_empty {
             let message = format!(
                 "{name} lists no tools, as some servers do without their credentials; if that is right, pass --allow-empty"

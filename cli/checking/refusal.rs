@@ -49,7 +49,9 @@ impl Checker<'_> {
             && !decides
             && asked.any(|open| open.digest == evidence.requested);
         let next =
-            if refused.exposed.is_some() || reason == Reason::Unconfirmed || unguarded.is_some() {
+            if let Some(block) = &refused.block {
+                command_line(["consent", "show", &block.index.to_string()])
+            } else if refused.exposed.is_some() || reason == Reason::Unconfirmed || unguarded.is_some() {
                 command_line(["consent", "wrap", target.label.as_str()])
             } else if reason.needs_review() && !waits && reason != Reason::NotCompared {
                 let verb = if decides { "approve" } else { "request" };
@@ -127,6 +129,7 @@ fn detail(refused: &Refused) -> Option<String> {
         (Reason::Expired | Reason::OutOfScope, Some(approval)) => {
             Some(format!("the approval is for {}", approval.scope()))
         }
+        (Reason::Blocked, _) => refused.block.as_ref().map(ToString::to_string),
         (Reason::Revoked, _) => {
             let statement = refused.standing.revocation()?;
             let by = format!("by {} at {}", statement.principal, statement.time);

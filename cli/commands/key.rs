@@ -148,27 +148,31 @@ impl KeyArgs {
     }
 }
 
-/// Later changes build on a change of authority, so a theft does not undo one.
+/// Later links build on a change of authority or a block, so a theft does not undo one.
 fn warn_of_what_stands(stolen: &KeyArgs, from: u64) -> Result<()> {
     let ledger = Ledger::from_env()?;
     team::require_role(&ledger, ledger.sync()?.authority(), Role::Admin)?;
     let filter = Filter {
         principal: Some(stolen.name.clone()),
-        kind: Some("authority".into()),
+        kind: Some("authority,block,unblock".into()),
         from: Some(from),
         ..Filter::default()
     };
     for record in history::records(&ledger, filter) {
         let (entry, signed) = record?;
-        if let (true, Body::Authority(amendment)) =
-            (signed.key == stolen.key, &signed.statement.body)
-        {
-            let changes = team::list(amendment.changes.iter().map(describe));
-            note!(
-                "warning: this key also signed entry {}, which stands unless you undo it: {changes}",
-                entry.index
-            );
+        if signed.key != stolen.key {
+            continue;
         }
+        let what = match &signed.statement.body {
+            Body::Authority(amendment) => team::list(amendment.changes.iter().map(describe)),
+            Body::Block(block) => format!("block {}", team::list(&block.specs)),
+            Body::Unblock(unblock) => format!("vote to lift the block of {}", team::list(&unblock.specs)),
+            _ => continue,
+        };
+        note!(
+            "warning: this key also signed entry {}, which stands unless you undo it: {what}",
+            entry.index
+        );
     }
     Ok(())
 }

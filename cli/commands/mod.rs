@@ -1,5 +1,6 @@
 //! One file for each command.
 
+mod block;
 mod capture;
 mod check;
 mod console;
@@ -81,6 +82,8 @@ pub enum Command {
     Login(login::Args),
     /// End a server's approvals
     Revoke(revoke::Args),
+    /// Refuse a package, some of its versions, a host or a digest, whatever is approved
+    Block(block::Args),
     /// Show what is approved, and what needs attention
     Status(status::Args),
     /// Search, follow or export the ledger's entries
@@ -161,6 +164,7 @@ impl Command {
             Self::Guard(args) => guard::run(args),
             Self::Gateway(args) => gateway::run(&args),
             Self::Login(args) => login::run(args),
+            Self::Block(args) => block::run(args),
             Self::Revoke(args) => revoke::run(args),
             Self::Status(args) => status::run(&args),
             Self::Log(args) => log::run(args),

@@ -6,7 +6,7 @@ use std::{
 };
 
 use consent_proof::{
-    Digest, Format, ServerName,
+    Digest, ServerName,
     attachment::Attachment,
     json,
     key::{PublicKey, SigningKey},
@@ -160,8 +160,7 @@ impl Ledger {
         let Settings {
             ledger, principal, ..
         } = self.settings();
-        let held = self.trust().ok().and_then(|trust| trust.held);
-        let body = body.within(held.map_or(Format::One, |held| held.authority().format()));
+        let body = body.within(self.known_format());
         Statement::new(*ledger, principal.clone(), body, now(), random())
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use consent_proof::{Digest, ServerName, lookup::Standing, statement::Policy};
+use consent_proof::{Digest, Format, ServerName, lookup::Standing, statement::Policy};
 use consent_verdict::{
     filter::Filter,
     subject::launch::{LiveLaunch, Sealer},
@@ -16,8 +16,8 @@ pub trait Records {
     /// The verified standing of `name`. Only a lockfile can lack one.
     fn standing(&self, name: &ServerName) -> Result<Option<Arc<Standing>>>;
 
-    /// The names that are worth asking about for a server of `identity`. This needs no proof, as
-    /// each approval has its own.
+    /// The names that are worth asking about for a server of `identity`. Each approval has its own
+    /// proof. In format 2 so has this list, so that no revocation hides under another name.
     fn names(&self, identity: &str) -> Result<Vec<ServerName>>;
 
     /// The subject that has `digest`, if it is kept.
@@ -88,10 +88,11 @@ impl Records for Ledger {
     }
 
     fn names(&self, identity: &str) -> Result<Vec<ServerName>> {
-        match self.servers(Some(identity)) {
-            Ok(servers) => Ok(servers.into_iter().map(|server| server.name).collect()),
-            Err(error) => self.saved_names(identity, error),
-        }
+        let listed = match self.known_format() {
+            Format::One => (self.servers(Some(identity))).map(|all| all.into_iter().map(|server| server.name).collect()),
+            Format::Two => self.identity(identity).map(|leaf| leaf.names.into_iter().collect()),
+        };
+        listed.or_else(|error| self.saved_names(identity, error))
     }
 
     fn content(&self, digest: Digest) -> Result<Option<Arc<Content>>> {

@@ -35,10 +35,8 @@ impl Ledger {
         let encoded = utf8_percent_encode(identity, NON_ALPHANUMERIC);
         self.with_trust(|trust| {
             let path = format!("/v1/identities?identity={encoded}&{}", query(trust.since()));
-            let (held, leaf) =
-                trust.verify_identity(&decode(&self.0.http.get(&path)?)?, identity)?;
-            self.keep(trust, &held)?;
-            Ok(leaf)
+            // Its head is not kept: cosigners may lack it yet, and the next lookup would wait for them.
+            Ok(trust.verify_identity(&decode(&self.0.http.get(&path)?)?, identity)?.1)
         })
     }
 
@@ -51,10 +49,16 @@ impl Ledger {
 
     /// The ledger's format. It never goes back, so only a ledger last seen in format 1 is asked.
     pub fn format(&self) -> Result<Format> {
-        match self.trust()?.held {
-            Some(held) if held.authority().format() == Format::Two => Ok(Format::Two),
-            _ => Ok(self.sync()?.authority().format()),
+        match self.known_format() {
+            Format::One => Ok(self.sync()?.authority().format()),
+            Format::Two => Ok(Format::Two),
         }
+    }
+
+    /// The format that the ledger was last seen in. What format 1 holds, any ledger takes.
+    pub(crate) fn known_format(&self) -> Format {
+        let held = self.trust().ok().and_then(|trust| trust.held);
+        held.map_or(Format::One, |held| held.authority().format())
     }
 
     /// Drops this machine's copy of a subject.

@@ -18,7 +18,7 @@ use consent_verdict::{
         Item, Kind, Observation,
         launch::{LiveLaunch, Scrubber, Sealer},
     },
-    verdict::{Delivery, Dossier, Facts, Question, Refused, Verdict, decide},
+    verdict::{Content, Delivery, Dossier, Facts, Question, Refused, Verdict, decide},
 };
 
 use crate::store;
@@ -77,6 +77,8 @@ pub struct LedgerJudge {
     /// not be hashed.
     measured: Option<Result<(Facts, Arc<Asker>), String>>,
     verdict: Option<Verdict>,
+    /// The approved subject that the server was started as.
+    started: OnceLock<Arc<Content>>,
     refresh: Arc<OnceLock<mpsc::SyncSender<()>>>,
 }
 
@@ -99,6 +101,7 @@ impl LedgerJudge {
             heard: Heard::default(),
             measured: None,
             verdict: None,
+            started: OnceLock::new(),
             refresh: Arc::default(),
         }
     }
@@ -234,6 +237,10 @@ impl LedgerJudge {
     fn measure(&mut self) {
         self.measured = self.heard.dossier.as_ref().map(|dossier| {
             let facts = Facts::measure(dossier, Some(&mut self.launch), &*self.sealer);
+            let facts = facts.map(|facts| match self.started.get() {
+                Some(content) => facts.running(content.subject()),
+                None => facts,
+            });
             let own = || Asker::of(dossier.standing(), self.context.clone()).into();
             Ok((
                 facts.map_err(|error| error.to_string())?,
@@ -300,7 +307,10 @@ impl LedgerJudge {
     pub fn command(&self, machine: &Machine, now: Time) -> Result<(Command, Scrubber), String> {
         let verdict = self.decide(&Observation::default(), now);
         let pin = match &verdict {
-            Some(Verdict::Approved(approved)) => store::pin(approved.newest()),
+            Some(Verdict::Approved(approved)) => {
+                self.started.get_or_init(|| approved.newest().content.clone());
+                store::pin(approved.newest())
+            }
             Some(refusal) if !refusal.is_enforced() => None,
             _ => return Err("lost its approval as it was starting".into()),
         };

@@ -1,6 +1,7 @@
 //! Subjects, matching, and the decision. Nothing here does I/O or reads a clock.
 
 pub mod allowance;
+pub mod block;
 pub mod filter;
 pub mod queue;
 pub mod subject;

@@ -15,6 +15,10 @@ use crate::support::{Run, User, archive::body};
 const ALGORITHM: &str = "sk-ssh-ed25519@openssh.com";
 const TOUCHED: u8 = 1;
 
+fn sized(bytes: &[u8]) -> Vec<u8> {
+    [&(bytes.len() as u32).to_be_bytes(), bytes].concat()
+}
+
 struct Authenticator(SigningKey, &'static str);
 
 impl Authenticator {
@@ -25,24 +29,48 @@ impl Authenticator {
     fn key(&self) -> PublicKey {
         let point = PublicKey::of(&self.0).bytes();
         let strings = [ALGORITHM.as_bytes(), &point, self.1.as_bytes()];
-        let blob = strings.map(|it| [&(it.len() as u32).to_be_bytes(), it].concat());
+        let blob = strings.map(sized);
         format!("{ALGORITHM} {}", BASE64_STANDARD.encode(blob.concat()))
             .parse()
             .unwrap()
     }
 
-    fn sign(&self, statement: Statement, flags: u8) -> Signed {
+    fn signature(&self, input: &[u8], flags: u8) -> Signature {
         let state = [flags, 0, 0, 1, 9];
-        let (application, message) = (Digest::of(self.1), Digest::of(statement.signing_input()));
-        let proper = Signature::new(&self.0, &[&application.0[..], &state, &message.0].concat());
+        let (application, message) = (Digest::of(self.1), Digest::of(input));
+        Signature {
+            authenticator: Some(state),
+            ..Signature::new(&self.0, &[&application.0[..], &state, &message.0].concat())
+        }
+    }
+
+    fn sign(&self, statement: Statement, flags: u8) -> Signed {
         Signed {
             key: self.key(),
-            signature: Signature {
-                authenticator: Some(state),
-                ..proper
-            },
+            signature: self.signature(&statement.signing_input(), flags),
             statement,
         }
+    }
+
+    /// Answers one request as ssh-agent would, with this as its only key.
+    #[cfg(unix)]
+    fn serve(&self, mut stream: std::os::unix::net::UnixStream) {
+        use std::io::{Read as _, Write as _};
+
+        let mut length = [0; 4];
+        stream.read_exact(&mut length).unwrap();
+        let mut request = vec![0; u32::from_be_bytes(length) as usize];
+        stream.read_exact(&mut request).unwrap();
+        let blob = sized(&self.key().ssh_blob());
+        let reply = if request == [11] {
+            [&[12, 0, 0, 0, 1][..], &blob, &sized(b"token")].concat()
+        } else {
+            let input = &request[1 + blob.len() + 4..request.len() - 4];
+            let Signature { bytes, authenticator } = self.signature(input, TOUCHED);
+            let signature = [sized(ALGORITHM.as_bytes()), sized(&bytes), authenticator.unwrap().into()];
+            [vec![14], sized(&signature.concat())].concat()
+        };
+        stream.write_all(&sized(&reply)).unwrap();
     }
 }
 
@@ -104,4 +132,18 @@ fn openssh_verifies_a_hardware_keys_signature() {
         verify(signed.statement.bytes()).exits(0).says("ED25519-SK");
         verify(b"another".into()).exits(255);
     }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_reviewer_decides_with_a_hardware_key_that_their_agent_holds() {
+    let (admin, _service) = User::with_ledger();
+    let (token, socket) = (Authenticator::new("ssh:"), admin.root().join("agent"));
+    let (key, agent) = (token.key(), std::os::unix::net::UnixListener::bind(&socket).unwrap());
+    std::thread::spawn(move || agent.incoming().for_each(|stream| token.serve(stream.unwrap())));
+    admin.write("id_ed25519_sk.pub", format!("{key} me@laptop\n"));
+    for args in [&["key", "use", "id_ed25519_sk.pub", "--yes"][..], &["block", "npm:bad", "--yes"]] {
+        Run::of(admin.command(args).env("SSH_AUTH_SOCK", &socket)).exits(0);
+    }
+    assert_eq!(admin.log(&["--kind", "block"])[0]["signed"]["key"], json!(key));
 }

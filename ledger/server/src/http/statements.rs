@@ -9,10 +9,11 @@ use consent_ledger::now;
 use consent_proof::{
     Digest, Violation,
     attachment::Attachment,
-    statement::{self, Authentic, Body, Change, Policy, Role},
+    statement::{self, Authentic, Blocking, Body, Change, Policy, Role},
 };
 use consent_verdict::{
     Submission,
+    block::Spec,
     filter::Filter,
     subject::{self, Subject},
 };
@@ -48,6 +49,7 @@ pub(super) async fn append(request: HttpRequest, payload: Payload, app: Data<App
             })
             .await?
         }
+        Body::Block(block) => check_specs(block).map(|()| statement)?,
         _ => statement,
     };
     let is_stored = |digest| app.node.subjects.known_facts(digest).is_some();
@@ -109,6 +111,17 @@ fn check_cedar(node: &Node, statement: &Authentic) -> Result<()> {
             Filter::of(policy)
                 .validity()
                 .map_err(Problem::bad_request)?;
+        }
+    }
+    Ok(())
+}
+
+/// Clients find a block by its one spelling, so one in any other would block nothing.
+fn check_specs(block: &Blocking) -> Result<()> {
+    for text in &block.specs {
+        let spec: Spec = text.as_str().parse().map_err(Problem::bad_request)?;
+        if spec.text() != text {
+            return Err(Problem::bad_request(format!("write the block of {text} as {spec}")));
         }
     }
     Ok(())

@@ -1,15 +1,16 @@
 //! What is fetched and measured before anything is decided.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use consent_proof::{
-    Digest, Principal, ServerName,
+    Digest, Format, Principal, ServerName,
     lookup::{Standing, Untrusted},
-    state::{Approval, Ended, Ending},
+    state::{Approval, Ended, Ending, Vote},
 };
 
 use super::{Content, Delivery, Match, Question, Reason};
 use crate::{
+    block::{Blocked, Blocks},
     filter::Filter,
     subject::{
         Kind, Observation, Subject,
@@ -61,6 +62,13 @@ impl Dossier {
             }
             let content =
                 content.ok_or(Untrusted::False("it does not have an approved subject"))?;
+            // In format 2 the identity that a vote claims decides its quorum.
+            let is_mislabelled = |vote: &Arc<Vote>| {
+                vote.terms.digest == content.digest && vote.terms.identity != content.subject.identity
+            };
+            if standing.policy().format == Format::Two && standing.server().votes.iter().any(is_mislabelled) {
+                return Err(Untrusted::False("a vote's identity is not its subject's").into());
+            }
             approvals.push(Match {
                 approval: approval.clone(),
                 content,
@@ -140,6 +148,8 @@ impl Dossier {
             None => LaunchFit::SnapshotOnly,
         });
         measured.lacks_a_value = live.lacks_a_value();
+        let blocks = Blocks::of(self.standing.held().authority());
+        (measured.blocked, measured.may_be_blocked) = (blocks.against_live(live), blocks.may_catch(live));
         Ok(measured)
     }
 
@@ -154,7 +164,17 @@ impl Dossier {
             .ended
             .iter()
             .map(|(ended, content)| (*ended, content.clone(), fit(&content.subject)));
+        let blocks = Blocks::of(self.standing.held().authority());
+        let blocked_approvals = self.approvals.iter().filter_map(|Match { content, .. }| {
+            let Subject { identity, launch, .. } = &content.subject;
+            let code = blocks.against_launch(identity, launch.as_ref()).map(Block::OfCode);
+            let block = code.or_else(|| blocks.against_digest(content.digest).map(Block::OfSubject));
+            Some((content.digest, block?))
+        });
         Measured {
+            blocked: None,
+            may_be_blocked: false,
+            blocked_approvals: blocked_approvals.collect(),
             standing: self.standing.clone(),
             filter: self.filter.clone(),
             identities: contents
@@ -223,6 +243,16 @@ impl Facts {
         }
     }
 
+    /// Says that the server is already running, as `subject` records it. A launch can match several
+    /// releases, and a block of the one that runs must stop it though another is still approved.
+    #[must_use]
+    pub fn running(mut self, subject: &Subject) -> Self {
+        let blocks = Blocks::of(self.first.standing.held().authority());
+        let blocked = blocks.against_launch(&subject.identity, subject.launch.as_ref());
+        self.first.blocked = self.first.blocked.or(blocked);
+        self
+    }
+
     /// Adds the facts under another name that has the server's identity.
     pub fn add(&mut self, other: Self) {
         self.others.push(other.first);
@@ -239,9 +269,23 @@ pub(super) struct Measured {
     /// Oldest first.
     pub ended: Vec<(Ended, Arc<Content>, LaunchFit)>,
     pub lacks_revoked_content: bool,
+    /// A block of the live launch itself.
+    pub blocked: Option<Blocked>,
+    /// Whether its version floats, and some versions are blocked.
+    pub may_be_blocked: bool,
+    pub blocked_approvals: HashMap<Digest, Block>,
     identities: Vec<String>,
     /// Whether a variable of the launch is unset here, so that its server cannot repeat the value.
     lacks_a_value: bool,
+}
+
+/// What a block refuses of an approved subject.
+#[derive(Clone, Debug)]
+pub(super) enum Block {
+    /// Something that its launch runs, whatever the server then shows.
+    OfCode(Blocked),
+    /// That very subject.
+    OfSubject(Blocked),
 }
 
 /// How the live launch compares with a subject's.

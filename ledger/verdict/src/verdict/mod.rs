@@ -7,12 +7,14 @@
 //! Under one name it decides in this order:
 //!
 //! 1. An answer that is too old decides nothing.
-//! 2. An approval that is in force for the asker, and from which nothing differs, approves.
-//! 3. Otherwise the reason is the latest thing that happened to this very content: its approval
+//! 2. A block of the launch refuses it. An approval of what is blocked approves nothing, and is
+//!    the reason for a refusal if the server matches it.
+//! 3. An approval that is in force for the asker, and from which nothing differs, approves.
+//! 4. Otherwise the reason is the latest thing that happened to this very content: its approval
 //!    expired, lacks votes or is for others, or it was revoked or denied, or its user has yet
 //!    to confirm the value of a slot.
-//! 4. Failing that, the server has changed, if some other approval is in force.
-//! 5. Failing that, the reason is the latest thing that happened to the server.
+//! 5. Failing that, the server has changed, if some other approval is in force.
+//! 6. Failing that, the reason is the latest thing that happened to the server.
 //!
 //! A guard may go on under the nearest approval, and withhold the items that differ, if that
 //! approval says so. It never may for content that was revoked.
@@ -37,7 +39,7 @@ use consent_proof::{
     statement::OnMismatch,
 };
 
-use self::facts::{Compared, Measured};
+use self::facts::{Block, Compared, Measured};
 pub use self::{
     content::{Content, Match},
     facts::{Dossier, Facts, epoch},
@@ -66,6 +68,7 @@ pub fn decide(facts: &Facts, question: &Question<'_>, now: Time) -> Result<Verdi
         match verdict.reason() {
             None => return Ok(verdict),
             Some(Reason::Unknown) => {}
+            Some(Reason::Blocked) => (best, has_identity) = (verdict, true),
             // Unrelated projects share paths such as `server.py`.
             Some(Reason::Changed) if is_within_project(&facts.identity) => {}
             Some(_) if !has_identity => (best, has_identity) = (verdict, true),
@@ -115,6 +118,10 @@ fn decide_under(name: &Measured, question: &Question<'_>, now: Time) -> Result<V
     let standing = &name.standing;
     standing.check_age(now)?;
     let asker = question.asker(standing);
+    let only_reports = standing.policy().only_reports(&asker.groups);
+    if let Some(blocked) = &name.blocked {
+        return Ok(Verdict::Refused(Refused::by_block(blocked, standing)));
+    }
     let permit = |found: &Match, allowance| {
         let sieve = Sieve::new(name.filter.clone(), asker.clone(), standing.name().clone());
         Permit::new(found.content.clone(), allowance, sieve)
@@ -124,7 +131,20 @@ fn decide_under(name: &Measured, question: &Question<'_>, now: Time) -> Result<V
     let author = (standing.purpose() != Purpose::Lock).then_some(&asker.principal);
     let (mut matches, mut near) = (Vec::new(), Vec::new());
     let (mut against_content, mut against_server) = (Vec::new(), Vec::new());
+    let mut blocked = None;
     for (found, launch) in &name.approvals {
+        let compared = name.compare(&found.content, launch, question, author);
+        if let Some(block) = name.blocked_approvals.get(&found.content.digest()) {
+            match (block, compared) {
+                (Block::OfCode(block), Compared::Differs([], _))
+                | (
+                    Block::OfCode(block) | Block::OfSubject(block),
+                    Compared::Same | Compared::Nothing(Reason::Unconfirmed),
+                ) => blocked = blocked.or(Some(block)),
+                _ => {}
+            }
+            continue;
+        }
         let approval = &found.approval;
         let cause = |reason| Cause {
             index: approval.latest.index,
@@ -132,10 +152,7 @@ fn decide_under(name: &Measured, question: &Question<'_>, now: Time) -> Result<V
             approval: Some(approval),
         };
         let obstacle = obstacle(standing, approval, &asker, now);
-        match (
-            name.compare(&found.content, launch, question, author),
-            obstacle,
-        ) {
+        match (compared, obstacle) {
             (Compared::Same, None) => matches.push(found.clone()),
             (Compared::Nothing(Reason::Unconfirmed), _) => {
                 against_content.push(cause(obstacle.unwrap_or(Reason::Unconfirmed)));
@@ -161,13 +178,17 @@ fn decide_under(name: &Measured, question: &Question<'_>, now: Time) -> Result<V
     }));
     if let Some(newest) = matches.first() {
         let permit = permit(newest, Allowance::of(matches.iter().map(Match::scoped)));
-        return Ok(approve(
-            standing,
-            matches.remove(0),
-            matches,
+        let approved = Approved {
+            standing: standing.clone(),
+            newest: matches.remove(0),
+            older: matches,
             permit,
-            question,
-        ));
+            only_reports,
+        };
+        return Ok(deliver(approved, question));
+    }
+    if let Some(blocked) = blocked {
+        return Ok(Verdict::Refused(Refused::by_block(blocked, standing)));
     }
 
     let endings = name.ended.iter().filter(|(_, content, launch)| {
@@ -220,35 +241,26 @@ fn decide_under(name: &Measured, question: &Question<'_>, now: Time) -> Result<V
         approval: approval.cloned().map(Box::new),
         nearest: nearest.map(|(nearest, _)| Box::new(nearest)),
         withholding,
+        // Nothing would hold an unapproved server to a version that is not blocked.
+        is_waived: only_reports && reason != Reason::Revoked && !name.may_be_blocked,
         ..Refused::new(reason, standing)
     }))
 }
 
 /// Approves, unless a client with no guard would be shown what the policy keeps from its user.
-fn approve(
-    standing: &Arc<Standing>,
-    newest: Match,
-    older: Vec<Match>,
-    permit: Permit,
-    question: &Question<'_>,
-) -> Verdict {
+fn deliver(approved: Approved, question: &Question<'_>) -> Verdict {
     // A lockfile speaks for whoever made it, and not for this user.
     if question.delivery == Delivery::Unguarded
-        && standing.purpose() != Purpose::Lock
-        && !standing.is_report_only()
-        && let Some(item) = permit.first_forbidden()
+        && approved.standing.purpose() != Purpose::Lock
+        && !approved.only_reports
+        && let Some(item) = approved.permit.first_forbidden()
     {
         return Verdict::Refused(Refused {
             exposed: Some(item),
-            ..Refused::new(Reason::OutOfScope, standing)
+            ..Refused::new(Reason::OutOfScope, &approved.standing)
         });
     }
-    Verdict::Approved(Approved {
-        standing: standing.clone(),
-        newest,
-        older,
-        permit,
-    })
+    Verdict::Approved(approved)
 }
 
 /// On a tie the first wins: an approval that replaced others is not itself revoked.

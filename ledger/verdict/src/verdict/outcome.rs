@@ -6,6 +6,7 @@ use consent_proof::{ServerName, lookup::Standing, state::Approval};
 
 use super::{Match, Permit};
 use crate::{
+    block::Blocked,
     filter::Action,
     subject::{Kind, matching::Mismatch},
 };
@@ -58,9 +59,13 @@ impl Verdict {
         }
     }
 
-    /// Whether a guard holds the server to it. A report-only policy waives all but a revocation.
+    /// Whether a guard holds the server to it. A report-only policy waives all but a revocation
+    /// or a block, unless the asker is in a group for which it is enforced.
     pub fn is_enforced(&self) -> bool {
-        !self.standing().is_report_only() || self.reason() == Some(Reason::Revoked)
+        match self {
+            Self::Approved(approved) => !approved.only_reports,
+            Self::Refused(refused) => !refused.is_waived,
+        }
     }
 
     /// Whether no other name could change it, for a server that a config calls `label`.
@@ -77,6 +82,7 @@ pub struct Approved {
     pub(super) newest: Match,
     pub(super) older: Vec<Match>,
     pub(super) permit: Permit,
+    pub(super) only_reports: bool,
 }
 
 impl Approved {
@@ -120,7 +126,10 @@ pub struct Refused {
     pub nearest: Option<Box<Nearest>>,
     /// An item that the policy keeps from the asker, and that no guard is there to hide.
     pub exposed: Option<(Kind, String)>,
+    /// The block, if that is the reason.
+    pub block: Option<Box<Blocked>>,
     pub(super) withholding: Option<Box<Permit>>,
+    pub(super) is_waived: bool,
 }
 
 impl Refused {
@@ -131,7 +140,16 @@ impl Refused {
             approval: None,
             nearest: None,
             exposed: None,
+            block: None,
             withholding: None,
+            is_waived: false,
+        }
+    }
+
+    pub(super) fn by_block(block: &Blocked, standing: &Arc<Standing>) -> Self {
+        Self {
+            block: Some(Box::new(block.clone())),
+            ..Self::new(Reason::Blocked, standing)
         }
     }
 }
@@ -171,12 +189,14 @@ pub enum Reason {
     Revoked,
     /// A reviewer denied it.
     Denied,
+    /// A block covers it, or something that it depends on.
+    Blocked,
 }
 
 impl Reason {
     /// Whether a review is what it lacks, as against a reviewer having decided against it.
     pub fn needs_review(self) -> bool {
-        !matches!(self, Self::OutOfScope | Self::Revoked | Self::Denied)
+        !matches!(self, Self::OutOfScope | Self::Revoked | Self::Denied | Self::Blocked)
     }
 }
 
@@ -195,6 +215,7 @@ impl fmt::Display for Reason {
             Self::OutOfScope => "out of scope for this principal or environment",
             Self::Revoked => "revoked",
             Self::Denied => "denied",
+            Self::Blocked => "blocked",
         })
     }
 }

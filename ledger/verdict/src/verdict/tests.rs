@@ -128,6 +128,7 @@ impl Log {
                 let request = self.state.server(&name.parse().unwrap()).unwrap().requests[0].id;
                 self.say(json!({ "deny": { "request": request, "server": name } }));
             }
+            "block" => self.say(json!({ "block": { "previous": authority.tip(), "specs": [digest] } })),
             "lose" => _ = self.contents.remove(&digest),
             _ => panic!("{verb}"),
         }
@@ -387,4 +388,22 @@ fn an_answer_that_is_too_old_decides_nothing() {
     let verdict =
         Log::play(&json!({}), &[V1]).verdict("--x", Delivery::Guarded, start().plus(86_400));
     assert!(matches!(verdict, Err(Untrusted::Stale { .. })));
+}
+
+#[test]
+fn a_block_beats_every_approval_under_every_name_and_nothing_else() {
+    const BLOCK: &str = "block a --x t=1";
+    assert_table(
+        &json!({ "format": 2 }),
+        &[
+            (&[V1, BLOCK], "--x", "Blocked"),
+            (&[WITHHOLD, BLOCK], "--x t=1", "Blocked"),
+            (&[BLOCK, V1], "- t=1", "Blocked"),
+            (&[WITHHOLD, BLOCK], "--x t=2", "Unknown"),
+            (&["approve a --y t=1", "approve b --x t=1", BLOCK], "--x t=1", "Blocked"),
+            (&[V1, "approve a --x t=2", BLOCK], "--x t=1", "Blocked"),
+            (&[V1, "approve a --x t=2", BLOCK], "--x t=2", "Approved"),
+        ],
+    );
+    assert_table(&json!({ "format": 2, "report_only": true }), &[(&[V1, BLOCK], "--x t=1", "Blocked")]);
 }
