@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use consent_ledger::{Error, Home, Ledger};
-use consent_proof::{lookup::Held, state::Authority, text::visible};
+use consent_proof::{lookup::VerifiedHead, state::Authority, text::visible};
 use consent_verdict::block::{Blocked, Blocks};
 
 use crate::{
@@ -32,7 +32,7 @@ pub fn refuse(
 
 /// The latest head of this user's ledger, if they have one. Some commands need no ledger, so while
 /// it is away they go by the blocks that this machine knows.
-pub fn latest_head() -> Result<Option<Held>> {
+pub fn latest_head() -> Result<Option<VerifiedHead>> {
     static IS_AWAY: OnceLock<()> = OnceLock::new();
     if Home::from_env().is_err() {
         return Ok(None);

@@ -6,7 +6,7 @@ use consent_ledger::{Error, Ledger, now};
 use consent_proof::{
     Principal,
     api::{Filter, ServerSummary},
-    lookup::{Held, Standing},
+    lookup::{VerifiedHead, Standing},
     statement::Statement,
 };
 use consent_verdict::{
@@ -28,7 +28,7 @@ pub fn queue<'a>(ledger: &Ledger, standing: &'a Standing) -> Result<Queue<'a>> {
 /// The ledger's search, with each entry that it finds proven under one head.
 struct ProvenLog<'a> {
     ledger: &'a Ledger,
-    held: &'a Held,
+    held: &'a VerifiedHead,
 }
 
 impl Log for ProvenLog<'_> {

@@ -10,7 +10,7 @@ use consent_proof::{
     attachment::Attachment,
     json,
     key::{PublicKey, SigningKey},
-    lookup::{Caller, Held, Receipt, Since, Trust},
+    lookup::{Caller, VerifiedHead, Receipt, Since, Trust},
     statement::{Body, Signed, Statement},
 };
 use consent_verdict::{Submission, filter::Filter, subject::Subject};
@@ -124,7 +124,7 @@ impl Ledger {
     }
 
     /// The ledger's present head and authority, verified.
-    pub fn sync(&self) -> Result<Held> {
+    pub fn sync(&self) -> Result<VerifiedHead> {
         self.with_trust(|trust| {
             let anchor = decode(
                 &self
@@ -138,7 +138,7 @@ impl Ledger {
         })
     }
 
-    pub(crate) fn keep(&self, before: &Trust, new: &Held) -> Result<()> {
+    pub(crate) fn keep(&self, before: &Trust, new: &VerifiedHead) -> Result<()> {
         self.0
             .trust
             .keep(before, new, |one, other| self.check_agreement(one, other))?;

@@ -4,7 +4,7 @@ use consent_proof::{
     Digest, Time,
     api::{ConsoleLink, Filter, Notes, Page, ServerSummary},
     log::Entry,
-    lookup::{Exhibit, Held, Proven, Untrusted},
+    lookup::{Exhibit, VerifiedHead, Proven, Untrusted},
     statement::Authentic,
 };
 
@@ -43,7 +43,7 @@ impl Ledger {
     }
 
     /// The entry at `index` and its statement, proved to be in the log under `held`.
-    pub fn entry(&self, index: u64, held: &Held) -> Result<(Entry, Authentic)> {
+    pub fn entry(&self, index: u64, held: &VerifiedHead) -> Result<(Entry, Authentic)> {
         let proven = self.proven(index, held.head().size)?;
         if proven.record.entry.index != index {
             return Err(Untrusted::False("it is about another entry").into());

@@ -6,7 +6,7 @@ use consent_proof::{
     api::LaterHead,
     json,
     log::{Head, Proof, merkle},
-    lookup::{Held, Trust, Untrusted},
+    lookup::{VerifiedHead, Trust, Untrusted},
 };
 
 use crate::{Error, Ledger, Result, http::decode, ledger::query};
@@ -78,7 +78,7 @@ impl Ledger {
     }
 
     /// Gives up `held` for the ledger's present head, if admins whom it names have voted for that.
-    fn follow_resumption(&self, held: &Held) -> Result<bool> {
+    fn follow_resumption(&self, held: &VerifiedHead) -> Result<bool> {
         let pin = Trust::pin(self.settings().ledger);
         let anchor = self
             .0
@@ -108,7 +108,7 @@ impl Ledger {
         } else {
             (other, one)
         };
-        Ok(Held::check_agreement(
+        Ok(VerifiedHead::check_agreement(
             smaller,
             larger,
             &self.consistency(smaller.size, larger.size)?,

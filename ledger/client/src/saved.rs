@@ -8,10 +8,11 @@ use std::{collections::BTreeSet, fs, io, path::PathBuf};
 
 use consent_proof::{
     Digest, ServerName, json,
-    lookup::{Answer, Caller, Purpose, Standing, Trust},
+    lookup::{Answer, Caller, Purpose, Standing, Trust, VerifiedHead},
 };
 use consent_verdict::verdict::epoch;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use crate::{Home, files, http::decode, now};
 
@@ -46,7 +47,7 @@ impl SavedAnswers {
     /// Saves `answer`, which gave `standing` when it was verified against `trust`.
     pub fn keep(&self, trust: &Trust, answer: &impl Serialize, standing: &Standing) {
         let mut bytes = Vec::new();
-        json::plain(&(trust, answer), &mut bytes);
+        json::plain(&(&trust.held, answer), &mut bytes);
         let approvals = standing.approvals().iter();
         let pin = Pin {
             name: standing.name().clone(),
@@ -103,7 +104,12 @@ impl SavedAnswers {
         if Digest::of(&bytes) != pin.digest {
             return None;
         }
-        let (then, answer): (Trust, Answer) = decode(&bytes).ok()?;
+        let (held, answer): (Option<Box<RawValue>>, Answer) = decode(&bytes).ok()?;
+        let held = held.map(|held| VerifiedHead::verified_before(held.get().as_bytes()));
+        let then = Trust {
+            ledger: present.ledger,
+            held: held.transpose().ok()?,
+        };
         let standing = then
             .verify(&answer, name, caller, Purpose::Offline, now())
             .ok()?;

@@ -7,7 +7,7 @@ use std::{io, path::PathBuf, sync::Mutex};
 use consent_proof::{
     Digest, json,
     log::Head,
-    lookup::{Held, Trust, Untrusted},
+    lookup::{VerifiedHead, Trust, Untrusted},
 };
 
 use crate::{Error, Home, Result, files, lock};
@@ -16,8 +16,8 @@ pub(crate) struct TrustStore {
     ledger: Digest,
     path: PathBuf,
     /// The file as last read. Parsing it checks each key of the authority, which takes a while.
-    last_read: Mutex<Option<(Vec<u8>, Held)>>,
-    unsaved: Mutex<Option<Held>>,
+    last_read: Mutex<Option<(Vec<u8>, VerifiedHead)>>,
+    unsaved: Mutex<Option<VerifiedHead>>,
 }
 
 impl TrustStore {
@@ -51,7 +51,7 @@ impl TrustStore {
         lock(&self.unsaved).is_none()
     }
 
-    fn read(&self) -> Result<Option<Held>> {
+    fn read(&self) -> Result<Option<VerifiedHead>> {
         let bytes = files::read(&self.path).map_err(Error::file(&self.path))?;
         let mut last = lock(&self.last_read);
         // An empty file is one that a power cut caught before its content was written.
@@ -59,7 +59,7 @@ impl TrustStore {
             && !bytes.is_empty()
             && last.as_ref().is_none_or(|(known, _)| *known != bytes)
         {
-            let held = serde_json::from_slice::<Held>(&bytes).ok();
+            let held = VerifiedHead::verified_before(&bytes).ok();
             let Some(held) = held.filter(|held| held.authority().ledger() == self.ledger) else {
                 let remedy =
                     "the trust state is damaged; delete it, and the ledger is verified afresh";
@@ -75,7 +75,7 @@ impl TrustStore {
     pub(crate) fn keep(
         &self,
         before: &Trust,
-        new: &Held,
+        new: &VerifiedHead,
         agree: impl Fn(&Head, &Head) -> Result<()>,
     ) -> Result<()> {
         if new.head().size == before.since().size {
@@ -109,9 +109,9 @@ impl TrustStore {
     }
 
     /// Keeps `new` in place of a head whose entries the admins have given up.
-    pub(crate) fn resume(&self, new: &Held) -> Result<()> {
+    pub(crate) fn resume(&self, new: &VerifiedHead) -> Result<()> {
         let file_lock = files::lock(&self.path.with_extension("lock"));
-        let start = |held: &Held| held.authority().resumed_at();
+        let start = |held: &VerifiedHead| held.authority().resumed_at();
         if self
             .load()?
             .held
@@ -122,7 +122,7 @@ impl TrustStore {
         Ok(())
     }
 
-    fn write(&self, held: &Held, file_lock: io::Result<std::fs::File>) {
+    fn write(&self, held: &VerifiedHead, file_lock: io::Result<std::fs::File>) {
         let mut bytes = Vec::new();
         json::plain(held, &mut bytes);
         let written = file_lock.and_then(|_lock| files::replace(&self.path, &bytes));
@@ -135,7 +135,7 @@ impl TrustStore {
         files::replace_durably(&path, &link.0).map_err(Error::file(path))
     }
 
-    fn check_first(&self, first: &Held) -> Result<()> {
+    fn check_first(&self, first: &VerifiedHead) -> Result<()> {
         let path = self.link_path();
         let Some(link) = files::read(&path).map_err(Error::file(path))? else {
             return Ok(());

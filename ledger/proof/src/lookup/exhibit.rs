@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Anchor, Held, Proven, Since, Trust, Untrusted, View, trust::ensure};
+use super::{Anchor, VerifiedHead, Proven, Since, Trust, Untrusted, View, trust::ensure};
 use crate::{
     Digest, json,
     log::{Entry, Record},
@@ -35,7 +35,7 @@ pub struct Exhibit {
 #[derive(Debug)]
 pub struct Shown {
     /// The head that covers the entry, and the authority as of that head.
-    pub held: Held,
+    pub held: VerifiedHead,
     /// The entry.
     pub entry: Entry,
     /// Its statement.
@@ -108,7 +108,7 @@ impl Exhibit {
     }
 
     /// Whether `statement` is a lawful join, or is signed with the key that one enrolled.
-    fn joined(&self, held: &Held, statement: &Authentic, index: u64) -> Result<bool, Untrusted> {
+    fn joined(&self, held: &VerifiedHead, statement: &Authentic, index: u64) -> Result<bool, Untrusted> {
         let [invite, join] = self.enrolment.as_slice() else {
             return ensure(
                 self.enrolment.is_empty(),

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Anchor, Held, Since, Trust, Untrusted, View, standing::check_leaf};
+use super::{Anchor, VerifiedHead, Since, Trust, Untrusted, View, standing::check_leaf};
 use crate::{
     log::Record,
     state::{Identity, MapProof, identity_key},
@@ -44,7 +44,7 @@ impl Trust {
         &self,
         answer: &IdentityAnswer,
         identity: &str,
-    ) -> Result<(Held, Identity), Untrusted> {
+    ) -> Result<(VerifiedHead, Identity), Untrusted> {
         let held = self.advance(&answer.anchor)?;
         let IdentityAnswer {
             anchor,

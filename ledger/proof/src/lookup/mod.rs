@@ -17,5 +17,5 @@ pub use self::{
     identity::IdentityAnswer,
     profile::{Profile, ProfileAnswer},
     standing::{Caller, Purpose, Standing},
-    trust::{Held, Trust, Untrusted},
+    trust::{VerifiedHead, Trust, Untrusted},
 };

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Anchor, Held, MemberProof, Trust, Untrusted, standing::check_member};
+use super::{Anchor, VerifiedHead, MemberProof, Trust, Untrusted, standing::check_member};
 use crate::{
     Principal,
     key::PublicKey,
@@ -26,7 +26,7 @@ pub struct ProfileAnswer {
 #[derive(Clone, Debug)]
 pub struct Profile {
     /// The head and authority that it was verified under.
-    pub held: Held,
+    pub held: VerifiedHead,
     /// The name.
     pub name: Principal,
     /// Its membership, if it came by an invite.

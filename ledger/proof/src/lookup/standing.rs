@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
-    Anchor, Answer, Answers, Held, MemberProof, ServerProof, Trust, Untrusted, trust::ensure,
+    Anchor, Answer, Answers, VerifiedHead, MemberProof, ServerProof, Trust, Untrusted, trust::ensure,
 };
 use crate::{
     Digest, Principal, ServerName, Time, json,
@@ -36,7 +36,7 @@ pub enum Purpose {
 /// What the ledger says of one server to one caller. Only [`Trust::verify`] makes one.
 #[derive(Clone, Debug)]
 pub struct Standing {
-    held: Held,
+    held: VerifiedHead,
     server: Server,
     approvals: Vec<Approval>,
     revocation: Option<Authentic>,
@@ -107,7 +107,7 @@ impl Trust {
 
 /// The verified parts of an answer that are the same for every server.
 struct Frame<'a> {
-    held: Held,
+    held: VerifiedHead,
     map: Digest,
     principal: &'a Principal,
     groups: BTreeSet<String>,
@@ -153,7 +153,7 @@ pub(super) fn check_leaf(
 }
 
 pub(super) fn check_member<'a>(
-    held: &Held,
+    held: &VerifiedHead,
     map: Digest,
     part: &'a MemberProof,
     name: &Principal,
@@ -180,7 +180,7 @@ pub(super) fn check_member<'a>(
 }
 
 fn check_server(
-    held: &Held,
+    held: &VerifiedHead,
     map: Digest,
     part: &ServerProof,
     name: &ServerName,
@@ -225,7 +225,7 @@ impl Standing {
     }
 
     /// The head and authority that it was verified under.
-    pub fn held(&self) -> &Held {
+    pub fn held(&self) -> &VerifiedHead {
         &self.held
     }
 

@@ -13,19 +13,17 @@ use crate::{
 };
 
 /// A pinned ledger, and the most that has been verified of it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug)]
 pub struct Trust {
     /// The ledger's id.
     pub ledger: Digest,
     /// Nothing, until the first answer.
-    pub held: Option<Held>,
+    pub held: Option<VerifiedHead>,
 }
 
-/// A verified head, and the authority as of that head.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Held {
+/// A verified head, and the authority as of that head. Only [`Trust::advance`] makes a new one.
+#[derive(Clone, Debug, Serialize)]
+pub struct VerifiedHead {
     authority: Arc<Authority>,
     head: Head,
 }
@@ -93,7 +91,7 @@ impl Untrusted {
 }
 
 pub(super) fn ensure(holds: bool, otherwise: &'static str) -> Result<(), Untrusted> {
-    holds.then_some(()).ok_or(Untrusted::False(otherwise))
+    if holds { Ok(()) } else { Err(Untrusted::False(otherwise)) }
 }
 
 impl Trust {
@@ -107,7 +105,7 @@ impl Trust {
 
     /// What to tell the ledger that this client holds.
     pub fn since(&self) -> Since {
-        let since = |held: &Held| Since {
+        let since = |held: &VerifiedHead| Since {
             size: held.head.size,
             links: held.authority.link_count(),
         };
@@ -116,7 +114,7 @@ impl Trust {
 
     /// Checks that `anchor` is this ledger's, extends what is held, and leaves no change of
     /// authority out. Its age is not checked.
-    pub fn advance(&self, anchor: &Anchor) -> Result<Held, Untrusted> {
+    pub fn advance(&self, anchor: &Anchor) -> Result<VerifiedHead, Untrusted> {
         let held = self.held.as_ref();
         let authority = match (held, anchor.authority.as_slice()) {
             (Some(held), []) => held.authority.clone(),
@@ -138,7 +136,7 @@ impl Trust {
         if let Some(held) = held {
             held.check_successor(&head, &anchor.consistency)?;
         }
-        let new = Held { authority, head };
+        let new = VerifiedHead { authority, head };
         ensure(
             anchor.last.index.checked_add(1) == Some(new.head.size),
             "its last entry is not the head's",
@@ -178,7 +176,20 @@ fn amend(authority: Authority, links: &[Proven]) -> Result<Arc<Authority>, Untru
     links.iter().try_fold(authority, amend).map(Arc::new)
 }
 
-impl Held {
+impl VerifiedHead {
+    /// Reads back the JSON of one that was verified before. Nothing is checked again, so `bytes`
+    /// must come from where only this user can write, or have a digest that does.
+    pub fn verified_before(bytes: &[u8]) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Saved {
+            authority: Arc<Authority>,
+            head: Head,
+        }
+        let Saved { authority, head } = serde_json::from_slice(bytes)?;
+        Ok(Self { authority, head })
+    }
+
     /// The verified head.
     pub fn head(&self) -> &Head {
         &self.head
@@ -216,13 +227,12 @@ impl Held {
         larger: &Head,
         consistency: &Proof,
     ) -> Result<(), Untrusted> {
-        merkle::check_consistency(
-            consistency,
-            (smaller.size, smaller.root),
-            (larger.size, larger.root),
-        )
-        .then_some(())
-        .ok_or_else(|| Untrusted::Fork(Box::new([smaller.clone(), larger.clone()])))
+        let (old, new) = ((smaller.size, smaller.root), (larger.size, larger.root));
+        if merkle::check_consistency(consistency, old, new) {
+            Ok(())
+        } else {
+            Err(Untrusted::Fork(Box::new([smaller.clone(), larger.clone()])))
+        }
     }
 
     fn check_inclusion(&self, entry: &Entry, proof: &Proof) -> Result<(), Untrusted> {
