@@ -50,7 +50,9 @@ pub fn latest_head() -> Result<Option<VerifiedHead>> {
             Ok(held) => return Ok(Some(held)),
             Err(error) if error.is_misbehaviour() => return Err(error.into()),
             Err(error) => {
-                note!("warning: only the blocks that this machine already knows were checked: {error}");
+                note!(
+                    "warning: only the blocks that this machine already knows were checked: {error}"
+                );
                 IS_AWAY.get_or_init(|| ());
             }
         }

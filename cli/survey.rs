@@ -157,6 +157,12 @@ impl Target {
     pub fn survey(&self, local: &Local, choices: &Choices) -> Result<Survey> {
         match &self.source {
             Source::Launch(live) => {
+                // Locking may build a source package, so that waits for this too.
+                if let Some(held) = blocks::latest_head()? {
+                    blocks::refuse(held.authority(), &self.label, |blocks| {
+                        blocks.against_live(live)
+                    })?;
+                }
                 let mut live = (**live).clone();
                 let signed = self.signed(&live, local);
                 if self.guard().is_some() {

@@ -48,28 +48,28 @@ impl Checker<'_> {
         let waits = reason.needs_review()
             && !decides
             && asked.any(|open| open.digest == evidence.requested);
-        let next =
-            if let Some(block) = &refused.block {
-                command_line(["consent", "show", &block.index.to_string()])
-            } else if refused.exposed.is_some() || reason == Reason::Unconfirmed || unguarded.is_some() {
-                command_line(["consent", "wrap", target.label.as_str()])
-            } else if reason.needs_review() && !waits && reason != Reason::NotCompared {
-                let verb = if decides { "approve" } else { "request" };
-                let expect = evidence
-                    .expect
-                    .filter(|_| decides)
+        let next = if let Some(block) = &refused.block {
+            command_line(["consent", "show", &block.index.to_string()])
+        } else if refused.exposed.is_some() || reason == Reason::Unconfirmed || unguarded.is_some()
+        {
+            command_line(["consent", "wrap", target.label.as_str()])
+        } else if reason.needs_review() && !waits && reason != Reason::NotCompared {
+            let verb = if decides { "approve" } else { "request" };
+            let expect = evidence
+                .expect
+                .filter(|_| decides)
+                .into_iter()
+                .flat_map(|digest| ["--expect".into(), digest.to_string()]);
+            let start = ["consent", verb, target.label.as_str()].map(String::from);
+            command_line(
+                start
                     .into_iter()
-                    .flat_map(|digest| ["--expect".into(), digest.to_string()]);
-                let start = ["consent", verb, target.label.as_str()].map(String::from);
-                command_line(
-                    start
-                        .into_iter()
-                        .chain(expect)
-                        .chain(target.words(&evidence.secrets)),
-                )
-            } else {
-                command_line(["consent", "status", name.as_str()])
-            };
+                    .chain(expect)
+                    .chain(target.words(&evidence.secrets)),
+            )
+        } else {
+            command_line(["consent", "status", name.as_str()])
+        };
         let detail = detail(refused).or_else(|| waits.then(|| "a request for it is open".into()));
         let diff = evidence.diff.filter(|_| unguarded.is_none()).map(Box::new);
         let detail = unguarded.or(detail);

@@ -166,7 +166,9 @@ fn warn_of_what_stands(stolen: &KeyArgs, from: u64) -> Result<()> {
         let what = match &signed.statement.body {
             Body::Authority(amendment) => team::list(amendment.changes.iter().map(describe)),
             Body::Block(block) => format!("block {}", team::list(&block.specs)),
-            Body::Unblock(unblock) => format!("vote to lift the block of {}", team::list(&unblock.specs)),
+            Body::Unblock(unblock) => {
+                format!("vote to lift the block of {}", team::list(&unblock.specs))
+            }
             _ => continue,
         };
         note!(

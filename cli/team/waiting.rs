@@ -6,7 +6,7 @@ use consent_ledger::{Error, Ledger, now};
 use consent_proof::{
     Principal,
     api::{Filter, ServerSummary},
-    lookup::{VerifiedHead, Standing},
+    lookup::{Standing, VerifiedHead},
     statement::Statement,
 };
 use consent_verdict::{

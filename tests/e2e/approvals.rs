@@ -430,7 +430,7 @@ fn a_record_holds_who_approved_what_under_which_rules() {
     assert_eq!(statement["principal"], "admin");
     assert_eq!(
         statement["client"],
-        concat!("consent/", env!("CARGO_PKG_VERSION"))
+        concat!("consent/", env!("CARGO_PKG_VERSION"), " format/2")
     );
     assert_eq!(
         (&approve["policy"], &approve["scope"]),

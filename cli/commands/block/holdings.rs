@@ -17,7 +17,11 @@ pub struct Holding {
 
 impl fmt::Display for Holding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = if self.is_approved { "an approval of" } else { "a review of" };
+        let what = if self.is_approved {
+            "an approval of"
+        } else {
+            "a review of"
+        };
         write!(f, "{what} {}", self.server)
     }
 }
@@ -28,9 +32,17 @@ pub fn read(ledger: &Ledger) -> Result<Vec<Holding>> {
         let mut digests = BTreeMap::new();
         if !summary.requests.is_empty() || !summary.short_of_quorum.is_empty() {
             let standing = ledger.lookup(&summary.name)?;
-            let asked = standing.server().requests.iter().filter_map(|open| open.digest);
+            let asked = standing
+                .server()
+                .requests
+                .iter()
+                .filter_map(|open| open.digest);
             let begun = standing.approvals().iter().filter(|it| !it.is_quorate());
-            digests.extend(asked.chain(begun.map(|it| it.digest())).map(|digest| (digest, false)));
+            digests.extend(
+                asked
+                    .chain(begun.map(|it| it.digest()))
+                    .map(|digest| (digest, false)),
+            );
         }
         digests.extend(summary.approved.iter().map(|digest| (*digest, true)));
         for (digest, is_approved) in digests {

@@ -30,7 +30,10 @@ pub fn print(ledger: &Ledger, json: bool) -> Result {
         };
         if !json {
             let colon = if reason.is_empty() { "" } else { ": " };
-            out!("entry {index}, by {principal} at {time}{colon}{}", visible(reason));
+            out!(
+                "entry {index}, by {principal} at {time}{colon}{}",
+                visible(reason)
+            );
         }
         for spec in specs {
             let lifters = authority.lifters(spec, now());

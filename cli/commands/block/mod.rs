@@ -42,7 +42,14 @@ pub struct Args {
     sign: SignArgs,
 }
 
-pub fn run(Args { specs, lift, osv, mut sign }: Args) -> Result {
+pub fn run(
+    Args {
+        specs,
+        lift,
+        osv,
+        mut sign,
+    }: Args,
+) -> Result {
     // Clap would repeat a bad value, and a URL may hold a secret.
     let read = |text: &String| text.parse::<Spec>().map_err(Failure::usage);
     let specs = specs.iter().map(read).collect::<Result<Vec<_>>>()?;
@@ -51,8 +58,14 @@ pub fn run(Args { specs, lift, osv, mut sign }: Args) -> Result {
         return list::print(&ledger, sign.json);
     }
     let held = ledger.sync()?;
-    let is_admin = held.authority().holds(&ledger.caller().principal, Role::Admin, NOW);
-    let role = if is_admin && !lift { Role::Admin } else { Role::Reviewer };
+    let is_admin = held
+        .authority()
+        .holds(&ledger.caller().principal, Role::Admin, NOW);
+    let role = if is_admin && !lift {
+        Role::Admin
+    } else {
+        Role::Reviewer
+    };
     team::require_role(&ledger, held.authority(), role)?;
     team::format::require(&ledger, "a block", sign.consent)?;
     if lift {
@@ -61,7 +74,10 @@ pub fn run(Args { specs, lift, osv, mut sign }: Args) -> Result {
     let Some(path) = osv else {
         // What cannot be previewed must still be blocked.
         let holdings = holdings::read(&ledger).unwrap_or_else(|failure| {
-            note!("warning: what this stops cannot be shown: {}", failure.message);
+            note!(
+                "warning: what this stops cannot be shown: {}",
+                failure.message
+            );
             Vec::new()
         });
         return block(&ledger, held.authority(), specs, &holdings, &sign);
@@ -131,14 +147,21 @@ fn unblock(ledger: &Ledger, authority: &Authority, specs: &[Spec], sign: &SignAr
 
     let after = ledger.sync()?;
     let (authority, quorum) = (after.authority(), after.authority().policy().quorum);
-    let (waiting, lifted): (BTreeSet<_>, _) =
-        specs.into_iter().partition(|spec| authority.blocks().contains_key(spec));
+    let (waiting, lifted): (BTreeSet<_>, _) = specs
+        .into_iter()
+        .partition(|spec| authority.blocks().contains_key(spec));
     if sign.json {
-        output::json(&json!({ "lifted": lifted, "waiting": waiting, "entries": entries, "quorum": quorum }));
+        output::json(
+            &json!({ "lifted": lifted, "waiting": waiting, "entries": entries, "quorum": quorum }),
+        );
         return Ok(Exit::Success);
     }
     if !lifted.is_empty() {
-        out!("{} no longer blocked (entry {})", named(&lifted), team::list(&entries));
+        out!(
+            "{} no longer blocked (entry {})",
+            named(&lifted),
+            team::list(&entries)
+        );
     }
     for spec in &waiting {
         out!(
@@ -152,13 +175,18 @@ fn unblock(ledger: &Ledger, authority: &Authority, specs: &[Spec], sign: &SignAr
 
 fn not_blocked(spec: &Spec, authority: &Authority) -> Failure {
     let is_alike = |text: &&BlockSpec| {
-        text.as_str().parse().is_ok_and(|other: Spec| other.named() == spec.named())
+        text.as_str()
+            .parse()
+            .is_ok_and(|other: Spec| other.named() == spec.named())
     };
     let alike = Vec::from_iter(authority.blocks().keys().filter(is_alike));
     Failure::incomplete(if alike.is_empty() {
         format!("{spec} has no block; `consent block` lists them")
     } else {
-        format!("a block is lifted whole, by its own spelling; {spec} is none, but these are: {}", team::list(alike))
+        format!(
+            "a block is lifted whole, by its own spelling; {spec} is none, but these are: {}",
+            team::list(alike)
+        )
     })
 }
 

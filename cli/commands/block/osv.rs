@@ -71,13 +71,17 @@ pub fn propose(path: &Path, holdings: &[Holding]) -> Result<Proposal> {
     let mut held = Packages::new();
     for component in holdings.iter().flat_map(|holding| &holding.components) {
         if let Component::Package { registry, name, .. } = component {
-            held.entry((*registry, name.clone())).or_default().insert(component);
+            held.entry((*registry, name.clone()))
+                .or_default()
+                .insert(component);
         }
     }
     let mut proposal = Proposal::default();
     for file in json_files(path).map_err(Failure::file(path))? {
         for advisory in read(&file).map_err(Failure::file(&file))? {
-            proposal.add(advisory, &held).map_err(Failure::file(&file))?;
+            proposal
+                .add(advisory, &held)
+                .map_err(Failure::file(&file))?;
         }
     }
     if proposal.read == 0 {
@@ -96,7 +100,11 @@ fn json_files(path: &Path) -> std::io::Result<Vec<PathBuf>> {
         let entry = entry?;
         if entry.file_type()?.is_dir() {
             found.extend(json_files(&entry.path())?);
-        } else if entry.path().extension().is_some_and(|it| it.eq_ignore_ascii_case("json")) {
+        } else if entry
+            .path()
+            .extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("json"))
+        {
             found.push(entry.path());
         }
     }
@@ -106,7 +114,10 @@ fn json_files(path: &Path) -> std::io::Result<Vec<PathBuf>> {
 
 /// A file holds one advisory, a list of them, or the answer to a query of the OSV API.
 fn read(file: &Path) -> std::result::Result<Vec<Advisory>, String> {
-    if file.extension().is_some_and(|it| it.eq_ignore_ascii_case("zip")) {
+    if file
+        .extension()
+        .is_some_and(|it| it.eq_ignore_ascii_case("zip"))
+    {
         return Err("unpack it, and name the folder".into());
     }
     let text = files::read_text(file).map_err(|error| error.to_string())?;
@@ -125,7 +136,12 @@ impl Proposal {
         if advisory.withdrawn.is_some() {
             return Ok(());
         }
-        for Affected { package, ranges, versions } in advisory.affected.into_iter().flatten() {
+        for Affected {
+            package,
+            ranges,
+            versions,
+        } in advisory.affected.into_iter().flatten()
+        {
             let Some(Package { ecosystem, name }) = package else {
                 continue;
             };
@@ -139,12 +155,18 @@ impl Proposal {
             // A range of commits says nothing of versions.
             for range in ranges.into_iter().flatten().filter(|it| it.r#type != "GIT") {
                 suffixes.extend(spans(registry, range.events).ok_or_else(|| {
-                    format!("{} has a range of versions that cannot be read", visible(&advisory.id))
+                    format!(
+                        "{} has a range of versions that cannot be read",
+                        visible(&advisory.id)
+                    )
                 })?);
             }
             let read = |suffix: &String| format!("{registry}:{name}{suffix}").parse::<Spec>();
-            let mut specs = (suffixes.iter().map(read).collect::<std::result::Result<Vec<_>, _>>())
-                .map_err(|error| format!("{}: {error}", visible(&advisory.id)))?;
+            let mut specs = (suffixes
+                .iter()
+                .map(read)
+                .collect::<std::result::Result<Vec<_>, _>>())
+            .map_err(|error| format!("{}: {error}", visible(&advisory.id)))?;
             // Old lists have versions that no installer reads any more, and so that no lock holds.
             let listed = versions.into_iter().flatten();
             specs.extend(listed.filter_map(|version| read(&format!("@{version}")).ok()));

@@ -6,7 +6,7 @@ use consent_ledger::{Error, Ledger, now};
 use consent_proof::{
     Digest, Principal, ServerName, Time,
     api::Filter,
-    lookup::{VerifiedHead, Untrusted},
+    lookup::{Untrusted, VerifiedHead},
     state::{Approval, Ended, Past, Server},
     statement::{Authentic, Scope},
     text::visible,
@@ -75,7 +75,12 @@ pub fn run(name: Option<&ServerName>, at: Time, json: bool) -> Result {
 }
 
 /// Folds the decisions up to `at`, checking each one's signature and its signer's authority.
-fn replay(ledger: &Ledger, held: &VerifiedHead, name: Option<&ServerName>, at: Time) -> Result<Past> {
+fn replay(
+    ledger: &Ledger,
+    held: &VerifiedHead,
+    name: Option<&ServerName>,
+    at: Time,
+) -> Result<Past> {
     let decisions = |kinds: String, server: Option<&ServerName>| {
         let filter = Filter {
             kind: Some(kinds),

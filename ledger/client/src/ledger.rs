@@ -10,7 +10,7 @@ use consent_proof::{
     attachment::Attachment,
     json,
     key::{PublicKey, SigningKey},
-    lookup::{Caller, VerifiedHead, Receipt, Since, Trust},
+    lookup::{Caller, Receipt, Since, Trust, VerifiedHead},
     statement::{Body, Signed, Statement},
 };
 use consent_verdict::{Submission, filter::Filter, subject::Subject};

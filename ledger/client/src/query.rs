@@ -4,7 +4,7 @@ use consent_proof::{
     Digest, Time,
     api::{ConsoleLink, Filter, Notes, Page, ServerSummary},
     log::Entry,
-    lookup::{Exhibit, VerifiedHead, Proven, Untrusted},
+    lookup::{Exhibit, Proven, Untrusted, VerifiedHead},
     statement::Authentic,
 };
 

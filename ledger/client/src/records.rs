@@ -89,8 +89,11 @@ impl Records for Ledger {
 
     fn names(&self, identity: &str) -> Result<Vec<ServerName>> {
         let listed = match self.known_format() {
-            Format::One => (self.servers(Some(identity))).map(|all| all.into_iter().map(|server| server.name).collect()),
-            Format::Two => self.identity(identity).map(|leaf| leaf.names.into_iter().collect()),
+            Format::One => (self.servers(Some(identity)))
+                .map(|all| all.into_iter().map(|server| server.name).collect()),
+            Format::Two => self
+                .identity(identity)
+                .map(|leaf| leaf.names.into_iter().collect()),
         };
         listed.or_else(|error| self.saved_names(identity, error))
     }

@@ -6,7 +6,7 @@ use consent_proof::{
     api::LaterHead,
     json,
     log::{Head, Proof, merkle},
-    lookup::{VerifiedHead, Trust, Untrusted},
+    lookup::{Trust, Untrusted, VerifiedHead},
 };
 
 use crate::{Error, Ledger, Result, http::decode, ledger::query};

@@ -36,7 +36,9 @@ impl Ledger {
         self.with_trust(|trust| {
             let path = format!("/v1/identities?identity={encoded}&{}", query(trust.since()));
             // Its head is not kept: cosigners may lack it yet, and the next lookup would wait for them.
-            Ok(trust.verify_identity(&decode(&self.0.http.get(&path)?)?, identity)?.1)
+            Ok(trust
+                .verify_identity(&decode(&self.0.http.get(&path)?)?, identity)?
+                .1)
         })
     }
 

@@ -7,7 +7,7 @@ use std::{io, path::PathBuf, sync::Mutex};
 use consent_proof::{
     Digest, json,
     log::Head,
-    lookup::{VerifiedHead, Trust, Untrusted},
+    lookup::{Trust, Untrusted, VerifiedHead},
 };
 
 use crate::{Error, Home, Result, files, lock};

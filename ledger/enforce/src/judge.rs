@@ -308,7 +308,8 @@ impl LedgerJudge {
         let verdict = self.decide(&Observation::default(), now);
         let pin = match &verdict {
             Some(Verdict::Approved(approved)) => {
-                self.started.get_or_init(|| approved.newest().content.clone());
+                self.started
+                    .get_or_init(|| approved.newest().content.clone());
                 store::pin(approved.newest())
             }
             Some(refusal) if !refusal.is_enforced() => None,

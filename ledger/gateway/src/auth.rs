@@ -83,7 +83,7 @@ impl Authenticator {
         let is_ours = move |audience: &str| audiences.iter().any(|own| own == audience);
         let identity = web::block(move || verifier.verify(&settings, &token, is_ours)).await;
         let identity = identity.map_err(|cause| Rejection::Unavailable(cause.to_string()))??;
-        if authority.has_removed(&identity.principal) {
+        if authority.has_removed(authority.recognise(&identity.principal)) {
             return Err(invalid(
                 "the token's bearer has been removed from the ledger",
             ));

@@ -40,7 +40,7 @@ impl Caller {
                 }
                 Proof::Issuer(oidc) => {
                     authority.policy().oidc.as_ref() == Some(oidc)
-                        && !authority.has_removed(principal)
+                        && !authority.has_removed(authority.recognise(principal))
                 }
             }
     }

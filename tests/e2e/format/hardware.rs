@@ -66,8 +66,15 @@ impl Authenticator {
             [&[12, 0, 0, 0, 1][..], &blob, &sized(b"token")].concat()
         } else {
             let input = &request[1 + blob.len() + 4..request.len() - 4];
-            let Signature { bytes, authenticator } = self.signature(input, TOUCHED);
-            let signature = [sized(ALGORITHM.as_bytes()), sized(&bytes), authenticator.unwrap().into()];
+            let Signature {
+                bytes,
+                authenticator,
+            } = self.signature(input, TOUCHED);
+            let signature = [
+                sized(ALGORITHM.as_bytes()),
+                sized(&bytes),
+                authenticator.unwrap().into(),
+            ];
             [vec![14], sized(&signature.concat())].concat()
         };
         stream.write_all(&sized(&reply)).unwrap();
@@ -139,11 +146,24 @@ fn openssh_verifies_a_hardware_keys_signature() {
 fn a_reviewer_decides_with_a_hardware_key_that_their_agent_holds() {
     let (admin, _service) = User::with_ledger();
     let (token, socket) = (Authenticator::new("ssh:"), admin.root().join("agent"));
-    let (key, agent) = (token.key(), std::os::unix::net::UnixListener::bind(&socket).unwrap());
-    std::thread::spawn(move || agent.incoming().for_each(|stream| token.serve(stream.unwrap())));
+    let (key, agent) = (
+        token.key(),
+        std::os::unix::net::UnixListener::bind(&socket).unwrap(),
+    );
+    std::thread::spawn(move || {
+        agent
+            .incoming()
+            .for_each(|stream| token.serve(stream.unwrap()))
+    });
     admin.write("id_ed25519_sk.pub", format!("{key} me@laptop\n"));
-    for args in [&["key", "use", "id_ed25519_sk.pub", "--yes"][..], &["block", "npm:bad", "--yes"]] {
+    for args in [
+        &["key", "use", "id_ed25519_sk.pub", "--yes"][..],
+        &["block", "npm:bad", "--yes"],
+    ] {
         Run::of(admin.command(args).env("SSH_AUTH_SOCK", &socket)).exits(0);
     }
-    assert_eq!(admin.log(&["--kind", "block"])[0]["signed"]["key"], json!(key));
+    assert_eq!(
+        admin.log(&["--kind", "block"])[0]["signed"]["key"],
+        json!(key)
+    );
 }

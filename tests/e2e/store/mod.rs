@@ -1,6 +1,7 @@
 //! Locks and the store, with real npm and uv against registries on loopback.
 #![cfg(unix)]
 
+mod blocks;
 mod data;
 mod faults;
 mod images;

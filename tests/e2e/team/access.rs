@@ -64,6 +64,7 @@ fn every_route_answers_each_role_as_described_and_a_stranger_only_if_public() {
             "/v1/servers/{name}" => ("/v1/servers/weather".into(), &ROLES[..]),
             "/v1/subjects/{digest}" => (format!("/v1/subjects/{}", digest.trim()), &ROLES[..]),
             "/v1/consistency" => (format!("{path}?from=1&to=2"), &ROLES[..]),
+            "/v1/identities" => (format!("{path}?identity=weather"), &ROLES[..]),
             "/tile/{path}" => ("/tile/0/000.p/2".into(), &ROLES[..]),
             "/v1/entries/{index}" => (format!("/v1/entries/{private}"), &ROLES[1..]),
             "/v1/entries/{index}/proof" => (format!("/v1/entries/{private}/proof"), &ROLES[1..]),
@@ -183,7 +184,7 @@ fn each_kind_of_statement_needs_its_role() {
         ),
         (
             &|| {
-                let changes = vec![Change::Policy(Default::default())];
+                let changes = vec![Change::Policy(consent_proof::statement::Policy::founding())];
                 Body::Authority(Amendment {
                     note: None,
                     changes,

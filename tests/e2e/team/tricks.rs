@@ -5,7 +5,7 @@ use consent_ledger::{Home, keyfile, now};
 use consent_proof::{
     Digest, json,
     key::PublicKey,
-    statement::{Amendment, Approve, Body, Change, Invite, Join, Policy, Revoke, Role, Signed},
+    statement::{Amendment, Approve, Body, Change, Invite, Join, Revoke, Role, Signed},
 };
 use consent_verdict::{
     Submission,
@@ -83,7 +83,14 @@ impl Stage {
             rita: Signer::new("rita"),
             rob: Signer::new("rob"),
         };
-        let mut policy = Policy::default();
+        let mut policy = stage
+            .user
+            .client()
+            .sync()
+            .unwrap()
+            .authority()
+            .policy()
+            .clone();
         (policy.quorum, policy.admin_quorum) = (2, 2);
         let staff = [
             (&stage.admins[1], Role::Admin),

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Anchor, VerifiedHead, Proven, Since, Trust, Untrusted, View, trust::ensure};
+use super::{Anchor, Proven, Since, Trust, Untrusted, VerifiedHead, View, trust::ensure};
 use crate::{
     Digest, json,
     log::{Entry, Record},
@@ -108,7 +108,12 @@ impl Exhibit {
     }
 
     /// Whether `statement` is a lawful join, or is signed with the key that one enrolled.
-    fn joined(&self, held: &VerifiedHead, statement: &Authentic, index: u64) -> Result<bool, Untrusted> {
+    fn joined(
+        &self,
+        held: &VerifiedHead,
+        statement: &Authentic,
+        index: u64,
+    ) -> Result<bool, Untrusted> {
         let [invite, join] = self.enrolment.as_slice() else {
             return ensure(
                 self.enrolment.is_empty(),

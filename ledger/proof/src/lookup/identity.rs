@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Anchor, VerifiedHead, Since, Trust, Untrusted, View, standing::check_leaf};
+use super::{Anchor, Since, Trust, Untrusted, VerifiedHead, View, standing::check_leaf};
 use crate::{
     log::Record,
     state::{Identity, MapProof, identity_key},

@@ -17,5 +17,5 @@ pub use self::{
     identity::IdentityAnswer,
     profile::{Profile, ProfileAnswer},
     standing::{Caller, Purpose, Standing},
-    trust::{VerifiedHead, Trust, Untrusted},
+    trust::{Trust, Untrusted, VerifiedHead},
 };

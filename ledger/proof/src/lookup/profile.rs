@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Anchor, VerifiedHead, MemberProof, Trust, Untrusted, standing::check_member};
+use super::{Anchor, MemberProof, Trust, Untrusted, VerifiedHead, standing::check_member};
 use crate::{
     Principal,
     key::PublicKey,

@@ -3,7 +3,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
-    Anchor, Answer, Answers, VerifiedHead, MemberProof, ServerProof, Trust, Untrusted, trust::ensure,
+    Anchor, Answer, Answers, MemberProof, ServerProof, Trust, Untrusted, VerifiedHead,
+    trust::ensure,
 };
 use crate::{
     Digest, Principal, ServerName, Time, json,

@@ -91,7 +91,11 @@ impl Untrusted {
 }
 
 pub(super) fn ensure(holds: bool, otherwise: &'static str) -> Result<(), Untrusted> {
-    if holds { Ok(()) } else { Err(Untrusted::False(otherwise)) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Untrusted::False(otherwise))
+    }
 }
 
 impl Trust {

@@ -98,7 +98,7 @@ impl Reader {
     /// The reader that a verified token of the issuer's names. They have the roles of that name.
     pub fn vouched_for(identity: &Identity, state: &State) -> Result<Self> {
         let reader = Self {
-            principal: identity.principal.clone(),
+            principal: state.authority().recognise(&identity.principal).clone(),
             key: None,
             reads_everything: false,
         };
@@ -109,7 +109,10 @@ impl Reader {
     pub(super) fn check(&self, state: &State) -> Result<()> {
         match &self.key {
             Some(key) => Ok(state.authenticate(&self.principal, key).map(drop)?),
-            None if state.authority().has_removed(&self.principal) => {
+            None if state
+                .authority()
+                .has_removed(state.authority().recognise(&self.principal)) =>
+            {
                 Err(Problem::unauthorized("the token's bearer has been removed"))
             }
             None => Ok(()),

@@ -121,7 +121,9 @@ fn check_specs(block: &Blocking) -> Result<()> {
     for text in &block.specs {
         let spec: Spec = text.as_str().parse().map_err(Problem::bad_request)?;
         if spec.text() != text {
-            return Err(Problem::bad_request(format!("write the block of {text} as {spec}")));
+            return Err(Problem::bad_request(format!(
+                "write the block of {text} as {spec}"
+            )));
         }
     }
     Ok(())

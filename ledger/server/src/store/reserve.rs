@@ -24,7 +24,7 @@ const BLOCK: usize = 4096;
 /// Whether `body` may be written into the reserve.
 pub(crate) fn takes_trust_away(body: &Body) -> bool {
     match body {
-        Body::Revoke(_) | Body::Deny(_) | Body::Erase(_) => true,
+        Body::Revoke(_) | Body::Block(_) | Body::Deny(_) | Body::Erase(_) => true,
         Body::Authority(amendment) => amendment.changes.iter().any(|change| {
             matches!(
                 change,

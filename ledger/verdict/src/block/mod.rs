@@ -57,7 +57,11 @@ impl<'a> Blocks<'a> {
         self.against(|| {
             let mut all = Vec::from_iter(Component::of_identity(&live.identity()));
             if let Some(package) = &live.package {
-                all.extend(Component::of_package(&package.registry, &package.name, package.version.as_deref()));
+                all.extend(Component::of_package(
+                    &package.registry,
+                    &package.name,
+                    package.version.as_deref(),
+                ));
             }
             all.extend(live.files.values().map(Component::of_digest));
             all
@@ -86,7 +90,9 @@ impl<'a> Blocks<'a> {
         };
         let floating = Component::of_package(&package.registry, &package.name, None);
         floating.iter().any(|package| {
-            let mut specs = self.bearing_on(package).map(|(text, _)| text.as_str().parse::<Spec>());
+            let mut specs = self
+                .bearing_on(package)
+                .map(|(text, _)| text.as_str().parse::<Spec>());
             specs.any(|spec| spec.is_ok_and(|spec| spec.named() == package))
         })
     }
@@ -98,7 +104,9 @@ impl<'a> Blocks<'a> {
         components().iter().find_map(|component| {
             let (spec, index) = self.bearing_on(component).find(|(text, _)| {
                 // A range or a path that this program cannot read blocks all that it could mean.
-                text.as_str().parse().map_or(true, |spec: Spec| spec.covers(component))
+                text.as_str()
+                    .parse()
+                    .map_or(true, |spec: Spec| spec.covers(component))
             })?;
             Some(Blocked {
                 spec: spec.clone(),
@@ -115,7 +123,10 @@ impl<'a> Blocks<'a> {
             let alike = self.0.range::<str, _>(from);
             let alike = alike.take_while(move |(spec, _)| spec.as_str().starts_with(&key));
             alike.filter(move |(spec, _)| {
-                matches!(spec.as_str().as_bytes().get(length), None | Some(b'@' | b'/' | b':'))
+                matches!(
+                    spec.as_str().as_bytes().get(length),
+                    None | Some(b'@' | b'/' | b':')
+                )
             })
         })
     }
@@ -137,9 +148,17 @@ fn components(identity: &str, launch: Option<&Launch>) -> Vec<Component> {
     };
     if let Some(package) = &launch.package {
         let registry = &package.registry;
-        all.extend(Component::of_package(registry, &package.name, Some(&package.version)));
+        all.extend(Component::of_package(
+            registry,
+            &package.name,
+            Some(&package.version),
+        ));
         for locked in package.lock.iter().flat_map(|lock| &lock.packages) {
-            all.extend(Component::of_package(registry, &locked.name, Some(&locked.version)));
+            all.extend(Component::of_package(
+                registry,
+                &locked.name,
+                Some(&locked.version),
+            ));
             all.extend(locked.hashes.iter().map(Component::of_digest));
             all.extend(locked.url.as_deref().and_then(Component::of_identity));
         }

@@ -53,7 +53,13 @@ pub struct SpecError {
 }
 
 /// What would read as something else in a segment of a path.
-const RESERVED: &AsciiSet = &CONTROLS.add(b' ').add(b'#').add(b'%').add(b'/').add(b'?').add(b'\\');
+const RESERVED: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'#')
+    .add(b'%')
+    .add(b'/')
+    .add(b'?')
+    .add(b'\\');
 
 const EXAMPLES: &str = "write npm:NAME, npm:NAME@RANGE, pypi:NAME@RANGE, oci:NAME, a URL or a sha256: digest, as in 'npm:postmark-mcp@>=1.0.16'";
 
@@ -73,7 +79,11 @@ impl Spec {
         match (&self.named, component) {
             (
                 Component::Package { registry, name, .. },
-                Component::Package { registry: theirs, name: their_name, version },
+                Component::Package {
+                    registry: theirs,
+                    name: their_name,
+                    version,
+                },
             ) => {
                 let is_in_range = match (&self.versions, version) {
                     (None, _) => true,
@@ -83,13 +93,23 @@ impl Spec {
                 registry == theirs && name == their_name && is_in_range
             }
             (
-                Component::Url { host, port, path, .. },
-                Component::Url { is_secure, host: their_host, port: their_port, path: theirs },
+                Component::Url {
+                    host, port, path, ..
+                },
+                Component::Url {
+                    is_secure,
+                    host: their_host,
+                    port: their_port,
+                    path: theirs,
+                },
             ) => {
                 let their_port = their_port.unwrap_or(if *is_secure { 443 } else { 80 });
                 // A star stands where a secret was.
                 let is_below = path.len() <= theirs.len()
-                    && path.iter().zip(theirs).all(|(ours, theirs)| ours == "*" || ours == theirs);
+                    && path
+                        .iter()
+                        .zip(theirs)
+                        .all(|(ours, theirs)| ours == "*" || ours == theirs);
                 host == their_host && port.is_none_or(|port| port == their_port) && is_below
             }
             (ours, theirs) => ours == theirs,
@@ -102,14 +122,17 @@ impl Spec {
             "sha256" | "sha512" => {
                 let digits = if kind.ends_with("256") { 64 } else { 128 };
                 if rest.len() != digits || !rest.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-                    return Err(format!("write the whole digest, as {kind}: and {digits} hex digits"));
+                    return Err(format!(
+                        "write the whole digest, as {kind}: and {digits} hex digits"
+                    ));
                 }
                 (Component::Digest(text.to_ascii_lowercase()), None)
             }
             "http" | "https" => {
                 // Every member reads a block, so it holds no more of a URL than an identity does.
                 let identity = LiveLaunch::remote(Transport::Http, text).identity();
-                let example = "name one host, as in https://mcp.example.com or https://example.com/mcp";
+                let example =
+                    "name one host, as in https://mcp.example.com or https://example.com/mcp";
                 (Component::of_url(&identity).ok_or(example)?, None)
             }
             _ => read_package(Registry::named(kind).ok_or(EXAMPLES)?, rest)?,
@@ -119,7 +142,9 @@ impl Spec {
             None => named.to_string(),
         };
         Ok(Self {
-            text: text.parse::<BlockSpec>().map_err(|error| error.to_string())?,
+            text: text
+                .parse::<BlockSpec>()
+                .map_err(|error| error.to_string())?,
             named,
             versions,
         })
@@ -129,7 +154,10 @@ impl Spec {
 fn read_package(registry: Registry, text: &str) -> Result<(Component, Option<Versions>), String> {
     let ends_name = |c: char| c == '@' || (registry == Registry::Pypi && "=<>~!".contains(c));
     // An npm scope begins with the sign that otherwise ends a name.
-    let end = text.match_indices(ends_name).map(|(at, _)| at).find(|at| *at > 0);
+    let end = text
+        .match_indices(ends_name)
+        .map(|(at, _)| at)
+        .find(|at| *at > 0);
     let (name, range) = text.split_at(end.unwrap_or(text.len()));
     let name = registry.normalise(name.trim());
     let example = match registry {
@@ -140,12 +168,18 @@ fn read_package(registry: Registry, text: &str) -> Result<(Component, Option<Ver
     if !registry.can_have(&name) {
         return Err(format!("name one package, as in {example}"));
     }
-    let named = Component::Package { registry, name, version: None };
+    let named = Component::Package {
+        registry,
+        name,
+        version: None,
+    };
     if range.is_empty() {
         return Ok((named, None));
     }
     match registry.versions(range.strip_prefix('@').unwrap_or(range)) {
-        None => Err(format!("that is no version or range; write it as in {example}")),
+        None => Err(format!(
+            "that is no version or range; write it as in {example}"
+        )),
         Some(versions) if versions.is_everything() => Err(format!(
             "that range matches every version; if that is meant, write {named}, and if not, a range as in {example}"
         )),
@@ -213,7 +247,11 @@ impl Component {
             _ => (&*authority, None),
         };
         let host = host.trim_end_matches('.');
-        if host.is_empty() || !host.chars().all(|c| c.is_alphanumeric() || "._-[]:".contains(c)) {
+        if host.is_empty()
+            || !host
+                .chars()
+                .all(|c| c.is_alphanumeric() || "._-[]:".contains(c))
+        {
             return None;
         }
         let mut path = Vec::new();
@@ -245,14 +283,26 @@ impl Component {
 impl fmt::Display for Component {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Package { registry, name, version } => {
+            Self::Package {
+                registry,
+                name,
+                version,
+            } => {
                 write!(f, "{registry}:{name}")?;
-                version.iter().try_for_each(|version| write!(f, "@{version}"))
+                version
+                    .iter()
+                    .try_for_each(|version| write!(f, "@{version}"))
             }
-            Self::Url { is_secure, host, port, path } => {
+            Self::Url {
+                is_secure,
+                host,
+                port,
+                path,
+            } => {
                 write!(f, "{}://{host}", if *is_secure { "https" } else { "http" })?;
                 port.iter().try_for_each(|port| write!(f, ":{port}"))?;
-                path.iter().try_for_each(|name| write!(f, "/{}", utf8_percent_encode(name, RESERVED)))
+                path.iter()
+                    .try_for_each(|name| write!(f, "/{}", utf8_percent_encode(name, RESERVED)))
             }
             Self::Digest(digest) => f.write_str(digest),
         }

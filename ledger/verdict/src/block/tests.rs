@@ -9,7 +9,10 @@ fn spelling(text: &str) -> String {
 }
 
 fn blocks(specs: &[&str]) -> BTreeMap<BlockSpec, u64> {
-    specs.iter().map(|it| (spelling(it).parse().unwrap(), 7)).collect()
+    specs
+        .iter()
+        .map(|it| (spelling(it).parse().unwrap(), 7))
+        .collect()
 }
 
 /// Whether `spec` blocks the server `IDENTITY` or `IDENTITY VERSION`.
@@ -21,7 +24,9 @@ fn catches(spec: &str, server: &str) -> bool {
         let package = json!({ "registry": registry, "name": name, "version": version });
         serde_json::from_value(json!({ "package": package })).unwrap()
     });
-    Blocks(&blocks(&[spec])).against_launch(identity, launch.as_ref()).is_some()
+    Blocks(&blocks(&[spec]))
+        .against_launch(identity, launch.as_ref())
+        .is_some()
 }
 
 #[test]
@@ -29,11 +34,20 @@ fn a_spec_has_one_spelling_which_reads_back() {
     for (typed, spelled) in [
         (" NPM:Postmark-MCP ", "npm:postmark-mcp"),
         ("npm:@acme/mail@>=1.0.16   <2", "npm:@acme/mail@>=1.0.16 <2"),
-        ("pypi:Acme__Mail.Server@>= 1.0, <2", "pypi:acme-mail-server@>=1.0,<2"),
+        (
+            "pypi:Acme__Mail.Server@>= 1.0, <2",
+            "pypi:acme-mail-server@>=1.0,<2",
+        ),
         ("pypi:acme==1.0", "pypi:acme@1.0"),
         ("oci:docker.io/library/redis", "oci:redis"),
-        ("oci:localhost:5000/acme/mail", "oci:localhost:5000/acme/mail"),
-        ("HTTPS://me:hunter2@MCP.Example.com./a/../v1/?key=hunter2", "https://mcp.example.com/v1"),
+        (
+            "oci:localhost:5000/acme/mail",
+            "oci:localhost:5000/acme/mail",
+        ),
+        (
+            "HTTPS://me:hunter2@MCP.Example.com./a/../v1/?key=hunter2",
+            "https://mcp.example.com/v1",
+        ),
         ("http://[::1]:8080/a%2Fb", "http://[::1]:8080/a%2Fb"),
     ] {
         assert_eq!(spelling(typed), spelled);
@@ -48,8 +62,15 @@ fn what_does_not_parse_or_would_match_everything_is_refused_with_an_example() {
         pypi:|pypi:a[x]|pypi:a@|pypi:a@^1.0|pypi:a@>=0|pypi:a@*|oci:redis:7|oci:redis@7|https://|https://*|\
         https://*.example.com|https://a:port|sha256:abc";
     for text in bad.split('|').chain(["npm:a@1.0.0 ||", "npm:a@1 || *"]) {
-        let error = text.parse::<Spec>().map(|it| it.to_string()).expect_err(text).to_string();
-        assert!(error.contains("as in") || error.contains("hex digits"), "{error}");
+        let error = text
+            .parse::<Spec>()
+            .map(|it| it.to_string())
+            .expect_err(text)
+            .to_string();
+        assert!(
+            error.contains("as in") || error.contains("hex digits"),
+            "{error}"
+        );
     }
 }
 
@@ -66,11 +87,31 @@ fn a_range_is_read_as_its_registry_reads_it() {
         ("npm:a@<2", "npm:a not-a-version", "npm:a"),
         ("pypi:a_b@1.0", "pypi:A.B 1.0.0", "pypi:a-b 1.0.post1"),
         ("pypi:a@~=1.4.2", "pypi:a 1.4.10rc1", "pypi:a 1.5"),
-        ("pypi:a@==2026.*,!=2026.3", "pypi:a 2026.10.19", "pypi:a 2026.3"),
-        ("oci:redis", "oci:docker.io/library/redis", "oci:redis/stack"),
-        ("https://evil.example", "http://EVIL.example.:8080/mcp", "https://evil.example.org"),
-        ("https://a.example:443/mcp", "https://a.example/x/../%6Dcp/v1", "https://a.example/mcp2"),
-        ("http://localhost:3000", "http://localhost:3000/mcp", "http://localhost:3001/mcp"),
+        (
+            "pypi:a@==2026.*,!=2026.3",
+            "pypi:a 2026.10.19",
+            "pypi:a 2026.3",
+        ),
+        (
+            "oci:redis",
+            "oci:docker.io/library/redis",
+            "oci:redis/stack",
+        ),
+        (
+            "https://evil.example",
+            "http://EVIL.example.:8080/mcp",
+            "https://evil.example.org",
+        ),
+        (
+            "https://a.example:443/mcp",
+            "https://a.example/x/../%6Dcp/v1",
+            "https://a.example/mcp2",
+        ),
+        (
+            "http://localhost:3000",
+            "http://localhost:3000/mcp",
+            "http://localhost:3001/mcp",
+        ),
     ] {
         assert!(catches(spec, blocked), "{spec} misses {blocked}");
         assert!(!catches(spec, free), "{spec} catches {free}");
@@ -101,11 +142,25 @@ fn the_search_by_prefix_finds_what_trying_every_block_finds() {
     let mut found = 0;
     for _ in 0..300 {
         let name = |random: &mut fastrand::Rng| {
-            let names = ["npm:a", "npm:a-b", "npm:a.b", "npm:@a/b", "pypi:a", "oci:a", "oci:a/b", "https://a", "http://a:1", "https://a/b", "https://a.b"];
+            let names = [
+                "npm:a",
+                "npm:a-b",
+                "npm:a.b",
+                "npm:@a/b",
+                "pypi:a",
+                "oci:a",
+                "oci:a/b",
+                "https://a",
+                "http://a:1",
+                "https://a/b",
+                "https://a.b",
+            ];
             random.choice(names).unwrap()
         };
         let specs = Vec::from_iter((0..4).map(|_| match name(&mut random) {
-            package if package.contains('p') && !package.contains("//") && random.bool() => format!("{package}@>={}", random.u8(1..4)),
+            package if package.contains('p') && !package.contains("//") && random.bool() => {
+                format!("{package}@>={}", random.u8(1..4))
+            }
             whole => whole.into(),
         }));
         let all = blocks(&Vec::from_iter(specs.iter().map(String::as_str)));
@@ -113,8 +168,14 @@ fn the_search_by_prefix_finds_what_trying_every_block_finds() {
         if let Component::Package { version, .. } = &mut component {
             *version = Some(format!("{}.0.0", random.u8(..4)));
         }
-        let expected = specs.iter().any(|spec| spec.parse::<Spec>().unwrap().covers(&component));
-        assert_eq!(Blocks(&all).against(|| vec![component.clone()]).is_some(), expected, "{specs:?} {component}");
+        let expected = specs
+            .iter()
+            .any(|spec| spec.parse::<Spec>().unwrap().covers(&component));
+        assert_eq!(
+            Blocks(&all).against(|| vec![component.clone()]).is_some(),
+            expected,
+            "{specs:?} {component}"
+        );
         found += usize::from(expected);
     }
     assert!((50..250).contains(&found), "{found}");

@@ -36,7 +36,8 @@ impl Registry {
     /// The registry that an identity calls `name`.
     pub fn named(name: &str) -> Option<Self> {
         let all = [Self::Npm, Self::Pypi, Self::Oci];
-        all.into_iter().find(|it| it.name().eq_ignore_ascii_case(name))
+        all.into_iter()
+            .find(|it| it.name().eq_ignore_ascii_case(name))
     }
 
     fn name(self) -> &'static str {
@@ -58,7 +59,10 @@ impl Registry {
             }
             Self::Oci => {
                 let hubs = ["docker.io/", "index.docker.io/", "registry-1.docker.io/"];
-                let path = hubs.iter().find_map(|hub| name.strip_prefix(hub)).unwrap_or(&name);
+                let path = hubs
+                    .iter()
+                    .find_map(|hub| name.strip_prefix(hub))
+                    .unwrap_or(&name);
                 path.strip_prefix("library/").unwrap_or(path).into()
             }
         }
@@ -67,7 +71,10 @@ impl Registry {
     /// Whether a package could have the normalised `name`.
     pub(super) fn can_have(self, name: &str) -> bool {
         let is_made_of = |part: &str, marks: &str| {
-            !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+            !part.is_empty()
+                && part
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
         };
         match self {
             Self::Npm => match name.strip_prefix('@').map(|scoped| scoped.split_once('/')) {
@@ -87,7 +94,11 @@ impl Registry {
     /// Orders two versions, if both can be read.
     pub fn compare(self, one: &str, other: &str) -> Option<Ordering> {
         match self {
-            Self::Npm => Some(npm::Version::parse(one).ok()?.cmp(&npm::Version::parse(other).ok()?)),
+            Self::Npm => Some(
+                npm::Version::parse(one)
+                    .ok()?
+                    .cmp(&npm::Version::parse(other).ok()?),
+            ),
             Self::Pypi => Some(one.parse::<pypi::Version>().ok()?.cmp(&other.parse().ok()?)),
             Self::Oci => None,
         }
@@ -100,14 +111,22 @@ impl Registry {
                 // The library drops a word that it cannot read, which would change what is blocked.
                 let is_read = |word: &&str| {
                     let is_sign = |part: &str| part.chars().all(|c| "<>=~^-".contains(c));
-                    word.split("||").all(|part| is_sign(part) || npm::Range::parse(part).is_ok())
+                    word.split("||")
+                        .all(|part| is_sign(part) || npm::Range::parse(part).is_ok())
                 };
                 let text = words.join(" ");
-                let is_whole = text.split("||").all(|part| part.trim_end().ends_with(|c: char| c.is_ascii_alphanumeric() || c == '*'));
+                let is_whole = text.split("||").all(|part| {
+                    part.trim_end()
+                        .ends_with(|c: char| c.is_ascii_alphanumeric() || c == '*')
+                });
                 if !is_whole || text.contains(',') || !words.iter().all(is_read) {
                     return None;
                 }
                 let range = npm::Range::parse(&text).ok()?;
+                // It also reads bounds that contradict each other, as a range that holds nothing.
+                if !range.allows_any(&npm::Range::parse(">=0.0.0-0").ok()?) {
+                    return None;
+                }
                 (text, Range::Npm(range))
             }
             Self::Pypi => {
@@ -122,7 +141,10 @@ impl Registry {
                     Err(_) => (text.clone(), Range::Pypi(text.parse().ok()?)),
                 }
             }
-            Self::Oci => (text.trim().parse::<Digest>().ok()?.to_string(), Range::Image),
+            Self::Oci => (
+                text.trim().parse::<Digest>().ok()?.to_string(),
+                Range::Image,
+            ),
         };
         Some(Versions { text, range })
     }
@@ -138,9 +160,12 @@ impl Versions {
     /// A pre-release within the bounds is held too, and so is a version that cannot be read.
     pub fn hold(&self, version: &str) -> bool {
         match &self.range {
-            Range::Npm(range) => npm::Version::parse(version)
-                .map_or(true, |version| range.satisfies_with_prerelease(&version, true)),
-            Range::Pypi(range) => version.parse().map_or(true, |version| range.contains(&version)),
+            Range::Npm(range) => npm::Version::parse(version).map_or(true, |version| {
+                range.satisfies_with_prerelease(&version, true)
+            }),
+            Range::Pypi(range) => version
+                .parse()
+                .map_or(true, |version| range.contains(&version)),
             Range::Image => self.text == version,
         }
     }
@@ -148,7 +173,9 @@ impl Versions {
     /// Whether it leaves no release out.
     pub fn is_everything(&self) -> bool {
         match &self.range {
-            Range::Npm(range) => npm::Range::parse(">=0.0.0").is_ok_and(|all| range.allows_all(&all)),
+            Range::Npm(range) => {
+                npm::Range::parse(">=0.0.0").is_ok_and(|all| range.allows_all(&all))
+            }
             Range::Pypi(range) => {
                 let is_floor = |it: &pypi::VersionSpecifier| {
                     matches!(it.operator(), pypi::Operator::GreaterThanEqual)

@@ -64,9 +64,12 @@ impl Dossier {
                 content.ok_or(Untrusted::False("it does not have an approved subject"))?;
             // In format 2 the identity that a vote claims decides its quorum.
             let is_mislabelled = |vote: &Arc<Vote>| {
-                vote.terms.digest == content.digest && vote.terms.identity != content.subject.identity
+                vote.terms.digest == content.digest
+                    && vote.terms.identity != content.subject.identity
             };
-            if standing.policy().format == Format::Two && standing.server().votes.iter().any(is_mislabelled) {
+            if standing.policy().format == Format::Two
+                && standing.server().votes.iter().any(is_mislabelled)
+            {
                 return Err(Untrusted::False("a vote's identity is not its subject's").into());
             }
             approvals.push(Match {
@@ -149,7 +152,8 @@ impl Dossier {
         });
         measured.lacks_a_value = live.lacks_a_value();
         let blocks = Blocks::of(self.standing.held().authority());
-        (measured.blocked, measured.may_be_blocked) = (blocks.against_live(live), blocks.may_catch(live));
+        (measured.blocked, measured.may_be_blocked) =
+            (blocks.against_live(live), blocks.may_catch(live));
         Ok(measured)
     }
 
@@ -166,9 +170,14 @@ impl Dossier {
             .map(|(ended, content)| (*ended, content.clone(), fit(&content.subject)));
         let blocks = Blocks::of(self.standing.held().authority());
         let blocked_approvals = self.approvals.iter().filter_map(|Match { content, .. }| {
-            let Subject { identity, launch, .. } = &content.subject;
-            let code = blocks.against_launch(identity, launch.as_ref()).map(Block::OfCode);
-            let block = code.or_else(|| blocks.against_digest(content.digest).map(Block::OfSubject));
+            let Subject {
+                identity, launch, ..
+            } = &content.subject;
+            let code = blocks
+                .against_launch(identity, launch.as_ref())
+                .map(Block::OfCode);
+            let block =
+                code.or_else(|| blocks.against_digest(content.digest).map(Block::OfSubject));
             Some((content.digest, block?))
         });
         Measured {

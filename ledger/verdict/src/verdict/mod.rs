@@ -30,8 +30,6 @@ mod question;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
 use consent_proof::{
     Time,
     lookup::{Purpose, Standing, Untrusted},

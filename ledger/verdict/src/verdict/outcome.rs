@@ -196,7 +196,10 @@ pub enum Reason {
 impl Reason {
     /// Whether a review is what it lacks, as against a reviewer having decided against it.
     pub fn needs_review(self) -> bool {
-        !matches!(self, Self::OutOfScope | Self::Revoked | Self::Denied | Self::Blocked)
+        !matches!(
+            self,
+            Self::OutOfScope | Self::Revoked | Self::Denied | Self::Blocked
+        )
     }
 }
 

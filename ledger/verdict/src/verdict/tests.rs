@@ -1,6 +1,6 @@
 //! The decision, as tables: a history of the log, what is seen, and the verdict.
 
-use std::{collections::HashMap, convert::Infallible};
+use std::{collections::HashMap, convert::Infallible, sync::Arc};
 
 use consent_proof::{
     Digest, ServerName,
@@ -400,10 +400,17 @@ fn a_block_beats_every_approval_under_every_name_and_nothing_else() {
             (&[WITHHOLD, BLOCK], "--x t=1", "Blocked"),
             (&[BLOCK, V1], "- t=1", "Blocked"),
             (&[WITHHOLD, BLOCK], "--x t=2", "Unknown"),
-            (&["approve a --y t=1", "approve b --x t=1", BLOCK], "--x t=1", "Blocked"),
+            (
+                &["approve a --y t=1", "approve b --x t=1", BLOCK],
+                "--x t=1",
+                "Blocked, as b",
+            ),
             (&[V1, "approve a --x t=2", BLOCK], "--x t=1", "Blocked"),
             (&[V1, "approve a --x t=2", BLOCK], "--x t=2", "Approved"),
         ],
     );
-    assert_table(&json!({ "format": 2, "report_only": true }), &[(&[V1, BLOCK], "--x t=1", "Blocked")]);
+    assert_table(
+        &json!({ "format": 2, "report_only": true }),
+        &[(&[V1, BLOCK], "--x t=1", "Blocked")],
+    );
 }
