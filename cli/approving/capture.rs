@@ -292,8 +292,8 @@ fn show_launch(label: &ServerName, launch: &Launch) {
         show(
             "release",
             &format!(
-                "{} {}, locked in {count} packages from {}",
-                package.name, package.version, lock.source
+                "{}:{} {}, locked in {count} packages from {}",
+                package.registry, package.name, package.version, lock.source
             ),
         );
     }

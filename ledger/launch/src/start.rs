@@ -215,12 +215,6 @@ impl Stored<'_> {
                 has_python,
                 install,
             )?;
-            // Optimised bytecode is not part of the install, and would be taken for planted code.
-            if start.env.contains_key("PYTHONOPTIMIZE") {
-                start
-                    .env
-                    .insert("PYTHONDONTWRITEBYTECODE".into(), "1".into());
-            }
             // `python -m` would look in the working folder first.
             if request
                 .command

@@ -79,6 +79,21 @@ fn edited_bytecode_or_an_added_path_file_never_runs() {
 }
 
 #[test]
+#[ignore = "needs uv"]
+fn bytecode_that_a_server_caches_is_dropped_without_an_alarm() {
+    let (desk, registry, _service) = Desk::new();
+    let cached = "os.path.dirname(__file__) + '/__pycache__/own.opt-own.pyc'";
+    let who = format!("(str(os.path.exists({cached})), open({cached}, 'w'))[0]");
+    registry.wheel("srv", "1.0", &python_server(&who), "");
+    desk.approve("uvx srv");
+    registry.state().is_down = true;
+    assert_eq!(
+        [desk.serves("uvx srv"), desk.serves("uvx srv")],
+        ["False"; 2]
+    );
+}
+
+#[test]
 #[ignore = "needs npm"]
 fn many_guards_at_once_share_one_install() {
     let (desk, registry, _service) = npm::stocked();

@@ -96,7 +96,7 @@ fn server_memory_keeps_what_it_stored_through_wrap_and_an_upgrade() {
     registry.stock(&outside::peer("releases/memory"));
     let digest = desk.run("digest srv").exits(0).stdout;
     let upgrade = format!("approve srv --yes --replace --expect {}", digest.trim());
-    desk.run(&upgrade).exits(0).says("another version");
+    desk.run(&upgrade).exits(0).says("2026.1.26");
     assert_eq!(desk.installed("server-memory/package.json").len(), 1);
     let graph = recall();
     assert!(

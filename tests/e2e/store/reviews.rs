@@ -118,3 +118,44 @@ fn an_approval_with_no_lock_is_locked_on_each_machine_as_of_its_date() {
     }
     desk.run("status").says("consent upgrade srv --relock");
 }
+
+#[test]
+#[ignore = "needs npm, uv and the first release"]
+fn an_approval_by_the_first_release_starts_its_server_from_the_store() {
+    let (user, _service) = User::with_ledger_in_format_1();
+    let registry = Registry::new();
+    let desk = Desk::of(user, &registry);
+    npm::publish(&registry, "1.0.0");
+    npm::publish_dep(&registry, "1.0.0", 30 * DAY);
+    pypi::publish(&registry, "1.0");
+    pypi::publish_dep(&registry, "1.0", 30 * DAY);
+    let released = crate::support::outside::peer("released/consent");
+    let cases = [
+        ("a", "npx -y srv@latest", npm::FIRST),
+        ("b", "uvx srv==1.0", pypi::FIRST),
+    ];
+    for (name, launch, _) in cases {
+        let mut approve = desk.program(released.to_str().unwrap());
+        approve
+            .args(["approve", name, "--yes", "--"])
+            .args(launch.split(' '));
+        crate::support::Run::of(&mut approve).exits(0);
+    }
+    let entries = desk.user.entries();
+    for (name, launch, _) in cases {
+        desk.run(&format!("approve {name} --yes -- {launch}"))
+            .exits(0);
+    }
+    assert_eq!(desk.user.entries(), entries);
+
+    npm::publish(&registry, "2.0.0");
+    let bob = desk.colleague("bob", &registry);
+    for (_, launch, said) in cases {
+        assert_eq!(bob.serves(launch), said);
+    }
+    assert_eq!(bob.installed("srv/index.js").len(), 1);
+    desk.user.set_policy("format = 2");
+    for (_, launch, said) in cases {
+        assert_eq!(desk.serves(launch), said);
+    }
+}

@@ -77,7 +77,20 @@ impl Release {
                 Condition::Missing
             });
         };
-        let changes = inventory.compare(&tree)?;
+        let mut changes = inventory.compare(&tree)?;
+        // Libraries such as beartype cache bytecode of their own. Nothing vouches for it, and they
+        // can make it again, so it goes without an alarm.
+        changes.added.retain(|path| {
+            let is_cached = path
+                .parent()
+                .is_some_and(|folder| folder.ends_with("__pycache__"));
+            let is_gone = || {
+                fs::remove_file(tree.join(path))
+                    .err()
+                    .is_none_or(|error| error.kind() == io::ErrorKind::NotFound)
+            };
+            !(is_cached && is_gone())
+        });
         if let Some(path) = changes.edited.first() {
             return Ok(Condition::Damaged(format!(
                 "{} was changed or removed",
