@@ -172,6 +172,8 @@ impl<'t> Calls<'t> {
             {
                 environment(place)?
             }
+            // `const { env } = process`, and `import { env } from "process"`.
+            "env" if place.code(1) == "}" && place.token(3)?.text.ends_with("process") && place.code(4) != "." => Topic::Environment,
             "eval" if is_global && (object.is_some() || !matches!(place.code(1), ":" | "|")) => {
                 Topic::Eval
             }

@@ -249,7 +249,7 @@ impl Novelty {
             (Topic::Url | Topic::Variable | Topic::Loading, _) => {
                 high_if(self.is_small && self.has_grown)
             }
-            (Topic::Network, _) => high_if(is_first),
+            (Topic::Network, _) => high_if(is_first || self.is_small && self.has_grown),
             (Topic::Command | Topic::Disguise | Topic::Program, _) => {
                 high_if(self.has_grown || self.is_small && fact.topic == Topic::Command)
             }
