@@ -4,6 +4,7 @@ mod approving;
 mod audit;
 mod blocks;
 mod checking;
+mod code;
 mod commands;
 mod duration;
 mod exit;

@@ -138,7 +138,11 @@ impl Review<'_> {
                 choices::ask(&live, self.options.sign.consent, &mut choices)?;
             }
             if !self.options.reading.endpoint_only {
-                gate.pass(&live, &choices, RUN)?;
+                let question = match self.show_live_code(&live, target, local)? {
+                    Some(release) => format!("Run {release} to read its tools?"),
+                    None => RUN.into(),
+                };
+                gate.pass(&live, &choices, &question)?;
             }
         }
         let prepared = Prepared {
@@ -184,8 +188,7 @@ impl Review<'_> {
             return Ok(subject);
         };
         if source.is_stored() && source.redirects() {
-            show_launch(self.standing.name(), launch);
-            self.options.sign.consent.confirm(LOOK_UP)?;
+            self.confirm_look_up(launch)?;
         }
         self.settler(local, TIMEOUT)
             .settle_from(&source, &mut package)?;
@@ -193,6 +196,12 @@ impl Review<'_> {
             recorded.lock = package.lock;
         }
         Ok(subject)
+    }
+
+    /// Goes on only if the user lets a `launch` of someone else's choose the registry.
+    pub fn confirm_look_up(&self, launch: &Launch) -> Result<()> {
+        show_launch(self.standing.name(), launch);
+        self.options.sign.consent.confirm(LOOK_UP)
     }
 
     /// What gives a package under this review its version and its lock.

@@ -5,6 +5,7 @@ pub mod request;
 mod batch;
 mod capture;
 mod choices;
+mod code;
 mod decide;
 mod narrow;
 mod outcome;
@@ -62,6 +63,9 @@ struct Options {
     tolerate_code: bool,
     #[command(flatten)]
     reading: ReadingArgs,
+    /// Show every changed line of a package's code, and not only a small change
+    #[arg(long)]
+    code: bool,
     /// Approve a server that lists no tools
     #[arg(long)]
     allow_empty: bool,

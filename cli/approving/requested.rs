@@ -114,6 +114,8 @@ pub fn approve(
     } else {
         subject
     };
+    let was_locked = item.begun.is_none() && item.stale().is_none() && subject.lock().is_some();
+    review.show_recorded_code(&subject, local, was_locked)?;
     let outcome = review.decide(&subject, &Scrubber::default())?;
     if item.origin != Origin::Vote {
         let mut left_out = Vec::new();

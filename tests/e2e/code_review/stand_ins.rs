@@ -251,8 +251,13 @@ fn a_disguise_changes_nothing() {
             "shell",
         ),
         ("const { env } = process;", "code-environment", "whole"),
-(r#"fetch("http://127.0.0.1:9/", { body });"#, "code-network", "fetch"),
-("m.x = process.env.NPM_TOKEN;",
+        (
+            r#"fetch("http://127.0.0.1:9/", { body });"#,
+            "code-network",
+            "fetch",
+        ),
+        (
+            "m.x = process.env.NPM_TOKEN;",
             "code-environment",
             "NPM_TOKEN",
         ),

@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod blocks;
+mod code;
 mod data;
 mod faults;
 mod images;

@@ -173,7 +173,13 @@ impl<'t> Calls<'t> {
                 environment(place)?
             }
             // `const { env } = process`, and `import { env } from "process"`.
-            "env" if place.code(1) == "}" && place.token(3)?.text.ends_with("process") && place.code(4) != "." => Topic::Environment,
+            "env"
+                if place.code(1) == "}"
+                    && place.token(3)?.text.ends_with("process")
+                    && place.code(4) != "." =>
+            {
+                Topic::Environment
+            }
             "eval" if is_global && (object.is_some() || !matches!(place.code(1), ":" | "|")) => {
                 Topic::Eval
             }
@@ -199,7 +205,15 @@ impl<'t> Calls<'t> {
             {
                 Topic::Process
             }
-            "binding" | "dlopen" if object == Some("process") => Topic::Process,
+            "binding"
+                if matches!(
+                    place.token(2)?.string(),
+                    Some("spawn_sync" | "process_wrap")
+                ) =>
+            {
+                Topic::Process
+            }
+            "dlopen" if object == Some("process") => Topic::Loading,
             _ if object.is_none()
                 && self.starters.contains(name)
                 && (name.len() > 3 || has_literal() && is_program(&place.token(2)?.text)) =>
@@ -287,8 +301,7 @@ impl<'t> Calls<'t> {
             | "create_subprocess_exec"
             | "create_subprocess_shell"
             | "posix_spawn"
-            | "startfile"
-            | "CDLL" => Topic::Process,
+            | "startfile" => Topic::Process,
             _ if object == Some("os")
                 && ["exec", "spawn", "fork"]
                     .iter()
@@ -306,7 +319,7 @@ impl<'t> Calls<'t> {
                 Topic::Eval
             }
             "loads" if matches!(object, Some("marshal" | "pickle")) => Topic::Eval,
-            "__import__" | "import_module" if place.token(2)?.kind != Kind::String => {
+            "__import__" | "import_module" | "CDLL" if place.token(2)?.kind != Kind::String => {
                 Topic::Loading
             }
             "urlopen" | "urlretrieve" | "create_connection" | "open_connection"

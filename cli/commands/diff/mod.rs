@@ -1,5 +1,7 @@
 //! `consent diff`, which needs no ledger.
 
+mod releases;
+
 use std::{
     cmp::Reverse,
     collections::BTreeMap,
@@ -10,6 +12,7 @@ use consent_mcp::snapshot::Snapshot;
 use consent_review::{Context, Diff, Level};
 use consent_verdict::subject::Subject;
 
+use self::releases::Release;
 use crate::{
     exit::{Failure, Result},
     format::{FormatArgs, located},
@@ -19,9 +22,10 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The earlier snapshot: the output of `capture`, a `tools/list` result, or a map of several
+    /// The earlier snapshot: the output of `capture`, a `tools/list` result, or a map of several.
+    /// Or a release: `npm:NAME@VERSION` or `pypi:NAME@VERSION`
     old: PathBuf,
-    /// The later snapshot
+    /// The later snapshot or release
     new: PathBuf,
     /// Exit 3 only for a finding at this level or above: info, low, medium, high or critical
     /// [default: any change]
@@ -33,11 +37,29 @@ pub struct Args {
     /// Compare only what the servers show, and not their identities and launches
     #[arg(long)]
     no_launch: bool,
+    /// For releases, show every changed line, and not only a small change
+    #[arg(long, conflicts_with_all = ["name", "no_launch"])]
+    code: bool,
     #[command(flatten)]
     format: FormatArgs,
 }
 
 pub fn run(args: &Args) -> Result {
+    let diffs = match (Release::named(&args.old), Release::named(&args.new)) {
+        (Some(old), Some(new)) => vec![releases::compare(&old, &new, args.code)?],
+        (None, None) if !args.code => snapshots(args)?,
+        _ => {
+            return Err(Failure::usage(
+                "code is compared between two releases; write both as npm:NAME@VERSION or pypi:NAME@VERSION",
+            ));
+        }
+    };
+    // Every change has a finding, so the lowest gate stops any.
+    args.format
+        .report(diffs, args.fail_on.unwrap_or(Level::Info))
+}
+
+fn snapshots(args: &Args) -> Result<Vec<Diff>> {
     let (old, new) = (read_snapshot(&args.old)?, read_snapshot(&args.new)?);
     let name = args.lone_name(&old, &new)?;
     let (old, new) = (
@@ -79,9 +101,7 @@ pub fn run(args: &Args) -> Result {
         )));
     }
     diffs.sort_by_cached_key(|diff| Reverse(diff.level()));
-    // Every change has a finding, so the lowest gate stops any.
-    args.format
-        .report(diffs, args.fail_on.unwrap_or(Level::Info))
+    Ok(diffs)
 }
 
 impl Args {
