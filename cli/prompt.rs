@@ -54,10 +54,16 @@ pub fn has_terminal() -> bool {
 }
 
 fn ask(question: &str) -> io::Result<bool> {
-    write!(io::stderr(), "{} [y/N] ", visible(question))?;
+    let answer = line(&format!("{question} [y/N]"))?;
+    Ok(matches!(answer.to_lowercase().as_str(), "y" | "yes"))
+}
+
+/// Asks for a line of text.
+pub fn line(question: &str) -> io::Result<String> {
+    write!(io::stderr(), "{} ", visible(question))?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    Ok(answer.trim().into())
 }
 
 /// Reads a value without showing it.

@@ -4,7 +4,7 @@ use consent_verdict::subject::launch::{Choices, LiveLaunch};
 
 use crate::{exit::Result, prompt::Consent};
 
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct ValueArgs {
     /// A variable, header or flag whose value is each user's own credential
     #[arg(long, value_name = "NAME")]

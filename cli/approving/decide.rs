@@ -7,6 +7,7 @@ use consent_proof::{
 };
 use consent_review::{Context, Diff};
 use consent_verdict::subject::{self, Subject, launch::Scrubber};
+use uuid::Uuid;
 
 use super::{
     outcome::Outcome,
@@ -19,7 +20,7 @@ use crate::{
     prompt::has_terminal,
     records::Neighbours,
     survey::tool_count,
-    team,
+    team::{self, harm, waiting},
 };
 
 impl Review<'_> {
@@ -55,7 +56,8 @@ impl Review<'_> {
         let scope = options
             .scope
             .resolve(subject, followed, self.standing.policy())?;
-        let terms = self.terms(subject, digest, scope, nearest);
+        let mut terms = self.terms(subject, digest, scope, nearest);
+        terms.closes.extend(self.request_without_lock(subject)?);
         let is_mine = |approval: &&Approval| approval.reviewers.contains(self.standing.principal());
         let same = self
             .standing
@@ -83,14 +85,18 @@ impl Review<'_> {
         }
 
         diff.scope = Some(terms.scope.to_string());
+        let revocations =
+            waiting::revocations(self.ledger, &self.standing, &subject.identity, Some(digest))?;
+        if !revocations.is_empty() {
+            diff.mark_revoked();
+        }
         output::diff_aside(&diff);
-        for ended in self
-            .standing
-            .server()
-            .ended
-            .iter()
-            .filter(|ended| ended.digest == digest)
-        {
+        revocations.iter().for_each(waiting::warn);
+        let mut refusals = self.standing.server().ended.clone();
+        refusals.retain(|ended| {
+            ended.digest == digest && !revocations.iter().any(|it| it.ended == *ended)
+        });
+        for ended in refusals {
             note!(
                 "warning: this very content was refused at entry {0}; see `consent show {0}`",
                 ended.index
@@ -103,6 +109,15 @@ impl Review<'_> {
                 begun.digest(),
                 begun.scope()
             );
+        }
+        if options.replace {
+            let successor = Some((digest, &terms.scope));
+            harm::preview_on(
+                self.ledger,
+                &self.standing,
+                |old| !agrees(old, &terms),
+                successor,
+            )?;
         }
         if nearest.is_none_or(|old| old.digest() != digest) && self.lacks_expectation() {
             return Err(self.unexpected(&remedy()));
@@ -123,6 +138,21 @@ impl Review<'_> {
                 format!("{name} was revoked as soon as it was approved"),
             )
         })
+    }
+
+    /// The open request, under any label, for `subject` as it was before it had a lock.
+    fn request_without_lock(&self, subject: &Subject) -> Result<Option<Uuid>> {
+        if subject.lock().is_none() {
+            return Ok(None);
+        }
+        let unlocked = subject.without_lock().digest();
+        let identity = self.ledger.identity(&subject.identity)?;
+        let standing = self.ledger.lookup(
+            identity
+                .requested_as(unlocked)
+                .unwrap_or(self.standing.name()),
+        )?;
+        Ok(standing.server().request_for(unlocked).map(|open| open.id))
     }
 
     /// Whether `subject` holds what a drift `reported`. If not, nobody has yet reviewed that.
@@ -153,20 +183,9 @@ impl Review<'_> {
                 open.digest
                     .is_none_or(|reported| self.covers(subject, reported))
             });
-        let unlocked = subject.lock().map(|_| subject.without_lock().digest());
-        let asked = server.requests.iter().filter(|open| {
-            open.stale.is_none()
-                && unlocked.is_some()
-                && open.digest == unlocked
-                && Some(open.id) != self.request
-        });
         Approve {
             authority: authority.tip(),
-            closes: drifts
-                .chain(asked)
-                .map(|open| open.id)
-                .chain(self.request)
-                .collect(),
+            closes: drifts.map(|open| open.id).chain(self.request).collect(),
             digest,
             identity: subject.identity.clone(),
             lifts: server.revocation,

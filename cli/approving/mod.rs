@@ -12,38 +12,47 @@ mod outcome;
 mod recapture;
 mod requested;
 mod review;
+mod revoked;
 mod scope;
+mod sitting;
 mod tolerances;
 
 use std::collections::BTreeSet;
 
 use consent_ledger::Ledger;
 use consent_mcp::protocol::Era;
-use consent_proof::{Digest, lookup::Standing, state::NOW, statement::Role};
+use consent_proof::Digest;
 use consent_verdict::queue::Id;
 use consent_verdict::subject::{Tolerance, launch::Scrubber};
 
-use self::{choices::ValueArgs, narrow::NarrowArgs, review::Review, scope::ScopeArgs};
+use self::{
+    choices::ValueArgs,
+    narrow::NarrowArgs,
+    review::{Review, require_reviewer},
+    scope::ScopeArgs,
+};
 use crate::{
-    exit::{Exit, Failure, Result},
+    exit::Result,
     output,
     prompt::SignArgs,
     target::{Local, Source, TargetArgs},
-    team::{self, waiting::Waiting},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Approve what this request or drift holds; `consent pending` lists them
+    /// Approve what this request or drift holds; `consent pending` lists them. Repeat it for several
     #[arg(long, value_name = "ID", conflicts_with_all = ["name", "snapshot", "config", "command"])]
-    request: Option<Id>,
+    request: Vec<Id>,
+    /// Go through all that waits, and approve, deny or leave each
+    #[arg(long, conflicts_with_all = ["request", "name", "snapshot", "config", "command", "yes", "json", "expect", "replace"])]
+    pending: bool,
     #[command(flatten)]
     options: Options,
     #[command(flatten)]
     target: TargetArgs,
 }
 
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 struct Options {
     /// Approve only if the content has this digest. Without a terminal, a change needs it
     #[arg(long, value_name = "DIGEST")]
@@ -78,7 +87,7 @@ struct Options {
     scope: ScopeArgs,
 }
 
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 struct ReadingArgs {
     /// Cover a remote server's URL and headers and no tool, as it lets only other clients sign in
     #[arg(long, conflicts_with_all = ["tolerate", "era"])]
@@ -90,28 +99,22 @@ struct ReadingArgs {
 
 pub fn run(
     Args {
-        request,
+        mut request,
+        pending,
         options,
         target,
     }: Args,
 ) -> Result {
     let ledger = Ledger::from_env()?;
     let local = Local::for_ledger(&ledger)?;
-    let waiting = match (request, target.unconfigured(&local)) {
-        (Some(id), _) => Some(Waiting::find(&ledger, id)?),
-        (_, Some(name)) => requested::only(&ledger, name)?,
-        _ => None,
-    };
-    if let Some(waiting) = waiting {
-        require_reviewer(&ledger, &waiting.standing)?;
-        let json = options.sign.json;
-        let outcome = requested::approve(&ledger, &local, options, &waiting)?;
-        if json {
-            output::json(&outcome)
-        } else {
-            outcome.print()
-        }
-        return Ok(Exit::Success);
+    if pending {
+        return sitting::go_through_queue(&ledger, &local, &options);
+    }
+    if let Some(name) = target.unconfigured(&local) {
+        request.extend(requested::only(&ledger, name)?.map(|waiting| waiting.item.id));
+    }
+    if !request.is_empty() {
+        return sitting::approve(&ledger, &local, &options, &request);
     }
     let is_named = target.name.is_some();
     let gathered = target.gather(&local)?;
@@ -146,17 +149,4 @@ pub fn run(
         output::json_each(&outcomes);
     }
     Ok(exit)
-}
-
-fn require_reviewer(ledger: &Ledger, standing: &Standing) -> Result<()> {
-    let authority = standing.held().authority();
-    team::require_role(ledger, authority, Role::Reviewer).map_err(|failure| {
-        if authority.holds(&ledger.settings().principal, Role::Reviewer, NOW) {
-            return failure;
-        }
-        Failure::incomplete(format!(
-            "{}. To ask for a review, use `consent request`",
-            failure.message
-        ))
-    })
 }

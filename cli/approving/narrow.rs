@@ -7,7 +7,7 @@ use consent_verdict::subject::Subject;
 
 use crate::exit::{Failure, Result};
 
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct NarrowArgs {
     /// Limit a request's slot to a folder or a pattern, as in `args[2]=~/src`. Repeat it for several
     #[arg(long, value_name = "POSITION=LIMIT", requires = "request", value_parser = parse)]

@@ -3,7 +3,7 @@
 use consent_ledger::{Ledger, now};
 use consent_proof::{
     Format,
-    state::Approval,
+    state::{Approval, Condition},
     statement::{Body, Request},
 };
 use consent_review::{Context, Diff};
@@ -63,7 +63,9 @@ pub fn run(args: Args) -> Result {
         let mut review = Review::open(&ledger, &options, target, &local)?;
         // Asking accepts no change, so it needs no --expect.
         review.is_known = false;
-        let locked = review.subject(target, &local)?;
+        let presumed = review.presume_if_revoked(target, &local)?;
+        let was_revoked = presumed.is_some();
+        let locked = presumed.map_or_else(|| review.subject(target, &local), Ok)?;
         let (locked, subject) = (locked.digest(), locked.without_lock());
         let (server, digest) = (review.standing.name(), subject.digest());
         let mut approvals = review
@@ -80,7 +82,11 @@ pub fn run(args: Args) -> Result {
             server: server.as_str(),
             ..Context::default()
         };
-        output::diff_aside(&Diff::nearest(review.reviewed(), &subject, &context));
+        let mut diff = Diff::nearest(review.reviewed(), &subject, &context);
+        if was_revoked {
+            diff.mark_revoked();
+        }
+        output::diff_aside(&diff);
         options
             .sign
             .consent
@@ -108,6 +114,9 @@ pub fn run(args: Args) -> Result {
         outcomes.push(json!({ "server": server, "digest": digest, "id": id, "index": index }));
         if !options.sign.json {
             out!("{server} is requested as {digest} (entry {index})\n  id  {id}");
+            if open.is_some_and(|open| open.index != index) {
+                note!("this joins the request that is open for {}", after.name());
+            }
             note!("`consent status` will show the outcome");
         }
         Ok(())
@@ -119,10 +128,11 @@ pub fn run(args: Args) -> Result {
 }
 
 impl Review<'_> {
-    /// Whether `approval` leaves this user nothing to ask for.
+    /// Whether `approval` leaves this user nothing to ask for, not even its renewal.
     fn is_unrestricted(&self, approval: &Approval) -> bool {
         let scope = approval.scope();
-        let is_whole = scope.tools.is_empty() && scope.expires.is_none();
+        let soon = now().plus(Condition::NOTICE_DAYS * 24 * 3600);
+        let is_whole = scope.tools.is_empty() && !scope.has_expired(soon);
         let asker = Asker::of(&self.standing, Default::default());
         is_whole && obstacle(&self.standing, approval, &asker, now()).is_none()
     }

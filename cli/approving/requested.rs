@@ -1,10 +1,10 @@
 //! `consent approve --request`. What a request holds is shown and signed, and never run.
 
-use std::collections::BTreeSet;
-
 use consent_ledger::Ledger;
-use consent_proof::Format;
-use consent_proof::ServerName;
+use consent_proof::{
+    Format, ServerName,
+    text::{listed, visible},
+};
 use consent_verdict::subject::Tolerance;
 use consent_verdict::{
     queue::{Item, Origin},
@@ -14,14 +14,22 @@ use consent_verdict::{
     },
 };
 
-use super::{Options, outcome::Outcome, recapture::recapture, review::Review};
+use super::{
+    Options,
+    outcome::Outcome,
+    recapture::recapture,
+    review::{Review, with_highest_quorum},
+};
 use crate::{
     exit::{Exit, Failure, Result},
     output::{command_line, note},
     prompt::has_terminal,
     target::Local,
-    team::{self, waiting::Waiting},
+    team::{self, harm, waiting::Waiting},
 };
+
+/// How many of the askers' reasons come before a review. `pending --json` has them all.
+const MAX_REASONS: usize = 10;
 
 /// The one thing that waits on the server `name`, if anything does.
 pub fn only(ledger: &Ledger, name: &ServerName) -> Result<Option<Waiting>> {
@@ -106,7 +114,12 @@ pub fn approve(
 
     admit_outsiders(item, &mut options)?;
 
-    let mut review = Review::of(ledger, &options, waiting.standing.clone())?;
+    show_askers(item);
+    let standing = with_highest_quorum(ledger, waiting.standing.clone(), &subject.identity)?;
+    if standing.name() != name {
+        note!("the ledger knows {name} as {}", standing.name());
+    }
+    let mut review = Review::of(ledger, &options, standing)?;
     review.request = item.request.as_ref().map(|open| open.id);
     review.begun = item.begun.clone();
     let subject = if item.begun.is_none() && item.stale().is_none() {
@@ -118,24 +131,32 @@ pub fn approve(
     review.show_recorded_code(&subject, local, was_locked)?;
     let outcome = review.decide(&subject, &Scrubber::default())?;
     if item.origin != Origin::Vote {
+        let scopes = Vec::from_iter(item.approved_for.iter().chain([&outcome.scope]));
         let mut left_out = Vec::new();
         for asker in item.principals() {
-            let covers = |groups: &_| {
-                let mut scopes = item.approved_for.iter().chain([&outcome.scope]);
-                scopes.any(|scope| scope.covers_principal(asker, groups))
-            };
-            if !covers(&BTreeSet::new()) && !covers(&ledger.profile(asker)?.groups()) {
-                left_out.push(asker);
+            if !harm::is_covered(ledger, asker, &scopes)? {
+                left_out.push(asker.as_str());
             }
         }
         if !left_out.is_empty() {
             note!(
                 "warning: this scope does not cover {}, who asked",
-                team::list(left_out)
+                listed(&left_out, 200)
             );
         }
     }
     Ok(outcome)
+}
+
+fn show_askers(item: &Item) {
+    if item.origin != Origin::Request {
+        return;
+    }
+    note!("{} is asked for by {}", item.server, item.askers_in_words());
+    let reasons = item.askers.iter().filter(|asker| !asker.reason.is_empty());
+    for asker in reasons.take(MAX_REASONS) {
+        note!("  {}: {}", asker.principal, visible(&asker.reason));
+    }
 }
 
 /// Content that is approved for others is now to be approved for those who ask, unless the reviewer

@@ -4,7 +4,12 @@ use std::{env, sync::Arc};
 
 use consent_enforce::held;
 use consent_ledger::{Ledger, now};
-use consent_proof::{Digest, lookup::Standing, state::Approval};
+use consent_proof::{
+    Digest, Format,
+    lookup::Standing,
+    state::{Approval, NOW},
+    statement::Role,
+};
 use consent_verdict::{
     filter::{Asker, Context},
     subject::{
@@ -22,6 +27,7 @@ use crate::{
     prompt::has_terminal,
     records::approved_contents,
     target::{Local, Source, Target},
+    team,
 };
 
 /// The review of one server.
@@ -62,6 +68,10 @@ impl<'a> Review<'a> {
                     )?
                     .0
             }
+        };
+        let standing = match &target.source {
+            Source::Launch(live) => with_highest_quorum(ledger, standing, &live.identity())?,
+            Source::Snapshot(_) => standing,
         };
 
         if *standing.name() != target.label {
@@ -133,6 +143,36 @@ impl<'a> Review<'a> {
         let cause = format!("this changes what is approved as {name}, and there is no terminal");
         Failure::new(Exit::NeedsReview, format!("{cause}. {remedy}"))
     }
+}
+
+/// `standing`, unless `identity` is known under a name whose quorum a vote there would evade.
+pub fn with_highest_quorum(
+    ledger: &Ledger,
+    standing: Arc<Standing>,
+    identity: &str,
+) -> Result<Arc<Standing>> {
+    let policy = standing.policy();
+    if policy.overrides.is_empty() || policy.format == Format::One {
+        return Ok(standing);
+    }
+    let names = ledger.identity(identity)?.names;
+    match policy.stricter_name(standing.name(), identity, &names) {
+        Some(name) => Ok(ledger.lookup(name)?),
+        None => Ok(standing),
+    }
+}
+
+pub fn require_reviewer(ledger: &Ledger, standing: &Standing) -> Result<()> {
+    let authority = standing.held().authority();
+    team::require_role(ledger, authority, Role::Reviewer).map_err(|failure| {
+        if authority.holds(&ledger.settings().principal, Role::Reviewer, NOW) {
+            return failure;
+        }
+        Failure::incomplete(format!(
+            "{}. To ask for a review, use `consent request`",
+            failure.message
+        ))
+    })
 }
 
 /// This run's own command line, less its `secrets`, also expecting `digest`. What it expected

@@ -15,7 +15,7 @@ use crate::{
     exit::{Failure, Result},
 };
 
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Scope (what is not given carries over from the nearest approval)")]
 pub struct ScopeArgs {
     /// Only for this principal, and any others or groups given

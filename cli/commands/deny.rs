@@ -1,65 +1,47 @@
 //! `consent deny`.
 
 use consent_ledger::Ledger;
-use consent_proof::statement::{Body, Deny, Role};
+use consent_proof::statement::Role;
 use consent_verdict::queue::Id;
 use serde_json::json;
 
 use crate::{
-    exit::{Exit, Failure, Result},
-    output::{self, command_line, note, out},
+    exit::Result,
+    output::{self, out},
     prompt::SignArgs,
-    team::{self, waiting::Waiting},
+    team::{self, waiting},
 };
 
 #[derive(clap::Args)]
-#[command(mut_arg("reason", |arg| arg.help("Why; the requester sees it in `status`")))]
+#[command(mut_arg("reason", |arg| arg.help("Why; those who asked see it in `status`")))]
 pub struct Args {
-    /// The request, from `consent pending`
-    id: Id,
+    /// The requests, from `consent pending`
+    #[arg(required = true, value_name = "ID")]
+    ids: Vec<Id>,
     #[command(flatten)]
     sign: SignArgs,
 }
 
-pub fn run(args: Args) -> Result {
+pub fn run(Args { ids, sign }: Args) -> Result {
     let ledger = Ledger::from_env()?;
-    let Waiting { item, standing } = Waiting::find(&ledger, args.id)?;
-    team::require_role(&ledger, standing.held().authority(), Role::Reviewer)?;
-    let server = item.server.clone();
-    let revoke = item.begun.as_ref().map(|begun| {
-        command_line([
-            "consent",
-            "revoke",
-            server.as_str(),
-            "--digest",
-            &begun.digest().to_string(),
-        ])
-    });
-    let Some(request) = &item.request else {
-        let revoke = revoke.unwrap_or_default();
-        return Err(Failure::usage(format!(
-            "that is a reviewer's vote, not a request; to end it:\n  {revoke}"
-        )));
-    };
-    let (what, askers) = (item.origin.name(), team::list(item.principals()));
-    args.sign
-        .consent
-        .confirm(&format!("Deny the {what} of {server}, from {askers}?"))?;
-    let deny = Deny {
-        reason: args.sign.reason,
-        request: request.id,
-        server: server.clone(),
-    };
-    let index = ledger.submit(Body::Deny(deny), None)?.entry.index;
-    if args.sign.json {
-        output::json(
-            &json!({ "server": server, "id": request.id, "digest": request.digest, "index": index }),
+    let mut outcomes = Vec::new();
+    let exit = waiting::each(&ledger, &ids, |waiting| {
+        team::require_role(&ledger, waiting.standing.held().authority(), Role::Reviewer)?;
+        let (item, request) = (&waiting.item, waiting.request()?);
+        let (server, what, askers) = (&item.server, item.origin.name(), item.askers_in_words());
+        sign.consent
+            .confirm(&format!("Deny the {what} of {server}, from {askers}?"))?;
+        let index = waiting.deny(&ledger, sign.reason.clone())?;
+        outcomes.push(
+            json!({ "server": server, "id": request.id, "digest": request.digest, "index": index }),
         );
-    } else {
-        out!("the request for {server} is denied (entry {index})");
+        if !sign.json {
+            out!("the request for {server} is denied (entry {index})");
+        }
+        Ok(())
+    })?;
+    if sign.json {
+        output::json_each(&outcomes);
     }
-    if let Some(revoke) = revoke {
-        note!("the votes that it already has still stand; to end them:\n  {revoke}");
-    }
-    Ok(Exit::Success)
+    Ok(exit)
 }

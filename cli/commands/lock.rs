@@ -15,16 +15,17 @@ use consent_ledger::{
     now,
 };
 use consent_proof::{
-    ServerName,
-    lookup::{Standing, Untrusted},
-    statement::Scope,
+    Format, ServerName,
+    lookup::{Anchor, Standing, Trust, Untrusted},
+    statement::{Body, Scope},
 };
 use consent_verdict::verdict::{Reason, Seen, Verdict};
 use serde_json::json;
 
 use crate::{
     exit::{Exit, Failure, Result},
-    output::{self, out},
+    history,
+    output::{self, note, out},
     records::read_lock,
     target::{Local, Source, Target, TargetArgs},
     team,
@@ -160,9 +161,19 @@ fn prove<'a>(
     names: impl Iterator<Item = &'a ServerName>,
 ) -> Result<(Lock, Verified)> {
     let id = ledger.settings().ledger;
-    let mut lock = Lock::new(id, ledger.caller());
+    let (mut base, mut names) = (Trust::pin(id), names.peekable());
+    let mut lock = Lock::new(id, ledger.caller(), None);
+    if let Some(first) = names.peek() {
+        let (answer, standing) = ledger.prove(first, &base)?;
+        warn_of_reasons(&answer.anchor)?;
+        // While a ledger is in format 1, the builds that read its lockfiles may still run 0.1.0.
+        if standing.held().authority().format() == Format::Two {
+            lock = Lock::new(id, ledger.caller(), Some(&answer.anchor));
+            base.held = Some(standing.held().clone());
+        }
+    }
     for name in names {
-        let (answer, standing) = ledger.prove(name)?;
+        let (answer, standing) = ledger.prove(name, &base)?;
         let is_mine =
             |scope: &Scope| scope.covers_principal(standing.principal(), standing.groups());
         for other in standing
@@ -188,6 +199,30 @@ fn prove<'a>(
         ))
     })?;
     Ok((lock, verified))
+}
+
+/// Format 1 signed the reason for a change to a person with the change, so no proof can leave it out.
+fn warn_of_reasons(chain: &Anchor) -> Result<()> {
+    let mut entries = Vec::new();
+    for link in &chain.authority {
+        let (entry, signed) = history::read(&link.record)?;
+        if let Body::Authority(amendment) = &signed.statement.body
+            && !amendment.reason.is_empty()
+            && amendment
+                .changes
+                .iter()
+                .any(|change| change.principal().is_some())
+        {
+            entries.push(entry.index);
+        }
+    }
+    if !entries.is_empty() {
+        note!(
+            "warning: the lockfile holds the reasons for changes to people that were signed in format 1; read them with `consent show` before you publish it: entry {}",
+            team::list(entries)
+        );
+    }
+    Ok(())
 }
 
 /// Whether `old` proves what `fresh` does, and has over half of its life left. It is then left

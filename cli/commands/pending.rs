@@ -3,7 +3,11 @@
 use std::collections::BTreeSet;
 
 use consent_ledger::Ledger;
-use consent_proof::{Digest, Principal, ServerName, Time, statement::Scope, text::visible};
+use consent_proof::{
+    Digest, Principal, ServerName, Time,
+    statement::Scope,
+    text::{listed, visible},
+};
 use consent_review::{Context, Diff, Level};
 use consent_verdict::queue::{Asker, Id, Item, Precedent};
 use serde::Serialize;
@@ -36,6 +40,7 @@ struct Row<'a> {
     item: &'a Item,
     id: String,
     server: &'a ServerName,
+    identity: Option<&'a str>,
     /// `request`, `drift`, or `vote` for an approval that a reviewer began unasked.
     kind: &'static str,
     /// This and the next three are the first asker's.
@@ -100,6 +105,7 @@ impl<'a> Row<'a> {
             item,
             id,
             server: &item.server,
+            identity: item.identity.as_deref(),
             kind: item.origin.name(),
             principal: first.map(|asker| &asker.principal),
             index: first
@@ -126,7 +132,12 @@ impl<'a> Row<'a> {
         let from = self.principal.map(|name| format!(" from {name}"));
         let time = self.time.map(|time| format!(" at {time}"));
         let origin: String = from.into_iter().chain(time).collect();
-        out!("{}: {}{origin}", self.server, self.kind);
+        let again = if self.item.was_revoked() {
+            ", for a server that was revoked"
+        } else {
+            ""
+        };
+        out!("{}: {}{origin}{again}", self.server, self.kind);
         let row = |label: &str, value: &str| {
             if !value.is_empty() {
                 out!("  {label:<8} {}", visible(value));
@@ -136,15 +147,31 @@ impl<'a> Row<'a> {
         if let Some(digest) = self.digest {
             row("digest", &digest.to_string());
         }
+        row("identity", self.identity.unwrap_or_default());
+        if self.askers.len() > 1 {
+            row("from", &self.item.askers_in_words());
+        }
+        let labels =
+            BTreeSet::from_iter(self.askers.iter().filter_map(|asker| asker.label.as_ref()));
+        row(
+            "labels",
+            &listed(
+                &Vec::from_iter(labels.into_iter().map(ServerName::as_str)),
+                80,
+            ),
+        );
         row("reason", self.reason);
+        // Those who give a reason come first, as the others are counted above.
+        let mut others = Vec::from_iter(self.askers.iter().skip(1));
+        others.sort_by_key(|asker| asker.reason.is_empty());
         for Asker {
             principal, reason, ..
-        } in self.askers.iter().skip(1).take(MAX_ASKERS)
+        } in others.iter().take(MAX_ASKERS)
         {
             let colon = if reason.is_empty() { "" } else { ": " };
             row("also", &format!("{principal}{colon}{reason}"));
         }
-        if self.askers.len() > MAX_ASKERS + 1 {
+        if others.len() > MAX_ASKERS {
             row(
                 "also",
                 &format!("{} in all; --json lists them", self.askers.len()),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use consent_ledger::Ledger;
-use consent_proof::statement::Change;
+use consent_proof::statement::{Change, Policy};
 use consent_verdict::filter::SCHEMA;
 use serde_json::json;
 
@@ -79,6 +79,7 @@ fn set(file: &Path, amend: &SignArgs) -> Result {
             policy.oldest_version
         );
     }
+    warn_of_unknown_overrides(&ledger, present, &policy)?;
     if policy != *present {
         return amend.vote(&ledger, held.authority(), vec![Change::Policy(policy)]);
     } else if amend.json {
@@ -87,4 +88,27 @@ fn set(file: &Path, amend: &SignArgs) -> Result {
         out!("version {version} says this already; a key that is left out keeps its value");
     }
     Ok(Exit::Success)
+}
+
+/// A name protects only the identities that have had a vote under it.
+fn warn_of_unknown_overrides(ledger: &Ledger, present: &Policy, new: &Policy) -> Result<()> {
+    let added = new
+        .overrides
+        .iter()
+        .filter(|own| !present.overrides.contains(own));
+    for name in added.map(|own| &own.server) {
+        let is_identity =
+            name.as_str().contains(':') || !ledger.servers(Some(name.as_str()))?.is_empty();
+        let servers = ledger.servers(None)?;
+        if !is_identity
+            && !servers
+                .iter()
+                .any(|it| it.name == *name && !it.identities.is_empty())
+        {
+            note!(
+                "warning: nothing has had a vote as {name}, so its quorum does not yet hold under other names. In format 2, write the server's identity, as in `\"npm:acme-db\" = 2`"
+            );
+        }
+    }
+    Ok(())
 }

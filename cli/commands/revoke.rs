@@ -2,20 +2,24 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use consent_launch::CommandLine;
 use consent_ledger::Ledger;
 use consent_proof::{
     Digest, ServerName, Violation,
+    api::Filter,
     lookup::Standing,
-    state::NOW,
+    state::{Approval, NOW},
     statement::{Body, Revoke, Role},
 };
 use serde_json::json;
 
 use crate::{
     exit::{Exit, Failure, Result},
+    history,
     output::{self, command_line, note, out},
     prompt::SignArgs,
-    team,
+    target::{Local, Source, TargetArgs},
+    team::{self, harm},
 };
 
 #[derive(clap::Args)]
@@ -61,7 +65,12 @@ pub fn run(
         .collect();
     let digests = BTreeSet::from_iter(covered.iter().map(|terms| terms.digest));
     if digests.is_empty() && standing.is_some() {
-        return Err(Failure::incomplete(Violation::NothingToRevoke(name)));
+        let mut message = Violation::NothingToRevoke(name.clone()).to_string();
+        for other in other_names(&ledger, &name)? {
+            let command = command_line(["consent", "revoke", other.as_str()]);
+            message += &format!("\nthe ledger knows {name} as {other}:\n  {command}");
+        }
+        return Err(Failure::incomplete(message));
     }
     let mut others = BTreeSet::new();
     for identity in BTreeSet::from_iter(covered.iter().map(|terms| &terms.identity)) {
@@ -71,9 +80,11 @@ pub fn run(
                 .map(|other| other.name),
         );
     }
-    digests
-        .iter()
-        .for_each(|digest| note!("this ends the approval of {name} as {digest}"));
+    let ends = |approval: &Approval| digests.contains(&approval.digest());
+    let harm = standing
+        .as_ref()
+        .map(|standing| harm::preview_on(&ledger, standing, ends, None));
+    let harm = harm.transpose()?;
     consent.confirm(&format!("Revoke {name}?"))?;
     let index = ledger
         .submit(
@@ -88,7 +99,7 @@ pub fn run(
         .index;
     if json {
         output::json(
-            &json!({ "server": name, "digests": digests, "index": index, "same_identity": others }),
+            &json!({ "server": name, "digests": digests, "index": index, "same_identity": others, "ends": harm }),
         );
     } else {
         out!("{name} is revoked (entry {index})");
@@ -102,6 +113,46 @@ pub fn run(
     team::await_cosigners(&ledger, index)?;
     consent_enforce::clean_store(&ledger, &crate::target::Local::new()?.machine);
     Ok(Exit::Success)
+}
+
+/// The approved names of whatever is called `label`: in a config here, in anyone's request or
+/// report, or as its identity.
+fn other_names(ledger: &Ledger, label: &ServerName) -> Result<BTreeSet<ServerName>> {
+    let mut identities = BTreeSet::new();
+    let configured =
+        TargetArgs::of_line(label.clone(), CommandLine::default()).resolve(&Local::new()?);
+    for target in configured.into_iter().flatten() {
+        if let Source::Launch(live) = target.source {
+            identities.insert(live.identity());
+        }
+    }
+    let mentions = Filter {
+        server: Some(label.clone()),
+        kind: Some("request,refusal,ran_unapproved,approve".into()),
+        reverse: true,
+        ..Filter::default()
+    };
+    for record in &ledger.entries(&mentions)?.records {
+        identities.extend(
+            history::read(record)?
+                .1
+                .statement
+                .body
+                .identity()
+                .map(String::from),
+        );
+    }
+    let is_meant = |identity: &String| {
+        let package = identity.split_once(':').map(|(_, package)| package);
+        identities.contains(identity)
+            || identity == label.as_str()
+            || package == Some(label.as_str())
+    };
+    let mut servers = ledger.servers(None)?;
+    servers.retain(|it| {
+        it.name != *label && !it.approved.is_empty() && it.identities.iter().any(is_meant)
+    });
+    Ok(servers.into_iter().map(|server| server.name).collect())
 }
 
 /// While a required cosigner is away a lookup can fail, and that must not hold a revocation up.

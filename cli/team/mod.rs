@@ -1,6 +1,7 @@
 //! What the team's commands share: changing the authority, and naming keys.
 
 pub mod format;
+pub mod harm;
 mod older_clients;
 pub mod own;
 pub mod policy_file;
@@ -37,6 +38,7 @@ impl SignArgs {
         for line in changes.iter().flat_map(|change| explain(change, authority)) {
             note!("{line}");
         }
+        harm::preview_changes(ledger, authority, changes)?;
         if authority.is_switch(changes) {
             note!("{}", older_clients::preview(ledger, authority)?);
         }

@@ -1,28 +1,90 @@
-//! Fetching what the review queue is made from, and the subjects of its items.
+//! The review queue as commands use it: fetching what it is made from, and acting on its items.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use consent_ledger::{Error, Ledger, now};
 use consent_proof::{
-    Principal,
+    Digest, Format, Principal, ServerName,
     api::{Filter, ServerSummary},
     lookup::{Standing, VerifiedHead},
-    statement::Statement,
+    state::{OpenRequest, Server},
+    statement::{Body, Deny, Statement},
+    text::visible,
 };
 use consent_verdict::{
-    queue::{History, Id, Item, Log, Page, Queue},
+    queue::{self, History, Id, Item, Log, Page, Precedent, Queue},
     subject::Subject,
     verdict::Content,
 };
 use rayon::prelude::*;
 
-use crate::exit::{Exit, Failure, Result};
+use crate::{
+    exit::{Exit, Failure, Result},
+    output::{command_line, note},
+};
 
 /// The queue of the server of `standing`.
 pub fn queue<'a>(ledger: &Ledger, standing: &'a Standing) -> Result<Queue<'a>> {
     let (server, held) = (standing.server(), standing.held());
     let history = History::read(&ProvenLog { ledger, held }, server, held.authority())?;
     Ok(Queue::of(server, held.authority(), &history, now()))
+}
+
+/// The standing of each name under which `identity` has had a vote. Only format 2 proves the list.
+pub fn namesakes(ledger: &Ledger, identity: &str) -> consent_ledger::Result<Vec<Arc<Standing>>> {
+    let names: Vec<ServerName> = match ledger.format()? {
+        Format::One => ledger
+            .servers(Some(identity))?
+            .into_iter()
+            .map(|server| server.name)
+            .collect(),
+        Format::Two => ledger.identity(identity)?.names.into_iter().collect(),
+    };
+    names.iter().map(|name| ledger.lookup(name)).collect()
+}
+
+/// The revocations of `identity` under any name, up to the head of `standing`.
+pub fn revocations(
+    ledger: &Ledger,
+    standing: &Standing,
+    identity: &str,
+    digest: Option<Digest>,
+) -> Result<Vec<Precedent>> {
+    let held = standing.held();
+    Ok(queue::revocations(
+        &ProvenLog { ledger, held },
+        identity,
+        digest,
+    )?)
+}
+
+pub fn warn(precedent: &Precedent) {
+    note!("warning: {}", visible(&precedent.to_string()));
+}
+
+/// Does `act` to each of the items `ids`, as it is by then. Among several, one that fails does not
+/// stop the others, and the gravest failure is the exit code.
+pub fn each(ledger: &Ledger, ids: &[Id], mut act: impl FnMut(&Waiting) -> Result<()>) -> Result {
+    if let [only] = ids {
+        return act(&Waiting::find(ledger, *only)?).map(|()| Exit::Success);
+    }
+    let (mut exit, mut failed) = (Exit::Success, Vec::new());
+    for (id, number) in ids.iter().zip(1..) {
+        note!("\n[{number}/{}] {id}", ids.len());
+        match Waiting::find(ledger, *id).and_then(|waiting| act(&waiting)) {
+            Ok(()) => {}
+            Err(failure) if failure.exit == Exit::Misbehaviour => return Err(failure),
+            Err(failure) => {
+                note!("error: {}", failure.message);
+                exit = exit.max(failure.exit);
+                failed.push(id.to_string());
+            }
+        }
+    }
+    if !failed.is_empty() {
+        note!("\nNot done: {}", failed.join(", "));
+    }
+    Ok(exit)
 }
 
 /// The ledger's search, with each entry that it finds proven under one head.
@@ -48,6 +110,19 @@ impl Log for ProvenLog<'_> {
             entries: entries.collect::<consent_ledger::Result<_>>()?,
             next: page.next,
         })
+    }
+
+    fn namesakes(&self, identity: &str) -> consent_ledger::Result<Vec<Server>> {
+        let standings = namesakes(self.ledger, identity)?;
+        Ok(standings
+            .iter()
+            .map(|standing| standing.server().clone())
+            .collect())
+    }
+
+    fn without_lock(&self, digest: Digest) -> consent_ledger::Result<Option<Digest>> {
+        let content = self.ledger.subject(digest)?;
+        Ok(content.map(|content| content.subject().without_lock().digest()))
     }
 
     fn groups(&self, principal: &Principal) -> consent_ledger::Result<BTreeSet<String>> {
@@ -100,6 +175,41 @@ impl Waiting {
                 standing: standing.clone(),
             })
             .collect())
+    }
+
+    /// The request or drift, which a vote that nobody asked for is not.
+    pub fn request(&self) -> Result<&OpenRequest> {
+        self.item.request.as_ref().ok_or_else(|| {
+            let revoke = self.revoke_command().unwrap_or_default();
+            Failure::usage(format!(
+                "that is a reviewer's vote, not a request; to end it:\n  {revoke}"
+            ))
+        })
+    }
+
+    /// Signs its denial, and returns the entry's index.
+    pub fn deny(&self, ledger: &Ledger, reason: String) -> Result<u64> {
+        let deny = Deny {
+            reason,
+            request: self.request()?.id,
+            server: self.item.server.clone(),
+        };
+        let index = ledger.submit(Body::Deny(deny), None)?.entry.index;
+        if let Some(revoke) = self.revoke_command() {
+            note!("the votes that it already has still stand; to end them:\n  {revoke}");
+        }
+        Ok(index)
+    }
+
+    fn revoke_command(&self) -> Option<String> {
+        let digest = self.item.begun.as_ref()?.digest().to_string();
+        Some(command_line([
+            "consent",
+            "revoke",
+            self.item.server.as_str(),
+            "--digest",
+            &digest,
+        ]))
     }
 
     /// The subject to review, which is not cached, as it may hold something that is to be erased.

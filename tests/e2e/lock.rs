@@ -115,6 +115,9 @@ fn every_edit_to_a_lockfile_is_refused_before_anything_starts() {
         ),
         ("/principal", json!("nobody")),
         ("/proofs", json!({})),
+        ("/format", json!("consent-lock/1")),
+        ("/authority", Value::Null),
+        ("/authority", foreign["authority"].clone()),
         ("/proofs/weather", proof.into()),
         ("/proofs/weather", foreign["proofs"]["weather"].clone()),
         ("", foreign),
@@ -157,7 +160,7 @@ fn a_lockfile_lasts_only_as_long_as_the_signed_policy_says() {
     let mut spliced: Value = serde_json::from_str(&lockfile(&user)).unwrap();
     spliced["proofs"]["weather"] = lax["proofs"]["weather"].clone();
     user.write("consent.lock", spliced);
-    check(&user).exits(5).says("different keys");
+    check(&user).exits(5).says("the proof for weather fails");
 
     set_lock_age(&user, 3);
     eventually("it is locked", || {

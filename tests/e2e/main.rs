@@ -22,6 +22,7 @@ mod format;
 mod gateway;
 mod guard;
 mod histories;
+mod identity;
 mod lies;
 mod lock;
 mod manual;

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use consent_ledger::Ledger;
-use consent_proof::ServerName;
+use consent_proof::{Digest, ServerName};
 use consent_verdict::block::Component;
 
 use crate::exit::Result;
@@ -11,6 +11,7 @@ use crate::exit::Result;
 /// One subject that is approved, or waits to be.
 pub struct Holding {
     pub server: ServerName,
+    pub digest: Digest,
     is_approved: bool,
     pub components: Vec<Component>,
 }
@@ -49,6 +50,7 @@ pub fn read(ledger: &Ledger) -> Result<Vec<Holding>> {
             if let Some(content) = ledger.subject(digest)? {
                 holdings.push(Holding {
                     server: summary.name.clone(),
+                    digest,
                     is_approved,
                     components: Component::of_subject(content.subject()),
                 });

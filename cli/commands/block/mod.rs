@@ -103,6 +103,7 @@ fn block(
     sign: &SignArgs,
 ) -> Result {
     let (mut new, mut stopped) = (BTreeSet::new(), BTreeSet::new());
+    let mut digests = BTreeSet::new();
     for spec in specs {
         if let Some(index) = authority.blocks().get(spec.text()) {
             note!("{spec} has been blocked since entry {index}");
@@ -112,12 +113,16 @@ fn block(
                 if let Some(component) = holding.components.iter().find(|it| spec.covers(it)) {
                     note!("  this stops {holding}, which has {component}");
                     stopped.insert(&holding.server);
+                    digests.insert(holding.digest);
                 }
             }
         }
     }
     let mut entries = Vec::new();
     if !new.is_empty() {
+        if !digests.is_empty() {
+            team::harm::preview(ledger, |approval| digests.contains(&approval.digest()))?;
+        }
         sign.consent.confirm("Block for everyone?")?;
         entries = submit(ledger, Body::Block, &new, &sign.reason)?;
     }

@@ -251,8 +251,9 @@ fn record(
         report,
         Report::Drift { manifest: None, .. } | Report::Refusal { tool: None, .. }
     );
+    let seen = consent_enforce::sighting(judge.launch());
     let keep = move |spool: &Spool| {
-        if let Err(error) = spool.add(report, &standing, None) {
+        if let Err(error) = spool.add(report, &standing, seen, None) {
             note!("consent: a report could not be kept: {error}");
         }
     };

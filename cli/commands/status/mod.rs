@@ -1,9 +1,10 @@
 //! `consent status`.
 
+mod asked;
 mod outlook;
 mod past;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use consent_enforce::Spool;
 use consent_ledger::{Ledger, now};
@@ -17,7 +18,10 @@ use consent_proof::{
 use consent_verdict::queue::{Item, Queue, Votes};
 use serde::Serialize;
 
-use self::outlook::{Ending, Expiring};
+use self::{
+    asked::Asked,
+    outlook::{Ending, Expiring},
+};
 use crate::{
     exit::{Exit, Result},
     notices::{Advice, Notice},
@@ -47,6 +51,8 @@ struct Status {
     report_only: bool,
     servers: Vec<ServerStatus>,
     expiring: Vec<Expiring>,
+    /// This user's own requests.
+    asked: Vec<Asked>,
     /// What this user's guards have refused.
     guards: Vec<Advice>,
     reports_waiting: usize,
@@ -128,16 +134,18 @@ pub fn run(args: &Args) -> Result {
         (notices.iter().filter(|_| !args.json)).for_each(Notice::print);
     });
     let (held, settings) = (held?, ledger.settings());
-    let names = match &args.name {
-        Some(name) => vec![name.clone()],
-        None => ledger
-            .servers(None)?
-            .into_iter()
-            .map(|server| server.name)
-            .collect(),
+    let standings = match &args.name {
+        Some(name) => vec![ledger.lookup(name)?],
+        None => every_standing(&ledger)?,
     };
-    let standings = names.iter().map(|name| Ok(ledger.lookup(name)?));
-    let standings = standings.collect::<Result<Vec<_>>>()?;
+    let requests = asked::requests(&ledger, args.name.as_ref())?;
+    let all = match args.name {
+        Some(_) if !requests.is_empty() => every_standing(&ledger)?,
+        _ => standings.clone(),
+    };
+    let asked = requests
+        .into_iter()
+        .map(|(index, request)| Asked::of(index, request, &all, &ledger));
     let servers = standings.iter().map(|standing| {
         let mut server = ServerStatus::of(
             &ledger,
@@ -164,6 +172,7 @@ pub fn run(args: &Args) -> Result {
         report_only: held.authority().policy().report_only,
         servers: servers.collect::<Result<_>>()?,
         expiring: Expiring::among(standings.iter().map(|standing| &**standing)),
+        asked: asked.collect::<Result<_>>()?,
         guards: Advice::on(notices, &ledger)?,
         reports_waiting: spool.waiting(),
     };
@@ -198,6 +207,14 @@ fn lacks_lock(ledger: &Ledger, approval: &Approval) -> bool {
     packages.any(|it| it.registry != "oci" && it.lock.is_none() && it.local_copy().is_none())
 }
 
+fn every_standing(ledger: &Ledger) -> Result<Vec<Arc<Standing>>> {
+    let servers = ledger.servers(None)?;
+    servers
+        .iter()
+        .map(|server| Ok(ledger.lookup(&server.name)?))
+        .collect()
+}
+
 impl Status {
     fn print(&self, is_reviewer: bool) {
         out!("ledger  {} at {}", self.ledger, self.url);
@@ -223,6 +240,7 @@ impl Status {
         }
         self.servers.iter().for_each(ServerStatus::print);
         Expiring::print(&self.expiring);
+        Asked::print(&self.asked);
         if self.reports_waiting > 0 {
             out!("\n{} reports wait for the ledger.", self.reports_waiting);
         }

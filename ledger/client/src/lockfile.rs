@@ -1,7 +1,8 @@
 //! The lockfile: a project's approvals with their proofs, to be verified with no network.
 //!
-//! Nothing in the file is believed. Each proof is a whole lookup answer that must lead back to a
-//! ledger id given from elsewhere, and what a person reads in the file must be what it proves.
+//! Nothing in the file is believed. The chain of authority must lead back to a ledger id given from
+//! elsewhere, each server's proof is a lookup answer that goes on from it, and what a person reads in
+//! the file must be what they prove. In the first layout each answer holds the whole chain itself.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -12,17 +13,20 @@ use base64::{Engine as _, engine::general_purpose::STANDARD};
 use consent_proof::{
     Digest, Principal, ServerName, Time, json,
     key::PublicKey,
-    lookup::{Answer, Caller, Purpose, Standing, Trust, Untrusted},
+    lookup::{Anchor, Answer, Caller, Purpose, Standing, Trust, Untrusted},
     statement::Scope,
     text,
 };
 use consent_verdict::verdict::Content;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 /// Names the lockfile's layout.
-pub const FORMAT: &str = "consent-lock/1";
+pub const FORMAT: &str = "consent-lock/2";
+
+/// The layout with no `authority`, which is the only one that 0.1.0 reads.
+const FORMAT_1: &str = "consent-lock/1";
 
 /// The largest lockfile.
 pub const MAX_BYTES: usize = 256 << 20;
@@ -44,6 +48,9 @@ pub struct Lock {
     servers: BTreeMap<ServerName, Server>,
     /// Each server's lookup answer, in base64, so that no formatter disturbs its signed bytes.
     proofs: BTreeMap<ServerName, String>,
+    /// A head with the chain of authority, in base64, from which the proofs go on. `consent-lock/1` has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    authority: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -82,6 +89,16 @@ fn digests(approvals: &[Approval]) -> Vec<Digest> {
     digests.filter(|digest| seen.insert(*digest)).collect()
 }
 
+fn encode(proof: &impl Serialize) -> String {
+    let mut bytes = Vec::new();
+    json::plain(proof, &mut bytes);
+    STANDARD.encode(bytes)
+}
+
+fn decode<T: DeserializeOwned>(proof: &str) -> Option<T> {
+    serde_json::from_slice(&STANDARD.decode(proof).ok()?).ok()
+}
+
 /// Why a lockfile cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum LockError {
@@ -89,7 +106,9 @@ pub enum LockError {
     #[error("not a lockfile: {}; write it again with `consent lock`", text::visible(&.0.to_string()))]
     Shape(#[from] serde_json::Error),
     /// A layout that this version does not know.
-    #[error("not a {FORMAT} lockfile; upgrade consent, or write it again with `consent lock`")]
+    #[error(
+        "not a lockfile of a format up to {FORMAT}; upgrade consent, or write it again with `consent lock`"
+    )]
     Format,
     /// It disagrees with its proofs, or they with the pinned ledger.
     #[error("{0}")]
@@ -110,10 +129,12 @@ pub enum LockError {
 }
 
 impl Lock {
-    /// An empty lockfile for what `caller` looks up in `ledger`.
-    pub fn new(ledger: Digest, caller: &Caller) -> Self {
+    /// An empty lockfile for what `caller` looks up in `ledger`. With the whole chain of `authority`,
+    /// each answer that is added must go on from that. With none it is in the first layout.
+    pub fn new(ledger: Digest, caller: &Caller, authority: Option<&Anchor>) -> Self {
         Self {
-            format: FORMAT.into(),
+            format: authority.map_or(FORMAT_1, |_| FORMAT).into(),
+            authority: authority.map(encode),
             ledger,
             principal: caller.principal.clone(),
             key: caller.key,
@@ -134,8 +155,6 @@ impl Lock {
             .into_iter()
             .map(|digest| Ok(fetch(digest)?.subject().value()));
         let subjects = subjects.collect::<Result<_, E>>()?;
-        let mut proof = Vec::new();
-        json::plain(answer, &mut proof);
         self.servers.insert(
             standing.name().clone(),
             Server {
@@ -143,15 +162,17 @@ impl Lock {
                 subjects,
             },
         );
-        self.proofs
-            .insert(standing.name().clone(), STANDARD.encode(proof));
+        self.proofs.insert(standing.name().clone(), encode(answer));
         Ok(())
     }
 
     /// Reads a lockfile, and verifies nothing.
     pub fn parse(text: &str) -> Result<Self, LockError> {
         let mut value = json::parse_nested(text.as_bytes(), json::MAX_DEPTH + WRAPPING_DEPTH)?;
-        if value.get("format").is_none_or(|format| format != FORMAT) {
+        if value
+            .get("format")
+            .is_none_or(|format| format != FORMAT && format != FORMAT_1)
+        {
             return Err(LockError::Format);
         }
         Ok(serde_json::from_value(value.take())?)
@@ -188,8 +209,9 @@ impl Lock {
             standings: BTreeMap::new(),
             contents: HashMap::new(),
         };
+        let base = self.base()?;
         for ((name, server), proof) in self.servers.iter().zip(self.proofs.values()) {
-            let standing = self.standing(name, proof, now)?;
+            let standing = self.standing(&base, name, proof, now)?;
             let digests = digests(&server.approvals);
             if server.approvals != approvals(&standing) || digests.len() != server.subjects.len() {
                 return tampered(format!(
@@ -215,18 +237,40 @@ impl Lock {
         Ok(verified)
     }
 
-    fn standing(&self, name: &ServerName, proof: &str, now: Time) -> Result<Standing, LockError> {
-        let answer = STANDARD
-            .decode(proof)
-            .ok()
-            .and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        let answer: Answer = answer
+    /// What the chain of authority proves, once for all servers.
+    fn base(&self) -> Result<Trust, LockError> {
+        let mut trust = Trust::pin(self.ledger);
+        if self.format == FORMAT_1 && self.authority.is_none() {
+            return Ok(trust);
+        }
+        let fails = |why: &str| LockError::Tampered(format!("its chain of authority {why}"));
+        let anchor = self
+            .authority
+            .as_deref()
+            .filter(|_| self.format == FORMAT)
+            .and_then(decode);
+        let anchor: Anchor = anchor.ok_or_else(|| fails("is damaged"))?;
+        let held = trust
+            .advance(&anchor)
+            .map_err(|untrusted| fails(&format!("fails: {untrusted}")))?;
+        trust.held = Some(held);
+        Ok(trust)
+    }
+
+    fn standing(
+        &self,
+        base: &Trust,
+        name: &ServerName,
+        proof: &str,
+        now: Time,
+    ) -> Result<Standing, LockError> {
+        let answer: Answer = decode(proof)
             .ok_or_else(|| LockError::Tampered(format!("the proof for {name} is damaged")))?;
         let caller = Caller {
             principal: self.principal.clone(),
             key: self.key,
         };
-        let standing = Trust::pin(self.ledger).verify(&answer, name, &caller, Purpose::Lock, now);
+        let standing = base.verify(&answer, name, &caller, Purpose::Lock, now);
         standing.map_err(|untrusted| match untrusted {
             Untrusted::Stale { signed, until } => LockError::Stale { signed, until },
             Untrusted::Future(_) => LockError::Future(untrusted),

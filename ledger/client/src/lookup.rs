@@ -41,18 +41,18 @@ impl Ledger {
         self.ask(standing.name(), &watch, Duration::from_millis(wait))
     }
 
-    /// An answer that holds all its proofs back to the genesis, with the standing that it shows.
-    pub fn prove(&self, name: &ServerName) -> Result<(Answer, Standing)> {
-        let pin = Trust::pin(self.settings().ledger);
+    /// An answer that holds all the proofs which `base` lacks, with the standing that it shows. From
+    /// [`Trust::pin`], they go back to the genesis.
+    pub fn prove(&self, name: &ServerName, base: &Trust) -> Result<(Answer, Standing)> {
         self.with_trust(|trust| {
-            let answer = decode(&self.0.http.get(&path(name, pin.since(), ""))?)?;
-            let standing = pin.verify(&answer, name, self.caller(), Purpose::Live, now())?;
+            let answer = decode(&self.0.http.get(&path(name, base.since(), ""))?)?;
+            let standing = base.verify(&answer, name, self.caller(), Purpose::Live, now())?;
             let (held, offered) = (trust.since().size, standing.held().head().size);
             if offered < held {
                 return Err(Untrusted::Lagging { held, offered }.into());
             }
-            self.keep(&pin, standing.held())?;
-            self.remember(&pin, &answer, &standing);
+            self.keep(base, standing.held())?;
+            self.remember(base, &answer, &standing);
             Ok((answer, standing))
         })
     }

@@ -151,7 +151,7 @@ impl Ledger {
     /// The verdict on a server that a config calls `label`, with the standing that it rests on.
     ///
     /// A label is only a first guess at the ledger's name for a server. Unless that name approves
-    /// it or a reviewer has decided against it, the names that have its `identity` are tried too.
+    /// it, or it is revoked or out of scope there, the names that have its `identity` are tried too.
     #[expect(clippy::expect_used, reason = "a ledger has a standing for any name")]
     pub fn find(
         &self,

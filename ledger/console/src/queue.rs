@@ -38,6 +38,9 @@ pub(super) fn list(visit: &Visit) -> Result<Page> {
 fn verb(item: &Item) -> &'static str {
     match item.origin {
         Origin::Drift => "changed since its approval",
+        Origin::Request if item.approved_for.is_empty() && item.was_revoked() => {
+            "is requested after a revocation"
+        }
         Origin::Request if item.approved_for.is_empty() => "is requested",
         Origin::Request => "is requested for a wider scope",
         Origin::Vote => "needs another reviewer",
@@ -165,7 +168,7 @@ fn askers(visit: &Visit, item: &Item, how: &str) -> Markup {
             asker.reason.clone()
         };
         [
-            parts::principal(visit, &asker.principal),
+            html! { (parts::principal(visit, &asker.principal)) @if let Some(label) = &asker.label { ", as " (text(label.as_str())) } },
             text(&said),
             html! { @if let Some(time) = asker.time { (parts::relative(time)) } },
             parts::entry(asker.index),

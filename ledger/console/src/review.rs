@@ -178,6 +178,7 @@ impl<'a> Reviewer<'a> {
             &item.baselines,
             item.begun.is_some(),
             item.approved_for.is_empty(),
+            item.was_revoked(),
         );
         let key = Digest::of(format!("{} {sides:?}", self.fingerprint));
         let known = &self.visit.console.grades.0;

@@ -18,7 +18,7 @@ use consent_mcp::{
     relay::{OwnTasks, Relay, Report},
     remote::Endpoint,
 };
-use consent_proof::{Digest, Principal, ServerName, Time};
+use consent_proof::{Digest, Principal, ServerName, Time, statement::Sighting};
 use consent_verdict::{
     filter::{Asker, Context},
     subject::{
@@ -60,6 +60,7 @@ pub(crate) struct Server {
     pub callers: Cache<Box<str>, Arc<Caller>>,
     pub meters: Meters,
     line: Line,
+    seen: Option<Sighting>,
     /// It hears the ledger for the judges of all sessions.
     judge: Mutex<LedgerJudge>,
     tasks: Mutex<HashMap<Principal, (OwnTasks, Time)>>,
@@ -92,6 +93,7 @@ impl Server {
             .map(|_| Endpoint::new(&launch, Some(common.ledger.home())));
         let (ledger, sealer) = (common.ledger.clone(), common.sealer.clone());
         Ok(Arc::new(Self {
+            seen: consent_enforce::sighting(&launch),
             endpoint: endpoint.transpose().map_err(unusable)?.map(Arc::new),
             judge: Mutex::new(LedgerJudge::new(
                 ledger,
@@ -211,8 +213,9 @@ impl Server {
         let (Some(standing), caller) = (self.standing.load_full(), caller.clone()) else {
             return;
         };
+        let seen = self.seen.clone();
         self.common.reporter.later(move |spool| {
-            if let Err(error) = spool.add(report, &standing, Some(&caller)) {
+            if let Err(error) = spool.add(report, &standing, seen, Some(&caller)) {
                 tracing::error!("a report could not be kept: {error}");
             }
         });

@@ -81,6 +81,8 @@ pub enum Basis {
     Launch,
     /// One subject, with nothing before it.
     First,
+    /// One subject, of a server that was revoked before, under this name or another.
+    Revoked,
     /// The findings alone for one subject.
     Lint,
     /// One subject, with nothing after it.
@@ -129,6 +131,13 @@ pub struct Diff {
 }
 
 impl Diff {
+    /// Says that the server was revoked before, so that it is not called new.
+    pub fn mark_revoked(&mut self) {
+        if self.basis == Basis::First {
+            self.basis = Basis::Revoked;
+        }
+    }
+
     /// Compares two subjects. With no `old` one, everything is new.
     pub fn between(old: Option<&Subject>, new: &Subject, context: &Context<'_>) -> Self {
         let around = Surroundings::new(context, old, new);

@@ -9,11 +9,15 @@ pub fn diff(item: &Item, content: &Subject, baselines: &[&Subject], context: &Co
     let stale = baselines
         .iter()
         .find(|old| Some(old.digest()) == item.stale());
-    match stale {
+    let mut diff = match stale {
         // Once a reviewer has signed, the content is no longer a member's report.
         Some(approved) if item.begun.is_none() => drift(approved, content, context),
         _ => Diff::nearest(baselines.iter().copied(), content, context),
+    };
+    if item.was_revoked() {
+        diff.mark_revoked();
     }
+    diff
 }
 
 /// How the manifests that were `reported` differ from the `approved` subject. A report brings nothing
@@ -56,6 +60,12 @@ impl Grade {
                 _ => render::totals(diff),
             },
         };
+        let warning = if item.was_revoked() {
+            "This server was revoked before. "
+        } else {
+            ""
+        };
+        let summary = format!("{warning}{summary}");
         Self {
             level: diff.and_then(Diff::level),
             summary,

@@ -2,8 +2,15 @@
 
 use std::{collections::BTreeSet, io};
 
-use consent_proof::{Principal, api::Filter, state::State};
-use consent_verdict::queue::{Log, Page};
+use consent_proof::{
+    Digest, Principal,
+    api::Filter,
+    state::{Server, State},
+};
+use consent_verdict::{
+    queue::{Log, Page},
+    subject::Subject,
+};
 
 use crate::node::Node;
 
@@ -32,6 +39,20 @@ impl Log for NodeLog<'_> {
             // While the indexes are rebuilt, going on would read the whole log for each item.
             next: if found.incomplete { None } else { found.next },
         })
+    }
+
+    fn namesakes(&self, identity: &str) -> io::Result<Vec<Server>> {
+        let servers = self.state.servers();
+        Ok(servers
+            .filter(|server| server.identities.contains(identity))
+            .cloned()
+            .collect())
+    }
+
+    fn without_lock(&self, digest: Digest) -> io::Result<Option<Digest>> {
+        let bytes = self.node.subjects.read(digest)?;
+        let subject = bytes.and_then(|bytes| Subject::open(&bytes, digest).ok());
+        Ok(subject.map(|subject| subject.without_lock().digest()))
     }
 
     fn groups(&self, principal: &Principal) -> io::Result<BTreeSet<String>> {

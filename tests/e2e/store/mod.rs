@@ -3,6 +3,7 @@
 
 mod blocks;
 mod code;
+mod crowd;
 mod data;
 mod faults;
 mod images;

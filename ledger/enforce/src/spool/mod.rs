@@ -10,5 +10,6 @@ mod drift;
 mod outbox;
 mod reporter;
 mod shelf;
+mod sighting;
 
-pub use self::{drift::is_news, outbox::Spool, reporter::Reporter};
+pub use self::{drift::is_news, outbox::Spool, reporter::Reporter, sighting::sighting};

@@ -11,7 +11,7 @@ use consent_ledger::{Error, Ledger, Standing};
 use consent_mcp::relay::Report;
 use consent_proof::{
     Digest, Principal, json,
-    statement::{Body, Drift, Load, Refusal},
+    statement::{Body, Drift, Load, Refusal, Sighting},
 };
 use consent_verdict::subject::Subject;
 
@@ -48,28 +48,41 @@ impl Spool {
         }
     }
 
-    /// Keeps a relay's report on the server of `standing`.
+    /// Keeps a relay's report on the server of `standing`, which was `seen` so.
     /// A gateway names the `caller` whom it refused.
     pub fn add(
         &self,
         report: Report,
         standing: &Standing,
+        mut seen: Option<Sighting>,
         caller: Option<&Principal>,
     ) -> io::Result<()> {
         let (server, mut subject) = (standing.name().clone(), None);
         let body = match report {
-            Report::Load(digest) => Body::Load(Load {
-                caller: None,
-                seen: None,
-                digest,
-                server,
-            }),
+            Report::Load(digest) => {
+                // A guard holds a floating package at the approved version.
+                if let Some(seen) = seen.as_mut().filter(|seen| seen.version.is_none())
+                    && let Ok(Some(content)) = self.ledger.subject(digest)
+                    && let Some(launch) = &content.subject().launch
+                {
+                    seen.version = launch
+                        .package
+                        .as_ref()
+                        .map(|package| package.version.clone());
+                }
+                Body::Load(Load {
+                    caller: None,
+                    seen,
+                    digest,
+                    server,
+                })
+            }
             Report::Refusal {
                 approved,
                 reason,
                 tool,
             } => Body::Refusal(Refusal {
-                seen: None,
+                seen,
                 caller: caller.map(Principal::to_string),
                 digest: approved,
                 policy: standing.held().authority().policy_version(),

@@ -170,6 +170,13 @@ impl Authority {
         Some(proposal)
     }
 
+    /// This authority as it would be if `changes` were enacted at `index`.
+    pub fn supposing(&self, changes: &[Change], index: u64) -> Result<Self, Violation> {
+        let mut after = self.clone();
+        after.enact(changes, index)?;
+        Ok(after)
+    }
+
     fn enact(&mut self, changes: &[Change], index: u64) -> Result<(), Violation> {
         changes
             .iter()

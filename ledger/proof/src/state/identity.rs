@@ -5,6 +5,7 @@
 //!
 //! - A request for a subject that is already asked for joins that request, under whatever name.
 //! - A vote adds its name to the leaf for good, so a later revocation can be found from any label.
+//! - A vote cannot evade the quorum of one of those names by using another.
 //! - An approval closes the requests that it answers under every name.
 //!
 //! A server's leaf forgets old denials, so each also gets a leaf of its own, which no lookup carries.
@@ -166,7 +167,16 @@ impl State {
         index: u64,
         time: Time,
     ) -> Result<(), Violation> {
-        let requests = self.current_identity(&terms.identity).requests;
+        let Identity {
+            names, requests, ..
+        } = self.current_identity(&terms.identity);
+        let stricter =
+            self.authority
+                .policy()
+                .stricter_name(&terms.server, &terms.identity, &names);
+        if let Some(name) = stricter {
+            return Err(Violation::StricterName(name.clone()));
+        }
         let mut names = BTreeSet::from_iter(requests.iter().map(|it| &it.server));
         names.remove(&terms.server);
         let elsewhere: Vec<Server> = names

@@ -111,6 +111,10 @@ pub enum Violation {
         "that would leave {have} with the {role} role and a key that can decide, and the quorum needs {need}; grant the role or lower the quorum first, or to end a key, enrol its owner's next one with `consent key add`"
     )]
     QuorumOutOfReach { role: Role, have: usize, need: u32 },
+    #[error(
+        "this server is also known as {0}, which needs more reviewers; approve it under that name"
+    )]
+    StricterName(ServerName),
     #[error("the change is not possible: {0}")]
     Impossible(&'static str),
 }
@@ -155,6 +159,7 @@ impl Violation {
             | NoSuchRequest(_)
             | Full { .. }
             | TooManyRequests { .. }
+            | StricterName(_)
             | AlreadyBlocked(..)
             | NotBlocked(_)
             | AlreadyLifting(..)

@@ -129,6 +129,24 @@ impl Policy {
         own.map(|own| own.quorum).max().unwrap_or(self.quorum)
     }
 
+    /// Of the `names` under which `identity` has had votes, the one whose own quorum a vote under
+    /// `name` would evade. A name that has an override of its own evades nothing: an admin chose that.
+    pub fn stricter_name<'a>(
+        &self,
+        name: &ServerName,
+        identity: &str,
+        names: impl IntoIterator<Item = &'a ServerName>,
+    ) -> Option<&'a ServerName> {
+        if self.overrides.iter().any(|own| own.server == *name) {
+            return None;
+        }
+        let quorum = |name: &ServerName| self.quorum_for(name, Some(identity));
+        let stricter = names
+            .into_iter()
+            .filter(|other| quorum(other) > quorum(name));
+        stricter.max_by_key(|other| quorum(other))
+    }
+
     /// Whether the guards of someone who is in `groups` only report what they would have refused.
     pub fn only_reports(&self, groups: &BTreeSet<String>) -> bool {
         self.report_only && self.enforce_for.is_disjoint(groups)

@@ -35,6 +35,7 @@ pub(super) fn verdict(diff: &Diff) -> String {
         Basis::Lint if diff.is_empty() => return "no findings".into(),
         Basis::Lint => "findings",
         Basis::First => "new",
+        Basis::Revoked => "revoked before",
         Basis::Removal => "removed",
         Basis::Refusal => "refused",
         _ if diff.is_empty() => "no changes",
@@ -53,7 +54,7 @@ pub(super) fn verdict(diff: &Diff) -> String {
 pub(super) fn facts(diff: &Diff) -> Vec<(&'static str, String)> {
     let new = match diff.basis {
         Basis::Observation | Basis::Launch => "seen",
-        Basis::Lint | Basis::First => "digest",
+        Basis::Lint | Basis::First | Basis::Revoked => "digest",
         _ => "new",
     };
     let facts = [

@@ -4,11 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use consent_proof::{
-    Principal,
+    Digest, Principal,
     api::Filter,
     state::{Authority, OpenRequest, Server, tally},
     statement::{Body, Statement},
 };
+
+use super::{item::Precedent, log::Log, revocations::revocations};
 
 /// The most entries that one search reads.
 const MOST_ENTRIES: usize = 10_000;
@@ -19,32 +21,16 @@ const MOST_DENIALS: usize = 64;
 /// How many of the latest reports of a refused subject are read for the fields that they name.
 const MOST_SAMPLES: usize = 8;
 
-/// A log that can be searched. It answers only with what it has verified.
-pub trait Log {
-    /// Why it could not answer.
-    type Error;
-
-    /// One page of the entries that match `filter`, of those that the reader may see.
-    fn search(&self, filter: &Filter) -> Result<Page, Self::Error>;
-
-    /// The groups of `principal`, or none if the reader may not know them.
-    fn groups(&self, principal: &Principal) -> Result<BTreeSet<String>, Self::Error>;
-}
-
-/// Some of the entries that match a filter.
-pub struct Page {
-    /// Each entry's index and statement.
-    pub entries: Vec<(u64, Statement)>,
-    /// Where the next page starts, unless this is the last.
-    pub next: Option<u64>,
-}
-
 /// The entries that bear on one server's queue.
 #[derive(Default)]
 pub struct History {
     pub(super) entries: BTreeMap<u64, Statement>,
     /// Those of the people who ask for content that is approved for some groups.
     pub(super) groups: BTreeMap<Principal, BTreeSet<String>>,
+    /// For the content of each request or vote, the revocations of its identity under any name.
+    pub(super) revocations: BTreeMap<Digest, Vec<Precedent>>,
+    /// For each subject that has a vote, its digest as a request would have it.
+    without_lock: BTreeMap<Digest, Digest>,
 }
 
 impl History {
@@ -77,6 +63,12 @@ impl History {
         server: &Server,
         authority: &Authority,
     ) -> Result<(), L::Error> {
+        if server.requests.iter().any(|open| open.stale.is_none()) {
+            for digest in BTreeSet::from_iter(server.votes.iter().map(|vote| vote.terms.digest)) {
+                let bare = log.without_lock(digest)?;
+                self.without_lock.extend(bare.map(|bare| (digest, bare)));
+            }
+        }
         for open in &server.requests {
             self.read_askers(log, server, open)?;
         }
@@ -89,6 +81,12 @@ impl History {
         if digests.is_empty() {
             return Ok(());
         }
+        for &digest in &digests {
+            if let Some(identity) = self.claimed_identity(server, digest) {
+                let found = revocations(log, identity, Some(digest))?;
+                self.revocations.insert(digest, found);
+            }
+        }
         for ended in &server.ended {
             if digests.contains(&ended.digest) || Some(ended.index) == server.revocation {
                 let entry = Filter {
@@ -100,6 +98,29 @@ impl History {
             }
         }
         Ok(())
+    }
+
+    /// Whether the subject `approved` is what was `asked` for, but perhaps for the lock that a reviewer added.
+    pub(super) fn answers(&self, approved: Digest, asked: Option<Digest>) -> bool {
+        asked.is_some_and(|asked| {
+            asked == approved || self.without_lock.get(&approved) == Some(&asked)
+        })
+    }
+
+    /// The identity that a vote for `digest`, or a request for it, gives. A drift claims none.
+    pub(super) fn claimed_identity<'a>(
+        &'a self,
+        server: &'a Server,
+        digest: Digest,
+    ) -> Option<&'a str> {
+        let mut terms = server.votes.iter().map(|vote| &vote.terms);
+        if let Some(terms) = terms.find(|terms| terms.digest == digest) {
+            return Some(&terms.identity);
+        }
+        let bodies = self.entries.values().map(|said| &said.body);
+        bodies
+            .filter(|body| body.digest() == Some(digest))
+            .find_map(Body::identity)
     }
 
     fn read_askers<L: Log>(
@@ -138,7 +159,7 @@ impl History {
         self.read_all(log, requests)?;
 
         let mut terms = server.votes.iter().map(|vote| &vote.terms);
-        if terms.any(|terms| Some(terms.digest) == digest && !terms.scope.groups.is_empty()) {
+        if terms.any(|terms| self.answers(terms.digest, digest) && !terms.scope.groups.is_empty()) {
             let askers = self.requests(open).map(|(_, said)| said.principal.clone());
             let askers: BTreeSet<_> = askers.chain([open.principal.clone()]).collect();
             for asker in askers {
@@ -182,7 +203,7 @@ impl History {
         Ok(())
     }
 
-    fn read_all<L: Log>(&mut self, log: &L, mut filter: Filter) -> Result<(), L::Error> {
+    pub(super) fn read_all<L: Log>(&mut self, log: &L, mut filter: Filter) -> Result<(), L::Error> {
         filter.limit = Some(PAGE);
         let mut count = 0;
         loop {

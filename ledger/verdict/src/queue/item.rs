@@ -6,6 +6,7 @@ use consent_proof::{
     Digest, Expected, Principal, ServerName, Time,
     state::{Approval, Authority, Ended, NOW, OpenRequest},
     statement::{Role, Scope},
+    text::listed,
 };
 use serde::Serialize;
 use uuid::Uuid;
@@ -67,6 +68,8 @@ pub struct Item {
     pub id: Id,
     /// The server's name.
     pub server: ServerName,
+    /// Its package, host or script, unless the reader may see nothing that names it.
+    pub identity: Option<String>,
     /// What put it in the queue.
     pub origin: Origin,
     /// The request or drift, as the leaf has it.
@@ -97,6 +100,8 @@ pub struct Item {
 pub struct Asker {
     /// Their name.
     pub principal: Principal,
+    /// What they call the server, if that is not the name under which it waits.
+    pub label: Option<ServerName>,
     /// Their entry.
     pub index: u64,
     /// When they signed it, if the reader may see it.
@@ -159,7 +164,8 @@ impl fmt::Display for Votes {
     }
 }
 
-/// An earlier refusal of an item's content, or the revocation that left its server with no approval.
+/// An earlier refusal of an item's content, a revocation of its identity under any name, or the one
+/// that left its server with no approval.
 #[derive(Clone, Debug, Serialize)]
 pub struct Precedent {
     /// What ended, how and where.
@@ -171,21 +177,25 @@ pub struct Precedent {
     pub principal: Option<Principal>,
     /// Why.
     pub reason: String,
+    /// The name under which it was done.
+    pub server: ServerName,
+    /// The identity, for a revocation that is known to be of the same one.
+    pub identity: Option<String>,
 }
 
 /// The reason is a reviewer's own text, so the sentence must be made visible before it is shown.
 impl fmt::Display for Precedent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = if self.same_content {
-            "this very content"
-        } else {
-            "another version"
+        let what = match &self.identity {
+            _ if self.same_content => "this very content",
+            Some(identity) => identity,
+            None => "another version",
         };
         write!(f, "{what} was {}", self.ended.how)?;
         if let Some(principal) = &self.principal {
             write!(f, " by {principal}")?;
         }
-        write!(f, " at entry {}", self.ended.index)?;
+        write!(f, " as {} at entry {}", self.server, self.ended.index)?;
         if !self.reason.is_empty() {
             write!(f, ": {}", self.reason)?;
         }
@@ -207,6 +217,23 @@ impl Item {
     /// The names of its askers.
     pub fn principals(&self) -> impl Iterator<Item = &Principal> {
         self.askers.iter().map(|asker| &asker.principal)
+    }
+
+    /// The names of its askers, and with many how many there are.
+    pub fn askers_in_words(&self) -> String {
+        let names = Vec::from_iter(self.principals().map(Principal::as_str));
+        match names.len() {
+            0 => "another member".into(),
+            1 => listed(&names, 80),
+            count => format!("{count} people: {}", listed(&names, 80)),
+        }
+    }
+
+    /// Whether a reviewer once revoked this content or its identity, so that it is not simply new.
+    pub fn was_revoked(&self) -> bool {
+        self.earlier
+            .iter()
+            .any(|precedent| precedent.identity.is_some())
     }
 
     /// Each field that was reported as changed, once.

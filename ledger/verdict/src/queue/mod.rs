@@ -8,12 +8,15 @@
 //!    for it, if there is one.
 //! 3. Every other approval that lacks its quorum, and has not expired, is an item too.
 //! 4. Each item gets its baselines, the scopes in which its content is approved already, and the
-//!    earlier refusals. A baseline is always a full approval: to compare with what only some
+//!    earlier refusals, under any name.
+//!    A baseline is always a full approval: to compare with what only some
 //!    reviewers have seen would hide from the others all that the two versions share.
 
 mod history;
 mod item;
+mod log;
 mod repeats;
+mod revocations;
 
 use std::{borrow::Cow, collections::BTreeSet};
 
@@ -25,9 +28,11 @@ use consent_proof::{
 
 use self::repeats::{Refused, drift_of};
 pub use self::{
-    history::{History, Log, Page},
+    history::History,
     item::{Asker, Id, Item, Origin, Precedent, Votes},
+    log::{Log, Page},
     repeats::is_news,
+    revocations::revocations,
 };
 
 /// What waits on one server.
@@ -130,6 +135,7 @@ impl Facts<'_> {
         if is_opener_asking && !self.history.entries.contains_key(&open.index) {
             askers.push(Asker {
                 principal: open.principal.clone(),
+                label: None,
                 index: open.index,
                 time: None,
                 reason: String::new(),
@@ -155,6 +161,11 @@ impl Facts<'_> {
                 }
                 None => askers.push(Asker {
                     principal: said.principal.clone(),
+                    label: said
+                        .body
+                        .server()
+                        .filter(|label| **label != self.server.name)
+                        .cloned(),
                     index,
                     time: Some(said.time),
                     reason: reason_of(said).into(),
@@ -209,6 +220,7 @@ impl Facts<'_> {
         let vote = &approval.latest;
         let voter = Asker {
             principal: vote.principal.clone(),
+            label: None,
             index: vote.index,
             time: Some(vote.time),
             reason: vote.terms.reason.clone(),
@@ -236,18 +248,14 @@ impl Facts<'_> {
     ) -> Item {
         let same = self
             .in_force()
-            .filter(|approval| Some(approval.digest()) == digest);
-        // A drift claims no identity, and has that of the server's approvals.
-        let mut asking = self
-            .history
-            .entries
-            .values()
-            .filter(|said| said.body.digest() == digest);
-        let identity = asking.find_map(|said| said.body.identity());
-        let identity = identity.or(self.server.votes.last().map(|vote| &*vote.terms.identity));
+            .filter(|approval| self.history.answers(approval.digest(), digest));
+        let claimed = digest.and_then(|digest| self.history.claimed_identity(self.server, digest));
+        // A drift has the identity of the server's approvals.
+        let identity = claimed.or(self.server.votes.last().map(|vote| &*vote.terms.identity));
         Item {
             id,
             server: self.server.name.clone(),
+            identity: claimed.map(String::from),
             origin: Origin::Request,
             request: None,
             digest,
@@ -281,7 +289,9 @@ impl Facts<'_> {
                 all.find(|ended| ended.how == Ending::Revoked && Some(ended.index) == revocation),
             );
         }
-        ended.sort_by_key(|ended| ended.index);
+        let revocations = digest.and_then(|digest| self.history.revocations.get(&digest));
+        let mut all = revocations.cloned().unwrap_or_default();
+        ended.retain(|ended| !all.iter().any(|known| known.ended == **ended));
         let explained = ended.into_iter().map(|ended| {
             let said = self.history.entries.get(&ended.index);
             Precedent {
@@ -289,9 +299,15 @@ impl Facts<'_> {
                 same_content: Some(ended.digest) == digest,
                 principal: said.map(|said| said.principal.clone()),
                 reason: said.map_or("", reason_of).into(),
+                server: self.server.name.clone(),
+                identity: None,
             }
         });
-        explained.collect()
+        all.extend(explained);
+        all.sort_by_key(|precedent| (precedent.ended.index, !precedent.same_content));
+        // One `revoke` can end many versions.
+        all.dedup_by_key(|precedent| precedent.ended.index);
+        all
     }
 }
 

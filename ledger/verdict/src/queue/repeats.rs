@@ -8,10 +8,10 @@
 use consent_proof::{
     api::Filter,
     state::Server,
-    statement::{Body, Drift, Statement},
+    statement::{Body, Drift, Request, Statement},
 };
 
-use super::history::{History, Log};
+use super::{history::History, log::Log};
 use crate::subject::Kind;
 
 /// How many of a server's earlier entries are searched for the same news.
@@ -103,12 +103,14 @@ pub fn is_news<L: Log>(
     said: &Statement,
 ) -> Result<bool, L::Error> {
     let body = &said.body;
-    if !matches!(body, Body::Request(_) | Body::Drift(_)) {
-        return Ok(true);
-    }
+    let drift = match body {
+        Body::Request(request) => return Ok(!joins_a_request(log, server, index, request)?),
+        Body::Drift(drift) => drift,
+        _ => return Ok(true),
+    };
     let filter = Filter {
         server: body.server().cloned(),
-        kind: Some(format!("{},approve,deny,revoke", body.kind())),
+        kind: Some("drift,approve,deny,revoke".into()),
         before: Some(index),
         ..Filter::default()
     };
@@ -117,20 +119,62 @@ pub fn is_news<L: Log>(
     let earlier = history.entries.values().rev().map(|said| &said.body);
     let is_repeat = earlier
         .take_while(|other| !other.is_decision())
-        .any(|other| match (other, body) {
-            (Body::Request(other), Body::Request(request)) => other.digest == request.digest,
-            (Body::Drift(other), Body::Drift(drift)) => {
-                (other.approved, other.digest, &other.fields)
-                    == (drift.approved, drift.digest, &drift.fields)
-            }
-            _ => false,
-        });
+        .any(|other| matches!(other, Body::Drift(other) if other == drift));
     if is_repeat {
         return Ok(false);
     }
-    if let (Some(server), Some(drift)) = (server, drift_of(said)) {
+    if let Some(server) = server {
         history.read_denials(log, server)?;
         return Ok(!Refused::before(index, server, &history).covers(drift));
+    }
+    Ok(true)
+}
+
+/// Whether the `request` at `index` repeats one, under any label, that no decision has come after.
+fn joins_a_request<L: Log>(
+    log: &L,
+    server: Option<&Server>,
+    index: u64,
+    request: &Request,
+) -> Result<bool, L::Error> {
+    if server.is_some_and(|server| server.requests.iter().any(|open| open.index == index)) {
+        return Ok(false);
+    }
+    let before = Filter {
+        before: Some(index),
+        ..Filter::default()
+    };
+    let same = Filter {
+        kind: Some("request".into()),
+        digest: Some(request.digest),
+        ..before.clone()
+    };
+    let mut history = History::default();
+    history.read_latest(log, same.clone(), 1)?;
+    let Some((previous, _)) = history.entries.pop_last() else {
+        return Ok(false);
+    };
+    let since = Filter {
+        kind: Some("approve,deny,revoke".into()),
+        from: Some(previous),
+        ..before
+    };
+    history.read_all(log, since)?;
+    for decision in history.entries.values().map(|said| &said.body) {
+        if decision.server() == Some(&request.server)
+            || decision.identity() == Some(request.identity.as_str())
+        {
+            return Ok(false);
+        }
+        if let Body::Deny(deny) = decision {
+            let denied = Filter {
+                id: Some(deny.request),
+                ..same.clone()
+            };
+            if !log.search(&denied)?.entries.is_empty() {
+                return Ok(false);
+            }
+        }
     }
     Ok(true)
 }

@@ -20,7 +20,7 @@
 //! approval says so. It never may for content that was revoked.
 //!
 //! A label is only a first guess at the ledger's name for a server. Unless the label approves it,
-//! or a reviewer has decided against it there, the other names of its identity are tried.
+//! or it is revoked or out of scope there, the other names of its identity are tried.
 
 mod content;
 mod facts;
@@ -297,7 +297,7 @@ fn may_withhold(nearest: &Nearest) -> bool {
     nearest.launch.is_empty() && (is_signed || only_resources)
 }
 
-fn is_within_project(identity: &str) -> bool {
+pub(crate) fn is_within_project(identity: &str) -> bool {
     let is_relative = !identity.starts_with(['/', '<']) && !identity.contains(':');
     identity.starts_with(Place::Project.mark()) || is_relative && identity.contains(['.', '/'])
 }

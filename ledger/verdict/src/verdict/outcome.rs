@@ -70,8 +70,12 @@ impl Verdict {
 
     /// Whether no other name could change it, for a server that a config calls `label`.
     pub fn settles(&self, label: &ServerName) -> bool {
-        self.reason()
-            .is_none_or(|reason| self.standing().name() == label && !reason.needs_review())
+        match self.reason() {
+            None => true,
+            // A denial ends no approval, and the same request may have been granted under another label since.
+            Some(Reason::Denied) => false,
+            Some(reason) => self.standing().name() == label && !reason.needs_review(),
+        }
     }
 }
 
