@@ -5,7 +5,7 @@
 
 use std::{
     process::Command,
-    sync::{Arc, OnceLock, mpsc},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc},
 };
 
 use consent_launch::{LaunchError, Machine, Start};
@@ -77,8 +77,9 @@ pub struct LedgerJudge {
     /// not be hashed.
     measured: Option<Result<(Facts, Arc<Asker>), String>>,
     verdict: Option<Verdict>,
-    /// The approved subject that the server was started as.
-    started: OnceLock<Arc<Content>>,
+    /// The approved subject that the server was started as. Clones share it, as a guard starts its
+    /// server from one.
+    started: Arc<Mutex<Option<Arc<Content>>>>,
     refresh: Arc<OnceLock<mpsc::SyncSender<()>>>,
 }
 
@@ -101,7 +102,7 @@ impl LedgerJudge {
             heard: Heard::default(),
             measured: None,
             verdict: None,
-            started: OnceLock::new(),
+            started: Arc::default(),
             refresh: Arc::default(),
         }
     }
@@ -111,6 +112,7 @@ impl LedgerJudge {
     #[must_use]
     pub fn on_behalf_of(mut self, caller: Arc<Asker>, launch: LiveLaunch) -> Self {
         (self.caller, self.verdict) = (Some(caller), None);
+        self.started = Arc::default();
         self.set_launch(launch);
         self
     }
@@ -234,10 +236,15 @@ impl LedgerJudge {
         self.measure();
     }
 
+    fn started(&self) -> MutexGuard<'_, Option<Arc<Content>>> {
+        self.started.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn measure(&mut self) {
+        let started = self.started().clone();
         self.measured = self.heard.dossier.as_ref().map(|dossier| {
             let facts = Facts::measure(dossier, Some(&mut self.launch), &*self.sealer);
-            let facts = facts.map(|facts| match self.started.get() {
+            let facts = facts.map(|facts| match &started {
                 Some(content) => facts.running(content.subject()),
                 None => facts,
             });
@@ -308,8 +315,7 @@ impl LedgerJudge {
         let verdict = self.decide(&Observation::default(), now);
         let pin = match &verdict {
             Some(Verdict::Approved(approved)) => {
-                self.started
-                    .get_or_init(|| approved.newest().content.clone());
+                *self.started() = Some(approved.newest().content.clone());
                 store::pin(approved.newest())
             }
             Some(refusal) if !refusal.is_enforced() => None,
