@@ -16,6 +16,7 @@ mod input;
 mod manual_tests;
 mod notices;
 mod output;
+mod pager;
 mod prompt;
 mod proof_file;
 mod records;

@@ -60,14 +60,27 @@ pub fn json_each(results: &[impl Serialize]) {
 
 /// Prints a diff as the result, in colour on a terminal.
 pub fn diff(diff: &Diff) {
-    let text = render::terminal(diff, width(io::stdout()));
-    _ = anstream::stdout().write_all(text.as_bytes());
+    styled(|width| render::terminal(diff, width));
 }
 
 /// Prints a diff as commentary.
 pub fn diff_aside(diff: &Diff) {
-    let text = render::terminal(diff, width(io::stderr()));
+    styled_aside(&render::terminal(diff, aside_width()));
+}
+
+/// Prints as the result what a function of [`render`] makes for the width that there is.
+pub fn styled(render: impl FnOnce(Option<usize>) -> String) {
+    _ = anstream::stdout().write_all(render(width(io::stdout())).as_bytes());
+}
+
+/// Prints as commentary what [`render`] has made, and so made harmless.
+pub fn styled_aside(text: &str) {
     _ = anstream::stderr().write_all(text.as_bytes());
+}
+
+/// The columns to wrap commentary at.
+pub fn aside_width() -> Option<usize> {
+    width(io::stderr())
 }
 
 /// The columns to wrap at, if `stream` is a terminal. Longer lines are hard to read.

@@ -1,6 +1,6 @@
 //! Settling which release a review is about, and showing how its install is going.
 
-use std::{sync::Mutex, time::Duration};
+use std::{collections::BTreeSet, sync::Mutex, time::Duration};
 
 use consent_launch::{LaunchError, Locking, Machine, Progress, Source};
 use consent_proof::{Format, text::visible};
@@ -17,6 +17,11 @@ pub struct Settler<'a> {
     pub consent: Consent,
     /// The launches that reviewers have signed, whose locks are reused, the newest first.
     pub signed: Vec<&'a Launch>,
+    /// Makes a new lock, though one is signed.
+    pub relocks: bool,
+    /// Presumes a yes to install scripts. The caller shows [`new_scripts`] beside its own question,
+    /// before anything is installed.
+    pub asks_later: bool,
 }
 
 impl Settler<'_> {
@@ -59,8 +64,8 @@ impl Settler<'_> {
             return Ok(());
         }
         let lock = match signed.find_map(|ours| package.lock_in(ours)) {
-            Some(lock) => lock.clone(),
-            None => {
+            Some(lock) if !self.relocks => lock.clone(),
+            _ => {
                 let lock = |may_build| {
                     source.lock(
                         &version,
@@ -99,6 +104,18 @@ impl Settler<'_> {
     }
 
     fn allows_scripts(&self, name: &str, version: &str, lock: &Lock) -> Result<bool> {
+        let earlier = self
+            .signed
+            .iter()
+            .flat_map(|launch| &launch.package)
+            .find(|ours| ours.name == name);
+        match earlier.and_then(|ours| ours.lock.as_ref()) {
+            Some(answered) if builders(lock).is_subset(&builders(answered)) => {
+                return Ok(answered.runs_builds);
+            }
+            _ if self.asks_later => return Ok(true),
+            _ => {}
+        }
         let builds = lock
             .builds()
             .map(|locked| format!("{} {}", locked.name, locked.version));
@@ -112,6 +129,26 @@ impl Settler<'_> {
         }
         self.consent.confirm(question).map(|()| true)
     }
+}
+
+/// Says which install scripts and builds the `new` lock runs, and the `old` one did not.
+pub fn new_scripts(old: Option<&Lock>, new: Option<&Lock>) -> Option<String> {
+    let [old, new] = [old, new].map(|lock| {
+        lock.filter(|lock| lock.runs_builds)
+            .map(builders)
+            .unwrap_or_default()
+    });
+    let names = Vec::from_iter(new.difference(&old).copied()).join(", ");
+    if names.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "the install scripts of {names} run, here and on every machine"
+    ))
+}
+
+fn builders(lock: &Lock) -> BTreeSet<&str> {
+    lock.builds().map(|locked| &*locked.name).collect()
 }
 
 /// Shows `progress` as a bar, if standard error is a terminal.

@@ -176,6 +176,8 @@ impl Target {
                     timeout: self.timeout,
                     // To run the server is what the command is for.
                     consent: Consent { yes: true },
+                    relocks: false,
+                    asks_later: false,
                     signed: signed
                         .iter()
                         .flat_map(|found| &found.content.subject().launch)

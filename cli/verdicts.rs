@@ -33,6 +33,14 @@ pub struct Judged {
     pub offline: Option<String>,
 }
 
+impl Judged {
+    /// The version of the package that it would start.
+    pub fn version(&self) -> Option<String> {
+        let launch = self.approval.as_ref()?.content.subject().launch.as_ref()?;
+        Some(launch.package.as_ref()?.version.clone())
+    }
+}
+
 /// The verdict on each of `entries` that could be read.
 pub fn judge(
     ledger: &Ledger,

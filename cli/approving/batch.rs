@@ -8,8 +8,58 @@ use crate::{
     target::{Gathered, Local, Source, Target},
 };
 
-/// Does `act` to each target. Among several, one that fails does not stop the others, and the
-/// gravest failure is the exit code.
+/// What could not be done. Among several servers, one that fails does not stop the others.
+#[derive(Default)]
+pub struct Failures(Vec<(String, Exit)>);
+
+impl Failures {
+    /// Tells of the entries that could not be read.
+    pub fn of(gathered: &Gathered) -> Self {
+        let mut failures = Self::default();
+        for (name, problem) in &gathered.faults {
+            note!("error: could not read {name}: {problem}");
+            failures.0.push((name.to_string(), Exit::Incomplete));
+        }
+        failures
+    }
+
+    /// The value of a `step` for the server `name`, or none once its failure has been told.
+    pub fn note<T>(&mut self, name: impl ToString, step: Result<T>) -> Result<Option<T>> {
+        match step {
+            Ok(value) => Ok(Some(value)),
+            // A ledger that lied is no place for the next approval either.
+            Err(failure) if failure.exit == Exit::Misbehaviour => Err(failure),
+            Err(failure) => {
+                let name = name.to_string();
+                let place = if failure.message.starts_with(&name) {
+                    String::new()
+                } else {
+                    format!("{name}: ")
+                };
+                note!("error: {place}{}", failure.message);
+                self.0.push((name, failure.exit));
+                Ok(None)
+            }
+        }
+    }
+
+    /// Sums them up. The gravest is the exit code.
+    pub fn finish(&self) -> Exit {
+        if !self.0.is_empty() {
+            note!(
+                "\nNot done: {}",
+                Vec::from_iter(self.0.iter().map(|(name, _)| name.as_str())).join(", ")
+            );
+        }
+        self.0
+            .iter()
+            .map(|(_, exit)| *exit)
+            .max()
+            .unwrap_or(Exit::Success)
+    }
+}
+
+/// Does `act` to each target in turn.
 pub fn each(
     gathered: &Gathered,
     local: &Local,
@@ -20,11 +70,7 @@ pub fn each(
     if let ([only], []) = (targets.as_slice(), faults.as_slice()) {
         return act(only).map(|()| Exit::Success);
     }
-    let mut failed = Vec::new();
-    for (name, problem) in faults {
-        note!("error: could not read {name}: {problem}");
-        failed.push((name, Exit::Incomplete));
-    }
+    let mut failures = Failures::of(gathered);
     for (target, number) in targets.iter().zip(1..) {
         let place = target
             .file
@@ -36,26 +82,9 @@ pub fn each(
             target.label,
             place.unwrap_or_default()
         );
-        if let Err(failure) = act(target) {
-            // A ledger that lied is no place for the next approval either.
-            if failure.exit == Exit::Misbehaviour {
-                return Err(failure);
-            }
-            note!("error: {}", failure.message);
-            failed.push((&target.label, failure.exit));
-        }
+        failures.note(&target.label, act(target))?;
     }
-    if !failed.is_empty() {
-        note!(
-            "\nNot done: {}",
-            Vec::from_iter(failed.iter().map(|(name, _)| name.as_str())).join(", ")
-        );
-    }
-    Ok(failed
-        .iter()
-        .map(|(_, exit)| *exit)
-        .max()
-        .unwrap_or(Exit::Success))
+    Ok(failures.finish())
 }
 
 /// Refuses a `--secret` that names nothing in any launch, as a typing error would leave a secret in view.

@@ -30,6 +30,62 @@ use crate::{
 const LOOK_UP: &str = "Look its package up with these settings?";
 const RUN: &str = "Run it to read its tools?";
 
+/// A launch on its way to being read.
+pub struct Plan {
+    pub live: LiveLaunch,
+    pub choices: Choices,
+    /// The approval of the same server that it follows.
+    pub followed: Option<Match>,
+    pub look_up: LookUp,
+    /// Whether it may start unasked.
+    pub is_approved: bool,
+}
+
+/// What it takes to learn which release a launch is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LookUp {
+    /// It has no package, or one that is held at its release.
+    Needless,
+    /// The user's own registry is asked, or one that an approved launch names.
+    Free,
+    /// A launch that is not approved chooses the hosts or programs that would be reached.
+    Redirected,
+    /// An image is pulled and run on one yes, as there is no lock to show between.
+    Pull,
+}
+
+impl Plan {
+    fn followed(&self) -> Option<&Subject> {
+        self.followed.as_ref().map(|found| found.content.subject())
+    }
+
+    pub fn record(&self, target: &Target, local: &Local) -> Launch {
+        let live = &self.live;
+        Prepared {
+            live,
+            target,
+            local,
+        }
+        .record(self.followed(), &self.choices)
+    }
+
+    /// The positions of the credentials for which nobody has said whose they are.
+    pub fn open_credentials(&self) -> Vec<String> {
+        let is_named = |position: &String| {
+            let name = position
+                .split_once('.')
+                .map_or(position.as_str(), |(_, name)| name);
+            self.choices
+                .secrets
+                .iter()
+                .any(|chosen| chosen == position || chosen == name)
+        };
+        let mut all = self.live.literal_credentials();
+        all.retain(|position| !is_named(position));
+        all
+    }
+}
+
 impl Review<'_> {
     /// Captures the target, with the tolerances that are accepted for it.
     pub fn subject(&self, target: &Target, local: &Local) -> Result<Subject> {
@@ -42,30 +98,25 @@ impl Review<'_> {
             }
             team::format::require(self.ledger, "--endpoint-only", self.options.sign.consent)?;
         }
-        let (survey, inherited) = match &target.source {
-            Source::Snapshot(_) => (target.survey(local, &Choices::default())?, None),
-            Source::Launch(live) => self.capture(live, target, local)?,
-        };
-        self.tolerate(target, survey, inherited)
+        match &target.source {
+            Source::Snapshot(_) => {
+                self.tolerate(target, target.survey(local, &Choices::default())?, None)
+            }
+            Source::Launch(live) => {
+                let mut plan = self.plan(live, target, local)?;
+                self.ask_to_run(&mut plan, target, local)?;
+                self.read(&plan, target, local)
+            }
+        }
     }
 
-    /// Shows the launch, and starts it only if it is approved or the user agrees. Also returns the
-    /// approved subject of the same server that it follows.
-    fn capture(
-        &self,
-        live: &LiveLaunch,
-        target: &Target,
-        local: &Local,
-    ) -> Result<(Survey, Option<&Subject>)> {
+    /// Works out what reading `live` will take. Nothing is contacted or started.
+    pub fn plan(&self, live: &LiveLaunch, target: &Target, local: &Local) -> Result<Plan> {
         let authority = self.standing.held().authority();
         blocks::refuse(authority, &target.label, |blocks| blocks.against_live(live))?;
         let mut choices = self.options.values.choices();
         choices.slots = self.options.makes_slots && live.own.entry.is_some();
         let identity = live.identity();
-        let subjects = self.earlier.iter().map(|found| found.content.subject());
-        let distance = |old: &Subject, live: &LiveLaunch| {
-            (old.launch.as_ref()).map(|l| l.differences(&old.identity, live, &local.sealer).len())
-        };
         let mut live = held(live);
         if self.options.tolerate_code {
             if live.files.is_empty() && live.program.is_none() {
@@ -78,98 +129,148 @@ impl Review<'_> {
             live.format = Format::Two;
             live.author = Some(self.standing.principal().clone());
         }
-        live.measure(subjects.clone().flat_map(|old| &old.launch))?;
-        let followed = subjects
-            .filter(|old| old.identity == identity && old.launch.is_some())
-            .min_by_key(|old| distance(old, &live));
+        live.measure(
+            self.earlier
+                .iter()
+                .flat_map(|old| &old.content.subject().launch),
+        )?;
+        let is_its = |old: &Subject| old.identity == identity && old.launch.is_some();
+        let followed = (self.earlier.iter())
+            .filter(|old| is_its(old.content.subject()))
+            .min_by_key(|old| distance(old, &live, local));
 
-        let is_approved = |live: &LiveLaunch| {
-            let mut in_force =
-                (self.earlier.iter()).filter(|found| may_start(&self.standing, &found.approval));
-            in_force.any(|found| distance(found.content.subject(), live) == Some(0))
-        };
-        let was_approved = is_approved(&live);
         // A vote is meant to add to those that were cast, though a newer release has come since.
         let mut begun = self
             .earlier
             .iter()
             .filter(|found| is_begun(&found.approval));
-        let is_held = was_approved && self.keeps_version
-            || begun.any(|found| distance(found.content.subject(), &live) == Some(0));
-        let mut gate = Gate {
-            review: self,
-            target,
-            local,
-            followed,
-            is_expected: false,
-        };
-        gate.note_expectation(&live, &choices);
-        let mut has_agreed = false;
+        let is_held = self.keeps_version && self.is_approved(&live, local)
+            || begun.any(|found| distance(found, &live, local) == Some(0));
+        let mut look_up = LookUp::Needless;
         if live.package.is_some() && !is_held {
             if target.guard().is_some() {
                 // Under a guard, a copy that appears in the project never displaces a release.
-                let package = followed.and_then(|old| old.launch.as_ref()?.package.as_ref());
+                let package = followed
+                    .and_then(|old| old.content.subject().launch.as_ref()?.package.as_ref());
                 let copies = package.is_none_or(|package| package.local_copy().is_some());
                 consent_launch::inspect(&mut live, &local.machine, copies)?;
             }
-            let source = consent_launch::Source::of(&live, &local.machine, target.timeout)?;
-            // The user's own registry is asked before the question, so that it can name the version.
-            let can_agree = has_terminal() || self.options.sign.consent.yes || gate.is_expected;
-            let must_ask = |source: &consent_launch::Source<'_>| {
-                source.redirects() || !source.is_stored() || !can_agree
+            look_up = match consent_launch::Source::of(&live, &local.machine, target.timeout)? {
+                None => LookUp::Needless,
+                Some(_) if self.is_approved(&live, local) => LookUp::Free,
+                Some(source) if !source.is_stored() => LookUp::Pull,
+                Some(source) if source.redirects() => LookUp::Redirected,
+                Some(_) => LookUp::Free,
             };
-            if let Some(source) = source.filter(|source| must_ask(source) && !is_approved(&live)) {
-                // An image is pulled and run on one yes, as there is no lock to show between.
-                has_agreed = !source.is_stored();
-                let question = if has_agreed || !can_agree {
-                    RUN
-                } else {
-                    LOOK_UP
-                };
-                if has_agreed && self.options.expect.is_empty() {
-                    choices::ask(&live, self.options.sign.consent, &mut choices)?;
-                }
-                gate.pass(&live, &choices, question)?;
-            }
-            self.settler(local, target.timeout).settle(&mut live)?;
         }
-        if !has_agreed && !is_approved(&live) {
-            if self.options.expect.is_empty() {
-                choices::ask(&live, self.options.sign.consent, &mut choices)?;
-            }
-            if !self.options.reading.endpoint_only {
-                let question = match self.show_live_code(&live, target, local)? {
-                    Some(release) => format!("Run {release} to read its tools?"),
-                    None => RUN.into(),
-                };
-                gate.pass(&live, &choices, &question)?;
-            }
+        let is_approved = self.is_approved(&live, local);
+        Ok(Plan {
+            live,
+            choices,
+            followed: followed.cloned(),
+            look_up,
+            is_approved,
+        })
+    }
+
+    /// Gives the package of `plan` its version and its lock.
+    pub fn settle(&self, plan: &mut Plan, target: &Target, local: &Local) -> Result<()> {
+        if plan.look_up != LookUp::Needless {
+            self.settler(local, target.timeout).settle(&mut plan.live)?;
+            plan.is_approved = self.is_approved(&plan.live, local);
         }
+        Ok(())
+    }
+
+    /// Starts the launch of `plan`, which is approved or has the user's yes.
+    pub fn read(&self, plan: &Plan, target: &Target, local: &Local) -> Result<Subject> {
         let prepared = Prepared {
-            live: &live,
+            live: &plan.live,
             target,
             local,
         };
-        let launch = prepared.record(followed, &choices);
+        self.read_as(&prepared, plan.record(target, local), plan.followed())
+    }
+
+    /// Starts `prepared` as `launch` records it. The tolerances of the subject that it `follows` carry over.
+    pub fn read_as(
+        &self,
+        prepared: &Prepared<'_>,
+        launch: Launch,
+        follows: Option<&Subject>,
+    ) -> Result<Subject> {
         if self.options.reading.endpoint_only {
             let subject = Subject {
                 endpoint_only: true,
-                ..Subject::new(identity, Some(launch), Vec::new())
+                ..Subject::new(prepared.live.identity(), Some(launch), Vec::new())
             };
-            return Ok((
+            return self.tolerate(
+                prepared.target,
                 Survey {
                     subject,
                     proposed: Vec::new(),
                 },
                 None,
-            ));
+            );
         }
-        let inherited = followed.map_or(&[][..], |old| &old.tolerances);
+        let inherited = follows.map_or(&[][..], |old| &old.tolerances);
         let tolerances = [&self.options.tolerate, inherited].concat();
-        Ok((
+        self.tolerate(
+            prepared.target,
             prepared.capture(launch, &tolerances, self.options.reading.era)?,
-            followed,
-        ))
+            follows,
+        )
+    }
+
+    fn is_approved(&self, live: &LiveLaunch, local: &Local) -> bool {
+        let mut in_force =
+            (self.earlier.iter()).filter(|found| may_start(&self.standing, &found.approval));
+        in_force.any(|found| distance(found, live, local) == Some(0))
+    }
+
+    /// Settles `plan` and shows its launch. Goes on only if that is approved or the user agrees.
+    fn ask_to_run(&self, plan: &mut Plan, target: &Target, local: &Local) -> Result<()> {
+        let followed = plan.followed.clone();
+        let mut gate = Gate {
+            review: self,
+            target,
+            local,
+            followed: followed.as_ref().map(|found| found.content.subject()),
+            is_expected: false,
+        };
+        gate.note_expectation(&plan.live, &plan.choices);
+        let ask_about_values = |plan: &mut Plan| -> Result<()> {
+            if self.options.expect.is_empty() {
+                choices::ask(&plan.live, self.options.sign.consent, &mut plan.choices)?;
+            }
+            Ok(())
+        };
+        // The user's own registry is asked before the question, so that it can name the version.
+        let can_agree = has_terminal() || self.options.sign.consent.yes || gate.is_expected;
+        match plan.look_up {
+            LookUp::Pull => {
+                ask_about_values(plan)?;
+                gate.pass(&plan.live, &plan.choices, RUN)?;
+                return self.settle(plan, target, local);
+            }
+            LookUp::Free | LookUp::Redirected if !can_agree && !plan.is_approved => {
+                gate.pass(&plan.live, &plan.choices, RUN)?
+            }
+            LookUp::Redirected => gate.pass(&plan.live, &plan.choices, LOOK_UP)?,
+            LookUp::Free | LookUp::Needless => {}
+        }
+        self.settle(plan, target, local)?;
+        if !plan.is_approved {
+            ask_about_values(plan)?;
+            let question = match self.show_live_code(&plan.live, target, local)? {
+                Some(release) => format!("Run {release} to read its tools?"),
+                None => RUN.into(),
+            };
+            if !self.options.reading.endpoint_only {
+                gate.pass(&plan.live, &plan.choices, &question)?;
+            }
+        }
+        Ok(())
     }
 
     /// `requested` with a lock of this reviewer's own making, whatever lock it came with.
@@ -213,8 +314,22 @@ impl Review<'_> {
             signed: (self.earlier.iter())
                 .flat_map(|found| &found.content.subject().launch)
                 .collect(),
+            relocks: false,
+            asks_later: self.is_together,
         }
     }
+}
+
+/// In how many fields `live` differs from the launch of `old`, if that has one.
+fn distance(old: &Match, live: &LiveLaunch, local: &Local) -> Option<usize> {
+    let subject = old.content.subject();
+    Some(
+        subject
+            .launch
+            .as_ref()?
+            .differences(&subject.identity, live, &local.sealer)
+            .len(),
+    )
 }
 
 /// What stands between a launch that is not approved and anything being done with it.

@@ -1,7 +1,7 @@
 //! Showing what is new in a package's code, before any of it runs.
 
 use consent_launch::Source;
-use consent_review::{Context, Diff};
+use consent_review::{Context, Diff, code::CodeReview};
 use consent_verdict::subject::{
     Subject,
     launch::{LiveLaunch, Package},
@@ -23,28 +23,40 @@ impl Review<'_> {
         target: &Target,
         local: &Local,
     ) -> Result<Option<String>> {
-        let Some((package, version)) = live
+        self.show_code(self.live_code(live, target, local)?);
+        Ok(live
             .package
             .as_ref()
-            .and_then(|package| Some((package, package.version.clone()?)))
+            .and_then(|package| Some(format!("{} {}", package.name, package.version.as_ref()?))))
+    }
+
+    /// What is new in the code of the release that `live` has settled on.
+    pub fn live_code(
+        &self,
+        live: &LiveLaunch,
+        target: &Target,
+        local: &Local,
+    ) -> Result<Option<CodeReview>> {
+        let package = live
+            .package
+            .as_ref()
+            .filter(|package| !package.is_local_copy());
+        let Some((package, version)) =
+            package.and_then(|package| Some((package, package.version.clone()?)))
         else {
             return Ok(None);
         };
-        let named = format!("{} {version}", package.name);
-        if !package.is_local_copy() {
-            let package = Package {
-                registry: package.registry.clone(),
-                name: package.name.clone(),
-                version,
-                overrides: Vec::new(),
-                lock: package.lock.clone(),
-            };
-            let (machine, timeout) = (&local.machine, target.timeout);
-            self.show_code(&package, &|| {
-                Source::of(live, machine, timeout)?.ok_or_else(no_source)
-            })?;
-        }
-        Ok(Some(named))
+        let package = Package {
+            registry: package.registry.clone(),
+            name: package.name.clone(),
+            version,
+            overrides: Vec::new(),
+            lock: package.lock.clone(),
+        };
+        let (machine, timeout) = (&local.machine, target.timeout);
+        self.compare_code(&package, &|| {
+            Source::of(live, machine, timeout)?.ok_or_else(no_source)
+        })
     }
 
     /// Shows the code of the release in `subject`, which somebody else recorded. Unless the user has
@@ -76,29 +88,34 @@ impl Review<'_> {
         {
             self.confirm_look_up(launch)?;
         }
-        self.show_code(package, &open)
+        self.show_code(self.compare_code(package, &open)?);
+        Ok(())
     }
 
     /// Compares `new` with the newest release of it that a quorum has reviewed, unless it is one.
-    fn show_code<'s>(
+    fn compare_code<'s>(
         &self,
         new: &Package,
         open: &(impl Fn() -> Result<Source<'s>> + Sync),
-    ) -> Result<()> {
+    ) -> Result<Option<CodeReview>> {
         if self.is_reviewed(new) || !open()?.is_stored() {
-            return Ok(());
+            return Ok(None);
         }
         // Of a version that was approved with no lock, nobody knows which bytes were reviewed.
         let old = self
             .releases(new)
             .find(|old| old.lock.is_some() || old.version != new.version);
-        let review = code::review(open, old, new, self.options.code)?;
+        code::review(open, old, new, self.options.code).map(Some)
+    }
+
+    fn show_code(&self, review: Option<CodeReview>) {
         let context = Context {
             server: self.standing.name().as_str(),
             ..Context::default()
         };
-        output::diff_aside(&Diff::of_code(review, &context));
-        Ok(())
+        if let Some(review) = review {
+            output::diff_aside(&Diff::of_code(review, &context));
+        }
     }
 
     fn is_reviewed(&self, new: &Package) -> bool {

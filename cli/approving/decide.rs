@@ -5,66 +5,84 @@ use consent_proof::{
     state::Approval,
     statement::{Approve, Body, Scope},
 };
-use consent_review::{Context, Diff};
-use consent_verdict::subject::{self, Subject, launch::Scrubber};
+use consent_review::{Action, Context, Diff};
+use consent_verdict::subject::{self, Kind, Subject, launch::Scrubber};
 use uuid::Uuid;
 
 use super::{
     outcome::Outcome,
     review::{Review, again_expecting, is_begun},
+    screen::{self, Entry, Screen},
 };
 use crate::{
     blocks,
     exit::{Exit, Failure, Result},
-    output::{self, note},
+    output,
     prompt::has_terminal,
     records::Neighbours,
     survey::tool_count,
     team::{self, harm, waiting},
 };
 
+/// A subject, its review, and the statement that a yes would sign.
+#[derive(Clone)]
+pub struct Proposal {
+    pub subject: Subject,
+    pub diff: Diff,
+    pub warnings: Vec<String>,
+    /// The approval that has this very vote already, if signing again would do nothing.
+    pub signed: Option<Approval>,
+    terms: Approve,
+    /// Whether no quorum has reviewed this content.
+    is_new: bool,
+}
+
+impl Proposal {
+    /// The titles of the columns of [`Proposal::entry`].
+    pub const HEADING: &'static [&'static str] = &["server", "version", "tools", "findings", "for"];
+
+    pub fn entry(&self) -> Entry {
+        let package = self
+            .subject
+            .launch
+            .as_ref()
+            .and_then(|launch| launch.package.as_ref());
+        let mut tools = tool_count(&self.subject).to_string();
+        for (mark, actions) in [
+            ('+', &[Action::Added][..]),
+            ('~', &[Action::Changed, Action::Renamed][..]),
+            ('-', &[Action::Removed][..]),
+        ] {
+            let groups =
+                self.diff.groups.iter().filter(|group| {
+                    group.list == Some(Kind::Tools) && actions.contains(&group.action)
+                });
+            let count: usize = groups.map(|group| group.items.len()).sum();
+            if count > 0 && self.diff.old.is_some() {
+                tools = format!("{tools} {mark}{count}");
+            }
+        }
+        let version = package.map_or_else(|| "-".into(), |package| package.version.clone());
+        let cells = vec![
+            version,
+            tools,
+            screen::findings(&self.diff),
+            self.terms.scope.to_string(),
+        ];
+        Entry::new(
+            &self.terms.server,
+            cells,
+            self.diff.clone(),
+            self.warnings.clone(),
+        )
+    }
+}
+
 impl Review<'_> {
     /// Shows `subject`, and signs exactly that if the user agrees. The command line may hold `secrets`.
     pub fn decide(&self, subject: &Subject, secrets: &Scrubber) -> Result<Outcome> {
         let (options, name, digest) = (self.options, self.standing.name(), subject.digest());
-        let authority = self.standing.held().authority();
-        blocks::refuse(authority, name, |blocks| blocks.against_subject(subject))?;
-        if tool_count(subject) == 0 && !subject.manifests.is_empty() && !options.allow_empty {
-            let message = format!(
-                "{name} lists no tools, as some servers do without their credentials; if that is right, pass --allow-empty"
-            );
-            return Err(Failure::incomplete(message));
-        }
-
-        let neighbours = Neighbours::in_ledger(self.ledger);
-        let mut diff = Diff::nearest(
-            self.reviewed(),
-            subject,
-            &Context {
-                server: name.as_str(),
-                scope: None,
-                others: &neighbours.list(),
-            },
-        );
-        let approvals = || self.standing.approvals().iter();
-        let nearest = approvals().find(|old| old.is_quorate() && Some(old.digest()) == diff.old);
-        let begun = self
-            .begun
-            .as_ref()
-            .or(approvals().find(|old| old.digest() == digest && is_begun(old)));
-        let followed = begun.or(nearest).or(approvals().next());
-        let scope = options
-            .scope
-            .resolve(subject, followed, self.standing.policy())?;
-        let mut terms = self.terms(subject, digest, scope, nearest);
-        terms.closes.extend(self.request_without_lock(subject)?);
-        let is_mine = |approval: &&Approval| approval.reviewers.contains(self.standing.principal());
-        let same = self
-            .standing
-            .approvals()
-            .iter()
-            .filter(is_mine)
-            .find(|old| agrees(old, &terms));
+        let proposal = self.propose(subject, &Neighbours::in_ledger(self.ledger).list())?;
         let remedy = || {
             format!(
                 "To accept what is shown above:\n  {}",
@@ -72,7 +90,7 @@ impl Review<'_> {
             )
         };
         if !options.expect.is_empty() && !self.expects(subject) {
-            output::diff_aside(&diff);
+            output::diff_aside(&proposal.diff);
             return Err(Failure::new(
                 Exit::NeedsReview,
                 format!(
@@ -80,8 +98,73 @@ impl Review<'_> {
                     remedy()
                 ),
             ));
-        } else if let Some(same) = same.filter(|_| !options.replace && terms.closes.is_empty()) {
+        } else if let Some(same) = &proposal.signed {
             return Ok(Outcome::of(same, subject));
+        }
+
+        let entries = [proposal.entry()];
+        let screen = Screen::show(Proposal::HEADING, &entries, options.sign.consent);
+        if options.replace {
+            let successor = Some((digest, &proposal.terms.scope));
+            harm::preview_on(
+                self.ledger,
+                &self.standing,
+                |old| !agrees(old, &proposal.terms),
+                successor,
+            )?;
+        }
+        if proposal.is_new && self.lacks_expectation() {
+            return Err(self.unexpected(&remedy()));
+        }
+        if has_terminal() || !self.expects(subject) {
+            screen.ask(|_| format!("Approve {name}?"))?;
+        }
+        self.sign(&proposal)
+    }
+
+    /// Reviews `subject` among the `others` that share a model with it. Nothing is shown or signed.
+    pub fn propose(&self, subject: &Subject, others: &[(&str, &Subject)]) -> Result<Proposal> {
+        let (options, name, digest) = (self.options, self.standing.name(), subject.digest());
+        let authority = self.standing.held().authority();
+        blocks::refuse(authority, name, |blocks| blocks.against_subject(subject))?;
+        let follows = self.follows.as_ref().map(|found| found.content.subject());
+        let allows_empty = options.allow_empty || follows.is_some_and(|old| tool_count(old) == 0);
+        if tool_count(subject) == 0 && !subject.manifests.is_empty() && !allows_empty {
+            let message = format!(
+                "{name} lists no tools, as some servers do without their credentials; if that is right, pass --allow-empty"
+            );
+            return Err(Failure::incomplete(message));
+        }
+
+        let olds = follows.map_or_else(|| Vec::from_iter(self.reviewed()), |old| vec![old]);
+        let context = Context {
+            server: name.as_str(),
+            scope: None,
+            others,
+        };
+        let mut diff = Diff::nearest(olds.iter().copied(), subject, &context);
+        let approvals = || self.standing.approvals().iter();
+        let nearest = match &self.follows {
+            Some(found) => Some(&found.approval),
+            None => approvals().find(|old| old.is_quorate() && Some(old.digest()) == diff.old),
+        };
+        // Votes for the same content under another scope are for another launch of an upgrade.
+        let is_joined =
+            |old: &&Approval| self.follows.is_none() && old.digest() == digest && is_begun(old);
+        let begun = self.begun.as_ref().or(approvals().find(is_joined));
+        let followed = begun.or(nearest).or(approvals().next());
+        let scope = options
+            .scope
+            .resolve(subject, followed, self.standing.policy())?;
+        let mut terms = self.terms(subject, digest, scope, nearest);
+        terms.closes.extend(self.request_without_lock(subject)?);
+        let is_mine = |approval: &&Approval| approval.reviewers.contains(self.standing.principal());
+        let mut signed = None;
+        if !options.replace && terms.closes.is_empty() {
+            signed = approvals()
+                .filter(is_mine)
+                .find(|old| agrees(old, &terms))
+                .cloned();
         }
 
         diff.scope = Some(terms.scope.to_string());
@@ -90,54 +173,77 @@ impl Review<'_> {
         if !revocations.is_empty() {
             diff.mark_revoked();
         }
-        output::diff_aside(&diff);
-        revocations.iter().for_each(waiting::warn);
-        let mut refusals = self.standing.server().ended.clone();
-        refusals.retain(|ended| {
-            ended.digest == digest && !revocations.iter().any(|it| it.ended == *ended)
-        });
-        for ended in refusals {
-            note!(
-                "warning: this very content was refused at entry {0}; see `consent show {0}`",
-                ended.index
-            );
+        let mut warnings = Vec::from_iter(revocations.iter().map(ToString::to_string));
+        for ended in &self.standing.server().ended {
+            if ended.digest == digest && !revocations.iter().any(|it| it.ended == *ended) {
+                warnings.push(format!(
+                    "this very content was refused at entry {0}; see `consent show {0}`",
+                    ended.index
+                ));
+            }
         }
         if let Some(begun) = begun.filter(|begun| !agrees(begun, &terms)) {
-            note!(
-                "warning: {} signed {} for {}, and votes that differ do not add up",
+            warnings.push(format!(
+                "{} signed {} for {}, and votes that differ do not add up",
                 team::list(&begun.reviewers),
                 begun.digest(),
                 begun.scope()
-            );
+            ));
         }
-        if options.replace {
-            let successor = Some((digest, &terms.scope));
-            harm::preview_on(
-                self.ledger,
-                &self.standing,
-                |old| !agrees(old, &terms),
-                successor,
-            )?;
+        if self.is_together {
+            let old = olds.iter().find(|old| Some(old.digest()) == diff.old);
+            let new = subject
+                .tolerances
+                .iter()
+                .filter(|it| old.is_none_or(|old| !old.tolerances.contains(it)));
+            let new = Vec::from_iter(new.map(ToString::to_string));
+            if !new.is_empty() {
+                warnings.push(format!("it varies, so a yes tolerates {}", new.join(", ")));
+            }
         }
-        if nearest.is_none_or(|old| old.digest() != digest) && self.lacks_expectation() {
-            return Err(self.unexpected(&remedy()));
-        }
-        if has_terminal() || !self.expects(subject) {
-            options.sign.consent.confirm(&format!("Approve {name}?"))?;
+        let is_new = nearest.is_none_or(|old| old.digest() != digest);
+        Ok(Proposal {
+            subject: subject.clone(),
+            diff,
+            warnings,
+            signed,
+            terms,
+            is_new,
+        })
+    }
+
+    /// Signs `proposal`, to which the user has said yes.
+    pub fn sign(&self, proposal: &Proposal) -> Result<Outcome> {
+        let (name, mut terms) = (self.standing.name(), proposal.terms.clone());
+        if self.is_together && !terms.closes.is_empty() {
+            // Another vote of the same yes may have closed some of them.
+            let open = self.ledger.lookup(name)?;
+            let was_here = |id: &Uuid| {
+                self.standing
+                    .server()
+                    .requests
+                    .iter()
+                    .any(|it| it.id == *id)
+            };
+            terms
+                .closes
+                .retain(|id| !was_here(id) || open.server().requests.iter().any(|it| it.id == *id));
         }
         self.ledger
-            .submit(Body::Approve(terms.clone()), Some(subject))?;
+            .submit(Body::Approve(terms.clone()), Some(&proposal.subject))?;
         let after = self.ledger.lookup(name)?;
         let approval = after
             .approvals()
             .iter()
             .find(|approval| agrees(approval, &terms));
-        approval.map(|it| Outcome::of(it, subject)).ok_or_else(|| {
-            Failure::new(
-                Exit::Refused,
-                format!("{name} was revoked as soon as it was approved"),
-            )
-        })
+        approval
+            .map(|it| Outcome::of(it, &proposal.subject))
+            .ok_or_else(|| {
+                Failure::new(
+                    Exit::Refused,
+                    format!("{name} was revoked as soon as it was approved"),
+                )
+            })
     }
 
     /// The open request, under any label, for `subject` as it was before it had a lock.

@@ -1,6 +1,7 @@
-//! `consent approve`.
+//! Reviewing a server and signing its approval, for `approve`, `request` and `upgrade`.
 
 pub mod request;
+pub mod screen;
 
 mod batch;
 mod capture;
@@ -15,6 +16,7 @@ mod review;
 mod revoked;
 mod scope;
 mod sitting;
+mod together;
 mod tolerances;
 
 use std::collections::BTreeSet;
@@ -23,18 +25,19 @@ use consent_ledger::Ledger;
 use consent_mcp::protocol::Era;
 use consent_proof::Digest;
 use consent_verdict::queue::Id;
-use consent_verdict::subject::{Tolerance, launch::Scrubber};
+use consent_verdict::subject::{Subject, Tolerance, launch::Scrubber};
 
-use self::{
-    choices::ValueArgs,
-    narrow::NarrowArgs,
-    review::{Review, require_reviewer},
-    scope::ScopeArgs,
+pub use self::{
+    batch::Failures,
+    decide::Proposal,
+    outcome::Outcome,
+    review::{Review, is_begun, require_reviewer},
 };
+use self::{choices::ValueArgs, narrow::NarrowArgs, scope::ScopeArgs};
 use crate::{
     exit::Result,
     output,
-    prompt::SignArgs,
+    prompt::{SignArgs, has_terminal},
     target::{Local, Source, TargetArgs},
 };
 
@@ -53,7 +56,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Default, clap::Args)]
-struct Options {
+pub struct Options {
     /// Approve only if the content has this digest. Without a terminal, a change needs it
     #[arg(long, value_name = "DIGEST")]
     expect: Vec<Digest>,
@@ -74,7 +77,7 @@ struct Options {
     reading: ReadingArgs,
     /// Show every changed line of a package's code, and not only a small change
     #[arg(long)]
-    code: bool,
+    pub code: bool,
     /// Approve a server that lists no tools
     #[arg(long)]
     allow_empty: bool,
@@ -82,7 +85,7 @@ struct Options {
     #[arg(long)]
     replace: bool,
     #[command(flatten)]
-    sign: SignArgs,
+    pub sign: SignArgs,
     #[command(flatten)]
     scope: ScopeArgs,
 }
@@ -95,6 +98,26 @@ struct ReadingArgs {
     /// Speak only this era to the server: legacy (`initialize`) or modern (2026-07-28) [default: each]
     #[arg(long)]
     era: Option<Era>,
+}
+
+impl Options {
+    pub fn for_upgrade(sign: SignArgs, expect: Vec<Digest>, code: bool) -> Self {
+        Self {
+            sign,
+            expect,
+            code,
+            ..Self::default()
+        }
+    }
+
+    /// Whether `--expect` names `subject`. A request's digest, and one that `check` prints for a new
+    /// version, is of the subject before it has a lock.
+    pub fn expects(&self, subject: &Subject) -> bool {
+        !self.expect.is_empty()
+            && (self.expect.contains(&subject.digest())
+                || subject.lock().is_some()
+                    && self.expect.contains(&subject.without_lock().digest()))
+    }
 }
 
 pub fn run(
@@ -119,6 +142,21 @@ pub fn run(
     let is_named = target.name.is_some();
     let gathered = target.gather(&local)?;
     batch::refuse_unused(&options.values.choices(), &gathered.targets)?;
+    let is_asked = has_terminal() && !options.sign.consent.yes;
+    if is_asked
+        && gathered.targets.len() > 1
+        && !is_named
+        && options.expect.is_empty()
+        && !options.replace
+        && !options.reading.endpoint_only
+    {
+        let (outcomes, failures) = together::approve(&ledger, &options, &gathered, &local)?;
+        consent_enforce::clean_store(&ledger, &local.machine);
+        if options.sign.json {
+            output::json_each(&outcomes);
+        }
+        return Ok(failures.finish());
+    }
     let mut outcomes = Vec::new();
     let mut first_approved = BTreeSet::new();
     let exit = batch::each(&gathered, &local, |target| {

@@ -31,6 +31,28 @@ impl Outcome {
         }
     }
 
+    pub fn is_quorate(&self) -> bool {
+        self.reviewers >= self.quorum as usize
+    }
+
+    /// One short line among many, which says `how` it is approved.
+    pub fn in_short(&self, how: &str) -> String {
+        let Self {
+            server,
+            index,
+            reviewers,
+            quorum,
+            ..
+        } = self;
+        if self.is_quorate() {
+            format!("{server} is approved {how} (entry {index})")
+        } else {
+            format!(
+                "{server} has {reviewers} of the {quorum} approvals that it needs {how} (entry {index})"
+            )
+        }
+    }
+
     pub fn print(&self) {
         let Self {
             server,
@@ -45,7 +67,7 @@ impl Outcome {
         } else {
             ""
         };
-        if *reviewers >= *quorum as usize {
+        if self.is_quorate() {
             out!("{server} is approved as {digest} (entry {index}){extent}");
         } else {
             out!(

@@ -31,7 +31,7 @@ use crate::{
 };
 
 /// The review of one server.
-pub(super) struct Review<'a> {
+pub struct Review<'a> {
     pub ledger: &'a Ledger,
     pub options: &'a Options,
     pub standing: Arc<Standing>,
@@ -46,6 +46,11 @@ pub(super) struct Review<'a> {
     pub request: Option<Uuid>,
     /// The votes that it is meant to add to.
     pub begun: Option<Approval>,
+    /// The approval that it is to succeed, where that is not simply the nearest.
+    pub follows: Option<Match>,
+    /// It is one of many that share each question. What would be asked of it alone is presumed,
+    /// and shown beside that question.
+    pub is_together: bool,
 }
 
 impl<'a> Review<'a> {
@@ -94,6 +99,8 @@ impl<'a> Review<'a> {
             keeps_version: false,
             request: None,
             begun: None,
+            follows: None,
+            is_together: false,
         })
     }
 
@@ -123,13 +130,8 @@ impl<'a> Review<'a> {
         Ok(())
     }
 
-    /// Whether `--expect` names `subject`. A request's digest, and one that `check` prints for a new
-    /// version, is of the subject before it has a lock.
     pub fn expects(&self, subject: &Subject) -> bool {
-        let expected = &self.options.expect;
-        !expected.is_empty()
-            && (expected.contains(&subject.digest())
-                || subject.lock().is_some() && expected.contains(&subject.without_lock().digest()))
+        self.options.expects(subject)
     }
 
     /// Whether a change must be refused, as no script accepts one blind.

@@ -58,11 +58,12 @@ impl Review<'_> {
                 continue;
             }
             let text = tolerance.to_string();
-            if self
-                .options
-                .sign
-                .consent
-                .offer(&format!("{label} {why}. Tolerate {}?", visible(&text)))?
+            if self.is_together
+                || self
+                    .options
+                    .sign
+                    .consent
+                    .offer(&format!("{label} {why}. Tolerate {}?", visible(&text)))?
             {
                 subject = subject.tolerating([tolerance]);
             } else {

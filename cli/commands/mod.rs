@@ -34,6 +34,7 @@ mod serve;
 mod show;
 mod status;
 mod token;
+mod upgrade;
 mod verify;
 mod vote;
 mod whoami;
@@ -62,6 +63,8 @@ pub enum Command {
     Lint(lint::Args),
     /// Review a server, and sign an approval of exactly what was shown
     Approve(Box<approving::Args>),
+    /// List newer releases of approved packages, review them, and move every launch to them
+    Upgrade(upgrade::Args),
     /// Check that a server is as approved. A command that is not approved is never started
     Check(check::Args),
     /// Write this project's approvals and their proofs to a file, for `check --lock`
@@ -155,6 +158,7 @@ impl Command {
             Self::Diff(args) => diff::run(&args),
             Self::Lint(args) => lint::run(args),
             Self::Approve(args) => approving::run(*args),
+            Self::Upgrade(args) => upgrade::run(args),
             Self::Check(args) => check::run(args),
             Self::Lock(args) => lock::run(args),
             Self::Scan(args) => scan::run(&args),

@@ -47,6 +47,9 @@ struct Row<'a> {
     usage: Usage,
     guarded: bool,
     verdict: Verdict,
+    /// The version of its package that is approved, and at which a guard holds it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     detail: Option<String>,
     #[serde(flatten)]
@@ -200,6 +203,7 @@ impl<'a> Row<'a> {
             usage: entry.usage,
             guarded: entry.guard.is_some(),
             verdict,
+            version: judged.and_then(Judged::version),
             detail,
             launch,
         }

@@ -26,7 +26,17 @@ impl Row<'_> {
             Usage::Shadowed => Some("another entry of this name wins"),
             Usage::Elsewhere => Some("for another project"),
         };
-        let remarks: Vec<&str> = self.detail.as_deref().into_iter().chain(usage).collect();
+        let held = self
+            .version
+            .as_ref()
+            .filter(|_| self.guarded)
+            .map(|version| format!("held at {}", clip(version, 24)));
+        let remarks: Vec<&str> = held
+            .iter()
+            .chain(&self.detail)
+            .map(String::as_str)
+            .chain(usage)
+            .collect();
         match remarks.as_slice() {
             [] => verdict,
             _ => format!("{verdict} ({})", visible(&clip(&remarks.join("; "), 120))),

@@ -16,6 +16,7 @@ use consent_proof::{
     text::{listed, visible},
 };
 use consent_verdict::queue::{Item, Queue, Votes};
+use consent_verdict::subject::launch::Package;
 use serde::Serialize;
 
 use self::{
@@ -117,6 +118,9 @@ struct ApprovalStatus {
     quorum: u32,
     time: Time,
     index: u64,
+    /// The version of its package.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<String>,
     /// It names a version of a package, and holds no lock.
     lacks_lock: bool,
 }
@@ -187,32 +191,47 @@ pub fn run(args: &Args) -> Result {
     Ok(Exit::Success)
 }
 
-fn lacks_lock(ledger: &Ledger, approval: &Approval) -> bool {
-    let identity = &approval.latest.terms.identity;
-    // A bridge is a package that has the identity of its URL.
-    if !["npm:", "pypi:", "http"]
-        .iter()
-        .any(|start| identity.starts_with(start))
-    {
-        return false;
-    }
-    let Ok(Some(content)) = ledger.subject(approval.digest()) else {
-        return false;
-    };
-    let mut packages = content
-        .subject()
-        .launch
-        .iter()
-        .flat_map(|launch| &launch.package);
-    packages.any(|it| it.registry != "oci" && it.lock.is_none() && it.local_copy().is_none())
-}
-
 fn every_standing(ledger: &Ledger) -> Result<Vec<Arc<Standing>>> {
     let servers = ledger.servers(None)?;
     servers
         .iter()
         .map(|server| Ok(ledger.lookup(&server.name)?))
         .collect()
+}
+
+/// The package of `approval`, if it has one and this user may read it.
+fn package_of(ledger: &Ledger, approval: &Approval) -> Option<Package> {
+    let identity = &approval.latest.terms.identity;
+    // A bridge is a package that has the identity of its URL.
+    if !["npm:", "pypi:", "oci:", "http"]
+        .iter()
+        .any(|start| identity.starts_with(start))
+    {
+        return None;
+    }
+    ledger
+        .subject(approval.digest())
+        .ok()??
+        .subject()
+        .launch
+        .as_ref()?
+        .package
+        .clone()
+}
+
+fn lacks_lock(package: &Package) -> bool {
+    package.registry != "oci" && package.lock.is_none() && package.local_copy().is_none()
+}
+
+impl ApprovalStatus {
+    /// Whether it has a lock, and was signed for the same package and people after `other`.
+    fn succeeds(&self, other: &Self) -> bool {
+        let is_in_force = self.state == Condition::Approved.name();
+        is_in_force
+            && !self.lacks_lock
+            && self.index > other.index
+            && (&self.identity, &self.scope) == (&other.identity, &other.scope)
+    }
 }
 
 impl Status {
@@ -252,8 +271,14 @@ impl ServerStatus {
     fn of(ledger: &Ledger, standing: &Standing, queue: Queue<'_>, ended: Vec<Ending>) -> Self {
         let (server, authority) = (&*queue.server, standing.held().authority());
         let approvals: Vec<_> = (standing.approvals().iter())
-            .map(|approval| (approval, Votes::of(approval, authority)))
-            .map(|(approval, votes)| ApprovalStatus {
+            .map(|approval| {
+                (
+                    approval,
+                    Votes::of(approval, authority),
+                    package_of(ledger, approval),
+                )
+            })
+            .map(|(approval, votes, package)| ApprovalStatus {
                 digest: approval.digest(),
                 identity: approval.latest.terms.identity.clone(),
                 endpoint_only: false,
@@ -263,7 +288,8 @@ impl ServerStatus {
                 quorum: votes.quorum,
                 time: approval.latest.time,
                 index: approval.latest.index,
-                lacks_lock: lacks_lock(ledger, approval),
+                lacks_lock: package.as_ref().is_some_and(lacks_lock),
+                version: package.map(|package| package.version),
             })
             .collect();
         Self {
@@ -298,9 +324,10 @@ impl ServerStatus {
                 ""
             };
             out!("  {state:<9} {digest}{extent}");
+            let release = Vec::from_iter([identity].into_iter().chain(&approval.version).cloned());
             out!(
                 "            {}, for {}",
-                visible(identity),
+                visible(&release.join(" ")),
                 visible(&scope.to_string())
             );
             out!(
@@ -308,7 +335,7 @@ impl ServerStatus {
                 approval.reviewers.len(),
                 approval.quorum
             );
-            if approval.lacks_lock {
+            if approval.lacks_lock && !self.approvals.iter().any(|newer| newer.succeeds(approval)) {
                 let upgrade =
                     output::command_line(["consent", "upgrade", self.name.as_str(), "--relock"]);
                 out!(

@@ -160,8 +160,11 @@ impl<'a> Pairing<'a> {
         }
         groups.extend(changed.into_values());
         for (key, new) in added.into_iter().flatten() {
-            let change = Change::new(&At::root(), None, Some(&new)).with([arrival(key, &new)]);
-            let change = change.with(around.inspect(key, &new));
+            let findings = [arrival(key, &new)]
+                .into_iter()
+                .chain(around.inspect(key, &new));
+            let change = Change::new(&At::root(), None, Some(&new))
+                .with(findings.map(|finding| around.temper(finding)));
             groups.push(group(key, Action::Added, Some(&new), vec![change]));
         }
         for (key, old) in removed.into_iter().flatten() {

@@ -132,7 +132,7 @@ fn launches(old: Option<&Launch>, new: Option<&Launch>, is_first: bool) -> Vec<C
         changed(Level::High, "another transport"),
     );
     walk.parts("command", before.command.as_ref(), after.command.as_ref());
-    walk.arguments(&before.args, &after.args);
+    walk.arguments(&respelled(before, after), &after.args);
     walk.parts("cwd", before.cwd.as_ref(), after.cwd.as_ref());
     walk.parts("url", before.url.as_ref(), after.url.as_ref());
     for (name, old, new) in [
@@ -302,4 +302,36 @@ impl Walk {
             }
         }
     }
+}
+
+/// The arguments of `before`, with its package written as `after` writes it. Another release is one
+/// finding, and not also a changed argument.
+fn respelled(before: &Launch, after: &Launch) -> Vec<Parts> {
+    let mut args = before.args.clone();
+    let (Some(old), Some(new)) = (&before.package, &after.package) else {
+        return args;
+    };
+    if old == new || old.name != new.name {
+        return args;
+    }
+    let bare = |argument: &Parts, version: &str| {
+        let [Part::Text(text)] = argument.0.as_slice() else {
+            return None;
+        };
+        let name = &old.name;
+        let endings = [
+            "@latest".into(),
+            format!("@{version}"),
+            format!("=={version}"),
+        ];
+        Some(endings.iter().fold(text.clone(), |text, ending| {
+            text.replace(&format!("{name}{ending}"), name)
+        }))
+    };
+    for (was, now) in args.iter_mut().zip(&after.args) {
+        if bare(was, &old.version).is_some_and(|text| Some(text) == bare(now, &new.version)) {
+            was.clone_from(now);
+        }
+    }
+    args
 }

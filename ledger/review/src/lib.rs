@@ -140,11 +140,19 @@ impl Diff {
 
     /// Compares two subjects. With no `old` one, everything is new.
     pub fn between(old: Option<&Subject>, new: &Subject, context: &Context<'_>) -> Self {
-        let around = Surroundings::new(context, old, new);
+        Self::compare(old, new, &Surroundings::new(context, old, new), context)
+    }
+
+    fn compare(
+        old: Option<&Subject>,
+        new: &Subject,
+        around: &Surroundings<'_>,
+        context: &Context<'_>,
+    ) -> Self {
         let (before, after) = (old.map(Subject::digest), new.digest());
-        let mut groups = launch::compare(old, new, &around);
+        let mut groups = launch::compare(old, new, around);
         let pairing = Pairing::of_subjects(old, new);
-        groups.extend(pairing.groups(&around));
+        groups.extend(pairing.groups(around));
         if let Some(old) = old.filter(|_| groups.is_empty() && before != Some(after)) {
             groups.push(items::regrouped(old, new));
         }
@@ -157,7 +165,7 @@ impl Diff {
         }
     }
 
-    /// Compares `new` with whichever of `olds` is most like it.
+    /// Compares `new` with whichever of `olds` is most like it, for a person who is to approve it.
     pub fn nearest<'a>(
         olds: impl IntoIterator<Item = &'a Subject>,
         new: &Subject,
@@ -172,7 +180,9 @@ impl Diff {
                 *old != new,
             )
         });
-        Self::between(old, new, context)
+        let mut around = Surroundings::new(context, old, new);
+        around.is_first_approval = old.is_none();
+        Self::compare(old, new, &around, context)
     }
 
     /// Shows how `seen` falls outside the nearest of the approved `olds`. What a tolerance

@@ -11,6 +11,7 @@ mod npm;
 mod pypi;
 mod real;
 mod reviews;
+mod upgrades;
 
 use std::{
     env, fs,

@@ -196,7 +196,11 @@ impl Index {
     }
 
     pub fn published(&self, locked: &Locked) -> Result<Published> {
-        let files = self.offered(locked)?;
+        let mut files = self.offered(locked)?;
+        if locked.hashes.is_empty() {
+            files = self.files(&locked.name)?;
+            files.retain(|file| version_of(&file.filename) == Some(&locked.version));
+        }
         let times = files
             .iter()
             .filter_map(|file| file.upload_time.as_ref()?.parse().ok());

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{
     edits,
     outline::{Outliner, dialect},
-    overview::{counted, noun},
+    overview::{Headline, counted, headlines, noun},
     page::{MARGIN, Page, Tone, WIDTH},
     routine,
 };
@@ -35,6 +35,7 @@ pub(super) fn write(page: &mut Page, diff: &Diff) {
         }
     }
     blocks.sort_by_key(|(level, ..)| Reverse(*level));
+    let told = headlines(diff);
     let mut outliner = Outliner::default();
     let mut was_removal = false;
     let mut blocks = blocks.into_iter().peekable();
@@ -72,7 +73,7 @@ pub(super) fn write(page: &mut Page, diff: &Diff) {
                 (Some(item), Some(_), Action::Added) => outliner.item(page, group, item),
                 _ => field(page, &mut outliner, group, change),
             }
-            remarks(page, change);
+            remarks(page, group, change, &told);
         }
     }
     for routine in routines {
@@ -136,8 +137,8 @@ fn heading(page: &mut Page, group: &Group) {
     );
 }
 
-/// The findings that the change's own line does not make plain.
-fn remarks(page: &mut Page, change: &Change) {
+/// The findings that neither the change's own line nor the headlines have `told`.
+fn remarks(page: &mut Page, group: &Group, change: &Change, told: &[Headline]) {
     for finding in &change.findings {
         let is_plain = match finding.rule {
             Rule::TextChanged | Rule::ItemAdded | Rule::LaunchChanged | Rule::CodeChanged => true,
@@ -145,7 +146,7 @@ fn remarks(page: &mut Page, change: &Change) {
             Rule::DefaultChanged => finding.level < Level::High,
             _ => finding.level < Level::Medium,
         };
-        if !is_plain {
+        if !is_plain && !told.iter().any(|headline| headline.tells(group, finding)) {
             let place = if finding.field == change.field {
                 String::new()
             } else {
@@ -195,7 +196,16 @@ fn field<'a>(page: &mut Page, outliner: &mut Outliner<'a>, group: &'a Group, cha
         }
         (Some(old), Some(new)) => (old, new),
         (None, Some(new)) => return outliner.value(page, group, change.level(), name, new),
-        (Some(old), None) => return line(&[colon, (Tone::Removed, &canonical(old))]),
+        (Some(old), None) => {
+            let head = [(Tone::Plain, name), colon];
+            return page.paragraph(
+                '-',
+                change.level(),
+                0,
+                &head,
+                &[(Tone::Removed, &edits::quoted(old))],
+            );
+        }
         (None, None) => return line(&[]),
     };
     let is_dialect = name.ends_with("($schema)");
@@ -204,7 +214,12 @@ fn field<'a>(page: &mut Page, outliner: &mut Outliner<'a>, group: &'a Group, cha
             .filter(|_| is_dialect)
             .map_or_else(|| canonical(side), Into::into)
     });
-    if name.len() + before.len() + after.len() + 6 <= WIDTH - MARGIN {
+    let has_lines = |side: &Value| side.as_str().is_some_and(|text| text.contains('\n'));
+    let is_prose = group.list.is_some()
+        && old.is_string()
+        && new.is_string()
+        && (has_lines(old) || has_lines(new));
+    if !is_prose && name.len() + before.len() + after.len() + 6 <= WIDTH - MARGIN {
         return line(&[
             colon,
             (Tone::Removed, &before),

@@ -3,6 +3,9 @@
 //! Old text stands only on `-` lines and new text only on `+` lines, so text that imitates the
 //! word markers cannot pass itself off as removed.
 
+use consent_proof::json::canonical;
+use serde_json::Value;
+
 use super::page::{Page, Tone};
 use crate::{Span, words};
 
@@ -21,6 +24,14 @@ pub(super) fn tidy(text: &str) -> String {
         .filter(|line| !line.is_empty())
         .collect::<Vec<_>>()
         .join("\n")
+}
+
+/// `value` as JSON, but for text of several lines, which keeps them for [`Page::paragraph`].
+pub(super) fn quoted(value: &Value) -> String {
+    match value.as_str() {
+        Some(text) if text.contains('\n') => format!("\"{}\"", tidy(text)),
+        _ => canonical(value),
+    }
 }
 
 /// Text on as many lines as it has.
@@ -69,7 +80,12 @@ pub(super) fn write(page: &mut Page, old: &str, new: &str) {
         if !pieces.is_empty() {
             pieces.push((Tone::Plain, folded(&same, true, false)));
             let pieces: Vec<_> = pieces.iter().map(|(tone, text)| (*tone, &**text)).collect();
-            page.marked(mark, None, 2, &pieces);
+            // Where only the spacing has changed, the escapes are what there is to see.
+            if before == after {
+                page.marked(mark, None, 2, &pieces);
+            } else {
+                page.paragraph(mark, None, 2, &[], &pieces);
+            }
         }
     }
 }

@@ -10,6 +10,7 @@ mod overview;
 mod page;
 mod routine;
 mod sarif;
+mod table;
 
 use self::page::{Page, Tone};
 pub use self::{
@@ -17,6 +18,7 @@ pub use self::{
     markdown::{code, markdown},
     overview::{Headline, consequence, headlines, noun, totals},
     sarif::sarif,
+    table::{Alarm, Row, alarms, columns, table},
 };
 use super::{Basis, Diff};
 use consent_proof::text::{listed, visible};

@@ -7,7 +7,7 @@ use consent_verdict::subject::Kind;
 use serde_json::{Map, Value};
 
 use super::{
-    edits::prose,
+    edits::{prose, quoted},
     page::{Page, Tone},
 };
 use crate::{Group, Level, change::member};
@@ -59,15 +59,12 @@ impl<'a> Outliner<'a> {
         let is_schema = name.starts_with("inputSchema") || name.starts_with("outputSchema");
         match value.as_object().filter(|_| is_schema) {
             Some(_) => self.schema(page, group, level, (name, false), value),
-            None => page.marked(
+            None => page.paragraph(
                 '+',
                 level,
                 0,
-                &[
-                    (Tone::Plain, name),
-                    (Tone::Plain, ": "),
-                    (Tone::Added, &canonical(value)),
-                ],
+                &[(Tone::Plain, name), (Tone::Plain, ": ")],
+                &[(Tone::Added, &quoted(value))],
             ),
         }
     }
@@ -86,9 +83,8 @@ impl<'a> Outliner<'a> {
                 (Tone::Added, name),
                 (Tone::Plain, ": "),
                 (Tone::Faint, facts),
-                (Tone::Plain, description),
             ];
-            page.marked('+', level, 0, &spans);
+            page.paragraph('+', level, 0, &spans, &[(Tone::Plain, description)]);
         };
         let mut facts: Vec<String> = is_required.then(|| "required".into()).into_iter().collect();
         let Some(keywords) = schema.as_object() else {
@@ -101,9 +97,7 @@ impl<'a> Outliner<'a> {
         for (keyword, value) in keywords {
             match (keyword.as_str(), value) {
                 ("type", Value::String(kind)) => facts.insert(0, kind.clone()),
-                ("description", Value::String(_)) => {
-                    description = format!("  {}", canonical(value))
-                }
+                ("description", Value::String(_)) => description = format!("  {}", quoted(value)),
                 ("required", _) if required.is_some() => {}
                 ("$schema", _) if dialect(value).is_some() => {}
                 ("anyOf" | "oneOf", Value::Array(branches)) if !branches.is_empty() => {

@@ -11,6 +11,9 @@ use crate::{Basis, Diff, Finding, Group, Level, Rule};
 /// How many lines one rule gets at one level, so that it cannot push the others off the screen.
 const LINES_PER_RULE: usize = 3;
 
+/// Ends a headline that stands for findings with different messages.
+pub(super) const SEE_BELOW: &str = ", see below";
+
 pub(super) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
@@ -152,6 +155,19 @@ pub struct Headline {
     pub message: String,
 }
 
+impl Headline {
+    /// Whether it says all of `finding`, which so need not be said again beside its change.
+    pub(super) fn tells(&self, group: &Group, finding: &Finding) -> bool {
+        let names = |name: &String| self.place.split([',', ' ']).any(|word| word == name);
+        let is_placed = match group.list {
+            Some(_) => group.items.iter().all(names),
+            None => names(&finding.field),
+        };
+        (self.level, self.rule, &self.message) == (finding.level, finding.rule, &finding.message)
+            && is_placed
+    }
+}
+
 type Found<'a> = (&'a Group, &'a Finding);
 
 /// What to read first: high and critical findings one by one, and medium ones by rule. For a
@@ -210,7 +226,7 @@ fn headline(found: &[Found<'_>], is_lint: bool) -> Option<Headline> {
     {
         true if is_brief => clip(&first.message, 120).into(),
         true => first.message.clone(),
-        false => format!("{}, see below", counted(found.len(), "finding")),
+        false => format!("{}{SEE_BELOW}", counted(found.len(), "finding")),
     };
     let taken = MARGIN + first.rule.id().len() + message.len() + 4;
     let mut place = listed(

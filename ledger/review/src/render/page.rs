@@ -94,6 +94,29 @@ impl Page {
         self.flow(mark, MARGIN + indent, MARGIN + indent + 2, spans);
     }
 
+    /// As [`Page::marked`], for `prose` after a `head`. Each further line of it stays behind the margin.
+    pub fn paragraph(
+        &mut self,
+        mark: char,
+        mut level: Option<Level>,
+        mut indent: usize,
+        head: &[(Tone, &str)],
+        prose: &[(Tone, &str)],
+    ) {
+        let (mut line, hang) = (head.to_vec(), indent + 2);
+        for &(tone, text) in prose {
+            for (index, piece) in text.split('\n').enumerate() {
+                if index > 0 {
+                    self.marked(mark, level.take(), indent, &line);
+                    line.clear();
+                    indent = hang;
+                }
+                line.push((tone, piece));
+            }
+        }
+        self.marked(mark, level, indent, &line);
+    }
+
     /// The line that opens a group.
     pub fn heading(&mut self, mark: char, spans: &[(Tone, &str)]) {
         self.mark(mark);

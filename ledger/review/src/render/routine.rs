@@ -9,7 +9,7 @@ use consent_proof::{
 use serde_json::Value;
 
 use super::{
-    edits::tidy,
+    edits::{quoted, tidy},
     hints,
     overview::counted,
     page::{Page, Tone},
@@ -142,11 +142,12 @@ impl Routine<'_> {
         };
         for (label, text) in [("at the start: ", start), ("at the end: ", end)] {
             if !text.is_empty() {
-                page.marked(
+                page.paragraph(
                     mark,
                     None,
                     2,
-                    &[(Tone::Faint, label), (tone, &canonical(&text.into()))],
+                    &[(Tone::Faint, label)],
+                    &[(tone, &quoted(&text.into()))],
                 );
             }
         }

@@ -31,6 +31,8 @@ struct Sign {
 pub(super) struct Surroundings<'a> {
     pub names: Names<'a>,
     is_first: bool,
+    /// Whether a person is to approve the whole server, of which everything is then new.
+    pub is_first_approval: bool,
 }
 
 impl<'a> Surroundings<'a> {
@@ -38,7 +40,24 @@ impl<'a> Surroundings<'a> {
         Self {
             names: Names::new(context, old, new),
             is_first: old.is_none(),
+            is_first_approval: false,
         }
+    }
+
+    /// Lowers, on a first approval, what is true of most honest servers: that a tool may write or
+    /// takes any path, or that another server has one of its name. In a change, each is news.
+    pub fn temper(&self, mut finding: Finding) -> Finding {
+        finding.level = match (finding.rule, finding.level) {
+            _ if !self.is_first_approval => finding.level,
+            (Rule::ItemAdded | Rule::UnconstrainedParameter, Level::Medium)
+                if finding.expands != Some(Access::Content) =>
+            {
+                Level::Low
+            }
+            (Rule::Shadowing, _) => Level::Medium,
+            (_, level) => level,
+        };
+        finding
     }
 
     /// The findings for a whole new item.

@@ -164,7 +164,6 @@ Expands access: yes
 
 ~ tool send  (side effects not declared)
 + high     inputSchema.bcc: string
-! high       privileged-parameter  new parameter bcc (recipient-like)
 ~ medium   description
 -            Sends one short message to [-a colleague-], and waits until it has been delivered to
 -              them.
@@ -176,4 +175,56 @@ Items: 1 changed, 1 unchanged. Fields changed: 2. Findings: 1 high, 1 medium.
         new.digest()
     );
     assert_eq!(plain(&Diff::between(Some(&old), &new, &context)), expected);
+}
+
+#[test]
+fn prose_keeps_its_lines_behind_the_margin() {
+    let tool = |end: &str| {
+        let schema =
+            json!({ "properties": { "q": { "description": format!("One.\nTwo{end}.") } } });
+        json!([{ "name": "a", "description": format!("Finds notes.\nBy their title{end}."), "inputSchema": schema }])
+    };
+    for shown in [diff(json!([]), tool("")), diff(tool(""), tool(" too"))].map(|diff| plain(&diff))
+    {
+        assert!(!shown.contains("\\n"), "{shown}");
+        assert!(
+            shown
+                .lines()
+                .any(|line| line.starts_with("+      ") && line.contains("Two")),
+            "{shown}"
+        );
+    }
+}
+
+#[test]
+fn a_first_approval_has_no_finding_above_low_for_an_ordinary_tool_and_none_high_for_a_shared_name()
+{
+    let path = json!({ "properties": { "path": { "type": "string" } } });
+    let new = subject(json!([{ "name": "write_file", "inputSchema": path }, { "name": "search" }]));
+    let other = subject(json!([{ "name": "search" }]));
+    let context = Context {
+        others: &[("wiki", &other)],
+        ..Context::default()
+    };
+    let mut found = lines(&Diff::nearest([], &new, &context));
+    found.retain(|line| !line.starts_with("low"));
+    assert_eq!(found, ["medium shadowing : shadows wiki/search"]);
+    assert_finds(
+        &Diff::nearest([&subject(json!([]))], &new, &context),
+        "high shadowing",
+    );
+}
+
+#[test]
+fn a_table_shows_a_finding_of_every_row_that_has_one_and_lets_no_hidden_character_through() {
+    let alarms = render::alarms(&hostile());
+    let row = render::Row {
+        name: HOSTILE.into(),
+        cells: vec![HOSTILE.into()],
+        alarms,
+        warnings: Vec::new(),
+    };
+    let shown = render::table(&["server", "starts"], &[&row; 30], None);
+    assert!(!shown.contains(['\r', '\u{202e}']) && !shown.contains("\x1b[2J"));
+    assert_eq!(shown.lines().count(), 1 + 30 + 1 + 30);
 }
