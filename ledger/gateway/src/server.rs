@@ -175,9 +175,10 @@ impl Server {
         let install = self.install(&judge);
         drop(judge);
         if std::mem::replace(&mut *lock(&self.last_said), word.clone()) != word {
-            match word.is_empty() {
-                true => tracing::info!("{}: serving again", self.name),
-                false => tracing::warn!("{}: {word}", self.name),
+            if word.is_empty() {
+                tracing::info!("{}: serving again", self.name)
+            } else {
+                tracing::warn!("{}: {word}", self.name)
             }
         }
         install

@@ -110,7 +110,9 @@ impl Session {
             return;
         };
         self.step(Arrival::ASIDE, |inner, now| {
-            if let Some(launch) = launch.filter(|_| !inner.relay.has_started()) {
+            if let Some(launch) = launch
+                && !inner.relay.has_started()
+            {
                 inner.relay.judge_mut().set_launch(launch);
             }
             self.server.inform(&mut inner.relay, now);

@@ -72,9 +72,10 @@ impl Argument {
         let (Some(text), Some(value)) = (&self.text, value) else {
             return self.text.is_none() && value.is_none();
         };
-        let number = |text: &str| text.parse::<f64>().ok().filter(|_| self.is_number);
-        decode(value)
-            .is_some_and(|v| v == *text || number(&v).is_some_and(|n| Some(n) == number(text)))
+        let number = |text: &str| text.parse::<f64>().ok();
+        let is_same_number =
+            |v: &str| self.is_number && number(v).is_some_and(|n| Some(n) == number(text));
+        decode(value).is_some_and(|v| v == *text || is_same_number(&v))
     }
 }
 

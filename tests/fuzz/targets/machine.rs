@@ -2,8 +2,8 @@
 
 use std::{fs, path::PathBuf, sync::LazyLock};
 
-use tempfile::TempDir;
 use consent_launch::{Machine, Os};
+use tempfile::TempDir;
 
 pub static ROOT: LazyLock<TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
 

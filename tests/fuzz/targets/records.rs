@@ -6,8 +6,6 @@
 #[path = "../../../ledger/server/src/store/scan.rs"]
 mod scan;
 
-#[path = "../../../ledger/access/src/challenge.rs"]
-mod challenge;
 #[expect(dead_code, reason = "only the reader is fuzzed")]
 #[path = "../../../ledger/mcp/src/remote/events.rs"]
 mod events;
@@ -20,10 +18,23 @@ mod exit;
 
 use std::{fmt::Display, str::FromStr};
 
-use consent_proof::{Digest, Principal, ServerName, Time, json, key::{PublicKey, Signature, SigningKey}, log::{self, AddCheckpoint, Checkpoint, CosignerKey, Entry, Head, Proof, note::{self, Verifier}, tile::{self, Tile}}, lookup::{Answer, Caller, Exhibit, Purpose, Trust}, state::State, statement::Signed, time, token::Token};
-use consent_verdict::Submission;
 use consent_ledger::lockfile::Lock;
 use consent_mcp::wire;
+use consent_proof::{
+    Digest, Principal, ServerName, Time, json,
+    key::{PublicKey, Signature, SigningKey},
+    log::{
+        self, AddCheckpoint, Checkpoint, CosignerKey, Entry, Head, Proof,
+        note::{self, Verifier},
+        tile::{self, Tile},
+    },
+    lookup::{Answer, Caller, Exhibit, Purpose, Trust},
+    state::State,
+    statement::Signed,
+    time,
+    token::Token,
+};
+use consent_verdict::Submission;
 
 mod fault {
     pub use consent_mcp::remote::Fault;
@@ -49,7 +60,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         _ = ticket::only_certificates(text);
         _ = consent_ledger::keyfile::parse_public(text);
         _ = time::length(text);
-        _ = challenge::parameter(text, "scope");
+        if let Ok(value) = text.parse() {
+            let headers = [(ureq::http::header::WWW_AUTHENTICATE, value)];
+            _ = consent_access::challenge::Challenge::of(&headers.into_iter().collect())
+                .lacking_scopes();
+        }
         _ = (log::claimed_origin(text), log::claimed_size(text));
         if let Ok(lock) = Lock::parse(text) {
             _ = lock.verify(Digest::ZERO, Time::default());

@@ -36,13 +36,18 @@ mod output {
 
 use std::{net::IpAddr, sync::LazyLock};
 
+use consent_access::{oauth::Attempt, oidc};
+use consent_ledger::{Home, Ledger, Settings, tls::Roots};
+use consent_mcp::{mirror, relay, snapshot};
+use consent_proof::{
+    Digest, Time,
+    key::SigningKey,
+    log::Checkpoint,
+    statement::{Oidc, Policy},
+};
 use error::StoreError;
 use machine::{ROOT, machine, write};
 use tokio_postgres::config::{Host, SslMode};
-use consent_access::{oauth::Attempt, oidc};
-use consent_proof::{Digest, Time, key::SigningKey, log::Checkpoint, statement::{Oidc, Policy}};
-use consent_ledger::{Home, Ledger, Settings, tls::Roots};
-use consent_mcp::{relay, remote, snapshot};
 
 const READERS: [fn(&[u8]); 10] = [
     database_url,
@@ -176,9 +181,9 @@ fn credentials(bytes: &[u8]) {
     let verified = oidc::Verifier::default().verify(&issuer, &text, |_| true);
     assert!(verified.is_err());
     assert!(!Attempt::new("http://127.0.0.1:1", None).is_answered_by(&text));
-    remote::mirror::decode(&text);
-    let encoded = remote::mirror::encode(&text);
-    assert_eq!(remote::mirror::decode(&encoded).unwrap(), text);
+    mirror::decode(&text);
+    let encoded = mirror::encode(&text);
+    assert_eq!(mirror::decode(&encoded).unwrap(), text);
 }
 
 /// A NUL parts a resource template from a URI.

@@ -207,7 +207,9 @@ impl<'a> Jwt<'a> {
     fn read(token: &'a str) -> Option<Self> {
         let (input, signature) = token.rsplit_once('.')?;
         let (header, claims) = input.split_once('.')?;
-        (token.len() <= MAX_TOKEN_BYTES).then_some(())?;
+        if token.len() > MAX_TOKEN_BYTES {
+            return None;
+        }
         Some(Self {
             header: decode(header).filter(|header| header.get("crit").is_none())?,
             claims: decode(claims)?,

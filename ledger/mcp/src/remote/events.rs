@@ -62,8 +62,10 @@ impl Events {
 
     fn end_line(&mut self) -> Option<Event> {
         let line = mem::take(&mut self.line);
-        let mark = line.strip_prefix("\u{feff}".as_bytes());
-        let line = mark.filter(|_| !self.has_begun).unwrap_or(&line);
+        let line = match line.strip_prefix("\u{feff}".as_bytes()) {
+            Some(rest) if !self.has_begun => rest,
+            _ => &line,
+        };
         self.has_begun = true;
         if line.is_empty() {
             if let Some(id) = self.id.take() {

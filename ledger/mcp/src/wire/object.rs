@@ -103,13 +103,13 @@ pub fn quote(text: &str) -> String {
 }
 
 pub(super) fn push_quoted(line: &mut String, text: &str) {
-    match is_plain(text) {
-        true => line.extend(["\"", text, "\""]),
-        false => line.push_str(&quote(text)),
+    if is_plain(text) {
+        line.extend(["\"", text, "\""])
+    } else {
+        line.push_str(&quote(text))
     }
 }
 
-/// Whether JSON spells `text` as it is, like nearly every key and name.
 /// Go and Java also fold these four letters to ASCII ones.
 fn folds_to(key: &str, known: &str) -> bool {
     let fold = |c: char| match c {
@@ -118,8 +118,9 @@ fn folds_to(key: &str, known: &str) -> bool {
         '\u{130}' | '\u{131}' => 'i',
         c => c.to_ascii_lowercase(),
     };
-    match key.is_ascii() {
-        true => key.eq_ignore_ascii_case(known) && key != known,
-        false => key.chars().map(fold).eq(known.chars().map(fold)),
+    if key.is_ascii() {
+        key.eq_ignore_ascii_case(known) && key != known
+    } else {
+        key.chars().map(fold).eq(known.chars().map(fold))
     }
 }

@@ -157,15 +157,19 @@ fn leading_id(text: &str) -> Option<&str> {
 /// Some SDKs write the id last, where damage before it hides it from [`tokens`].
 fn trailing_id(text: &str) -> Option<&str> {
     let (_, rest) = text.rsplit_once(r#""id":"#)?;
-    leading_id(rest).filter(|_| rest.matches('}').count() == 1)
+    if rest.matches('}').count() != 1 {
+        return None;
+    }
+    leading_id(rest)
 }
 
 /// The string that the JSON text `text` spells.
 pub fn string(text: &str) -> Option<Cow<'_, str>> {
     let inside = text.strip_prefix('"')?.strip_suffix('"')?;
-    match is_plain(inside) {
-        true => Some(inside.into()),
-        false => serde_json::from_str(text).ok().map(Cow::Owned),
+    if is_plain(inside) {
+        Some(inside.into())
+    } else {
+        serde_json::from_str(text).ok().map(Cow::Owned)
     }
 }
 
@@ -177,6 +181,7 @@ pub(super) fn is_id(id: &str) -> bool {
     id.len() <= MAX_NAME_BYTES && (is_integer || string(id).is_some())
 }
 
+/// Whether JSON spells `text` as it is, like nearly every key and name.
 pub(super) fn is_plain(text: &str) -> bool {
     (text.bytes()).all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\')
 }
