@@ -13,7 +13,7 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{Figure, Goal, compare, medians, memory_of, resident, sized, state, timed},
+    harness::{Figure, Goal, compare, medians, memory_of, sized, timed},
     support::{BINARY, User, outside::peer},
 };
 
@@ -93,19 +93,13 @@ fn beside_vex(tools: usize) {
         }],
     );
     added("Added to a call", times, 1.0 / 3.0);
-    let (work, memory) = (
-        format!("Resident, {tools} tools"),
-        resident(ours.child.id()),
-    );
+    // The rest of what is resident is the pages of the program's file, which all guards share.
     compare(
-        &work,
-        memory,
-        ("limit", Figure::Megabytes(15.0)),
+        &format!("Memory of its own, {tools} tools"),
+        memory_of(ours.child.id(), "RssAnon:"),
+        ("limit", Figure::Megabytes(5.0)),
         Goal::AtMost(1.0),
     );
-    // The rest is the pages of the program's file, which all guards share.
-    let private = memory_of(ours.child.id(), "RssAnon:");
-    state(&format!("Of that, its own, {tools} tools"), private);
     drop(clients);
 
     let mut times = [const { Vec::new() }; 3];

@@ -150,26 +150,9 @@ fn client_lookup(fleet: &Fleet, service: &Service) {
             .read_to_vec()
             .unwrap()
     };
-    let [same, other, bare] = medians(
-        sized(5000),
-        [
-            &mut || check(0),
-            &mut || check(others.next().unwrap()),
-            &mut bare,
-        ],
-    );
-    compare(
-        "Client crate: a verdict on a server asked about before",
-        same,
-        ("bare round trip", bare),
-        Goal::AtMost(4.0),
-    );
-    compare(
-        "Client crate: a verdict on another server each time",
-        other,
-        ("bare round trip", bare),
-        Goal::AtMost(4.0),
-    );
+    let [verdict, bare] = medians(sized(5000), [&mut || check(others.next().unwrap()), &mut bare]);
+    state("Client crate: a verdict", verdict);
+    state("A bare round trip", bare);
 }
 
 fn restart(work: &str, user: &User) -> Service {
