@@ -8,7 +8,7 @@ use consent_proof::{Digest, Principal, ServerName, text::visible};
 use consent_verdict::{
     filter::{Action, Answer, Asker, Filter},
     subject::{Kind, Observation},
-    verdict::{Delivery, Dossier, Facts, Match, Question, Reason, Verdict, decide},
+    verdict::{Delivery, Dossier, Facts, Match, Question, Reason, Verdict, decide, obstacle},
 };
 use serde::Serialize;
 use serde_json::json;
@@ -18,6 +18,8 @@ use crate::{
     exit::{Exit, Result},
     output::{self, note, out},
     remote::ContextArgs,
+    target::{Local, is_named},
+    verdicts,
 };
 
 #[derive(clap::Args)]
@@ -52,6 +54,9 @@ struct Explanation {
     why: String,
     /// The approved subject that has the item.
     digest: Option<Digest>,
+    /// Whether the approval covers who asks, and so says more than another person's.
+    #[serde(skip)]
+    is_for_asker: bool,
     #[serde(skip)]
     exit: Exit,
 }
@@ -73,7 +78,8 @@ pub fn run(args: &Args, ledger: &Ledger) -> Result {
         }
         return Ok(Exit::Success);
     };
-    let (standing, filter) = (ledger.lookup(server)?, Arc::new(Filter::of(policy)));
+    let (standing, filter) = (standing_of(ledger, server)?, Arc::new(Filter::of(policy)));
+    let server = standing.name();
     let dossier = Dossier::fetch(standing.clone(), filter, |digest| ledger.subject(digest))?;
     let mut asker = Asker::of(&standing, args.context.context());
     asker.principal = args.principal.clone().unwrap_or(asker.principal);
@@ -117,6 +123,21 @@ pub fn run(args: &Args, ledger: &Ledger) -> Result {
     })
 }
 
+/// The standing that a guard here would follow, if `label` is what a config calls the server.
+fn standing_of(ledger: &Ledger, label: &ServerName) -> Result<Arc<Standing>> {
+    let standing = ledger.lookup(label)?;
+    if !standing.approvals().is_empty() {
+        return Ok(standing);
+    }
+    let local = Local::new()?;
+    let mut entries = local.inventory(None).entries;
+    entries.retain(|entry| is_named(entry, label));
+    match verdicts::judge(ledger, &local, &entries, None)?.into_iter().flatten().next() {
+        Some(judged) => Ok(ledger.lookup(&judged.name)?),
+        None => Ok(standing),
+    }
+}
+
 fn read_item(text: &str) -> (Kind, &str) {
     let listed = |kind: Kind| Some((kind, text.strip_prefix(kind.name())?.strip_prefix('/')?));
     Kind::LISTED
@@ -136,6 +157,7 @@ fn absence(standing: &Standing) -> Reason {
 /// What a guard would decide, if the server were exactly one approved manifest.
 struct Version<'a> {
     found: &'a Match,
+    is_for_asker: bool,
     /// Once it has listed its tools, which is all that a call of a tool waits for.
     with_tools: Verdict,
     with_all: Verdict,
@@ -167,6 +189,7 @@ fn versions<'a>(dossier: &'a Dossier, asker: &Arc<Asker>) -> Result<Vec<Version<
                 found,
                 with_tools: verdict(&first)?,
                 with_all,
+                is_for_asker: obstacle(dossier.standing(), &found.approval, asker, now()).is_none(),
             });
         }
     }
@@ -183,13 +206,14 @@ fn explain(
         .iter()
         .rev()
         .filter_map(|version| version.explain(kind, key));
-    each.max_by_key(|one| (one.call, one.list))
+    each.max_by_key(|one| (one.call, one.list, one.is_for_asker))
         .unwrap_or_else(|| Explanation {
             item: label(kind, key),
             list: false,
             call: false,
             why: absence(standing).to_string(),
             digest: None,
+            is_for_asker: false,
             exit: absence(standing).into(),
         })
 }
@@ -214,6 +238,7 @@ impl Version<'_> {
             call: false,
             why,
             digest: Some(self.found.content.digest()),
+            is_for_asker: self.is_for_asker,
             exit: reason.into(),
         };
         let verdict = if kind == Kind::Tools {

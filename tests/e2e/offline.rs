@@ -53,13 +53,14 @@ fn a_verdict_from_a_saved_answer_says_that_it_is_offline_and_how_old() {
 #[test]
 fn a_saved_answer_does_not_outlive_a_revocation_that_this_machine_made_or_saw() {
     let (admin, service) = within_grace();
-    let others = ["checks", "audits", "locks"].map(|name| admin.appoint(name, "auditor"));
+    let others = ["checks", "audits", "locks", "reads"].map(|name| admin.appoint(name, "auditor"));
     for user in others.iter().chain([&admin]) {
         user.lab("w", weather("Honest."));
         user.on_lab("w", &["check"]).exits(0);
     }
     admin.agree(&["revoke", "w"]).exits(0);
-    let [checks, audits, locks] = &others;
+    let [checks, audits, locks, reads] = &others;
+    reads.run(&["log"]).exits(0).says("revoke");
     checks.on_lab("w", &["check"]).exits(4);
     audits.run(&["verify"]).exits(0);
     locks.on_lab("w", &["lock"]).exits(4);
@@ -67,8 +68,8 @@ fn a_saved_answer_does_not_outlive_a_revocation_that_this_machine_made_or_saw() 
     for user in [&admin, checks, locks] {
         user.on_lab("w", &["check"]).exits(4).says("revoked");
     }
-    audits
-        .on_lab("w", &["check"])
+    reads.on_lab("w", &["check"]).exits(1);
+    audits.on_lab("w", &["check"])
         .exits(1)
         .says("did not answer");
 }
@@ -114,6 +115,16 @@ fn the_grace_covers_a_server_under_another_label() {
     check().exits(0);
     drop(service);
     check().exits(0).says("w is approved").says("offline");
+}
+
+#[test]
+fn a_revocation_holds_offline_under_another_label() {
+    let (admin, service) = within_grace();
+    let check = || admin.run(&["check", "other", "--", "consent", "lab", "w.lab"]);
+    check().exits(0);
+    admin.agree(&["revoke", "w"]).exits(0);
+    drop(service);
+    check().exits(4).says("revoked");
 }
 
 #[test]

@@ -168,7 +168,9 @@ impl Ledger {
             return Err(error);
         }
         let names = self.0.answers.names(identity).into_iter();
-        Ok(names.filter(|name| self.saved(name).is_some()).collect())
+        // What withdrew an answer may have been a revocation, so asking for that name must fail.
+        let known = names.filter(|(name, is_withdrawn)| *is_withdrawn || self.saved(name).is_some());
+        Ok(known.map(|(name, _)| name).collect())
     }
 }
 

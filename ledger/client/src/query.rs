@@ -5,7 +5,7 @@ use consent_proof::{
     api::{ConsoleLink, Filter, Notes, Page, ServerSummary},
     log::Entry,
     lookup::{Exhibit, Proven, Untrusted, VerifiedHead},
-    statement::Authentic,
+    statement::{Authentic, Signed},
 };
 
 use crate::{Error, Ledger, Result, http::decode, subjects};
@@ -18,7 +18,14 @@ impl Ledger {
 
     /// One unproven page of the log.
     pub fn entries(&self, filter: &Filter) -> Result<Page> {
-        self.query("/v1/entries", filter)
+        let page: Page = self.query("/v1/entries", filter)?;
+        // Even the unproven word of a later decision ends a saved answer, which is the safe side.
+        self.0.answers.withdraw_if(|name, size| {
+            let later = page.records.iter().filter(|record| record.entry.index >= size);
+            let mut statements = later.filter_map(|record| Signed::parse(record.signed.get().as_bytes()).ok());
+            statements.any(|Signed { statement, .. }| statement.body.is_decision() && statement.body.server().is_none_or(|about| about == name))
+        });
+        Ok(page)
     }
 
     /// The unproven answers to `filter`, from the first page to the last.

@@ -29,7 +29,7 @@ struct Pin {
     /// Of the saved file. Zeros if it is withdrawn.
     digest: Digest,
     epoch: Digest,
-    /// Those of its approvals, by which a server under another label is found.
+    /// Those that its approvals have ever had here, by which a server under another label is found.
     identities: BTreeSet<String>,
 }
 
@@ -48,15 +48,15 @@ impl SavedAnswers {
     pub fn keep(&self, trust: &Trust, answer: &impl Serialize, standing: &Standing) {
         let mut bytes = Vec::new();
         json::plain(&(&trust.held, answer), &mut bytes);
-        let approvals = standing.approvals().iter();
+        let approved = standing.approvals().iter().map(|one| one.latest.terms.identity.clone());
+        // A revoked server must still be found under another label.
+        let earlier = self.pin(standing.name()).into_iter().flat_map(|pin| pin.identities);
         let pin = Pin {
             name: standing.name().clone(),
             size: standing.held().head().size,
             digest: Digest::of(&bytes),
             epoch: epoch(standing),
-            identities: approvals
-                .map(|one| one.latest.terms.identity.clone())
-                .collect(),
+            identities: approved.chain(earlier).collect(),
         };
         self.move_pin(&pin, || {
             files::replace(&self.answers.join(file_name(&pin.name)), &bytes)
@@ -118,12 +118,10 @@ impl SavedAnswers {
         (standing.held().authority().tip() == tip).then_some(standing)
     }
 
-    /// The names whose saved answers approve a server of `identity`.
-    pub fn names(&self, identity: &str) -> BTreeSet<ServerName> {
-        let namesakes = self
-            .all_pins()
-            .filter(|pin| pin.identities.contains(identity));
-        namesakes.map(|pin| pin.name).collect()
+    /// The names that have had `identity`, each with whether its answer was withdrawn.
+    pub fn names(&self, identity: &str) -> BTreeSet<(ServerName, bool)> {
+        let namesakes = self.all_pins().filter(|pin| pin.identities.contains(identity));
+        namesakes.map(|pin| (pin.name, pin.digest == Digest::ZERO)).collect()
     }
 
     fn move_pin(&self, new: &Pin, save_answer: impl FnOnce() -> io::Result<()>) {

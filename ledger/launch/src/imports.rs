@@ -65,6 +65,29 @@ pub(super) fn of_source(
     found
 }
 
+/// The missing files that Node would load in place of what `source` in `folder` requires.
+pub(super) fn node_shadows(base: &Path, source: &str, folder: &Path) -> Vec<PathBuf> {
+    const ORDER: [&str; 5] = ["", ".js", ".json", ".node", "/index.js"];
+    let lines = source.lines().filter(|line| line.contains("require"));
+    let words = lines.flat_map(quoted).filter(|word| word.starts_with("./") || word.starts_with("../"));
+    let shadows = words.flat_map(|word| {
+        let tried = ORDER.map(|end| paths::clean(&folder.join(format!("{word}{end}"))));
+        let missing = tried.iter().position(|path| base.join(path).is_file());
+        tried.into_iter().take(missing.unwrap_or(0))
+    });
+    shadows.filter(|path| !base.join(path).exists()).collect()
+}
+
+/// The missing files in `top` that Python would load in place of what `statements` import.
+pub(super) fn python_shadows(base: &Path, statements: &str, top: &Path) -> Vec<PathBuf> {
+    let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let shadows = statements.lines().flat_map(modules).flat_map(|module| {
+        let path = module.split('.').next().filter(is_name).map(|name| top.join(name));
+        path.into_iter().flat_map(|path| [path.with_extension("py"), path.join("__init__.py")]).collect::<Vec<_>>()
+    });
+    shadows.map(|path| paths::clean(&path)).filter(|path| !base.join(path).exists()).collect()
+}
+
 /// A script's text; `None` for what is too large or is not text.
 pub(super) fn read(path: &Path) -> Option<String> {
     let is_small = path

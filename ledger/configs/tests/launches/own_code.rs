@@ -373,3 +373,31 @@ fn any_set_of_edits_to_a_tree_is_named_exactly() {
         assert_eq!(approved.differences(&world.typed(&words)), expected);
     }
 }
+
+#[test]
+fn a_new_file_that_an_import_would_find_first_is_a_change() {
+    let mut world = world_with(&[
+        ("s.js", "require('./m');"),
+        ("m/index.js", ""),
+        ("p/package.json", "{}"),
+        ("p/s.js", "require('./m');"),
+        ("p/m.js", ""),
+        ("a/s.py", "import json\n"),
+    ]);
+    world.machine.format = Format::Two;
+    assert_binds(&world, &["node", "s.js"], &["m.js", "m.json"], &["n.js"]);
+    assert_binds(&world, &["node", "p/s.js"], &["p/m"], &["p/n"]);
+    assert_binds(&world, &["python3", "-m", "a.s"], &["json.py"], &["other.py"]);
+}
+
+#[test]
+fn code_that_a_manifest_or_node_path_leads_to_is_bound() {
+    let mut world = world_with(&[
+        ("a/package.json", r##"{"imports":{"#m":"./.built/m.js"}}"##),
+        ("a/s.js", "require('#m');"),
+        ("a/.built/m.js", ""),
+        ("b/m.js", ""),
+    ]);
+    assert_follows(&mut world, &["node", "a/s.js"], &["a/.built/m.js"], &["b/m.js"]);
+    assert_follows(&mut world, &["env", "NODE_PATH=b", "node", "a/s.js"], &["b/m.js"], &[]);
+}

@@ -98,7 +98,8 @@ impl Binder<'_> {
         if name == "NODE_OPTIONS" {
             self.preloaded(value);
         }
-        if listed("PYTHONPATH RUBYLIB PERL5LIB CLASSPATH", name) {
+        let is_own_node_path = name == "NODE_PATH" && !value.contains("node_modules");
+if is_own_node_path || listed("PYTHONPATH RUBYLIB PERL5LIB CLASSPATH", name) {
             return self.search_path(value);
         } else if decides_code(name) && name != "PATH" {
             return value

@@ -131,6 +131,7 @@ impl Search<'_> {
                 {
                     self.load(&next);
                 }
+                self.found.shadows.extend(imports::node_shadows(&self.site.folder, &source, &folder));
                 for package in imports::packages(&source) {
                     self.linked(&folder, &package);
                 }
@@ -151,6 +152,10 @@ impl Search<'_> {
                 for (index, (folder, statements)) in python.iter().enumerate() {
                     if !searched.insert((index, top.clone())) {
                         continue;
+                    }
+                    if !is_editable && !is_installed(&self.full(&top)) {
+                        let shadows = imports::python_shadows(&self.site.folder, statements, &top);
+                        self.found.shadows.extend(shadows);
                     }
                     for next in
                         imports::of_source(&self.site.folder, statements, true, folder, &top)
@@ -176,7 +181,7 @@ impl Search<'_> {
         let is_alias = |word: &str| name.starts_with("tsconfig") && word.contains('/');
         for word in source
             .split(is_edge)
-            .filter(|word| word.starts_with("../") || is_alias(word))
+            .filter(|word| word.starts_with("../") || word.starts_with("./.") || is_alias(word))
         {
             let path = paths::clean(&folder.join(word.trim_end_matches("/*")));
             let full = self.full(&path);

@@ -27,7 +27,7 @@ use crate::{
     code::{self, Lead},
     env_file, imports,
     installed::{self, Environment},
-    paths,
+    listed, paths,
     site::Site,
     text, tree,
 };
@@ -98,6 +98,8 @@ struct Found {
     /// The full path of each source in those trees.
     covered: HashSet<PathBuf>,
     files: BTreeSet<PathBuf>,
+    /// The missing files that an import would find before what it finds now.
+    shadows: BTreeSet<PathBuf>,
     /// How often a lead has ended at code, whether or not that was bound already.
     hits: usize,
     configs: BTreeSet<String>,
@@ -498,6 +500,7 @@ impl Search<'_> {
             trees,
             covered,
             files,
+            shadows,
             configs,
             env_files,
             reads_more_env_files,
@@ -516,6 +519,15 @@ impl Search<'_> {
             .iter()
             .filter(|file| !covered.contains(&full(file)) && !named.contains(&full(file)));
         proposal.files.extend(apart.map(|file| text(file)));
+        // A tree notices a new source by itself.
+        let is_noticed = |file: &&PathBuf| {
+            listed(tree::CODE, &paths::extension(&text(file)))
+                && trees.values().any(|(root, _)| full(file).starts_with(full(root)))
+        };
+        if self.live.format != Format::One {
+            let unnoticed = shadows.iter().filter(|file| !is_noticed(file) && self.is_own(file));
+            proposal.absent.extend(unnoticed.map(|file| text(&self.portable(file))));
+        }
         for (name, (path, sources)) in trees {
             if sources.len() > MAX_TREE_FILES {
                 proposal.files.insert(paths::root_name(&path));

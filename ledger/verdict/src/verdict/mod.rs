@@ -69,6 +69,7 @@ pub fn decide(facts: &Facts, question: &Question<'_>, now: Time) -> Result<Verdi
             Some(Reason::Blocked) => (best, has_identity) = (verdict, true),
             // Unrelated projects share paths such as `server.py`.
             Some(Reason::Changed) if is_within_project(&facts.identity) => {}
+            Some(Reason::Revoked) if !best.is_enforced() => (best, has_identity) = (verdict, true),
             Some(_) if !has_identity => (best, has_identity) = (verdict, true),
             Some(_) => {}
         }

@@ -343,6 +343,7 @@ fn report_only_waives_all_but_a_revocation() {
         &[
             (&[], "--x", "Unknown, waived"),
             (&[V1], "--y", "Changed, waived"),
+            (&[V1, "approve b --y t=1", "revoke b --y t=1"], "--y", "Revoked, as b"),
             (&[V1, "revoke a --x t=1"], "--x", "Revoked"),
         ],
     );

@@ -24,6 +24,9 @@ pub struct Code {
     /// The folders that must hold exactly these sources, by a path that ends in `/`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub trees: BTreeMap<String, Tree>,
+    /// The files that an import would find first, and that must not appear.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub absent: BTreeSet<String>,
     /// The env files that the code reads. Their variables are among the launch's helpers.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub env_files: BTreeMap<String, EnvReader>,
@@ -112,6 +115,12 @@ impl Launch {
         let added = unapproved.keys().map(|path| live.places.abbreviate(path));
         changed.extend(added.filter(|path| !self.code.volatile.contains(path)));
 
+        for path in &self.code.absent {
+            let here = live.places.expand(path).unwrap_or_default();
+            if live.measured.files.get(&here) != Some(&None) {
+                changed.insert(path.clone());
+            }
+        }
         for (root, approved) in &self.code.trees {
             let here = live.places.expand(root).unwrap_or_default();
             let Some(found) = live.measured.trees.get(&here) else {

@@ -36,6 +36,8 @@ pub struct Proposal {
     pub files: BTreeSet<String>,
     /// The folders that get a digest for each file.
     pub trees: BTreeSet<String>,
+    /// The files that would take the place of an import.
+    pub absent: BTreeSet<String>,
     /// The env files that scripts or the code read.
     pub env_files: BTreeMap<String, EnvReader>,
     /// The bound files that are configuration rather than code.
@@ -78,7 +80,7 @@ impl LiveLaunch {
         };
         let (known, here) = (&mut self.measured, |path: &String| self.places.expand(path));
         for launch in approved {
-            for path in launch.files.keys().filter_map(here) {
+            for path in launch.files.keys().chain(&launch.code.absent).filter_map(here) {
                 if !self.files.contains_key(&path) && !known.files.contains_key(&path) {
                     known.files.insert(path.clone(), disk.digest(&path)?);
                 }

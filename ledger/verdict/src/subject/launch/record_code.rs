@@ -140,6 +140,7 @@ impl LiveLaunch {
                 env_files: (proposal.env_files.iter())
                     .map(|(path, reader)| (spelled(path), *reader))
                     .collect(),
+                absent: proposal.absent.iter().map(spelled).collect(),
                 author,
                 ..Code::default()
             },
