@@ -150,7 +150,10 @@ fn client_lookup(fleet: &Fleet, service: &Service) {
             .read_to_vec()
             .unwrap()
     };
-    let [verdict, bare] = medians(sized(5000), [&mut || check(others.next().unwrap()), &mut bare]);
+    let [verdict, bare] = medians(
+        sized(5000),
+        [&mut || check(others.next().unwrap()), &mut bare],
+    );
     state("Client crate: a verdict", verdict);
     state("A bare round trip", bare);
 }

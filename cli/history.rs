@@ -2,8 +2,9 @@
 
 use consent_ledger::Ledger;
 use consent_proof::{
+    Record,
     api::{Filter, Page},
-    log::{Entry, Record},
+    log::Entry,
     statement::Signed,
 };
 

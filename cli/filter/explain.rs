@@ -132,7 +132,11 @@ fn standing_of(ledger: &Ledger, label: &ServerName) -> Result<Arc<Standing>> {
     let local = Local::new()?;
     let mut entries = local.inventory(None).entries;
     entries.retain(|entry| is_named(entry, label));
-    match verdicts::judge(ledger, &local, &entries, None)?.into_iter().flatten().next() {
+    match verdicts::judge(ledger, &local, &entries, None)?
+        .into_iter()
+        .flatten()
+        .next()
+    {
         Some(judged) => Ok(ledger.lookup(&judged.name)?),
         None => Ok(standing),
     }

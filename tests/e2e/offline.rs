@@ -69,7 +69,8 @@ fn a_saved_answer_does_not_outlive_a_revocation_that_this_machine_made_or_saw() 
         user.on_lab("w", &["check"]).exits(4).says("revoked");
     }
     reads.on_lab("w", &["check"]).exits(1);
-    audits.on_lab("w", &["check"])
+    audits
+        .on_lab("w", &["check"])
         .exits(1)
         .says("did not answer");
 }

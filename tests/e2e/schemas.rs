@@ -3,11 +3,11 @@
 use std::{env, fs, path::PathBuf};
 
 use consent_proof::{
-    Digest,
+    Digest, Record,
     api::{Page, Problem},
     audit::{Audit, Finding},
     json,
-    log::{Entry, Record},
+    log::Entry,
     lookup::{Anchor, Answer, Caller, Purpose, Receipt, Trust},
     state::Invitation,
     statement::{Authentic, Signed},

@@ -169,7 +169,8 @@ impl Ledger {
         }
         let names = self.0.answers.names(identity).into_iter();
         // What withdrew an answer may have been a revocation, so asking for that name must fail.
-        let known = names.filter(|(name, is_withdrawn)| *is_withdrawn || self.saved(name).is_some());
+        let known =
+            names.filter(|(name, is_withdrawn)| *is_withdrawn || self.saved(name).is_some());
         Ok(known.map(|(name, _)| name).collect())
     }
 }

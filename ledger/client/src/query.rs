@@ -21,9 +21,16 @@ impl Ledger {
         let page: Page = self.query("/v1/entries", filter)?;
         // Even the unproven word of a later decision ends a saved answer, which is the safe side.
         self.0.answers.withdraw_if(|name, size| {
-            let later = page.records.iter().filter(|record| record.entry.index >= size);
-            let mut statements = later.filter_map(|record| Signed::parse(record.signed.get().as_bytes()).ok());
-            statements.any(|Signed { statement, .. }| statement.body.is_decision() && statement.body.server().is_none_or(|about| about == name))
+            let later = page
+                .records
+                .iter()
+                .filter(|record| record.entry.index >= size);
+            let mut statements =
+                later.filter_map(|record| Signed::parse(record.signed.get().as_bytes()).ok());
+            statements.any(|Signed { statement, .. }| {
+                statement.body.is_decision()
+                    && statement.body.server().is_none_or(|about| about == name)
+            })
         });
         Ok(page)
     }

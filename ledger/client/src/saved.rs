@@ -48,9 +48,15 @@ impl SavedAnswers {
     pub fn keep(&self, trust: &Trust, answer: &impl Serialize, standing: &Standing) {
         let mut bytes = Vec::new();
         json::plain(&(&trust.held, answer), &mut bytes);
-        let approved = standing.approvals().iter().map(|one| one.latest.terms.identity.clone());
+        let approved = standing
+            .approvals()
+            .iter()
+            .map(|one| one.latest.terms.identity.clone());
         // A revoked server must still be found under another label.
-        let earlier = self.pin(standing.name()).into_iter().flat_map(|pin| pin.identities);
+        let earlier = self
+            .pin(standing.name())
+            .into_iter()
+            .flat_map(|pin| pin.identities);
         let pin = Pin {
             name: standing.name().clone(),
             size: standing.held().head().size,
@@ -120,8 +126,12 @@ impl SavedAnswers {
 
     /// The names that have had `identity`, each with whether its answer was withdrawn.
     pub fn names(&self, identity: &str) -> BTreeSet<(ServerName, bool)> {
-        let namesakes = self.all_pins().filter(|pin| pin.identities.contains(identity));
-        namesakes.map(|pin| (pin.name, pin.digest == Digest::ZERO)).collect()
+        let namesakes = self
+            .all_pins()
+            .filter(|pin| pin.identities.contains(identity));
+        namesakes
+            .map(|pin| (pin.name, pin.digest == Digest::ZERO))
+            .collect()
     }
 
     fn move_pin(&self, new: &Pin, save_answer: impl FnOnce() -> io::Result<()>) {

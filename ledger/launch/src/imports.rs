@@ -69,7 +69,9 @@ pub(super) fn of_source(
 pub(super) fn node_shadows(base: &Path, source: &str, folder: &Path) -> Vec<PathBuf> {
     const ORDER: [&str; 5] = ["", ".js", ".json", ".node", "/index.js"];
     let lines = source.lines().filter(|line| line.contains("require"));
-    let words = lines.flat_map(quoted).filter(|word| word.starts_with("./") || word.starts_with("../"));
+    let words = lines
+        .flat_map(quoted)
+        .filter(|word| word.starts_with("./") || word.starts_with("../"));
     let shadows = words.flat_map(|word| {
         let tried = ORDER.map(|end| paths::clean(&folder.join(format!("{word}{end}"))));
         let missing = tried.iter().position(|path| base.join(path).is_file());
@@ -80,12 +82,22 @@ pub(super) fn node_shadows(base: &Path, source: &str, folder: &Path) -> Vec<Path
 
 /// The missing files in `top` that Python would load in place of what `statements` import.
 pub(super) fn python_shadows(base: &Path, statements: &str, top: &Path) -> Vec<PathBuf> {
-    let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let is_name =
+        |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
     let shadows = statements.lines().flat_map(modules).flat_map(|module| {
-        let path = module.split('.').next().filter(is_name).map(|name| top.join(name));
-        path.into_iter().flat_map(|path| [path.with_extension("py"), path.join("__init__.py")]).collect::<Vec<_>>()
+        let path = module
+            .split('.')
+            .next()
+            .filter(is_name)
+            .map(|name| top.join(name));
+        path.into_iter()
+            .flat_map(|path| [path.with_extension("py"), path.join("__init__.py")])
+            .collect::<Vec<_>>()
     });
-    shadows.map(|path| paths::clean(&path)).filter(|path| !base.join(path).exists()).collect()
+    shadows
+        .map(|path| paths::clean(&path))
+        .filter(|path| !base.join(path).exists())
+        .collect()
 }
 
 /// A script's text; `None` for what is too large or is not text.

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Digest, Principal, ServerName, Time, log::Record, statement::Body};
+use crate::{Digest, Principal, Record, ServerName, Time, statement::Body};
 
 /// Which entries to list. All that is given must hold.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

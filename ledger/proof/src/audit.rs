@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::value::RawValue;
 
 use crate::{
-    Digest, Violation,
-    log::{Checkpoint, Entry, Record, Tree},
+    Digest, Record, Violation,
+    log::{Checkpoint, Entry, Tree},
     state::{Recent, State},
     statement::{Authentic, Body},
 };

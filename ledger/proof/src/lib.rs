@@ -20,11 +20,15 @@ pub mod token;
 
 mod format;
 mod name;
+mod record;
+mod role;
 mod textual;
+mod violation;
 
 pub use digest::Digest;
 pub use format::Format;
 pub use name::{BlockSpec, Device, Principal, ServerName};
-pub use state::Violation;
+pub use record::Record;
 pub use textual::Expected;
 pub use time::Time;
+pub use violation::Violation;

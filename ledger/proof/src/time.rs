@@ -138,6 +138,11 @@ pub fn rough(seconds: u64) -> String {
     format!("{} {name}", seconds / length)
 }
 
+/// The time in a version 7 UUID.
+pub(crate) fn time_of(id: &uuid::Uuid) -> Time {
+    Time::from_millis((id.as_u128() >> 80) as u64)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

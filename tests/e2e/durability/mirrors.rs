@@ -4,10 +4,10 @@ use std::{fs, thread};
 
 use consent_ledger::{keyfile, now};
 use consent_proof::{
-    Digest,
+    Digest, Record,
     api::{Notes, Page},
     evidence::Evidence,
-    log::{self, Entry, Head, Record, Tree},
+    log::{self, Entry, Head, Tree},
     lookup::Proven,
     statement::{Authentic, Body, Erase, Revoke},
 };

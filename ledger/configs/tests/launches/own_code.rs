@@ -387,7 +387,12 @@ fn a_new_file_that_an_import_would_find_first_is_a_change() {
     world.machine.format = Format::Two;
     assert_binds(&world, &["node", "s.js"], &["m.js", "m.json"], &["n.js"]);
     assert_binds(&world, &["node", "p/s.js"], &["p/m"], &["p/n"]);
-    assert_binds(&world, &["python3", "-m", "a.s"], &["json.py"], &["other.py"]);
+    assert_binds(
+        &world,
+        &["python3", "-m", "a.s"],
+        &["json.py"],
+        &["other.py"],
+    );
 }
 
 #[test]
@@ -398,6 +403,16 @@ fn code_that_a_manifest_or_node_path_leads_to_is_bound() {
         ("a/.built/m.js", ""),
         ("b/m.js", ""),
     ]);
-    assert_follows(&mut world, &["node", "a/s.js"], &["a/.built/m.js"], &["b/m.js"]);
-    assert_follows(&mut world, &["env", "NODE_PATH=b", "node", "a/s.js"], &["b/m.js"], &[]);
+    assert_follows(
+        &mut world,
+        &["node", "a/s.js"],
+        &["a/.built/m.js"],
+        &["b/m.js"],
+    );
+    assert_follows(
+        &mut world,
+        &["env", "NODE_PATH=b", "node", "a/s.js"],
+        &["b/m.js"],
+        &[],
+    );
 }

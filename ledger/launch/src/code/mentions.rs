@@ -99,7 +99,7 @@ impl Binder<'_> {
             self.preloaded(value);
         }
         let is_own_node_path = name == "NODE_PATH" && !value.contains("node_modules");
-if is_own_node_path || listed("PYTHONPATH RUBYLIB PERL5LIB CLASSPATH", name) {
+        if is_own_node_path || listed("PYTHONPATH RUBYLIB PERL5LIB CLASSPATH", name) {
             return self.search_path(value);
         } else if decides_code(name) && name != "PATH" {
             return value

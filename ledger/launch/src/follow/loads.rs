@@ -131,7 +131,11 @@ impl Search<'_> {
                 {
                     self.load(&next);
                 }
-                self.found.shadows.extend(imports::node_shadows(&self.site.folder, &source, &folder));
+                self.found.shadows.extend(imports::node_shadows(
+                    &self.site.folder,
+                    &source,
+                    &folder,
+                ));
                 for package in imports::packages(&source) {
                     self.linked(&folder, &package);
                 }

@@ -522,11 +522,17 @@ impl Search<'_> {
         // A tree notices a new source by itself.
         let is_noticed = |file: &&PathBuf| {
             listed(tree::CODE, &paths::extension(&text(file)))
-                && trees.values().any(|(root, _)| full(file).starts_with(full(root)))
+                && trees
+                    .values()
+                    .any(|(root, _)| full(file).starts_with(full(root)))
         };
         if self.live.format != Format::One {
-            let unnoticed = shadows.iter().filter(|file| !is_noticed(file) && self.is_own(file));
-            proposal.absent.extend(unnoticed.map(|file| text(&self.portable(file))));
+            let unnoticed = shadows
+                .iter()
+                .filter(|file| !is_noticed(file) && self.is_own(file));
+            proposal
+                .absent
+                .extend(unnoticed.map(|file| text(&self.portable(file))));
         }
         for (name, (path, sources)) in trees {
             if sources.len() > MAX_TREE_FILES {

@@ -5,10 +5,9 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use super::merkle;
-use crate::{Digest, Time, statement::Signed};
+use crate::{Digest, Time};
 
 const VERSION: u8 = 1;
 
@@ -63,15 +62,4 @@ impl Entry {
     pub fn hash(&self) -> Digest {
         merkle::leaf_hash(&self.bytes())
     }
-}
-
-/// An entry with its statement, as stored. Nothing about it has been checked.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Record {
-    /// The entry.
-    pub entry: Entry,
-    /// The signed statement.
-    #[schemars(with = "Signed")]
-    pub signed: Box<RawValue>,
 }

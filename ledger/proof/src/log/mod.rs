@@ -9,7 +9,7 @@ pub mod tile;
 
 pub use self::{
     cosign::{AddCheckpoint, CosignerKey},
-    entry::{Entry, Record},
+    entry::Entry,
     head::{Checkpoint, Head, claimed_origin, claimed_size, origin},
     merkle::{Proof, Tree},
 };

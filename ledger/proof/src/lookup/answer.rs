@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, Principal, ServerName,
-    log::{Entry, Head, Proof, Record, Tree},
+    Digest, Principal, Record, ServerName,
+    log::{Entry, Head, Proof, Tree},
     state::{MapProof, Member, Server, State, member_key, server_key},
 };
 

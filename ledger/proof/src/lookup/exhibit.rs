@@ -6,8 +6,8 @@ use serde_json::value::RawValue;
 
 use super::{Anchor, Proven, Since, Trust, Untrusted, VerifiedHead, View, trust::ensure};
 use crate::{
-    Digest, json,
-    log::{Entry, Record},
+    Digest, Record, json,
+    log::Entry,
     state::Invitation,
     statement::{Authentic, Body, Statement},
 };

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Anchor, Since, Trust, Untrusted, VerifiedHead, View, standing::check_leaf};
 use crate::{
-    log::Record,
+    Record,
     state::{Identity, MapProof, identity_key},
 };
 

@@ -15,9 +15,8 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Approval, Ending, Leaf, OpenRequest, Server, State, Violation, tally, violation::require,
-};
+use super::{Approval, Ending, Leaf, OpenRequest, Server, State, Violation, tally};
+use crate::violation::require;
 use crate::{
     Digest, ServerName, Time,
     statement::{Approve, Authentic, Body, Deny, Request},

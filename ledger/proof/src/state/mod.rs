@@ -5,52 +5,48 @@
 //! format 2 also identities, denials and machines. Each is under the SHA-256 of its kind, a slash
 //! and its name.
 
-mod amendment;
 mod approval;
 mod authority;
-mod blocks;
 mod condition;
 mod identity;
+mod invitation;
 mod machine;
 mod map;
 mod member;
 mod past;
 mod recent;
-mod resumption;
 mod saved;
 mod server;
-mod switch;
 #[cfg(test)]
 mod tests;
-mod violation;
 
 use std::sync::Arc;
 
-use self::{
-    amendment::require_software,
-    map::{Committed, Map},
-    violation::require,
-};
+pub(crate) use self::identity::identity_key;
 pub use self::{
     approval::{Approval, Vote, tally},
-    authority::{Authority, Enrolment, NOW, Person, Proposal, Tenure},
+    authority::{Authority, Enrolment, NOW, Person, Proposal, Resumption, Tenure},
     condition::Condition,
     identity::{Identity, Requested},
+    invitation::Invitation,
     machine::Machine,
     map::MapProof,
-    member::{Invitation, Member, Sponsor},
+    member::{Member, Sponsor},
     past::Past,
     recent::Recent,
-    resumption::Resumption,
     server::{Ended, Ending, OpenRequest, Server},
-    violation::{Fault, Violation},
 };
-pub(crate) use self::{identity::identity_key, recent::time_of};
+use self::{
+    authority::require_software,
+    map::{Committed, Map},
+};
+pub use crate::violation::{Fault, Violation};
 use crate::{
     Digest, Format, Principal, ServerName, Time, json,
     key::PublicKey,
     log::Entry,
     statement::{Amendment, Authentic, Body, Change, Invite},
+    violation::require,
 };
 
 /// All that the rules need to know of the log so far. A clone is cheap, and is a snapshot.

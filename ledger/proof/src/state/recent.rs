@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use uuid::{Uuid, fmt::Hyphenated};
 
+use crate::time::time_of;
 use crate::{Time, log::Entry, time::MAX_SKEW};
 
 /// Recent statements' ids and indexes. An id starts with its statement's time, and the rules refuse
@@ -46,9 +47,4 @@ impl Recent {
             oldest.remove();
         }
     }
-}
-
-/// The time in a version 7 UUID.
-pub(crate) fn time_of(id: &Uuid) -> Time {
-    Time::from_millis((id.as_u128() >> 80) as u64)
 }

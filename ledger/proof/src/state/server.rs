@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Approval, Authority, Violation, Vote, approval::tally, violation::require};
+use super::{Approval, Authority, Violation, Vote, approval::tally};
+use crate::violation::require;
 use crate::{
     Digest, Format, Principal, ServerName, Time,
     statement::{Approve, Authentic, Body, Deny, Drift, Revoke, Role},
@@ -101,7 +102,7 @@ pub struct OpenRequest {
 impl OpenRequest {
     /// When it was opened.
     pub fn opened(&self) -> Time {
-        super::time_of(&self.id)
+        crate::time::time_of(&self.id)
     }
 
     fn is_answered_by(&self, terms: &Approve) -> bool {

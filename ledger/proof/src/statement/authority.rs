@@ -1,11 +1,12 @@
 //! Statements about who may say what.
 
-use std::{collections::BTreeSet, fmt};
+use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Policy, is_default};
+use crate::role::Role;
 use crate::{Digest, Principal, Time, key::PublicKey, log::Checkpoint};
 
 /// The first statement, signed by the ledger's own key. Its digest is the ledger's id, so to pin
@@ -117,30 +118,6 @@ impl Change {
             | Self::Remove(principal) => Some(principal),
             Self::CancelInvite(_) | Self::Policy(_) | Self::LedgerKey(_) | Self::Resume(_) => None,
         }
-    }
-}
-
-/// What a principal may do beyond a member's lookups, requests and reports.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    /// Changes keys, roles and the policy; invites, revokes and erases.
-    Admin,
-    /// Approves, denies and revokes.
-    Reviewer,
-    /// Reads everything, as admins and reviewers also can.
-    Auditor,
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Admin => "admin",
-            Self::Reviewer => "reviewer",
-            Self::Auditor => "auditor",
-        })
     }
 }
 

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub use self::{authority::*, cosigners::*, policy::*, report::*, review::*, signed::*};
+pub use crate::role::Role;
 use crate::{Digest, Principal, ServerName, Time, json};
 
 /// Ends the `client` of each program that reads format 2, whatever the format of what it signs.

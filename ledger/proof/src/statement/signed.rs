@@ -9,7 +9,7 @@ use super::{MAX_BYTES, Statement};
 use crate::{
     Digest, Format, Violation, json,
     key::{PublicKey, Signature, SigningKey, ssh_signing_input},
-    state::time_of,
+    time::time_of,
 };
 
 /// A statement, a key, and what is claimed to be that key's signature over it.

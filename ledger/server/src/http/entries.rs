@@ -8,12 +8,9 @@ use actix_web::{
     web::{Data, Path, Query},
 };
 use consent_proof::{
-    Principal,
+    Principal, Record,
     api::Filter,
-    log::{
-        Record,
-        tile::{self, Tile},
-    },
+    log::tile::{self, Tile},
     lookup::{Exhibit, Proven},
     statement::Signed,
     text::clip,

@@ -6,9 +6,9 @@ use std::{io, sync::Arc};
 use actix_web::{Route, web::Data};
 use consent_access::oidc::Verifier;
 use consent_proof::{
-    Digest, Principal, Time,
+    Digest, Principal, Record, Time,
     api::Filter,
-    log::{Head, Record, merkle::Proof},
+    log::{Head, merkle::Proof},
     lookup::Exhibit,
     state::State,
     statement::{Oidc, Signed},

@@ -10,7 +10,7 @@ use std::{
 };
 
 use consent_ledger::files;
-use consent_proof::log::{Entry, Record};
+use consent_proof::{Record, log::Entry};
 
 use super::{
     Frame,

@@ -3,9 +3,9 @@
 use std::{collections::HashMap, convert::Infallible, sync::Arc};
 
 use consent_proof::{
-    Digest, ServerName,
+    Digest, Record, ServerName,
     key::{PublicKey, SigningKey},
-    log::{Head, Record, Tree},
+    log::{Head, Tree},
     lookup::{Answer, Caller, Since, Trust, View},
     state::{Recent, State},
     statement::{Authentic, Statement},
@@ -343,7 +343,11 @@ fn report_only_waives_all_but_a_revocation() {
         &[
             (&[], "--x", "Unknown, waived"),
             (&[V1], "--y", "Changed, waived"),
-            (&[V1, "approve b --y t=1", "revoke b --y t=1"], "--y", "Revoked, as b"),
+            (
+                &[V1, "approve b --y t=1", "revoke b --y t=1"],
+                "--y",
+                "Revoked, as b",
+            ),
             (&[V1, "revoke a --x t=1"], "--x", "Revoked"),
         ],
     );

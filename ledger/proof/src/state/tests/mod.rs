@@ -10,9 +10,9 @@ use serde_json::value::to_raw_value;
 
 use super::{Approval, Recent, State, Violation, tally};
 use crate::{
-    Digest, Format, Principal, ServerName, Time,
+    Digest, Format, Principal, Record, ServerName, Time,
     key::{PublicKey, SigningKey},
-    log::{self, Head, Record, Tree},
+    log::{self, Head, Tree},
     lookup::{Answer, Caller, Purpose, Standing, Trust, Untrusted, View},
     statement::{
         Amendment, Approve, Authentic, Blocking, Body, Change, Genesis, Invite, Join, Policy,

@@ -1,68 +1,9 @@
 //! Reading the paths that an approval names, which are not known until it has been looked up.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::borrow::Cow;
 
-use consent_proof::{Digest, text::visible};
-
-use super::{Code, EnvReader, Launch, LiveLaunch, LiveValue, Tree};
-
-/// The files of the machine that a launch would run on. Paths start from its working directory.
-pub trait Roots: fmt::Debug + Send + Sync {
-    /// The digest of the file, or of the sources in the folder, at `path`, if there is one.
-    fn digest(&self, path: &str) -> Result<Option<Digest>, Unreadable>;
-
-    /// The sources at `path`. A folder that is not there has none.
-    fn tree(&self, path: &str) -> Result<Tree, Unreadable>;
-
-    /// The variables in the env file at `path`. A file that is not there has none.
-    fn variables(&self, path: &str, reader: EnvReader) -> Result<Variables, Unreadable>;
-
-    /// Follows `live` to its code. The `kept` paths are bound in any case, and with `only_kept`
-    /// they are the only folders.
-    fn propose(&self, live: &LiveLaunch, kept: &[String], only_kept: bool) -> Proposal;
-}
-
-/// Names and values, in a file's order.
-pub type Variables = Vec<(String, LiveValue)>;
-
-/// What a new record should bind, beside the files that the launch itself names.
-#[derive(Clone, Debug, Default)]
-pub struct Proposal {
-    /// The paths that get one digest.
-    pub files: BTreeSet<String>,
-    /// The folders that get a digest for each file.
-    pub trees: BTreeSet<String>,
-    /// The files that would take the place of an import.
-    pub absent: BTreeSet<String>,
-    /// The env files that scripts or the code read.
-    pub env_files: BTreeMap<String, EnvReader>,
-    /// The bound files that are configuration rather than code.
-    pub configs: BTreeSet<String>,
-    /// What was seen and cannot be bound.
-    pub unpinned: Vec<String>,
-}
-
-/// What has been read, by path on this machine.
-#[derive(Clone, Debug, Default)]
-pub struct Measured {
-    pub(super) files: BTreeMap<String, Option<Digest>>,
-    pub(super) trees: BTreeMap<String, Tree>,
-    env_files: BTreeMap<(String, EnvReader), Variables>,
-}
-
-/// A path that an approval must cover is there, but could not be read.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("could not read {}: {}", visible(.path), visible(.cause))]
-pub struct Unreadable {
-    /// The path, as the launch or its approval names it.
-    pub path: String,
-    /// What went wrong.
-    pub cause: String,
-}
+use super::Unreadable;
+use super::{Code, Launch, LiveLaunch, LiveValue};
 
 impl LiveLaunch {
     /// Reads the paths that the `approved` launches name, each once in this launch's life. Call it
@@ -80,7 +21,12 @@ impl LiveLaunch {
         };
         let (known, here) = (&mut self.measured, |path: &String| self.places.expand(path));
         for launch in approved {
-            for path in launch.files.keys().chain(&launch.code.absent).filter_map(here) {
+            for path in launch
+                .files
+                .keys()
+                .chain(&launch.code.absent)
+                .filter_map(here)
+            {
                 if !self.files.contains_key(&path) && !known.files.contains_key(&path) {
                     known.files.insert(path.clone(), disk.digest(&path)?);
                 }

@@ -1,6 +1,7 @@
 //! How a server starts, as recorded: everything that decides what runs, and no secret.
 
 mod code;
+mod code_matching;
 mod credential;
 mod escapes;
 mod live;
@@ -31,9 +32,11 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     code::{Author, Code, EnvReader, Tree, path_in_tree},
-    live::{LiveLaunch, View, redact},
+    live::{
+        Configs, LiveLaunch, Measured, Own, Proposal, Roots, Target, Unreadable, Variables, View,
+        redact,
+    },
     lock::{Lock, Locked},
-    measure::{Measured, Proposal, Roots, Unreadable, Variables},
     names::{decides_code, words},
     package::{LOCAL_COPY, LivePackage, NEVER_APPROVED, Package},
     places::Places,
@@ -41,7 +44,7 @@ pub use self::{
     record_code::ENTRY_UNBOUND,
     scrub::Scrubber,
     seal::{Argon2Sealer, Salt, Sealer},
-    slot::{Configs, NarrowError, Own, Slot, SlotKind, Target},
+    slot::{NarrowError, Slot, SlotKind},
     value::{LiveValue, Piece, Reference, State},
 };
 use consent_proof::Digest;

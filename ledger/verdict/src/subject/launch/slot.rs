@@ -10,7 +10,6 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
-    sync::Arc,
 };
 
 use consent_proof::Digest;
@@ -52,38 +51,6 @@ pub enum SlotKind {
     Folders,
     /// A file of data in such a folder.
     File,
-}
-
-/// What this machine knows about the values that could fill slots.
-#[derive(Clone, Debug, Default)]
-pub struct Own {
-    /// Names the launch's entry, if that is in the user's own config, which nobody else writes.
-    pub entry: Option<String>,
-    /// The values that the user has confirmed for this server.
-    pub pins: BTreeSet<Digest>,
-    /// Where each of [`LiveLaunch::personal_paths`] leads. A dangling link is left out.
-    pub targets: BTreeMap<String, Target>,
-    /// The checkout that the launch runs in, if it is outside the home.
-    pub project: Option<String>,
-    /// Tells a guard where its credentials came from. It is asked only if one is not pinned.
-    pub configs: Option<Arc<dyn Configs>>,
-    /// Its answer, once [`LiveLaunch::measure`] has asked.
-    pub rotating: Option<BTreeSet<String>>,
-}
-
-/// A path with its links resolved.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Target {
-    /// The path, with the home spelled as the launch spells it.
-    pub path: String,
-    /// Something other than a folder is there.
-    pub is_file: bool,
-}
-
-/// The clients' configs on this machine.
-pub trait Configs: fmt::Debug + Send + Sync {
-    /// The positions of `live` whose value comes from the user's own config or by reference.
-    fn rotating(&self, live: &LiveLaunch) -> BTreeSet<String>;
 }
 
 /// Why a slot cannot be narrowed so.

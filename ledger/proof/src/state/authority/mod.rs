@@ -3,13 +3,19 @@
 //! Nothing is forgotten, so it answers for any index. That lets a client check an old approval by
 //! the same rules that the service applied when it was new.
 
+mod amendment;
+mod blocks;
+mod resumption;
+mod switch;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Member, Resumption, Violation, blocks::Blocks, switch::sets_format_2, violation::require,
-};
+pub(super) use self::amendment::require_software;
+pub use self::resumption::Resumption;
+use self::{blocks::Blocks, switch::sets_format_2};
+use super::Member;
 use crate::{
     Digest, Principal, Time,
     key::PublicKey,
@@ -17,6 +23,7 @@ use crate::{
     statement::{Approve, Authentic, Body, Change, Policy, Role},
     time::MAX_SKEW,
 };
+use crate::{Violation, violation::require};
 
 /// The keys, roles and policies of a ledger, through all its history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -82,6 +82,6 @@ impl Authority {
     }
 }
 
-pub(super) fn sets_format_2(changes: &[Change]) -> bool {
+pub(in crate::state) fn sets_format_2(changes: &[Change]) -> bool {
     (changes.iter()).any(|it| matches!(it, Change::Policy(policy) if policy.format == Format::Two))
 }

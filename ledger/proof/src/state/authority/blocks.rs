@@ -8,19 +8,20 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Authority, NOW, Violation, amendment::PROPOSAL_LIFETIME, violation::require};
+use super::{Authority, NOW, amendment::PROPOSAL_LIFETIME};
 use crate::{
     BlockSpec, Principal, Time,
     key::PublicKey,
     statement::{Authentic, Blocking, Role},
 };
+use crate::{Violation, violation::require};
 
 /// Every client keeps them all.
 const MAX_BLOCKS: usize = 50_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Blocks {
+pub(in crate::state) struct Blocks {
     in_force: BTreeMap<BlockSpec, u64>,
     /// The votes to lift each, while they are short of the quorum.
     lifting: BTreeMap<BlockSpec, BTreeMap<Principal, LiftVote>>,
@@ -34,7 +35,7 @@ struct LiftVote {
 }
 
 impl Blocks {
-    pub(super) fn is_empty(&self) -> bool {
+    pub(in crate::state) fn is_empty(&self) -> bool {
         self.in_force.is_empty()
     }
 }
@@ -57,7 +58,11 @@ impl Authority {
         counting.map(|(name, _)| name).collect()
     }
 
-    pub(super) fn block(&mut self, terms: &Blocking, index: u64) -> Result<(), Violation> {
+    pub(in crate::state) fn block(
+        &mut self,
+        terms: &Blocking,
+        index: u64,
+    ) -> Result<(), Violation> {
         require(!terms.specs.is_empty(), || {
             Violation::Impossible("it is empty")
         })?;
@@ -71,7 +76,7 @@ impl Authority {
         })
     }
 
-    pub(super) fn unblock(
+    pub(in crate::state) fn unblock(
         &mut self,
         statement: &Authentic,
         terms: &Blocking,

@@ -3,19 +3,17 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Resumption, Violation,
-    authority::{Authority, Enrolment, History, NOW, Person, Proposal, Tenure},
-    blocks::Blocks,
-    violation::require,
+    Authority, Enrolment, History, NOW, Person, Proposal, Resumption, Tenure, blocks::Blocks,
 };
 use crate::{
     Digest, Format, Principal, Time,
     key::PublicKey,
     statement::{Amendment, Authentic, Body, Change, Policy, Role},
 };
+use crate::{Violation, violation::require};
 
 /// How long a proposal waits for its quorum, in seconds.
-pub(super) const PROPOSAL_LIFETIME: u64 = 7 * 24 * 3600;
+pub(in crate::state) const PROPOSAL_LIFETIME: u64 = 7 * 24 * 3600;
 
 impl Authority {
     /// The authority that a genesis founds.
@@ -162,7 +160,11 @@ impl Authority {
     }
 
     /// The proposal of `changes` that is open at `time`, with the votes that still count.
-    pub(super) fn open_proposal(&self, changes: &[Change], time: Time) -> Option<Proposal> {
+    pub(in crate::state) fn open_proposal(
+        &self,
+        changes: &[Change],
+        time: Time,
+    ) -> Option<Proposal> {
         let mut open = self.proposals.iter().filter(|open| time < open.expires);
         let mut proposal = open.find(|open| open.changes == changes)?.clone();
         (proposal.voters)
@@ -301,7 +303,7 @@ impl Authority {
     }
 
     /// One key under two names would count twice, and the ledger's own key must never approve.
-    pub(super) fn require_fresh(&self, key: &PublicKey) -> Result<(), Violation> {
+    pub(in crate::state) fn require_fresh(&self, key: &PublicKey) -> Result<(), Violation> {
         require(!key.is_weak(), || Violation::WeakKey(*key))?;
         let used = self
             .people
@@ -332,7 +334,7 @@ impl Authority {
 }
 
 /// Heads, joins and bearer tokens are signed with nobody there to touch a key.
-pub(super) fn require_software(key: &PublicKey) -> Result<(), Violation> {
+pub(in crate::state) fn require_software(key: &PublicKey) -> Result<(), Violation> {
     require(!key.is_hardware(), || {
         Violation::Impossible("a hardware key can only be enrolled for decisions")
     })

@@ -2,9 +2,7 @@
 
 use uuid::Uuid;
 
-use crate::{
-    BlockSpec, Principal, ServerName, Time, key::PublicKey, statement::Role, text::visible,
-};
+use crate::{BlockSpec, Principal, ServerName, Time, key::PublicKey, role::Role, text::visible};
 
 /// A broken rule, with its remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

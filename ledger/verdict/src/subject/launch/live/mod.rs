@@ -1,12 +1,13 @@
 //! A launch as it would run on this machine.
 
+mod machine;
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use consent_proof::{Digest, Format, Principal};
 
-use super::{
-    LivePackage, LiveValue, Measured, Own, Places, Position, Roots, Transport, secrets, value::cut,
-};
+pub use self::machine::{Configs, Measured, Own, Proposal, Roots, Target, Unreadable, Variables};
+use super::{LivePackage, LiveValue, Places, Position, Transport, secrets, value::cut};
 
 /// Packages that only carry messages to the URL in their arguments.
 const BRIDGES: [&str; 3] = ["mcp-remote", "mcp-proxy", "supergateway"];
