@@ -279,7 +279,7 @@ fn an_unknown_or_revoked_server_is_never_started() {
         &["approve", "--yes", "--expect", digest.as_str().unwrap()],
     )
     .exits(0)
-    .says("was refused");
+    .says("this very content was revoked");
     user.on_lab("weather", &["check"]).exits(0);
 }
 
