@@ -156,6 +156,16 @@ fn the_lock_covers_every_python_and_platform_that_the_package_does() {
     assert_eq!(Vec::from_iter(names), ["old", "srv", "win"]);
     assert_eq!(lock["python"], "3.9");
     assert_eq!(desk.installed("__init__.py").len(), 1);
+
+    let here = desk.user.shell("python3 -V").stdout.replace("Python", "");
+    let here = here.trim().trim_end_matches(".0");
+    registry.wheel(
+        "srv",
+        "2.0",
+        &python_server("''"),
+        &format!("Requires-Python: >={here}"),
+    );
+    assert_eq!(desk.lock("uvx srv")["python"], here);
 }
 
 #[test]

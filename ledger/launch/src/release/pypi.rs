@@ -5,7 +5,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs,
+    fmt, fs,
     path::{Path, PathBuf},
 };
 
@@ -40,6 +40,38 @@ const BUILD_FLAGS: &str = "-b --build-constraints --build-constraint -C --config
 const RESOLVER_VARIABLES: &str = "UV_OVERRIDE UV_EXCLUDE UV_CONSTRAINT";
 /// The minor versions of Python 3 among which a lock's oldest is sought. uv supports none older.
 const MINORS: std::ops::RangeInclusive<u32> = 8..=20;
+
+/// A version of Python 3.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Python {
+    minor: u32,
+    patch: u32,
+}
+
+impl Python {
+    fn parse(version: &str) -> Option<Self> {
+        let mut numbers = version.split('.').skip(1).map(|number| number.parse().ok());
+        Some(Self {
+            minor: numbers.next()??,
+            patch: numbers.next().flatten().unwrap_or(0),
+        })
+    }
+
+    /// This one, and the first release of each later minor version.
+    fn and_later(self) -> impl Iterator<Item = Self> {
+        let later = (self.minor + 1..=*MINORS.end()).map(|minor| Self { minor, patch: 0 });
+        [self].into_iter().chain(later)
+    }
+}
+
+impl fmt::Display for Python {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.patch {
+            0 => write!(f, "3.{}", self.minor),
+            patch => write!(f, "3.{}.{patch}", self.minor),
+        }
+    }
+}
 
 /// uv, in a folder of its own.
 pub(super) struct Uv<'a> {
@@ -142,8 +174,8 @@ impl Uv<'_> {
     }
 
     /// Makes an empty environment at `path` for the Python that the launch asks for, or else for
-    /// one that is `wanted`. Returns that Python's minor version.
-    fn environment(&self, path: &Path, wanted: Option<String>) -> Result<u32> {
+    /// one that is `wanted`. Returns that Python's version.
+    fn environment(&self, path: &Path, wanted: Option<String>) -> Result<Python> {
         let asked = self
             .request
             .values("-p --python")
@@ -159,20 +191,20 @@ impl Uv<'_> {
         self.run(&tool, &[], &args)?;
         let settings = super::settings::read(&path.join("pyvenv.cfg"));
         let version = settings.iter().find(|(key, _)| key == "version_info");
-        let minor = version.and_then(|(_, version)| version.split('.').nth(1)?.parse().ok());
-        Ok(minor.ok_or("uv did not say which Python it chose")?)
+        let python = version.and_then(|(_, version)| Python::parse(version));
+        Ok(python.ok_or("uv did not say which Python it chose")?)
     }
 
-    /// Resolves `requirements` for every platform, and for Python from 3.`minor` up.
+    /// Resolves `requirements` for every platform, and for Python from `oldest` up.
     fn compile(
         &self,
         requirements: &str,
-        minor: u32,
+        oldest: Python,
         may_build: bool,
         more: &[&str],
     ) -> Result<String> {
         fs::write(self.folder.join("wanted.in"), requirements)?;
-        let python = format!("--python-version=3.{minor}");
+        let python = format!("--python-version={oldest}");
         let mut args = vec!["pip", "compile", "wanted.in", "--python=./probe", &python];
         args.extend(
             ["--universal", "--no-header", "--no-sources"]
@@ -192,19 +224,19 @@ impl Uv<'_> {
         Ok(output?.stdout)
     }
 
-    /// The first of the `minors` for which `requirements` have a solution, and that solution.
+    /// The first of the `pythons` for which `requirements` have a solution, and that solution.
     fn solve(
         &self,
         requirements: &str,
-        minors: impl Iterator<Item = u32>,
+        pythons: impl Iterator<Item = Python>,
         may_build: bool,
         more: &[&str],
-    ) -> Result<(u32, String)> {
+    ) -> Result<(Python, String)> {
         let (mut needs_build, mut complaint) = (false, None);
-        for minor in minors {
-            let cause = match self.compile(requirements, minor, false, more) {
+        for python in pythons {
+            let cause = match self.compile(requirements, python, false, more) {
                 Err(Fault::Other(cause)) => cause,
-                other => return Ok((minor, other?)),
+                other => return Ok((python, other?)),
             };
             let lacks_wheels = cause.contains("no usable wheels") || cause.contains("is disabled");
             needs_build |= lacks_wheels;
@@ -212,8 +244,8 @@ impl Uv<'_> {
                 return Err(cause.into());
             }
             if lacks_wheels && may_build {
-                match self.compile(requirements, minor, true, more) {
-                    Ok(solution) => return Ok((minor, solution)),
+                match self.compile(requirements, python, true, more) {
+                    Ok(solution) => return Ok((python, solution)),
                     Err(Fault::Other(cause)) => complaint = Some(cause),
                     Err(other) => return Err(other),
                 }
@@ -233,10 +265,10 @@ impl Uv<'_> {
     }
 
     /// The version that `requirement` gets on this machine's Python, and the index that has it.
-    fn choose(&self, requirement: &str, may_build: bool) -> Result<(u32, String, String)> {
+    fn choose(&self, requirement: &str, may_build: bool) -> Result<(Python, String, String)> {
         let here = self.environment(&self.folder.join("probe"), None)?;
         let more = ["--no-deps", "--emit-index-annotation"];
-        let (minor, answer) = self.solve(requirement, here..=*MINORS.end(), may_build, &more)?;
+        let (python, answer) = self.solve(requirement, here.and_later(), may_build, &more)?;
         let version = answer
             .split_once("==")
             .and_then(|(_, rest)| rest.split([' ', '\n', '\r']).next());
@@ -244,7 +276,7 @@ impl Uv<'_> {
             .lines()
             .find_map(|line| line.trim().strip_prefix("# from "));
         Ok((
-            minor,
+            python,
             version.ok_or("uv named no version of it")?.into(),
             redact(index.unwrap_or_default().trim_end_matches('/')),
         ))
@@ -286,26 +318,29 @@ impl Uv<'_> {
         let requirements = lines.join("\n");
 
         let oldest = if self.request.has("-p --python") {
-            chosen
+            chosen.minor
         } else {
             *MINORS.start()
         };
         let solve = |more: &[&str]| {
             let more = [&["--format=pylock.toml"], more].concat();
-            let minors = || oldest..=*MINORS.end();
+            // Some packages begin at a patch release, so the one that is here is tried too.
+            let earlier = (oldest..=chosen.minor).map(|minor| Python { minor, patch: 0 });
+            let pythons = || {
+                earlier
+                    .clone()
+                    .filter(|python| *python < chosen)
+                    .chain(chosen.and_later())
+            };
             // A wheel for a newer Python is better than a build for an older one.
-            let solved = match self.solve(
-                &requirements,
-                minors().take_while(|minor| *minor <= chosen),
-                false,
-                &more,
-            ) {
-                Err(_) => self.solve(&requirements, minors(), locking.may_build, &more),
+            let usable = pythons().take_while(|python| *python <= chosen);
+            let solved = match self.solve(&requirements, usable, false, &more) {
+                Err(_) => self.solve(&requirements, pythons(), locking.may_build, &more),
                 solved => solved,
             };
-            solved.and_then(|(minor, answer)| Ok((minor, read(&answer)?)))
+            solved.and_then(|(python, answer)| Ok((python, read(&answer)?)))
         };
-        let (mut minor, mut entries) = solve(&[])?;
+        let (mut python, mut entries) = solve(&[])?;
         // The date is given only where it matters: it would replace the user's own, and uv takes a
         // file with no date as too new.
         let uploads = entries
@@ -313,7 +348,7 @@ impl Uv<'_> {
             .flat_map(Entry::archives)
             .filter_map(Archive::time);
         if let Some(date) = locking.as_of.filter(|date| uploads.max() > Some(*date)) {
-            (minor, entries) = solve(&[&format!("--exclude-newer={date}")])?;
+            (python, entries) = solve(&[&format!("--exclude-newer={date}")])?;
         }
         let mut packages = entries
             .into_iter()
@@ -324,7 +359,7 @@ impl Uv<'_> {
             source,
             runs_builds: packages.iter().any(|locked| locked.builds),
             packages,
-            python: Some(format!("3.{minor}")),
+            python: Some(python.to_string()),
             ..Lock::default()
         };
         Ok(lock)
@@ -332,18 +367,13 @@ impl Uv<'_> {
 
     /// Makes `tree` an environment that holds just what `lock` has for this platform.
     pub fn install(&self, lock: &Lock, tree: &Path) -> Result<()> {
-        let minor = self.environment(
+        let python = self.environment(
             tree,
             lock.python.as_ref().map(|oldest| format!(">={oldest}")),
         )?;
-        let oldest = lock
-            .python
-            .as_ref()
-            .and_then(|python| python.split('.').nth(1)?.parse().ok());
-        if let Some(oldest) = oldest.filter(|oldest: &u32| minor < *oldest) {
-            return Err(
-                format!("it needs Python 3.{oldest} or newer, and uv chose 3.{minor}").into(),
-            );
+        let oldest = lock.python.as_deref().and_then(Python::parse);
+        if let Some(oldest) = oldest.filter(|oldest| python.minor < oldest.minor) {
+            return Err(format!("it needs Python {oldest} or newer, and uv chose {python}").into());
         }
         (self.machine.progress)(&self.request.name, Progress::Installing);
         let (built, ready): (Vec<&Locked>, Vec<_>) =
