@@ -160,7 +160,7 @@ pub fn show(package: &str, progress: Progress) {
         Progress::Fetching { done, total } => ("fetching", Some((done, total))),
         Progress::Installing => ("installing", None),
         Progress::Building => ("running the install scripts of", None),
-        Progress::Damaged { .. } | Progress::Done => {
+        Progress::Damaged { .. } | Progress::Displaced { .. } | Progress::Done => {
             if let Some(bar) = shown.take() {
                 bar.finish_and_clear();
             }

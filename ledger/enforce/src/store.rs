@@ -14,13 +14,14 @@ pub fn pin(found: &Match) -> Option<Pin<'_>> {
 }
 
 /// Installs the release that the approval `found` names for `live`, so that its first start is quick.
+/// That start brings along what the server has stored without a guard.
 pub fn fill_store(live: &LiveLaunch, machine: &Machine, found: &Match) -> Result<(), LaunchError> {
     if live
         .package
         .as_ref()
         .is_some_and(|package| package.registry != "oci")
     {
-        Start::new(live, machine, pin(found))?;
+        Start::new(live, machine, pin(found))?.expect_runners_data()?;
     }
     Ok(())
 }

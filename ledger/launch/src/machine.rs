@@ -88,6 +88,13 @@ pub enum Progress {
         /// Where what was edited or added will be kept.
         aside: PathBuf,
     },
+    /// A data file was written in two places, and the older has made way.
+    Displaced {
+        /// Its path in the package.
+        path: String,
+        /// Where the older one is kept.
+        aside: PathBuf,
+    },
     /// The work is over, whether or not it succeeded.
     Done,
 }
@@ -95,14 +102,20 @@ pub enum Progress {
 impl Progress {
     /// Says on standard error what nobody should miss, and nothing else.
     pub fn log(package: &str, progress: Self) {
-        if let Self::Damaged { what, aside } = progress {
-            let line = format!(
+        let line = match progress {
+            Self::Damaged { what, aside } => format!(
                 "warning: the installed copy of {package} is damaged: {what}. It was not run, and is \
                  being installed again. What differed is kept in {}",
                 aside.display()
-            );
-            _ = writeln!(io::stderr(), "{}", visible(&line));
-        }
+            ),
+            Self::Displaced { path, aside } => format!(
+                "warning: {package} has written {path} in more than one place. It now has the \
+                 newest, and the other is kept in {}",
+                aside.display()
+            ),
+            _ => return,
+        };
+        _ = writeln!(io::stderr(), "{}", visible(&line));
     }
 }
 
@@ -130,7 +143,7 @@ impl Machine {
         })
     }
 
-    pub(crate) fn store(&self) -> Result<&Path, LaunchError> {
+    pub fn store(&self) -> Result<&Path, LaunchError> {
         self.store.as_deref().ok_or(LaunchError::NoStore)
     }
 

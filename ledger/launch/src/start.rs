@@ -111,6 +111,14 @@ impl Start {
         Ok(start)
     }
 
+    /// Has the next [`Start::bring_data`] bring what the server has stored under its own runner.
+    pub fn expect_runners_data(&self) -> Result<(), LaunchError> {
+        let Some(release) = &self.release else {
+            return Ok(());
+        };
+        release.expect_runners_data().map_err(|error| Fault::Other(error.to_string()).about(&release.name, &Default::default()))
+    }
+
     /// Brings what the server has stored beside its code into this release. Call it before a start
     /// that serves a client, and not before one that only reads the server's lists.
     pub fn bring_data(&self, machine: &Machine) -> Result<(), LaunchError> {

@@ -77,3 +77,33 @@ fn wrap_fills_the_store_so_that_the_first_start_needs_no_registry() {
     assert_eq!(bob.serves("npx -y srv"), super::npm::FIRST);
     assert!(desk.user.log(&["--kind", "drift"]).is_empty());
 }
+
+#[test]
+#[ignore = "needs npm"]
+fn wrapping_again_brings_what_was_written_without_a_guard() {
+    let (desk, registry, _service) = Desk::new();
+    publish(&registry, "1.0.0");
+    let entry = json!({ "command": "npx", "args": ["-y", "srv"] });
+    mcp_json(&desk.user, json!({ "srv": entry }));
+    desk.run("approve --yes").exits(0);
+    desk.run("wrap --yes").exits(0);
+    desk.serves("npx -y srv");
+    desk.run("unwrap --yes").exits(0).says("stays in");
+    for _ in 0..5 {
+        assert!(answer(desk.program("npx").args(["-y", "srv"])).is_ok());
+    }
+    desk.run("wrap --yes").exits(0);
+    assert_eq!(desk.serves("npx -y srv"), "1.0.0;".repeat(6));
+}
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs npm"]
+fn a_store_behind_a_link_works_as_any_other() {
+    let (desk, _registry, _service) = super::npm::stocked();
+    let elsewhere = desk.user.root().join("another-disk");
+    fs::create_dir(&elsewhere).unwrap();
+    std::os::unix::fs::symlink(elsewhere, desk.user.consent_home().join("store")).unwrap();
+    desk.approve("npx -y srv");
+    assert_eq!(desk.serves("npx -y srv"), super::npm::FIRST);
+}

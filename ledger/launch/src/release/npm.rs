@@ -84,6 +84,11 @@ struct LockFile {
     packages: BTreeMap<String, Entry>,
 }
 
+/// Given a path through a link, npm would take the folder for a linked package, and lock no hashes.
+fn prefix(folder: &Path) -> Result<String> {
+    Ok(format!("--prefix={}", text(&dunce::canonicalize(folder)?)))
+}
+
 impl Npm<'_> {
     fn run(&self, flags: &str, args: &[&str]) -> Result<String> {
         let given = self.request.flags.iter();
@@ -94,7 +99,7 @@ impl Npm<'_> {
             None => flag.clone(),
         });
         let own = PLAIN.iter().chain(args).map(|word| (*word).to_owned());
-        let prefix = format!("--prefix={}", text(self.folder));
+        let prefix = prefix(self.folder)?;
         Ok(self
             .tool
             .run(self.folder, given.chain([prefix]).chain(own))?
@@ -401,7 +406,7 @@ impl Npm<'_> {
 
         fs::write(tree.join("package.json"), "{}")?;
         let rebuild = |args: &[&str]| {
-            let own = [format!("--prefix={}", text(tree)), builder.cache("cache")];
+            let own = [prefix(tree)?, builder.cache("cache")];
             let own = own
                 .iter()
                 .map(String::as_str)

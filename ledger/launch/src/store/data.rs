@@ -94,10 +94,11 @@ pub(super) fn modified(path: &Path) -> Option<SystemTime> {
     path.symlink_metadata().ok()?.modified().ok()
 }
 
-/// Copies the data file `from` to `to`, with its time. A different file there is set aside.
-pub(super) fn copy(from: &Path, to: &Path, aside: &Path) -> io::Result<()> {
+/// Copies the data file `from` to `to`, with its time. Returns whether a different file there
+/// had to be set aside.
+pub(super) fn copy(from: &Path, to: &Path, aside: &Path) -> io::Result<bool> {
     if !from.is_file() || to.is_file() && disk::hash(from)? == disk::hash(to)? {
-        return Ok(());
+        return Ok(false);
     }
     let folder = to.parent().unwrap_or(to);
     fs::create_dir_all(folder)?;
@@ -107,8 +108,10 @@ pub(super) fn copy(from: &Path, to: &Path, aside: &Path) -> io::Result<()> {
     staged.as_file().set_modified(meta.modified()?)?;
     staged.as_file().set_permissions(meta.permissions())?;
     staged.as_file().sync_all()?;
+    let displaces = to.exists();
     set_aside(to, aside)?;
-    consent_platform::put_in_place(staged, to)
+    consent_platform::put_in_place(staged, to)?;
+    Ok(displaces)
 }
 
 /// Moves the file or link at `path`, if there is one, to a place under `aside` where nothing loads it.

@@ -4,6 +4,7 @@
 //! REGISTRY-NAME/           one package
 //!     lock                 held by whoever changes anything below
 //!     serving              the release that served a client last, and so has the newest data
+//!     returning            says that its runner may have served since, and has data to bring
 //!     set-aside/           edited files, strays, and data that newer data replaced
 //!     unsigned/            the locks that this machine made for approvals that have none
 //!     KEY/                 one release, named for its lock: tree/, inventory, approvals/
@@ -21,7 +22,7 @@ mod inventory;
 mod tests;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs::{self, File},
     io,
     path::{Path, PathBuf},
@@ -253,6 +254,11 @@ impl Checked {
         files::replace(&file, server.as_str().as_bytes())
     }
 
+    /// Has the next start look in the runners' caches again, as the server has run without a guard.
+    pub fn expect_runners_data(&self) -> io::Result<()> {
+        files::replace(&self.release.package().join("returning"), b"")
+    }
+
     /// Makes this the release that serves, with the data of the one that served before it.
     ///
     /// The data is copied, as the other may still be running. Where both have served, the newer
@@ -265,13 +271,14 @@ impl Checked {
         );
         let key = text(&release.folder);
         let key = paths::file_name(&key);
-        if fs::read_to_string(&serving).is_ok_and(|last| last == key) {
+        let returning = release.package().join("returning");
+        if fs::read_to_string(&serving).is_ok_and(|last| last == key) && !returning.exists() {
             return Ok(());
         }
         let _lock = lock_package(release.package())?;
         let tree = release.tree();
-        let found = match files::read(&serving)?.map(String::from_utf8) {
-            Some(Ok(last)) if last == key => return Ok(()),
+        let mut found = match files::read(&serving)?.map(String::from_utf8) {
+            Some(Ok(last)) if last == key => Vec::new(),
             Some(Ok(last)) => {
                 let last = Release {
                     folder: release.package().join(paths::file_name(&last)),
@@ -285,22 +292,35 @@ impl Checked {
                 found.extend(added.map(|path| (path.clone(), last.tree().join(path))));
                 found
             }
-            _ => data::in_runners_caches(&self.name, &tree, machine),
+            _ => Vec::new(),
         };
+        if returning.exists() || !serving.exists() {
+            found.extend(data::in_runners_caches(&self.name, &tree, machine));
+            found.sort_by_key(|(_, file)| data::modified(file));
+        }
         let inventory = release
             .inventory()
             .ok_or_else(|| io::Error::other("its inventory cannot be read"))?;
         let installed = inventory.paths();
+        let mut brought = BTreeSet::new();
         for (path, file) in found {
             let path = data::place_in(&tree, &path);
             let is_newer =
                 !served.exists() || data::modified(&file) > data::modified(&tree.join(&path));
             if is_newer && data::is_data(&path, &file, &installed) {
-                data::copy(&file, &tree.join(path), &release.aside())?;
+                let displaced = data::copy(&file, &tree.join(&path), &release.aside())?;
+                // What a review's run wrote is nobody's data.
+                let was_in_use = !brought.insert(path.clone()) || served.exists();
+                if displaced && was_in_use {
+                    let (path, aside) = (text(&path), release.aside());
+                    (machine.progress)(&self.name, Progress::Displaced { path, aside });
+                }
             }
         }
         files::replace(&served, b"")?;
-        files::replace_durably(&serving, key.as_bytes())
+        files::replace_durably(&serving, key.as_bytes())?;
+        _ = fs::remove_file(returning);
+        Ok(())
     }
 }
 

@@ -174,7 +174,7 @@ pub(super) fn below<'p>(folder: &str, path: &'p str) -> Option<&'p str> {
 /// Whether `rest` only descends, by names that no shell, list or file system reads as anything else.
 fn descends(rest: &str, may_be_hidden: bool) -> bool {
     rest.split(['/', '\\']).all(|name| {
-        let is_allowed = |c: char| c.is_alphanumeric() || " -_.+@".contains(c);
+        let is_allowed = |c: char| c.is_alphanumeric() || " -_.+@()".contains(c);
         let is_flag = |word: &str| word.starts_with('-') && word != "-";
         !name.is_empty()
             && name.chars().all(is_allowed)
