@@ -1,5 +1,6 @@
 //! Showing a subject, and signing exactly what was shown.
 
+use consent_ledger::now;
 use consent_proof::{
     Digest,
     state::Approval,
@@ -33,6 +34,8 @@ pub struct Proposal {
     /// The approval that has this very vote already, if signing again would do nothing.
     pub signed: Option<Approval>,
     terms: Approve,
+    /// The further scopes that the same yes signs it for.
+    more_scopes: Vec<Scope>,
     /// Whether no quorum has reviewed this content.
     is_new: bool,
 }
@@ -67,7 +70,7 @@ impl Proposal {
             version,
             tools,
             screen::findings(&self.diff),
-            self.terms.scope.to_string(),
+            describe(&self.terms.scope, &self.more_scopes),
         ];
         Entry::new(
             &self.terms.server,
@@ -158,16 +161,25 @@ impl Review<'_> {
             .resolve(subject, followed, self.standing.policy())?;
         let mut terms = self.terms(subject, digest, scope, nearest);
         terms.closes.extend(self.request_without_lock(subject)?);
+        if self.request.is_some() && approvals().any(|old| old.is_quorate() && agrees(old, &terms))
+        {
+            return Err(Failure::usage(format!(
+                "this is already approved for {}, so signing it again would close the request and grant nothing. \
+                 Say what to grant with --principal, --group, --tool or --new-scope, or deny the request",
+                terms.scope
+            )));
+        }
+        let more_scopes = self.other_scopes(subject, nearest, &terms.scope)?;
         let is_mine = |approval: &&Approval| approval.reviewers.contains(self.standing.principal());
         let mut signed = None;
-        if !options.replace && terms.closes.is_empty() {
+        if !options.replace && terms.closes.is_empty() && more_scopes.is_empty() {
             signed = approvals()
                 .filter(is_mine)
                 .find(|old| agrees(old, &terms))
                 .cloned();
         }
 
-        diff.scope = Some(terms.scope.to_string());
+        diff.scope = Some(describe(&terms.scope, &more_scopes));
         let revocations =
             waiting::revocations(self.ledger, &self.standing, &subject.identity, Some(digest))?;
         if !revocations.is_empty() {
@@ -208,6 +220,7 @@ impl Review<'_> {
             warnings,
             signed,
             terms,
+            more_scopes,
             is_new,
         })
     }
@@ -231,6 +244,14 @@ impl Review<'_> {
         }
         self.ledger
             .submit(Body::Approve(terms.clone()), Some(&proposal.subject))?;
+        for scope in proposal.more_scopes.iter().cloned() {
+            let terms = Approve {
+                closes: [].into(),
+                scope,
+                ..terms.clone()
+            };
+            self.ledger.submit(Body::Approve(terms), None)?;
+        }
         let after = self.ledger.lookup(name)?;
         let approval = after
             .approvals()
@@ -259,6 +280,54 @@ impl Review<'_> {
                 .unwrap_or(self.standing.name()),
         )?;
         Ok(standing.server().request_for(unlocked).map(|open| open.id))
+    }
+
+    /// The scopes besides `signed` in which `nearest`'s content is approved. A change is approved
+    /// in each of them, or their people would be left with no approval and nothing in the queue.
+    fn other_scopes(
+        &self,
+        subject: &Subject,
+        nearest: Option<&Approval>,
+        signed: &Scope,
+    ) -> Result<Vec<Scope>> {
+        let (options, digest) = (self.options, subject.digest());
+        let Some(old_digest) = nearest.map(Approval::digest) else {
+            return Ok(Vec::new());
+        };
+        // An upgrade makes a proposal for each approval.
+        if self.follows.is_some()
+            || old_digest == digest
+            || options.replace
+            || options.scope.names_whom()
+        {
+            return Ok(Vec::new());
+        }
+        // Votes add up only if their scopes are equal, and each reviewer would work out another end.
+        let timeless = |scope: &Scope| Scope {
+            expires: None,
+            ..scope.clone()
+        };
+        let all = self.standing.approvals();
+        let mut scopes: Vec<Scope> = Vec::new();
+        for old in all.iter().filter(|old| old.digest() == old_digest) {
+            if !old.is_quorate() || old.scope().has_expired(now()) {
+                continue;
+            }
+            let scope = options
+                .scope
+                .resolve(subject, Some(old), self.standing.policy())?;
+            let is_alike = |other: &Scope| timeless(other) == timeless(&scope);
+            let voted = all
+                .iter()
+                .find(|new| new.digest() == digest && is_alike(new.scope()));
+            let is_done = voted.is_some_and(|new| {
+                !is_begun(new) || new.reviewers.contains(self.standing.principal())
+            });
+            if !is_done && !is_alike(signed) && !scopes.iter().any(is_alike) {
+                scopes.push(voted.map_or(scope, |new| new.scope().clone()));
+            }
+        }
+        Ok(scopes)
     }
 
     /// Whether `subject` holds what a drift `reported`. If not, nobody has yet reviewed that.
@@ -307,4 +376,9 @@ impl Review<'_> {
 
 fn agrees(approval: &Approval, terms: &Approve) -> bool {
     approval.digest() == terms.digest && *approval.scope() == terms.scope
+}
+
+fn describe(first: &Scope, more: &[Scope]) -> String {
+    let all = [first].into_iter().chain(more);
+    Vec::from_iter(all.map(Scope::to_string)).join("; and also for ")
 }

@@ -144,12 +144,22 @@ pub fn unwrap(args: &Args) -> Result {
     let inventory = args.inventory(&local)?;
     let names = Vec::from_iter(inventory.entries.iter().map(name_of).map(Some));
     let exit = args.edit(&local, &inventory, &names, wrap::unwrap)?.1;
-    let mut guarded = inventory.entries.iter().filter(|entry| entry.guard.is_some());
-    if guarded.any(|entry| entry.launch.as_ref().is_ok_and(|live| live.package.is_some()))
-        && let Ok(store) = local.machine.store()
+    let mut guarded = inventory
+        .entries
+        .iter()
+        .filter(|entry| entry.guard.is_some());
+    if guarded.any(|entry| {
+        entry
+            .launch
+            .as_ref()
+            .is_ok_and(|live| live.package.is_some())
+    }) && let Ok(store) = local.machine.store()
         && store.exists()
     {
-        note!("Whatever a guarded package wrote beside its code stays in {}.", local.short(store).display());
+        note!(
+            "Whatever a guarded package wrote beside its code stays in {}.",
+            local.short(store).display()
+        );
     }
     Ok(exit)
 }

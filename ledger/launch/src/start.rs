@@ -116,7 +116,9 @@ impl Start {
         let Some(release) = &self.release else {
             return Ok(());
         };
-        release.expect_runners_data().map_err(|error| Fault::Other(error.to_string()).about(&release.name, &Default::default()))
+        release.expect_runners_data().map_err(|error| {
+            Fault::Other(error.to_string()).about(&release.name, &Default::default())
+        })
     }
 
     /// Brings what the server has stored beside its code into this release. Call it before a start

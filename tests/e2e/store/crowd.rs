@@ -2,7 +2,7 @@
 //!
 //! `CONSENT_TEST_PEOPLE` sets how many people ask before the reviews. As many again come after them.
 
-use std::{env, fs, thread, time::Instant};
+use std::{env, fs, os::unix::fs::symlink, path::Path, thread, time::Instant};
 
 use serde_json::{Value, json};
 
@@ -36,7 +36,7 @@ struct Person {
 }
 
 impl Person {
-    fn join(number: usize, invite: &str, registry: &Registry) -> Self {
+    fn join(number: usize, invite: &str, registry: &Registry, store: &Path) -> Self {
         let (user, name, package) = (User::new(), format!("dev{number}"), number % PACKAGES);
         user.run(&["join", invite, "--name", &name]).exits(0);
         let folder = user.home().join(format!("notes-{number}"));
@@ -67,6 +67,8 @@ impl Person {
             json!({ "mcpServers": { &label: entry } }),
         );
         let desk = Desk::of(user, registry);
+        // To install a release once for each person would take most of the test's time.
+        symlink(store, desk.store()).unwrap();
         Self {
             desk,
             package,
@@ -126,6 +128,7 @@ fn any_number_of_people_on_nine_packages_need_nine_reviews() {
         }
     }
     let invite = admin.user.ticket(&["--fleet"]);
+    let store = tempfile::tempdir().unwrap();
     let numbers = Vec::from_iter(0..2 * count);
     let (early, late) = numbers.split_at(count);
     let (began, mut minor, mut people) = (Instant::now(), 0, Vec::new());
@@ -134,7 +137,7 @@ fn any_number_of_people_on_nine_packages_need_nine_reviews() {
         minor += 1;
         publish_dependencies(&registry, minor);
         people.extend(in_parallel(round, |&number| {
-            let person = Person::join(number, &invite, &registry);
+            let person = Person::join(number, &invite, &registry, store.path());
             assert!(person.ask().is_string());
             person
         }));
@@ -166,7 +169,7 @@ fn any_number_of_people_on_nine_packages_need_nine_reviews() {
     in_parallel(&people, is_served);
     eprintln!("their guards had started after {:?}", began.elapsed());
     in_parallel(late, |&number| {
-        let person = Person::join(number, &invite, &registry);
+        let person = Person::join(number, &invite, &registry, store.path());
         assert_eq!(person.ask(), Value::Null);
         is_served(&person);
     });

@@ -3,6 +3,7 @@
 
 mod blocks;
 mod code;
+#[cfg(unix)]
 mod crowd;
 mod data;
 mod faults;

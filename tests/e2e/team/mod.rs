@@ -5,6 +5,7 @@ mod joining;
 mod keys;
 mod policy;
 mod requests;
+mod scopes;
 mod tls;
 mod tricks;
 

@@ -1,0 +1,47 @@
+//! Content that is approved in several scopes.
+
+use crate::support::{User, weather};
+
+#[test]
+fn approving_a_change_carries_each_scope_over() {
+    let (admin, _service) = User::with_ledger();
+    let members = ["one", "two", "three"].map(|name| admin.invite(name));
+    admin.lab("w", weather("Old."));
+    for name in ["one", "two"] {
+        admin
+            .on_lab("w", &["approve", "--yes", "--principal", name])
+            .exits(0);
+    }
+    admin.lab("w", weather("New."));
+    let digest = admin.on_lab("w", &["digest"]).stdout;
+    let digest = digest.split_whitespace().next().unwrap();
+    admin
+        .on_lab("w", &["approve", "--yes", "--expect", digest])
+        .exits(0)
+        .says("and also for");
+    for (member, exit) in members.iter().zip([0, 0, 4]) {
+        member.lab("w", weather("New."));
+        member.on_lab("w", &["check"]).exits(exit);
+    }
+}
+
+#[test]
+fn a_request_for_more_tools_is_not_closed_by_granting_nothing() {
+    let (admin, _service) = User::with_ledger();
+    let member = admin.invite("one");
+    for user in [&admin, &member] {
+        user.lab("w", serde_json::json!({ "tools": [crate::support::tool("a", "A."), crate::support::tool("b", "B.")] }));
+    }
+    admin
+        .on_lab("w", &["approve", "--yes", "--tool", "a"])
+        .exits(0);
+    member.on_lab("w", &["request", "--yes"]).exits(0);
+    let request = admin.log(&["--kind", "request"]).remove(0);
+    let id = request["id"].as_str().unwrap();
+    let approve = ["approve", "--request", id, "--principal", "one"];
+    let again = ["approve", "--request", id, "--new-scope", "--tool", "a"];
+    admin.agree(&again).exits(2).says("grant nothing");
+    admin
+        .agree(&[&approve[..], &["--new-scope"]].concat())
+        .exits(0);
+}
