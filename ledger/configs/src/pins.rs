@@ -106,12 +106,12 @@ impl Configs for Discovery {
         let project = self.machine.project_of(&self.machine.cwd);
         let is_unread =
             |entry: &Entry| entry.location.level == Level::Project && entry.launch.is_err();
-        let is_all_read = !inventory.entries.iter().any(is_unread)
-            && !(self.machine.may_be_project(&project)
-                && inventory
-                    .problems
-                    .iter()
-                    .any(|it| it.file.starts_with(&project)));
+        let has_unread_file = self.machine.may_be_project(&project)
+            && inventory
+                .problems
+                .iter()
+                .any(|it| it.file.starts_with(&project));
+        let is_all_read = !has_unread_file && !inventory.entries.iter().any(is_unread);
         let identity = live.identity();
         let launches = Vec::from_iter(inventory.entries.iter().filter_map(|entry| {
             let launch = entry.launch.as_ref().ok()?;

@@ -143,6 +143,7 @@ impl Machine {
         })
     }
 
+    /// The folder of the store.
     pub fn store(&self) -> Result<&Path, LaunchError> {
         self.store.as_deref().ok_or(LaunchError::NoStore)
     }

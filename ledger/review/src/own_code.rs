@@ -22,7 +22,7 @@ pub(super) fn compare(old: &Launch, new: &Launch, is_first: bool) -> Vec<Change>
         };
         let finding = Finding::new(Rule::CodeChanged, Level::Medium, message);
         let change = Change::new(
-            &At::named(&format!("files.{path}")),
+            &At::named(format!("files.{path}")),
             was.as_ref(),
             now.as_ref(),
         );

@@ -85,8 +85,9 @@ struct LockFile {
 }
 
 /// Given a path through a link, npm would take the folder for a linked package, and lock no hashes.
-fn prefix(folder: &Path) -> Result<String> {
-    Ok(format!("--prefix={}", text(&dunce::canonicalize(folder)?)))
+fn prefix(folder: &Path) -> String {
+    let real = dunce::canonicalize(folder);
+    format!("--prefix={}", text(real.as_deref().unwrap_or(folder)))
 }
 
 impl Npm<'_> {
@@ -99,7 +100,7 @@ impl Npm<'_> {
             None => flag.clone(),
         });
         let own = PLAIN.iter().chain(args).map(|word| (*word).to_owned());
-        let prefix = prefix(self.folder)?;
+        let prefix = prefix(self.folder);
         Ok(self
             .tool
             .run(self.folder, given.chain([prefix]).chain(own))?
@@ -406,7 +407,7 @@ impl Npm<'_> {
 
         fs::write(tree.join("package.json"), "{}")?;
         let rebuild = |args: &[&str]| {
-            let own = [prefix(tree)?, builder.cache("cache")];
+            let own = [prefix(tree), builder.cache("cache")];
             let own = own
                 .iter()
                 .map(String::as_str)

@@ -42,7 +42,6 @@ pub struct Amendment {
 /// One change of authority.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
-#[expect(clippy::large_enum_variant, reason = "changes are few and rare")]
 pub enum Change {
     /// Enrols a key, and its principal if that is new.
     AddKey {

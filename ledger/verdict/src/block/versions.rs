@@ -138,7 +138,10 @@ impl Registry {
                         let exact = pypi::VersionSpecifier::equals_version(version);
                         (bare.into(), Range::Pypi(exact.into()))
                     }
-                    Err(_) => (text.clone(), Range::Pypi(text.parse().ok()?)),
+                    Err(_) => (
+                        text.clone(),
+                        Range::Pypi(text.parse().ok().filter(holds_a_version)?),
+                    ),
                 }
             }
             Self::Oci => (
@@ -148,6 +151,26 @@ impl Registry {
         };
         Some(Versions { text, range })
     }
+}
+
+/// Bounds that contradict each other would block nothing. Any other range holds one of its own
+/// bounds, a version just above one, or zero.
+fn holds_a_version(range: &pypi::VersionSpecifiers) -> bool {
+    let bounds = range.iter().map(|bound| bound.version().clone());
+    let just_above = range.iter().map(|bound| {
+        pypi::Version::new(
+            bound
+                .version()
+                .release()
+                .iter()
+                .copied()
+                .chain([0, 0, 0, 1]),
+        )
+    });
+    bounds
+        .chain(just_above)
+        .chain([pypi::Version::new([0])])
+        .any(|version| range.contains(&version))
 }
 
 impl fmt::Display for Registry {
