@@ -15,6 +15,7 @@ use consent_proof::{
     statement::{Role, Scope},
     text::{listed, visible},
 };
+use consent_verdict::block::Blocks;
 use consent_verdict::queue::{Item, Queue, Votes};
 use consent_verdict::subject::launch::Package;
 use serde::Serialize;
@@ -41,6 +42,8 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 }
+
+const BLOCKED: &str = "blocked";
 
 #[derive(Serialize)]
 struct Status {
@@ -219,6 +222,20 @@ fn package_of(ledger: &Ledger, approval: &Approval) -> Option<Package> {
         .clone()
 }
 
+/// Whether a block catches what `approval` covers. A subject that this user may not read goes by
+/// its identity and its digest.
+fn is_blocked(ledger: &Ledger, standing: &Standing, approval: &Approval) -> bool {
+    let authority = standing.held().authority();
+    if authority.blocks().is_empty() {
+        return false;
+    }
+    let blocks = Blocks::of(authority);
+    match ledger.subject(approval.digest()) {
+        Ok(Some(content)) => blocks.against_subject(content.subject()).is_some(),
+        _ => blocks.against_launch(&approval.latest.terms.identity, None).or(blocks.against_digest(approval.digest())).is_some(),
+    }
+}
+
 fn lacks_lock(package: &Package) -> bool {
     package.registry != "oci" && package.lock.is_none() && package.local_copy().is_none()
 }
@@ -282,7 +299,7 @@ impl ServerStatus {
                 digest: approval.digest(),
                 identity: approval.latest.terms.identity.clone(),
                 endpoint_only: false,
-                state: word(Condition::of_approval(approval, server, now())),
+                state: if is_blocked(ledger, standing, approval) { BLOCKED } else { word(Condition::of_approval(approval, server, now())) },
                 scope: approval.scope().clone(),
                 reviewers: votes.reviewers,
                 quorum: votes.quorum,
@@ -292,9 +309,10 @@ impl ServerStatus {
                 version: package.map(|package| package.version),
             })
             .collect();
+        let is_all_blocked = !approvals.is_empty() && approvals.iter().all(|one| one.state == BLOCKED);
         Self {
             name: server.name.clone(),
-            state: word(Condition::of(server, authority, now())),
+            state: if is_all_blocked { BLOCKED } else { word(Condition::of(server, authority, now())) },
             approvals,
             requests: queue
                 .items

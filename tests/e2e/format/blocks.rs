@@ -410,3 +410,13 @@ fn the_manual_blocks_and_lifts() {
         .exits(0)
         .says("npm:pad@2.0.1 is blocked");
 }
+
+#[test]
+fn status_does_not_call_a_blocked_release_approved() {
+    let (admin, _service) = User::with_ledger();
+    approve_release(&admin, "mail", "npm mail 1.0.0", &[("dep", "2.0.0")]);
+    let state = || admin.run(&["status", "mail", "--json"]).json()["servers"][0]["state"].clone();
+    assert_eq!(state(), "approved");
+    admin.agree(&["block", "npm:dep@2"]).exits(0);
+    assert_eq!(state(), "blocked");
+}

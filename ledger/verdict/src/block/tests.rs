@@ -59,7 +59,7 @@ fn a_spec_has_one_spelling_which_reads_back() {
 fn what_does_not_parse_or_would_match_everything_is_refused_with_an_example() {
     let bad = "|*|postmark-mcp|cargo:x|npm:|npm:*|npm:@acme|npm:@acme/*|npm:a b|npm:a@|npm:a@*|npm:a@x|npm:a@>=0|\
         npm:a@>=0.0.0|npm:a@latest|npm:a@1.2.3 foo|npm:a@>=1.0.0, <2|npm:a@>=|npm:a@>=1 <|npm:a@>2 <1|\
-        pypi:|pypi:a[x]|pypi:a@|pypi:a@^1.0|pypi:a@>=0|pypi:a@*|oci:redis:7|oci:redis@7|https://|https://*|\
+        pypi:|pypi:a[x]|pypi:a@|pypi:a@^1.0|pypi:a@>=0|pypi:a@>2,<1|pypi:a@*|oci:redis:7|oci:redis@7|https://|https://*|\
         https://*.example.com|https://a:port|sha256:abc";
     for text in bad.split('|').chain(["npm:a@1.0.0 ||", "npm:a@1 || *"]) {
         let error = text
