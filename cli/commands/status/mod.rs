@@ -232,7 +232,10 @@ fn is_blocked(ledger: &Ledger, standing: &Standing, approval: &Approval) -> bool
     let blocks = Blocks::of(authority);
     match ledger.subject(approval.digest()) {
         Ok(Some(content)) => blocks.against_subject(content.subject()).is_some(),
-        _ => blocks.against_launch(&approval.latest.terms.identity, None).or(blocks.against_digest(approval.digest())).is_some(),
+        _ => blocks
+            .against_launch(&approval.latest.terms.identity, None)
+            .or(blocks.against_digest(approval.digest()))
+            .is_some(),
     }
 }
 
@@ -299,7 +302,11 @@ impl ServerStatus {
                 digest: approval.digest(),
                 identity: approval.latest.terms.identity.clone(),
                 endpoint_only: false,
-                state: if is_blocked(ledger, standing, approval) { BLOCKED } else { word(Condition::of_approval(approval, server, now())) },
+                state: if is_blocked(ledger, standing, approval) {
+                    BLOCKED
+                } else {
+                    word(Condition::of_approval(approval, server, now()))
+                },
                 scope: approval.scope().clone(),
                 reviewers: votes.reviewers,
                 quorum: votes.quorum,
@@ -309,10 +316,15 @@ impl ServerStatus {
                 version: package.map(|package| package.version),
             })
             .collect();
-        let is_all_blocked = !approvals.is_empty() && approvals.iter().all(|one| one.state == BLOCKED);
+        let is_all_blocked =
+            !approvals.is_empty() && approvals.iter().all(|one| one.state == BLOCKED);
         Self {
             name: server.name.clone(),
-            state: if is_all_blocked { BLOCKED } else { word(Condition::of(server, authority, now())) },
+            state: if is_all_blocked {
+                BLOCKED
+            } else {
+                word(Condition::of(server, authority, now()))
+            },
             approvals,
             requests: queue
                 .items

@@ -91,7 +91,7 @@ fn modern_clients_of_one_local_process_get_only_their_own_logs_and_progress() {
     let notice = |kind: &str, params| json!({ "jsonrpc": "2.0", "method": format!("notifications/{kind}"), "params": params });
     let log = notice("message", json!({ "data": "text" }));
     let progress = |token: Value| notice("progress", json!({ "progressToken": token }));
-    let reply = |id| json!({ "jsonrpc": "2.0", "id": id, "result": {} });
+    let reply = |id| json!({ "jsonrpc": "2.0", "id": id, "result": { "resultType": "complete" } });
     let ask = |send| {
         caller.ask(
             "ping",

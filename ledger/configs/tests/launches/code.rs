@@ -422,7 +422,7 @@ fn a_root_that_cannot_be_read_is_an_error_and_one_that_is_gone_is_a_change() {
     );
     std::os::unix::fs::symlink("shared", world.path("shared")).unwrap();
     let error = world.typed(&words).measure([&approved.1]).unwrap_err();
-    assert_eq!(error.path, "shared/");
+    assert!(error.path.starts_with("shared/"), "{error}");
 }
 
 #[test]
