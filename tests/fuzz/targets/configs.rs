@@ -7,10 +7,10 @@ mod machine;
 
 use std::fs;
 
-use machine::{machine, write};
+use consent_configs as config;
 use consent_proof::Digest;
 use consent_verdict::subject::launch::{Choices, Salt, Sealer};
-use consent_configs as config;
+use machine::{machine, write};
 
 const NAMES: [&str; 10] = [
     ".mcp.json",

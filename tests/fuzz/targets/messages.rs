@@ -1,10 +1,13 @@
 //! What an MCP server or client sends, and what a reviewer is shown of it.
 #![no_main]
 
+use consent_mcp::{
+    snapshot,
+    wire::{self, Lines, Message},
+};
+use consent_proof::text;
 use consent_review::{Context, Diff, render};
 use consent_verdict::subject::{Subject, Tolerance};
-use consent_proof::text;
-use consent_mcp::{snapshot, wire::{self, Lines, Message}};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     message(bytes);
