@@ -6,7 +6,6 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Authority;
 use crate::{Principal, key::PublicKey};
 
 /// A principal who joined by an invite.
@@ -35,12 +34,4 @@ pub struct Sponsor {
     pub key: PublicKey,
     /// That key's owner.
     pub principal: Principal,
-}
-
-impl Member {
-    /// Whether the invite still counts, as it does unless a stolen key signed it.
-    pub fn is_sponsored(&self, authority: &Authority) -> bool {
-        let sponsor = &self.sponsor;
-        authority.still_counts(&sponsor.principal, &sponsor.key, sponsor.index)
-    }
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Authority, Enrolment, History, NOW, Person, Proposal, Resumption, Tenure, blocks::Blocks,
+    Authority, Enrolment, History, NOW, PROPOSAL_LIFETIME, Person, Proposal, Resumption, Tenure,
+    blocks::Blocks,
 };
 use crate::{
     Digest, Format, Principal, Time,
@@ -11,9 +12,6 @@ use crate::{
     statement::{Amendment, Authentic, Body, Change, Policy, Role},
 };
 use crate::{Violation, violation::require};
-
-/// How long a proposal waits for its quorum, in seconds.
-pub(in crate::state) const PROPOSAL_LIFETIME: u64 = 7 * 24 * 3600;
 
 impl Authority {
     /// The authority that a genesis founds.

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Authority, NOW, amendment::PROPOSAL_LIFETIME};
+use super::{Authority, NOW, PROPOSAL_LIFETIME};
 use crate::{
     BlockSpec, Principal, Time,
     key::PublicKey,

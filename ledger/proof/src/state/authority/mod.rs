@@ -25,6 +25,9 @@ use crate::{
 };
 use crate::{Violation, violation::require};
 
+/// How long a proposal waits for its quorum, in seconds.
+const PROPOSAL_LIFETIME: u64 = 7 * 24 * 3600;
+
 /// The keys, roles and policies of a ledger, through all its history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -409,5 +412,13 @@ impl Authority {
             }
             _ => Ok(()),
         }
+    }
+}
+
+impl Member {
+    /// Whether the invite still counts, as it does unless a stolen key signed it.
+    pub fn is_sponsored(&self, authority: &Authority) -> bool {
+        let sponsor = &self.sponsor;
+        authority.still_counts(&sponsor.principal, &sponsor.key, sponsor.index)
     }
 }
