@@ -225,7 +225,7 @@ fn store_attachment(
         ));
     }
     if stored.as_deref() != Some(bytes) {
-        node.subjects.store(digest, bytes)?;
+        node.subjects.attach(&statement.body, digest, bytes)?;
     }
     Ok(())
 }

@@ -7,10 +7,11 @@ use std::{
 };
 
 use consent_ledger::files;
-use consent_proof::{Digest, Format};
+use consent_proof::{Digest, Format, statement::Body};
 use consent_verdict::subject::Subject;
 
-use super::Folder;
+use super::{Folder, reserve::takes_trust_away};
+use crate::error::StoreError;
 
 #[derive(Debug)]
 pub(crate) struct Subjects {
@@ -93,6 +94,21 @@ impl Subjects {
         self.write(digest, bytes)?;
         self.known().erased.remove(&digest);
         Ok(())
+    }
+
+    /// Stores the attachment of `body`. The reason for a removal may use the reserve, as the removal may.
+    pub(crate) fn attach(&self, body: &Body, digest: Digest, bytes: &[u8]) -> io::Result<()> {
+        if !takes_trust_away(body) {
+            return self.store(digest, bytes);
+        }
+        let store = || self.store(digest, bytes).map_err(StoreError::Unwritten);
+        self.folder
+            .reserve()
+            .lend(store)
+            .map_err(|error| match error {
+                StoreError::Unwritten(cause) => cause,
+                other => io::Error::other(other),
+            })
     }
 
     /// A file that may not be durable is removed, or it would later pass for a stored one.
