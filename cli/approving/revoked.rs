@@ -24,7 +24,29 @@ impl Review<'_> {
         let (ledger, identity) = (self.ledger, live.identity());
         let revocations = waiting::revocations(ledger, &self.standing, &identity, None)?;
         revocations.iter().for_each(waiting::warn);
-        let Some(package) = live.package.as_ref().filter(|_| !revocations.is_empty()) else {
+        if revocations.is_empty() {
+            return Ok(None);
+        }
+        // A floating request is for the newest release, and not for the one that was revoked.
+        let mut live = live.clone();
+        if live
+            .package
+            .as_ref()
+            .is_some_and(|package| package.version.is_none())
+        {
+            let source = consent_launch::Source::of(&live, &local.machine, target.timeout)?;
+            let is_safe =
+                |source: &consent_launch::Source<'_>| source.is_stored() && !source.redirects();
+            let newest = source
+                .filter(is_safe)
+                .map(|source| source.newest(false))
+                .transpose()?;
+            if let Some(package) = &mut live.package {
+                package.version = newest;
+            }
+        }
+        let live = &live;
+        let Some(package) = &live.package else {
             return Ok(None);
         };
         let version_of =

@@ -46,6 +46,11 @@ pub enum LaunchError {
     /// There is nothing to run.
     #[error("the launch has no command; give one after `--`")]
     NoCommand,
+    /// Blocks, revocations and quorums would not know the package.
+    #[error(
+        "an npm alias hides which package runs; write `PACKAGE@VERSION` in place of `ALIAS@npm:PACKAGE@VERSION`"
+    )]
+    Alias,
     /// `--env` was given something other than a variable.
     #[error("`--env` takes NAME or NAME=VALUE, and each name once")]
     Variable,

@@ -420,3 +420,17 @@ fn status_does_not_call_a_blocked_release_approved() {
     admin.agree(&["block", "npm:dep@2"]).exits(0);
     assert_eq!(state(), "blocked");
 }
+
+#[test]
+fn an_alias_is_no_way_round_a_block() {
+    let (admin, _service) = User::with_ledger();
+    admin.stand_in("npx", "touch started");
+    admin.agree(&["block", "npm:mail"]).exits(0);
+    for spec in ["z@npm:mail@1.0.0", "npm:mail"] {
+        admin
+            .run(&["request", "--yes", "x", "--", "npx", "-y", spec])
+            .exits(1)
+            .says("alias");
+    }
+    assert!(!admin.project().join("started").exists());
+}

@@ -201,6 +201,9 @@ fn a_revoked_package_is_not_started_under_another_name_and_is_shown_as_revoked()
     };
     admin.approve("uvx mailer@1.0.16");
     admin.run("revoke srv --yes --reason steals-mail").exits(0);
+    kim.run("request news --yes -- uvx mailer")
+        .exits(0)
+        .says("1.0.17");
     assert_eq!(
         ["mailer@1.0.16", "mailer", "mailer@1.0.17"].map(starts),
         [false; 3]

@@ -185,6 +185,9 @@ impl<'a> Binder<'a> {
                 self.leads.push(Lead::Package(redact(&request.name)));
                 self.package(&request)?;
             }
+            Some(Err(spec)) if spec.starts_with("npm:") || spec.contains("@npm:") => {
+                return Err(LaunchError::Alias);
+            }
             Some(Err(spec)) if self.full(&spec).exists() => self.run(&spec)?,
             Some(Err(spec)) => self.unpinned(package::unlocked(&spec)),
             None if is_tool => self.tool(&name, args)?,
