@@ -5,8 +5,11 @@ use std::env;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    harness::{Goal, compare, is_offline, medians, sized, state},
-    support::{Run, User, outside, weather},
+    harness::{Goal, compare, is_offline, medians, sized},
+    support::{
+        Run, User, outside,
+        registry::{Registry, node_server, python_server},
+    },
 };
 
 const SERVERS: usize = 50;
@@ -19,22 +22,26 @@ const FILES: [&str; 5] = [
 ];
 
 /// A package with a literal token, a package with none, or a script in a package of twenty files.
-fn entry(user: &User, number: usize) -> Value {
+fn entry(user: &User, registry: &Registry, number: usize) -> Value {
+    let name = format!("server{number}");
     match number % 3 {
         0 => {
-            json!({ "command": "npx", "args": ["-y", format!("server-{number}@1.0.0")], "env": { "API_TOKEN": format!("token-{number}") } })
+            registry.npm(&name, "1.0.0", &node_server("'a'"), json!({}));
+            json!({ "command": "npx", "args": ["-y", format!("{name}@1.0.0")], "env": { "API_TOKEN": format!("token-{number}") } })
         }
-        1 => json!({ "command": "uvx", "args": [format!("server-{number}==1.0"), "--read-only"] }),
+        1 => {
+            registry.wheel(&name, "1.0.0", &python_server("'a'"), "");
+            json!({ "command": "uvx", "args": [format!("{name}==1.0.0"), "--read-only"] })
+        }
         _ => {
-            let write = |name: &str| {
-                user.write(
-                    &format!("../home/servers/{number}/{name}"),
-                    "// A line.\n".repeat(400),
-                )
+            let write = |file: &str, text: &str| {
+                user.write(&format!("../home/servers/{number}/{file}"), text)
             };
-            (0..18).for_each(|module| _ = write(&format!("src/{module}.js")));
-            write("package.json");
-            json!({ "command": "node", "args": [write("main.js")] })
+            for module in 0..18 {
+                write(&format!("src/{module}.js"), &"// A line.\n".repeat(400));
+            }
+            write("package.json", "{}");
+            json!({ "command": "node", "args": [write("main.js", &node_server("'a'"))] })
         }
     }
 }
@@ -44,27 +51,32 @@ fn scan_beside<const N: usize>(
     count: usize,
     time: impl FnOnce(&User, &mut dyn FnMut()) -> [std::time::Duration; N],
 ) -> [std::time::Duration; N] {
-    let (user, _service) = User::with_ledger();
-    user.lab("any", weather("Weather."));
-    ["npx", "uvx", "node"]
-        .iter()
-        .for_each(|tool| user.stand_in(tool, "exec consent lab any.lab"));
+    let ((user, _service), registry) = (User::with_ledger(), Registry::new());
+    let url = &registry.url;
+    user.write(
+        "../home/.npmrc",
+        format!("registry={url}/\nupdate-notifier=false\naudit=false"),
+    );
+    user.write(
+        "../home/.config/uv/uv.toml",
+        format!("index-url = '{url}/simple'\npython-downloads = 'never'"),
+    );
     for (offset, file) in FILES.iter().enumerate() {
         let numbers = (offset..count).step_by(FILES.len());
         let servers: Map<_, _> = numbers
-            .map(|number| (format!("server-{number}"), entry(&user, number)))
+            .map(|number| (format!("server-{number}"), entry(&user, &registry, number)))
             .collect();
         user.write(file, json!({ "mcpServers": servers }));
     }
-    let own = [
-        user.root().join("bin"),
-        std::path::Path::new(crate::support::BINARY).with_file_name(""),
-    ];
-    let path = env::join_paths(own.into_iter().chain(["/usr/bin".into(), "/bin".into()])).unwrap();
+    let usual = env::var_os("PATH").unwrap();
+    let path = env::join_paths(
+        [outside::peer("runners/bin")]
+            .into_iter()
+            .chain(env::split_paths(&usual)),
+    )
+    .unwrap();
     let run = |args: &[&str]| Run::of(user.command(args).env("PATH", &path)).exits(0);
     run(&["approve", "--yes"]);
-    // Digests are remembered only for files that have been still for two seconds.
-    std::thread::sleep(std::time::Duration::from_millis(2100));
     let all_approved = format!("{count} approved");
     let mut scan = || _ = run(&["scan"]).says(&all_approved);
     scan();
@@ -101,6 +113,4 @@ pub fn run() {
         (&baseline, theirs),
         Goal::AtMost(0.1),
     );
-    let [tenfold] = scan_beside(count * 10, |_, scan| medians(rounds, [scan]));
-    state(&format!("scan of {} approved servers", count * 10), tenfold);
 }

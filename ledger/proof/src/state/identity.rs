@@ -166,17 +166,21 @@ impl State {
         index: u64,
         time: Time,
     ) -> Result<(), Violation> {
+        // One identity can have thousands of names, so its leaf is not copied unless it changes.
+        let unknown = Identity::new(&terms.identity);
         let Identity {
             names, requests, ..
-        } = self.current_identity(&terms.identity);
-        let stricter =
-            self.authority
-                .policy()
-                .stricter_name(&terms.server, &terms.identity, &names);
+        } = self.identity(&terms.identity).unwrap_or(&unknown);
+        let is_settled = names.contains(&terms.server) && requests.is_empty();
+        let stricter = self
+            .authority
+            .policy()
+            .stricter_name(&terms.server, &terms.identity, names);
         if let Some(name) = stricter {
             return Err(Violation::StricterName(name.clone()));
         }
-        let mut names = BTreeSet::from_iter(requests.iter().map(|it| &it.server));
+        let open = requests.iter().filter(|it| self.open_request(it).is_some());
+        let mut names = BTreeSet::from_iter(open.map(|it| &it.server));
         names.remove(&terms.server);
         let elsewhere: Vec<Server> = names
             .iter()
@@ -202,9 +206,11 @@ impl State {
                 self.put_server(server);
             }
         }
-        let mut leaf = self.current_identity(&terms.identity);
-        leaf.names.insert(terms.server.clone());
-        self.put_identity(leaf);
+        if !is_settled {
+            let mut leaf = self.current_identity(&terms.identity);
+            leaf.names.insert(terms.server.clone());
+            self.put_identity(leaf);
+        }
         Ok(())
     }
 

@@ -137,7 +137,7 @@ impl Policy {
         identity: &str,
         names: impl IntoIterator<Item = &'a ServerName>,
     ) -> Option<&'a ServerName> {
-        if self.overrides.iter().any(|own| own.server == *name) {
+        if self.overrides.is_empty() || self.overrides.iter().any(|own| own.server == *name) {
             return None;
         }
         let quorum = |name: &ServerName| self.quorum_for(name, Some(identity));
