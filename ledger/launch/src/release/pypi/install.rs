@@ -7,6 +7,7 @@ use std::{
 };
 
 use consent_verdict::subject::launch::{Lock, Locked, python_name};
+use pep440_rs::Version;
 
 use super::{BUILD_FLAGS, Python, SOURCE_FLAGS, Uv};
 use crate::{
@@ -123,17 +124,12 @@ fn compare(lock: &Lock, tree: &Path) -> Result<()> {
     for (name, version) in &installed {
         let same = || lock.packages.iter().filter(|locked| locked.name == *name);
         // A folder may spell a version otherwise than the index does.
-        let numbers = |version: &str| {
-            let digits = version.split(|c: char| !c.is_ascii_digit());
-            Vec::from_iter(
-                digits
-                    .filter_map(|number| number.parse::<u64>().ok())
-                    .filter(|number| *number > 0),
-            )
-        };
-        if !same()
-            .any(|locked| locked.url.is_some() || numbers(&locked.version) == numbers(version))
-        {
+        let is_it =
+            |locked: &Locked| match [&locked.version, version].map(|it| it.parse::<Version>()) {
+                [Ok(one), Ok(other)] => one == other,
+                _ => locked.version == *version,
+            };
+        if !same().any(|locked| locked.url.is_some() || is_it(locked)) {
             return Err(format!("uv installed {name} {version}, which is not in the lock; look for an override in its settings").into());
         }
     }
