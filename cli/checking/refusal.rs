@@ -124,7 +124,7 @@ fn detail(refused: &Refused) -> Option<String> {
     if let Some((kind, key)) = &refused.exposed {
         let item = filter::label(*kind, key);
         return Some(format!(
-            "the policy keeps {item} from you, and the entry has no guard to hide it"
+            "{item} is kept from you, and the entry has no guard to hide it"
         ));
     }
     match (refused.reason, &refused.approval) {

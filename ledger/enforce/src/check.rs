@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use consent_launch::{Machine, Pin, Start};
+use consent_launch::{Machine, Pin};
 use consent_ledger::Records;
 use consent_mcp::capture;
 use consent_proof::ServerName;
@@ -80,6 +80,7 @@ impl<'a> Check<'a> {
             &question,
         )?;
         let verdict = verdict.ok_or_else(|| Error::NotLocked(label.clone()))?;
+        let verdict = self.with_dependencies(verdict, &live)?;
 
         // An approval of an endpoint alone has no lists to compare, and a guard would serve none.
         let is_endpoint_only = verdict.is_endpoint_only();
@@ -98,12 +99,6 @@ impl<'a> Check<'a> {
             Some(launch) => live.record_following(launch, &live.identity(), &choices, sealer),
             None => live.record(&choices, sealer),
         };
-        // The verdict has seen only signed locks. One that this machine makes is checked as a guard would.
-        let blocks = Blocks::of(approved.standing().held().authority());
-        if (launch.package.iter()).any(|it| it.lock.is_none() && blocks.name_any_of(&it.registry)) {
-            let (launch, approval) = (&launch, Some(&found.approval));
-            Start::serving(&live, machine, Some(Pin { launch, approval }), blocks)?;
-        }
         let (early, last) = Reader {
             live: &live,
             machine,
@@ -144,6 +139,24 @@ impl<'a> Check<'a> {
             verdict,
             live,
             observation: Some(observation),
+        })
+    }
+
+    /// Holds the dependencies of an approval with no lock to the blocks, as a guard would.
+    fn with_dependencies(&self, verdict: Verdict, live: &LiveLaunch) -> Result<Verdict, Error> {
+        let (Verdict::Approved(approved), Some(package)) = (&verdict, &live.package) else {
+            return Ok(verdict);
+        };
+        let (found, authority) = (approved.newest(), approved.standing().held().authority());
+        let is_at_stake = Blocks::of(authority).name_any_of(&package.registry);
+        let (Some(launch), true) = (&found.content.subject().launch, is_at_stake) else {
+            return Ok(verdict);
+        };
+        let approval = Some(&found.approval);
+        let lock = Pin { launch, approval }.own_lock(live, self.machine, self.start.is_some())?;
+        Ok(match lock {
+            Some(lock) => verdict.with_own_lock(&package.registry, &lock),
+            None => verdict,
         })
     }
 }

@@ -44,6 +44,41 @@ pub struct Pin<'a> {
     pub approval: Option<&'a Approval>,
 }
 
+impl Pin<'_> {
+    /// The lock that a start of `live` would take, if the approval has none and the store runs it.
+    /// Nothing is installed, and unless it `may_build`, no package's code runs.
+    pub fn own_lock(
+        self,
+        live: &LiveLaunch,
+        machine: &Machine,
+        may_build: bool,
+    ) -> Result<Option<Lock>, LaunchError> {
+        let live = &*live.with_exported(Some(self.launch));
+        let request = package::first(&shell::words_of(live)).filter(Request::is_stored);
+        let (Some(request), Some(package)) = (&request, &self.launch.package) else {
+            return Ok(None);
+        };
+        let stored = Stored {
+            live,
+            site: &Site::new(live, machine),
+            request,
+            package,
+            blocks: None,
+        };
+        if package.lock.is_some() || stored.local_copy().is_some() {
+            return Ok(None);
+        }
+        let lock = stored.unsigned_lock(self.approval.and_then(date_of), may_build);
+        let explain = |fault: Fault| fault.about(&package.name, &live.scrubber([]));
+        lock.map(Some).map_err(explain)
+    }
+}
+
+fn date_of(approval: &Approval) -> Option<Timestamp> {
+    let seconds = approval.latest.time.millis().div_ceil(1000);
+    Timestamp::from_second(seconds.try_into().ok()?).ok()
+}
+
 /// A process that is ready to be started, any number of times.
 #[derive(Clone)]
 pub struct Start {
@@ -108,18 +143,6 @@ impl Start {
         let approved = pin.and_then(|pin| Some((pin.launch.package.as_ref()?, pin.approval)));
         if let (Some(request), Some((package, approval))) = (package::first(&words), approved) {
             if request.is_stored() {
-                let approved_at = approval.and_then(|approval| {
-                    Timestamp::from_second(
-                        approval
-                            .latest
-                            .time
-                            .millis()
-                            .div_ceil(1000)
-                            .try_into()
-                            .ok()?,
-                    )
-                    .ok()
-                });
                 let stored = Stored {
                     live,
                     site: &site,
@@ -127,7 +150,7 @@ impl Start {
                     package,
                     blocks,
                 };
-                let entry = stored.prepare(approved_at, &mut start);
+                let entry = stored.prepare(approval.and_then(date_of), &mut start);
                 let entry =
                     entry.map_err(|fault| fault.about(&package.name, &live.scrubber([])))?;
                 replace_runner(&mut words, &request, entry, machine.os);
@@ -244,10 +267,8 @@ impl Stored<'_> {
             start.env.remove(&name);
         }
         self.follow_flags(start)?;
-        if let Some(copy) = package.local_copy()
-            && request.spec.text == request.name
-        {
-            return entry::of_node(request, None, [site.folder.join(copy)].into_iter(), site);
+        if let Some(copy) = self.local_copy() {
+            return entry::of_node(request, None, [copy].into_iter(), site);
         }
 
         let store = Store::of(site.machine)?;
@@ -255,10 +276,8 @@ impl Stored<'_> {
         let lock = match &package.lock {
             Some(lock) => lock,
             None => {
-                let make = || self.lock_as_of(approved_at);
-                // What is served with no approval keeps one lock for a day.
-                let date = approved_at.or(self.blocks.map(|_| Timestamp::now()));
-                unsigned = store.unsigned_lock(package, &request.extras(), date, make)?;
+                // Its approval let the runner build whatever it needed.
+                unsigned = self.unsigned_lock(approved_at, true)?;
                 let against =
                     |blocks: Blocks<'_>| blocks.against_lock(&package.registry, &unsigned);
                 if let Some(blocked) = self.blocks.and_then(against) {
@@ -367,20 +386,25 @@ impl Stored<'_> {
             .ok_or("the launch names no package")?)
     }
 
-    /// Locks an approval that has only a version, from the registry that it was reviewed with.
-    fn lock_as_of(&self, as_of: Option<Timestamp>) -> release::Result<Lock> {
-        let mut source = self.source()?;
-        if as_of.is_some() {
-            source.hold_to(self.package)?;
-        }
-        // Its approval let the runner build whatever it needed.
-        Ok(source.lock(
-            &self.package.version,
-            Locking {
-                as_of,
-                may_build: true,
-            },
-        )?)
+    /// The project's own copy of the package, if the runner would take that.
+    fn local_copy(&self) -> Option<PathBuf> {
+        let copy = self.package.local_copy()?;
+        (self.request.spec.text == self.request.name).then(|| self.site.folder.join(copy))
+    }
+
+    /// The lock of an approval that has only a version, from the registry that it was reviewed with.
+    fn unsigned_lock(&self, as_of: Option<Timestamp>, may_build: bool) -> release::Result<Lock> {
+        let make = || {
+            let mut source = self.source()?;
+            if as_of.is_some() {
+                source.hold_to(self.package)?;
+            }
+            Ok(source.lock(&self.package.version, Locking { as_of, may_build })?)
+        };
+        // What is served with no approval keeps one lock for a day.
+        let date = as_of.or(self.blocks.map(|_| Timestamp::now()));
+        let store = Store::of(self.site.machine)?;
+        store.unsigned_lock(self.package, &self.request.extras(), date, make)
     }
 }
 

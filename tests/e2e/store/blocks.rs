@@ -188,7 +188,7 @@ fn check_fails_on_a_blocked_dependency_of_an_approval_with_no_lock() {
     desk.run("block npm:dep@2 --yes").exits(0);
     desk.act("check", exact).exits(0);
     desk.run("block npm:dep@1 --yes").exits(0);
-    desk.act("check", exact)
-        .exits(1)
-        .says("covers npm:dep@1.0.0");
+    for command in ["check", "check --no-start"] {
+        desk.act(command, exact).exits(4).says("npm:dep@1.0.0");
+    }
 }

@@ -1,6 +1,8 @@
-//! Content that is approved in several scopes.
+//! Content that is approved for some people or some tools.
 
-use crate::support::{User, weather};
+use serde_json::json;
+
+use crate::support::{User, tool, weather};
 
 #[test]
 fn approving_a_change_carries_each_scope_over() {
@@ -30,7 +32,7 @@ fn a_request_for_more_tools_is_not_closed_by_granting_nothing() {
     let (admin, _service) = User::with_ledger();
     let member = admin.invite("one");
     for user in [&admin, &member] {
-        user.lab("w", serde_json::json!({ "tools": [crate::support::tool("a", "A."), crate::support::tool("b", "B.")] }));
+        user.lab("w", json!({ "tools": [tool("a", "A."), tool("b", "B.")] }));
     }
     admin
         .on_lab("w", &["approve", "--yes", "--tool", "a"])
@@ -44,4 +46,26 @@ fn a_request_for_more_tools_is_not_closed_by_granting_nothing() {
     admin
         .agree(&[&approve[..], &["--new-scope"]].concat())
         .exits(0);
+}
+
+#[test]
+fn taking_the_guard_out_does_not_lift_a_limit_on_tools() {
+    let (user, _service) = User::with_ledger();
+    user.lab("w", json!({ "tools": [tool("a", "A."), tool("b", "B.")] }));
+    let entry = json!({ "command": "consent", "args": ["lab", "w.lab"] });
+    user.write(".mcp.json", json!({ "mcpServers": { "w": entry } }));
+    user.agree(&["approve", "w", "--tool", "a"]).exits(0);
+    user.agree(&["wrap"]).exits(0);
+    user.run(&["lock"]).exits(0);
+    let checks: [&[&str]; 2] = [&["check"], &["check", "--lock", "consent.lock"]];
+    for check in checks {
+        user.run(check).exits(0);
+    }
+    user.write(".mcp.json", json!({ "mcpServers": { "w": entry } }));
+    for check in checks {
+        user.run(check)
+            .exits(4)
+            .says("no guard")
+            .says("consent wrap");
+    }
 }

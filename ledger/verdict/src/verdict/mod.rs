@@ -246,13 +246,13 @@ fn decide_under(name: &Measured, question: &Question<'_>, now: Time) -> Result<V
     }))
 }
 
-/// Approves, unless a client with no guard would be shown what the policy keeps from its user.
+/// Approves, unless a client with no guard would be shown what is kept from its user.
 fn deliver(approved: Approved, question: &Question<'_>) -> Verdict {
-    // A lockfile speaks for whoever made it, and not for this user.
+    // Under a lockfile, the policy would answer for whoever made it, and not for this user.
+    let with_policy = approved.standing.purpose() != Purpose::Lock;
     if question.delivery == Delivery::Unguarded
-        && approved.standing.purpose() != Purpose::Lock
         && !approved.only_reports
-        && let Some(item) = approved.permit.first_forbidden()
+        && let Some(item) = approved.permit.first_hidden(with_policy)
     {
         return Verdict::Refused(Refused {
             exposed: Some(item),

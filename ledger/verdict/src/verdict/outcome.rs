@@ -6,9 +6,9 @@ use consent_proof::{ServerName, lookup::Standing, state::Approval};
 
 use super::{Match, Permit};
 use crate::{
-    block::Blocked,
+    block::{Blocked, Blocks},
     filter::Action,
-    subject::{Kind, matching::Mismatch},
+    subject::{Kind, launch::Lock, matching::Mismatch},
 };
 
 /// The answer to "may I use this?".
@@ -25,6 +25,16 @@ impl Verdict {
     /// Whether it approves a remote server's launch, and none of its tools.
     pub fn is_endpoint_only(&self) -> bool {
         matches!(self, Self::Approved(approved) if approved.newest().content.subject().endpoint_only)
+    }
+
+    /// The verdict once the dependencies that this machine has locked are known. The decision sees
+    /// only those of a signed lock.
+    pub fn with_own_lock(self, registry: &str, lock: &Lock) -> Self {
+        let standing = self.standing();
+        match Blocks::of(standing.held().authority()).against_lock(registry, lock) {
+            Some(block) => Self::Refused(Refused::by_block(&block, standing)),
+            None => self,
+        }
     }
 
     /// `Ok` only if approved, for use with `?`.
@@ -128,7 +138,7 @@ pub struct Refused {
     pub approval: Option<Box<Approval>>,
     /// The closest approval that is in force for the asker.
     pub nearest: Option<Box<Nearest>>,
-    /// An item that the policy keeps from the asker, and that no guard is there to hide.
+    /// An item that the scope or the policy keeps from the asker, and that no guard is there to hide.
     pub exposed: Option<(Kind, String)>,
     /// The block, if that is the reason.
     pub block: Option<Box<Blocked>>,

@@ -56,17 +56,15 @@ impl Permit {
         kind != Kind::Tools || self.allowance.covers_tool(key)
     }
 
-    /// An approved item that is in scope, and that the Cedar policy keeps from the asker.
-    pub(super) fn first_forbidden(&self) -> Option<(Kind, String)> {
+    /// A reviewed item that the scope keeps from the asker, or `with_policy` the Cedar policy.
+    pub(super) fn first_hidden(&self, with_policy: bool) -> Option<(Kind, String)> {
         let manifests = self.content.subject().manifests.iter();
-        let (kind, key, _) =
-            manifests
-                .flat_map(|manifest| manifest.items())
-                .find(|&(kind, key, item)| {
-                    Kind::LISTED.contains(&kind)
-                        && self.is_in_scope(kind, key)
-                        && !self.sieve.allows(Action::Call, kind, key, Some(item))
-                })?;
+        let mut items = manifests.flat_map(|manifest| manifest.items());
+        let (kind, key, _) = items.find(|&(kind, key, item)| {
+            let is_forbidden = || !self.sieve.allows(Action::Call, kind, key, Some(item));
+            Kind::LISTED.contains(&kind)
+                && (!self.is_in_scope(kind, key) || with_policy && is_forbidden())
+        })?;
         Some((kind, key.into()))
     }
 }

@@ -419,3 +419,16 @@ fn a_block_beats_every_approval_under_every_name_and_nothing_else() {
         &[(&[V1, BLOCK], "--x t=1", "Blocked")],
     );
 }
+
+#[test]
+fn a_tool_that_is_out_of_scope_needs_a_guard_to_hide_it() {
+    let exposed = |tools: &str| {
+        let approval = format!(r#"approve a --x t=1 u=1 | {{"tools":{tools}}}"#);
+        let log = Log::play(&json!({}), &[&approval]);
+        let verdict = |delivery| log.verdict("--x", delivery, start()).unwrap().approved();
+        verdict(Delivery::Guarded).unwrap();
+        verdict(Delivery::Unguarded).err().map(|it| it.exposed)
+    };
+    assert_eq!(exposed(r#"["t"]"#), Some(Some((Kind::Tools, "u".into()))));
+    assert_eq!(exposed(r#"["t","u"]"#), None);
+}
