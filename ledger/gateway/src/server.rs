@@ -195,7 +195,8 @@ impl Server {
     /// Brings a session's relay up to date with the ledger.
     pub fn inform(&self, relay: &mut Relay<LedgerJudge>, now: Time) {
         relay.judge_mut().learn_from(&lock(&self.judge));
-        relay.set_secrets(relay.judge().secrets());
+        let secrets = relay.judge().secrets();
+        relay.set_secrets(secrets);
         relay.review(now);
     }
 

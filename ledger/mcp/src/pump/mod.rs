@@ -163,7 +163,7 @@ impl<J: Judge + Send + 'static> Pump<J> {
                 Ok(Event::ServerLeft(status)) => break Ending::ServerLeft(status),
                 // The reader cannot see the end while it waits for a server that is stuck.
                 Err(_) if consent_platform::input_has_ended() => break Ending::ClientLeft,
-                Err(_) => self.update(Relay::tick),
+                Err(_) => self.update(|relay, now| relay.tick(now)),
             }
         };
         let ended = Instant::now();

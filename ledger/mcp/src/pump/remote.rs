@@ -9,7 +9,7 @@ use std::{
 
 use super::{Ending, Event, Events, GRACE, Pump, TICK, WINDOW_BYTES};
 use crate::{
-    relay::{Judge, Relay},
+    relay::Judge,
     remote::{self, Arrival, Endpoint, Fault, Listener, OnExpiry, Remote},
     wire::Line,
 };
@@ -45,7 +45,7 @@ impl<J: Judge + Send + 'static> Pump<J> {
                 Ok(Event::ServerLeft(status)) => break Ending::ServerLeft(status),
                 Ok(Event::ClientLeft) => break Ending::ClientLeft,
                 Err(_) if consent_platform::input_has_ended() => break Ending::ClientLeft,
-                Err(_) => self.update(Relay::tick),
+                Err(_) => self.update(|relay, now| relay.tick(now)),
             }
         };
         let ended = Instant::now();

@@ -16,7 +16,7 @@ use consent_verdict::subject::{Kind, Observation, manifest::INSTRUCTIONS};
 use serde_json::json;
 
 use super::{
-    Judge, Output, Relay, Upstream,
+    Output, Relay, Upstream,
     call::{Basic, Call},
     code,
     items::parse,
@@ -66,7 +66,7 @@ impl Handover {
     }
 }
 
-impl<J: Judge> Relay<J> {
+impl Relay {
     fn handover(&self) -> Option<&Handover> {
         Some(&self.stand_in.as_ref()?.handover)
     }

@@ -6,7 +6,7 @@ use consent_proof::Time;
 use consent_verdict::subject::Kind;
 
 use super::{
-    Decision, Judge, Output, Relay, Upstream,
+    Decision, Output, Relay, Upstream,
     call::{Call, Halt, PROGRESS_TOKEN},
     code,
     pending::{Expect, LEDGER_PATIENCE, Origin, Pending, Wait, Waiting, id_key},
@@ -45,7 +45,7 @@ const NOTIFICATIONS: [&str; 4] = [
     "notifications/tasks/status",
 ];
 
-impl<J: Judge> Relay<J> {
+impl Relay {
     /// Takes one message, or one batch, from the client.
     pub fn from_client(&mut self, line: Line, now: Time) {
         self.advance(now);

@@ -8,7 +8,7 @@ use consent_verdict::{
 };
 
 use super::{
-    Decision, Drift, Judge, Output, Relay, Upstream,
+    Decision, Drift, Output, Relay, Upstream,
     call::Call,
     report::{Report, Survey},
 };
@@ -20,7 +20,7 @@ const MAX_DRIFTS: usize = 64;
 const MAX_FIELDS: usize = 64;
 const MAX_FIELD_CHARS: usize = 120;
 
-impl<J: Judge> Relay<J> {
+impl Relay {
     pub(super) fn report_refusal(&mut self, reason: &str, tool: Option<&str>) {
         let is_waived = !self.enforces();
         let kind = if is_waived { "waived" } else { "refusal" };

@@ -1,12 +1,12 @@
 //! Sending requests and replies. The server sees only ids that the relay has minted.
 
 use super::{
-    Judge, Output, Relay, code,
+    Output, Relay, code,
     pending::{Expect, Origin, Pending},
 };
 use crate::wire::{self, MAX_MESSAGE_BYTES, Object};
 
-impl<J: Judge> Relay<J> {
+impl Relay {
     pub(super) fn ask(&mut self, method: &str, params: Option<&str>, pending: Pending) {
         self.exchanges.last_id += 1;
         let id = self.exchanges.last_id;

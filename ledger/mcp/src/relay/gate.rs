@@ -3,7 +3,7 @@
 use consent_verdict::subject::Kind;
 
 use super::{
-    Judge, Relay,
+    Relay,
     call::{Call, Halt},
     pending::{Expect, Subscription},
     tasks::unknown_task,
@@ -13,7 +13,7 @@ use crate::{
     wire::{self, MAX_NAME_BYTES, Malformed, Object},
 };
 
-impl<J: Judge> Relay<J> {
+impl Relay {
     /// Decides on a request, and says how its reply must be checked.
     pub(super) fn gate(&mut self, call: &Call) -> Result<Expect, Halt> {
         self.check_tasks(call)?;

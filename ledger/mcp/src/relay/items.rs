@@ -9,10 +9,10 @@ use consent_verdict::{
 };
 use serde_json::Value;
 
-use super::{Judge, Relay};
+use super::Relay;
 use crate::wire::{self, Malformed};
 
-impl<J: Judge> Relay<J> {
+impl Relay {
     /// The key and the canonical form of an item of a list.
     pub(super) fn read_item(&self, kind: Kind, raw: &str) -> Result<(String, Item), Malformed> {
         let value = parse(raw)?;

@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeSet};
 use consent_verdict::subject::{Kind, Observation, manifest::Tally};
 
 use super::{
-    Decision, Judge, Relay,
+    Decision, Relay,
     call::Call,
     code,
     pending::{Expect, Origin, Pending},
@@ -28,7 +28,7 @@ struct Page<'a> {
     cursor: Option<&'a str>,
 }
 
-impl<J: Judge> Relay<J> {
+impl Relay {
     fn begin_walk(&mut self, kind: Kind, view: &str, is_whole: bool) -> Box<Walk> {
         Box::new(Walk {
             kind,

@@ -56,7 +56,10 @@ mod templates;
 mod tests;
 mod walk;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    ops::{Deref, DerefMut},
+};
 
 use consent_proof::Time;
 use consent_verdict::subject::{Item, Kind, Observation, launch::Scrubber};
@@ -122,8 +125,9 @@ pub enum Output {
 }
 
 /// The state of one client's connection to one server.
-pub struct Relay<J> {
-    judge: J,
+///
+/// Its owner knows the judge's type. All else is written for any judge, and so compiled once.
+pub struct Relay<J: ?Sized = dyn Judge> {
     name: String,
     secrets: Scrubber,
     /// Those of the secrets that results lose too.
@@ -154,6 +158,7 @@ pub struct Relay<J> {
     links: Recent<()>,
     reporting: Reporting,
     stand_in: Option<StandIn>,
+    judge: J,
 }
 
 #[derive(PartialEq)]
@@ -164,7 +169,21 @@ enum Upstream {
     Gone(String),
 }
 
-impl<J: Judge> Relay<J> {
+impl<J: Judge + 'static> Deref for Relay<J> {
+    type Target = Relay;
+
+    fn deref(&self) -> &Relay {
+        self
+    }
+}
+
+impl<J: Judge + 'static> DerefMut for Relay<J> {
+    fn deref_mut(&mut self) -> &mut Relay {
+        self
+    }
+}
+
+impl<J: Judge + 'static> Relay<J> {
     /// A relay for the server `name`. It removes `secrets` from all that it reports.
     pub fn new(name: &str, judge: J, secrets: Scrubber, now: Time) -> Self {
         let mut relay = Self {
@@ -196,14 +215,22 @@ impl<J: Judge> Relay<J> {
         relay
     }
 
-    /// What the driver must do next.
-    pub fn next_output(&mut self) -> Option<Output> {
-        self.out.pop_front()
-    }
-
     /// The judge.
     pub fn judge(&self) -> &J {
         &self.judge
+    }
+
+    /// The judge, to be given news before a [`Relay::review`].
+    pub fn judge_mut(&mut self) -> &mut J {
+        self.callable.clear();
+        &mut self.judge
+    }
+}
+
+impl Relay {
+    /// What the driver must do next.
+    pub fn next_output(&mut self) -> Option<Output> {
+        self.out.pop_front()
     }
 
     /// Whether [`Output::Start`] has been given.
@@ -214,12 +241,6 @@ impl<J: Judge> Relay<J> {
     /// Whether the server has answered a handshake.
     pub fn has_opened(&self) -> bool {
         self.peers.capabilities.is_some()
-    }
-
-    /// The judge, to be given news before a [`Relay::review`].
-    pub fn judge_mut(&mut self) -> &mut J {
-        self.callable.clear();
-        &mut self.judge
     }
 
     /// Replaces the secrets to remove, as when an approval names more of them.

@@ -10,7 +10,7 @@ use consent_verdict::subject::Kind;
 use serde_json::{Value, json};
 
 use super::{
-    Decision, Judge, Relay,
+    Decision, Relay,
     call::{Basic, Call},
     catch_up::Handover,
     code,
@@ -32,7 +32,7 @@ pub(super) struct StandIn {
     pub handover: Handover,
 }
 
-impl<J: Judge> Relay<J> {
+impl Relay {
     /// Makes the relay stand in for its server while that is blocked.
     pub fn stand_in(&mut self) {
         self.stand_in = Some(StandIn::default());

@@ -6,7 +6,7 @@ use consent_verdict::subject::{
 };
 use serde_json::{Map, Value, json};
 
-use super::{Judge, Output, Relay, items::parse, pending::Origin};
+use super::{Output, Relay, items::parse, pending::Origin};
 use crate::{
     protocol::{self, extension, meta},
     wire::{self, Malformed, Object},
@@ -15,7 +15,7 @@ use crate::{
 /// The longest that a client may keep a checked result, in milliseconds.
 const MAX_TTL: u64 = 10_000;
 
-impl<J: Judge> Relay<J> {
+impl Relay {
     /// Checks the result of `initialize` or `server/discover`, and returns what the client gets.
     pub(super) fn opening_arrived(
         &mut self,

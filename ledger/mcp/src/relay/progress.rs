@@ -4,13 +4,13 @@
 //! the request's own id as its token.
 
 use super::{
-    Judge, Relay,
+    Relay,
     call::{Call, PROGRESS_TOKEN},
     pending::Origin,
 };
 use crate::wire::{self, Object};
 
-impl<J: Judge> Relay<J> {
+impl Relay {
     pub(super) fn mints_tokens(&self) -> bool {
         self.is_shared && !self.peers.view.is_empty()
     }

@@ -8,7 +8,7 @@ use consent_verdict::subject::{Item, Kind};
 use serde_json::Value;
 
 use super::{
-    Judge, Relay,
+    Relay,
     call::{Call, Halt},
     items::parse,
     pending::{Expect, Origin, Pinned},
@@ -30,7 +30,7 @@ enum SkillFile {
     Barred,
 }
 
-impl<J: Judge> Relay<J> {
+impl Relay {
     pub(super) fn gate_resource(&mut self, call: &Call, uri: &str) -> Result<Expect, Halt> {
         match self.reading(call, uri)? {
             Some(expect) => Ok(expect),

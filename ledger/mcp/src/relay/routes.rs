@@ -5,10 +5,10 @@
 
 use consent_proof::Time;
 
-use super::{Judge, Output, Relay, pending::Origin};
+use super::{Output, Relay, pending::Origin};
 use crate::wire::{self, Line, Object};
 
-impl<J: Judge> Relay<J> {
+impl Relay {
     /// Takes one request, or one batch, which ends with an [`Output::Settled`] for `route`.
     pub fn from_route(&mut self, route: u64, message: &[u8], now: Time) {
         self.route = Some(route);

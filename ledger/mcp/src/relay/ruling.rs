@@ -123,8 +123,9 @@ impl Ruling {
             (None, None) => Decision::Unsure,
         };
         let nearest = match verdict {
-            Verdict::Approved(_) => None,
-            Verdict::Refused(refused) => refused.nearest.as_deref(),
+            // Content whose own approval has lapsed is no change from another's.
+            Verdict::Refused(refused) if refused.approval.is_none() => refused.nearest.as_deref(),
+            _ => None,
         };
         let ends = standing
             .approvals()

@@ -6,7 +6,7 @@ use consent_proof::Time;
 use consent_verdict::subject::Kind;
 
 use super::{
-    Judge, Output, Relay, code,
+    Output, Relay, code,
     pending::{Expect, Origin, Pending},
 };
 use crate::{
@@ -29,7 +29,7 @@ const NOTIFICATIONS: [&str; 6] = [
     "notifications/tasks/status",
 ];
 
-impl<J: Judge> Relay<J> {
+impl Relay {
     /// Takes one message, or one batch, from the server.
     pub fn from_server(&mut self, line: Line, now: Time) {
         // A client reads a byte that is not UTF-8 as U+FFFD, and so gets that.

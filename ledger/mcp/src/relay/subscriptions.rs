@@ -1,7 +1,7 @@
 //! Telling the client that its lists have changed, which a modern one hears only by subscription.
 
 use super::{
-    Judge, Output, Relay,
+    Output, Relay,
     pending::{Expect, FLAGS, Origin, Pending},
 };
 use crate::{
@@ -9,7 +9,7 @@ use crate::{
     wire::{self, Object},
 };
 
-impl<J: Judge> Relay<J> {
+impl Relay {
     /// The client's request behind the subscription that the server knows as `id`.
     pub(super) fn subscriber(&self, id: &str) -> Option<&Origin> {
         let pending = self.exchanges.pending.get(&wire::own_id(id)?)?;

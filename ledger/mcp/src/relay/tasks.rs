@@ -1,7 +1,7 @@
 //! Keeping principals to their own tasks, where the server takes them all for one user.
 
 use super::{
-    Judge, Relay,
+    Relay,
     call::{Call, Halt},
 };
 use crate::{
@@ -13,7 +13,7 @@ pub(super) fn unknown_task() -> Halt {
     Halt::Deny(wire::error(code::INVALID_PARAMS, "Unknown task"))
 }
 
-impl<J: Judge> Relay<J> {
+impl Relay {
     fn is_own_task(&self, id: Option<&str>) -> bool {
         let id = id.and_then(wire::string);
         !self.is_shared || id.is_some_and(|id| self.tasks.lock().get(&id).is_some())
