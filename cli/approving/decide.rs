@@ -167,11 +167,18 @@ impl Review<'_> {
         // Votes for the same content under another scope are for another launch of an upgrade.
         let is_joined =
             |old: &&Approval| self.follows.is_none() && old.digest() == digest && is_begun(old);
-        let begun = self.begun.as_ref().or(approvals().find(is_joined));
+        let is_mine = |approval: &&Approval| approval.reviewers.contains(self.standing.principal());
+        let all_begun = || self.begun.iter().chain(approvals().filter(is_joined));
+        // To follow one's own vote would complete nothing.
+        let theirs = all_begun().find(|begun| !is_mine(begun));
+        let begun = theirs.or(all_begun().next());
         let followed = begun.or(nearest).or(approvals().next());
-        let scope = options
+        let mut scope = options
             .scope
             .resolve(subject, followed, self.standing.policy())?;
+        if let Some(theirs) = theirs {
+            options.scope.join(&mut scope, theirs.scope());
+        }
         let mut terms = self.terms(subject, digest, scope, nearest);
         let unplaced = unplaced_override(self.ledger, &self.standing, &subject.identity)?;
         terms.quorum = unplaced.map(|own| own.quorum);
@@ -185,7 +192,6 @@ impl Review<'_> {
             )));
         }
         let more_scopes = self.other_scopes(subject, nearest, &terms.scope)?;
-        let is_mine = |approval: &&Approval| approval.reviewers.contains(self.standing.principal());
         let mut signed = None;
         if !options.replace && terms.closes.is_empty() && more_scopes.is_empty() {
             signed = approvals()
@@ -217,7 +223,7 @@ impl Review<'_> {
         }
         if let Some(begun) = begun.filter(|begun| !agrees(begun, &terms)) {
             warnings.push(format!(
-                "{} signed {} for {}, and votes that differ do not add up",
+                "{} signed {} for {}, and votes that differ do not add up; to join theirs, give no scope",
                 team::list(&begun.reviewers),
                 begun.digest(),
                 begun.scope()

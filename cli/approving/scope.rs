@@ -50,6 +50,18 @@ impl ScopeArgs {
         self.new_scope || !self.principal.is_empty() || !self.group.is_empty()
     }
 
+    /// Makes `scope` that of another reviewer's vote, if that only ends sooner. Two who each type
+    /// `--expires 90d` mean the same, and votes add up only if their scopes are equal.
+    pub fn join(&self, scope: &mut Scope, theirs: &Scope) {
+        let shortened = Scope {
+            expires: scope.expires.min(theirs.expires),
+            ..scope.clone()
+        };
+        if !self.new_scope && theirs.expires.is_some() && shortened == *theirs {
+            *scope = shortened;
+        }
+    }
+
     /// The scope for `subject`. Approving a change must not widen `nearest` unasked.
     pub fn resolve(
         &self,

@@ -166,9 +166,14 @@ impl Waiting {
             Id::Request(id) => server.requests.contains(&id),
             Id::Vote(index) => server.short_of_quorum.contains(&index),
         };
-        let found = Self::all(ledger, has_it)?
+        let mut found = Self::all(ledger, has_it)?
             .into_iter()
             .find(|waiting| waiting.item.id == id);
+        // `request` and `log` name a request by its entry.
+        if let (None, Id::Vote(index)) = (&found, id) {
+            let is_its = |it: &Self| it.item.askers.iter().any(|asker| asker.index == index);
+            found = Self::all(ledger, |_| true)?.into_iter().find(is_its);
+        }
         found.ok_or_else(|| {
             Failure::incomplete(format!("request {id} is not open; see `consent pending`"))
         })

@@ -139,7 +139,7 @@ pub fn wrap(local: &Local, mut inventory: Inventory, options: &Options) -> Resul
             "`consent approve`"
         };
         note!(
-            "No approval was found for {}; until {giver} gives one, the guard blocks.",
+            "No approval was found for {}; until {giver} gives one, the guard blocks, unless the policy is report-only.",
             Vec::from_iter(unreviewed.iter().map(ServerName::as_str)).join(", ")
         );
     }

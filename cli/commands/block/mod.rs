@@ -124,7 +124,9 @@ fn block(
     }
     let mut entries = Vec::new();
     if !new.is_empty() {
-        if !digests.is_empty() {
+        if digests.is_empty() {
+            note!("No approval has this. If you expected one, check the spelling.");
+        } else {
             team::harm::preview_block(ledger, |approval| digests.contains(&approval.digest()))?;
         }
         sign.consent.confirm("Block for everyone?")?;

@@ -70,9 +70,19 @@ impl Noticeboard {
             |refused| refused.reason.needs_review(),
         );
         match report {
-            Report::Refusal { reason, tool, .. } => {
+            Report::Refusal {
+                reason,
+                tool,
+                is_waived,
+                ..
+            } => {
                 let tool = tool.iter().map(|tool| format!(" ({tool})"));
-                let reason = format!("refused: {reason}{}", String::from_iter(tool));
+                let outcome = if *is_waived {
+                    "refused, were the policy not report-only"
+                } else {
+                    "refused"
+                };
+                let reason = format!("{outcome}: {reason}{}", String::from_iter(tool));
                 note!("consent: {label}: {reason}; see `consent status`");
                 notice.reasons.insert(reason);
             }

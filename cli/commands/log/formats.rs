@@ -71,6 +71,11 @@ impl Printer {
         }
     }
 
+    /// Whether a person would be left with a blank screen.
+    pub(super) fn is_empty_table(&self) -> bool {
+        self.is_first && matches!(self.format, Format::Table)
+    }
+
     pub(super) fn end(&self) -> &'static str {
         match self.format {
             Format::Json if self.is_first => "]\n",

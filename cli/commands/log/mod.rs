@@ -187,6 +187,11 @@ struct Listing {
 impl Listing {
     fn print_all(&mut self) -> std::result::Result<(), Stop> {
         self.catch_up()?;
+        if self.printer.is_empty_table() {
+            note!(
+                "No entry that you may read matches. An identity is written as in npm:NAME, with no version."
+            );
+        }
         write(self.printer.end())
     }
 

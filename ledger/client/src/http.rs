@@ -70,7 +70,8 @@ impl Http {
             agent: tls::agent(config, &uri, roots)?,
             url: Mutex::new(url),
             on_demand: None,
-            local: tls::is_loopback(&uri),
+            // A team's ledger has TLS, even where a tunnel brings it to this machine.
+            local: tls::is_loopback(&uri) && uri.scheme_str() == Some("http"),
             ledger: settings.ledger,
             principal: settings.principal.clone(),
             key,

@@ -101,7 +101,7 @@ pub enum Violation {
     KeyInUse(PublicKey),
     #[error("{0} was removed, and a removed name is never used again")]
     Removed(Principal),
-    #[error("{0} is not a principal of this ledger; they must first be invited, and join")]
+    #[error("{0} is not a principal of this ledger; check the spelling, or have them invited")]
     UnknownPrincipal(Principal),
     #[error("{0} has already voted for this change; another admin must")]
     AlreadyVoted(Principal),

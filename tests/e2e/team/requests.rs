@@ -104,7 +104,7 @@ fn a_team_takes_a_server_from_its_request_to_its_revocation_and_back_over_tls() 
     request(&bob, weather("Gets the forecast."));
     let vote = |user: &User, more: &str| follow(user, more).exits(0);
     vote(&rita, "--expires 1h");
-    vote(&rob, "").says("is approved");
+    vote(&rob, "--expires 1h").says("is approved");
     bob.run(&["status"]).says("Expires soon:\n  weather in ");
     check().exits(0);
     assert_eq!([rita.starts("weather"), rob.starts("weather")], [0, 0]);
@@ -193,7 +193,7 @@ fn a_second_reviewer_sees_all_that_the_first_signed_and_matches_its_scope() {
     admin.set_policy("quorum = 2");
     on_snapshot(&admin, "Weather.", &["approve", "--yes", "--expires", "3d"]).exits(0);
     assert_eq!(pending(&rita)[0]["kind"], "vote");
-    approve(&rita, &["--expires", "4d"])
+    approve(&rita, &["--expires", "2d"])
         .exits(0)
         .says("do not add up");
     check(&rita).exits(3);
@@ -365,4 +365,31 @@ fn check_asks_for_a_request_only_while_none_is_open_for_that_content() {
     ));
     bob.lab("weather", weather("Not asked for."));
     assert!(asks(bob.on_lab("weather", &["check"])));
+}
+
+#[test]
+fn a_request_is_found_by_the_entry_that_its_asker_was_told() {
+    let (admin, _service) = User::with_ledger();
+    request(&admin.invite("bob"), weather("Gets the forecast."));
+    let entry = admin.log(&["--kind", "request"])[0]["index"].to_string();
+    let deny = || admin.agree(&["deny", &entry, "--reason", "no"]);
+    deny().exits(0);
+    deny().exits(1).says("not open");
+}
+
+#[test]
+fn a_vote_that_was_split_is_mended_by_voting_again_with_no_scope() {
+    let (admin, _service) = User::with_ledger();
+    let (rita, bob) = (admin.appoint("rita", "reviewer"), admin.invite("bob"));
+    admin.set_policy("quorum = 2");
+    let id = request(&bob, weather("Gets the forecast."));
+    let vote = |user: &User, more: &[&str]| {
+        let run = user.agree(&[&["approve", "--request", &id], more].concat());
+        run.exits(0)
+    };
+    vote(&rita, &["--expires", "90d"]);
+    vote(&admin, &["--expires", "30d"]).says("do not add up");
+    bob.on_lab("weather", &["check"]).exits(3);
+    vote(&admin, &[]);
+    bob.on_lab("weather", &["check"]).exits(0);
 }

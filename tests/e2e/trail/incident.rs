@@ -37,6 +37,8 @@ fn the_incident_page_answers_each_of_its_questions() {
     );
     archive.wait(2 * DAY);
     archive.say("otto", body(json!({ "drift": { "server": "notes", "approved": approved, "digest": changed, "fields": ["tools/search"] } })));
+    let later = archive.store(&version("Finds notes again."));
+    archive.say("mel", body(json!({ "drift": { "server": "notes", "approved": approved, "digest": later, "fields": ["tools/search"] } })));
     let _service = user.serve();
 
     let mut page = Page::open("docs/guide.md#In an incident");
