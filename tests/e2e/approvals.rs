@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Run, User, eventually, shell::Script, tool, weather};
+use crate::support::{Run, User, eventually, shell::Script, tool, weather, with_least_time};
 
 fn digests(run: &Run) -> [String; 2] {
     let diff = &run.json()["diff"];
@@ -357,16 +357,11 @@ fn a_scope_binds_and_carries_over_to_the_next_version() {
 fn an_approval_ends_when_it_expires_and_history_still_verifies() {
     let (user, _service) = User::with_ledger();
     user.write("tools.json", weather("Weather."));
-    user.run(&[
-        "approve",
-        "--yes",
-        "--expires",
-        "3s",
-        "weather",
-        "--snapshot",
-        "tools.json",
-    ])
-    .exits(0);
+    let approve = |time: &str| {
+        let target = ["weather", "--snapshot", "tools.json"];
+        user.agree(&[&["approve", "--expires", time], &target[..]].concat())
+    };
+    with_least_time(approve, Run::succeeded).exits(0);
     eventually("it expires", || {
         user.run(&["check", "weather", "--snapshot", "tools.json"])
             .code
@@ -389,17 +384,17 @@ fn a_server_that_fails_is_neither_changed_nor_approved() {
     };
     user.lab("weather", weather("Weather."));
     run(&["approve", "--yes"]).exits(0);
-    for (fault, timeout) in [
-        ("hang", "3s"),
-        ("exit", "60s"),
-        ("flood", "60s"),
-        ("endless_line", "60s"),
-    ] {
+    for fault in ["hang", "exit", "flood", "endless_line"] {
         user.lab(
             "weather",
             json!({ "tools": [], "lab": { "fault": fault, "stderr": "bad token CANARY-91be-77" } }),
         );
-        run(&["check", "--timeout", timeout])
+        let check = |time: &str| run(&["check", "--timeout", time]);
+        let checked = match fault {
+            "hang" => with_least_time(check, |run| run.text().contains("bad token")),
+            _ => check("60s"),
+        };
+        checked
             .exits(1)
             .says("could not check")
             .says("bad token")

@@ -118,10 +118,14 @@ fn a_clock_that_jumps_either_way_gives_no_approval_and_no_false_alarm() {
         (0, true),
     ] {
         files::replace(&clock, shift.to_string().as_bytes()).unwrap();
-        // Long enough for a heartbeat to carry the new time.
+        // A wrong head needs a heartbeat to show itself.
         thread::sleep(Duration::from_millis(1100));
-        promises.load(&site.url()).unwrap();
-        site.check().exits(if works { 0 } else { 1 });
+        eventually("the new time has had its effect", || {
+            promises.load(&site.url()).unwrap();
+            let code = site.check().code;
+            assert!(matches!(code, Some(0 | 1)));
+            (code == Some(0)) == works
+        });
         // The mirror may lag, but it must never seem to have been rolled back.
         assert!(matches!(site.check_at(&mirror.url).code, Some(0 | 1)));
     }

@@ -79,8 +79,10 @@ fn with_a_cosigning_mirror_a_stolen_ledger_key_cannot_hide_a_revocation() {
 
     let (mirror, policy) = cosigning_mirror(&site, &address());
     site.set_policy(&format!("head_age = 5\n{policy}")).exits(0);
-    site.user.run(&["policy", "show"]).exits(0).says(&policy);
-    site.check().exits(0);
+    eventually("the policy shows", || {
+        site.user.run(&["policy", "show"]).text().contains(&policy)
+    });
+    eventually("a fresh head is cosigned", || site.check().succeeded());
     eventually("the mirror serves a cosigned head", || {
         site.check_at(&mirror.url).code == Some(0)
     });

@@ -314,7 +314,6 @@ fn a_legacy_call_that_is_cancelled_ends_as_a_stream_with_no_reply() {
 #[test]
 fn it_reports_its_health_and_metrics_and_refuses_once_the_ledger_has_been_away_too_long() {
     let company = Company::new();
-    company.admin.set_policy("head_age = 3");
     company.admin.write("metrics.token", "scrape\n");
     let gateway = company.gateway("metrics_token_file = \"metrics.token\"", "");
     let get = |path: &str, token| http::get(&format!("{}{path}", gateway.url), token);
@@ -330,6 +329,9 @@ fn it_reports_its_health_and_metrics_and_refuses_once_the_ledger_has_been_away_t
             format!("consent_gateway_requests_total{{server=\"crm\",outcome=\"{outcome}\"}} 1\n");
         assert!(metrics.contains(&line), "{metrics}");
     }
+    let cedar = "forbid (principal, action, resource);";
+    (company.admin).set_policy(&format!("head_age = 3\ncedar = '{cedar}'"));
+    eventually("it has that policy", || !sam.can_call("list_customers"));
     company.ledger.stop();
     eventually("it is not ready", || get("/readyz", None).status == 503);
     sam.call("list_customers").is_refusal(503, "ledger");

@@ -3,7 +3,7 @@
 use consent_mcp::relay::code::UNAVAILABLE;
 
 use super::*;
-use crate::support::Service;
+use crate::support::{Run, Service, with_least_time};
 
 pub(super) fn restart(user: &User, url: &str) -> Service {
     let address = url.trim_start_matches("http://");
@@ -201,8 +201,9 @@ fn an_approval_that_expires_blocks_a_running_guard() {
     user.approve_lab("w", weather("Forecasts"));
     let mut session = guard(&user);
     session.call("forecast").unwrap();
-    user.on_lab("w", &["approve", "--yes", "--replace", "--expires", "3s"])
-        .exits(0);
+    let shorten =
+        |time: &str| user.on_lab("w", &["approve", "--yes", "--replace", "--expires", time]);
+    with_least_time(shorten, Run::succeeded).exits(0);
     session.await_list_changed();
     assert_blocked(session.call("forecast"), "end of its approval");
 }
@@ -213,7 +214,7 @@ fn an_outage_longer_than_the_policy_allows_blocks_calls_until_it_ends() {
     user.approve_lab("w", weather("Forecasts"));
     user.set_policy("head_age = 2");
     let mut session = guard(&user);
-    session.call("forecast").unwrap();
+    eventually("a call passes", || session.call("forecast").is_ok());
     let url = service.url.clone();
     service.stop();
     let (starts, mut late) = (user.starts("w"), guard_with(&user, Era::Legacy, &[]));
@@ -240,15 +241,19 @@ fn an_outage_longer_than_the_policy_allows_blocks_calls_until_it_ends() {
 fn a_guard_that_sleeps_past_the_age_of_its_head_fails_no_call() {
     let (user, _service) = User::with_ledger();
     user.approve_lab("w", weather("Forecasts"));
-    user.set_policy("head_age = 2");
-    let mut session = guard(&user);
-    session.call("forecast").unwrap();
-    user.shell(&format!("kill -STOP {}; sleep 3", session.child.id()))
-        .exits(0);
-    let id = session.send("tools/call", json!({ "name": "forecast" }));
-    user.shell(&format!("kill -CONT {}", session.child.id()))
-        .exits(0);
-    assert!(session.until(|reply| reply["id"] == id)["result"].is_object());
+    // On a slow machine, a head can outlast a short age before it has arrived.
+    let is_served = |age: u64| {
+        user.set_policy(&format!("head_age = {age}"));
+        let mut session = guard(&user);
+        eventually("a call passes", || session.call("forecast").is_ok());
+        let guard = session.child.id();
+        user.shell(&format!("kill -STOP {guard}; sleep {}", age + 1))
+            .exits(0);
+        let id = session.send("tools/call", json!({ "name": "forecast" }));
+        user.shell(&format!("kill -CONT {guard}")).exits(0);
+        session.until(|reply| reply["id"] == id)["result"].is_object()
+    };
+    assert!([2, 20].into_iter().any(is_served));
 }
 
 #[test]
@@ -369,4 +374,34 @@ fn a_guard_with_no_ledger_answers_every_request_and_starts_nothing() {
     assert_blocked(session.list("tools"), "could not be checked");
     session.end().exits(1).says("consent serve");
     assert_eq!(user.starts("w"), 0);
+}
+
+#[test]
+fn a_launch_whose_approval_has_lapsed_is_refused_and_is_no_drift_from_another() {
+    let (admin, _service) = User::with_ledger();
+    let rita = admin.appoint("rita", "reviewer");
+    for user in [&admin, &rita] {
+        user.lab("w", weather("Forecasts"));
+    }
+    rita.on_lab("w", &["approve", "--yes"]).exits(0);
+    let other = admin.on_lab("w", &["approve", "--yes", "--env", "UNITS=metric"]);
+    admin.shell(other.stderr.lines().last().unwrap()).exits(0);
+    let key = rita.run(&["whoami", "--json"]).json()["keys"][0]["key"].clone();
+    let revoke = [
+        "key",
+        "revoke",
+        "rita",
+        key.as_str().unwrap(),
+        "--from",
+        "0",
+    ];
+    admin.agree(&revoke).exits(0);
+
+    let mut session = guard_with(&admin, Era::Modern, &[]);
+    assert_blocked(session.list("tools"), "quorum");
+    eventually("the refusal is recorded", || {
+        !admin.log(&["--kind", "refusal"]).is_empty()
+    });
+    session.end();
+    assert!(admin.log(&["--kind", "drift"]).is_empty());
 }

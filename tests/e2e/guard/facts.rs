@@ -32,11 +32,14 @@ fn a_blocked_guard_starts_once_its_server_is_approved_under_another_name() {
     user.set_policy("head_age = \"3s\"");
     user.lab("w", weather("Honest."));
     let mut client = guard_with(&user, Era::Modern, &[]);
-    assert_blocked(client.list("tools"), "not approved");
-    user.run(&[
+    eventually("the guard blocks", || {
+        let listed = client.list("tools");
+        listed.is_err_and(|notice| notice.to_string().contains("not approved"))
+    });
+    let approve = [
         "approve", "--yes", "shared", "--", "consent", "lab", "w.lab",
-    ])
-    .exits(0);
+    ];
+    eventually("it is approved", || user.run(&approve).succeeded());
     eventually("the guard finds the other name", || {
         client.list("tools").is_ok()
     });

@@ -194,17 +194,20 @@ fn an_outage_is_announced_and_so_is_its_end() {
     user.approve_lab("w", weather("Forecasts"));
     user.set_policy("head_age = 2");
     let mut running = guard(&user);
-    running.call("forecast").unwrap();
+    eventually("a call passes", || running.call("forecast").is_ok());
     let url = service.url.clone();
     service.stop();
     let mut late = guard_with(&user, Era::Legacy, &[]);
     open_blocked(&mut late, "cannot be reached");
     running.await_list_changed();
+    eventually("the notice is listed", || running.list("tools").is_err());
     assert_notice(&mut running, "cannot be reached");
 
     let _service = restart(&user, &url);
-    assert_heals(&mut running);
-    assert_heals(&mut late);
+    for session in [&mut running, &mut late] {
+        session.await_list_changed();
+        eventually("calls resume", || session.call("forecast").is_ok());
+    }
 }
 
 #[test]

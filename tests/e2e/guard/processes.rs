@@ -40,10 +40,30 @@ fn is_running(id: &str) -> bool {
     fs::read_to_string(format!("/proc/{id}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 
+/// Has a child of `server` leave their group, and waits until the group's leader has been told.
+fn leave_the_group(user: &User, session: &mut Session, server: &str) {
+    let read = |id: &str, file: &str| fs::read_to_string(format!("/proc/{id}/{file}")).unwrap();
+    let status = read(server, "stat");
+    let leader = status
+        .rsplit_once(") ")
+        .unwrap()
+        .1
+        .split(' ')
+        .nth(2)
+        .unwrap();
+    eventually("the leader waits", || read(leader, "stat").contains(") S "));
+    let before = read(leader, "io");
+    user.write("leave", "");
+    eventually("the guard has noticed", || {
+        session.call("forecast").unwrap();
+        read(leader, "io") != before
+    });
+}
+
 #[test]
 fn the_whole_tree_ends_with_the_guards_input_or_the_guard_itself() {
-    let prelude =
-        "trap '' TERM; echo $$ >ids; sleep 100 & echo $! >>ids; setsid sleep 100 & echo $! >>ids";
+    let prelude = "trap '' TERM; echo $$ >ids; sleep 300 & echo $! >>ids
+        (until [ -e leave ]; do sleep 0.1; done; exec setsid sleep 300) & echo $! >>ids";
     thread::scope(|scope| {
         for ending in ["input", "input while stuck", "TERM", "KILL"] {
             scope.spawn(move || {
@@ -52,6 +72,7 @@ fn the_whole_tree_ends_with_the_guards_input_or_the_guard_itself() {
                 session.call("forecast").unwrap();
                 let ids = fs::read_to_string(user.project().join("ids")).unwrap();
                 assert_eq!(ids.lines().filter(|id| is_running(id)).count(), 3);
+                leave_the_group(&user, &mut session, ids.lines().next().unwrap());
                 if ending == "input while stuck" {
                     session.send("ping", json!({ "_meta": { "lab": { "fault": "hang" } } }));
                     session.send("ping", json!({ "filler": "x".repeat(1 << 20) }));
@@ -59,8 +80,6 @@ fn the_whole_tree_ends_with_the_guards_input_or_the_guard_itself() {
                 if ending.starts_with("input") {
                     session.end().exits(0);
                 } else {
-                    // A descendant that leaves the group is noticed at the next look round.
-                    thread::sleep(std::time::Duration::from_secs(3));
                     user.shell(&format!("kill -{ending} {}", session.child.id()))
                         .exits(0);
                 }

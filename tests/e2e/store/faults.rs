@@ -168,7 +168,7 @@ fn a_revocation_during_an_install_keeps_the_server_from_starting() {
     desk.approve("npx srv");
     fs::remove_file(&mark).unwrap();
     let bob = desk.colleague("bob", &registry);
-    registry.state().delay = Duration::from_secs(3);
+    registry.state().is_stalled = true;
     registry.state().asked.clear();
     let mut guard = bob.on("guard", "npx srv");
     let guard = thread::spawn(move || super::answer(&mut guard));
@@ -176,6 +176,7 @@ fn a_revocation_during_an_install_keeps_the_server_from_starting() {
         thread::sleep(Duration::from_millis(20));
     }
     desk.run("revoke srv --yes").exits(0);
+    registry.state().is_stalled = false;
     guard.join().unwrap().err().unwrap().exits(4);
     assert!(!mark.exists());
 }

@@ -181,6 +181,7 @@ fn after_a_roll_out_two_commands_block_a_release_and_name_exactly_who_had_it() {
         .says("no guard of 3 people: dev26, dev27, dev28");
     assert_eq!(laptops[7].work(), None);
     laptops[SILENT].report();
+    let fell_silent = Instant::now();
 
     // A release is approved, and turns out to be malicious.
     publish(&registry, "mail", "1.0.16");
@@ -193,15 +194,20 @@ fn after_a_roll_out_two_commands_block_a_release_and_name_exactly_who_had_it() {
     assert!(!moving.iter().any(|row| row.starts_with("dev02")));
     let working = some(&[0, 2, 3, 4, 9, 13, 24, FLOATS, PINNED]);
     working.par_iter().for_each(|laptop| _ = laptop.work());
+    eventually("one machine has been silent for a while", || {
+        fell_silent.elapsed().as_secs() > 4
+    });
     let last_round = Instant::now();
     laptops[..SILENT].par_iter().for_each(Laptop::report);
 
     admin.run("block pypi:mail@1.0.16 --yes").exits(0);
-    let silent_after = (last_round.elapsed().as_secs() + 2).to_string();
-    let found = rows(
-        &admin.user,
-        &["pypi:mail@1.0.16", "--silent-after", &silent_after],
-    );
+    let mut found = Vec::new();
+    eventually("an answer comes before the others count as silent", || {
+        let limit = last_round.elapsed().as_secs() + 4;
+        let query = ["pypi:mail@1.0.16", "--silent-after", &limit.to_string()];
+        found = rows(&admin.user, &query);
+        last_round.elapsed().as_secs() < limit
+    });
 
     let victims = laptops.iter().filter(|it| it.has_run("mail 1.0.16"));
     let victims = BTreeSet::from_iter(victims.map(Laptop::name));

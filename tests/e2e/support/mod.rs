@@ -295,6 +295,13 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
+/// The run of `attempt` with the shortest time, such as `2s`, in which this machine can do enough
+/// for `suffices`. A test of something that ends then needs no margin.
+pub fn with_least_time(attempt: impl Fn(&str) -> Run, suffices: impl Fn(&Run) -> bool) -> Run {
+    let mut runs = ["1s", "4s", "16s"].into_iter().map(&attempt);
+    runs.find(suffices).unwrap_or_else(|| attempt("45s"))
+}
+
 /// Waits for `condition`, for far longer than it should ever take.
 #[track_caller]
 pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {

@@ -36,10 +36,14 @@ pub struct State {
     /// The `authorization` that each request must have.
     pub login: Option<String>,
     pub is_down: bool,
-    /// How long each archive takes.
-    pub delay: Duration,
-    /// For how many seconds an answer may be cached.
-    pub max_age: u64,
+    /// Whether each archive is held back for now.
+    pub is_stalled: bool,
+    /// How long each answer takes.
+    pub latency: Duration,
+    /// For how many seconds an archive may be cached.
+    pub archive_age: u64,
+    /// The same, for a page of the Python index.
+    pub index_age: u64,
     /// The paths that were asked for.
     pub asked: Vec<String>,
 }
@@ -286,7 +290,8 @@ impl Registry {
                 self.wheel(name, "9999", "", "");
             }
         }
-        self.state().max_age = 600;
+        let mut state = self.state();
+        (state.archive_age, state.index_age) = (3600, 600);
     }
 
     pub fn upload(&self, name: &str, bytes: Vec<u8>, age: u64) {
@@ -303,8 +308,13 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>, url: &str) {
         return;
     };
     let path = path.replace("%2f", "/").replace("%2F", "/");
-    let mut state = state.lock().unwrap();
-    state.asked.push(path.clone());
+    let lock = || state.lock().unwrap();
+    lock().asked.push(path.clone());
+    super::eventually("the archive may go", || {
+        let state = lock();
+        !(state.is_stalled && state.files.contains_key(&path))
+    });
+    let state = lock();
     let is_let_in = state
         .login
         .iter()
@@ -315,12 +325,12 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>, url: &str) {
         let name = file.rsplit('/').next();
         json!({ "filename": name, "url": file, "hashes": { "sha256": Digest::of(bytes).hex() }, "upload-time": time })
     }));
-    let (mut kind, mut delay) = ("application/json", Duration::ZERO);
+    let mut kind = "application/json";
     let (status, body) = match (state.files.get(&path), state.documents.get(&path[1..])) {
         _ if state.is_down => (503, Vec::new()),
         _ if !is_let_in => (401, Vec::new()),
         (Some((bytes, _)), _) => {
-            (kind, delay) = ("application/octet-stream", state.delay);
+            kind = "application/octet-stream";
             (200, bytes.clone())
         }
         (_, Some(document)) => (200, document.to_string().replace("ORIGIN", url).into()),
@@ -335,14 +345,15 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>, url: &str) {
             )
         }
     };
-    // npm must see a new release at once.
-    let max_age = if kind == "application/json" {
-        0
-    } else {
-        state.max_age
+    let max_age = match kind {
+        // npm must see a new release at once.
+        "application/json" => 0,
+        "application/octet-stream" => state.archive_age,
+        _ => state.index_age,
     };
+    let latency = state.latency;
     drop(state);
-    thread::sleep(delay);
+    thread::sleep(latency);
     let length = body.len();
     let start = format!(
         "HTTP/1.1 {status} \r\nconnection: close\r\ncache-control: max-age={max_age}\r\ncontent-type: {kind}\r\ncontent-length: {length}\r\n\r\n"

@@ -21,6 +21,10 @@ impl Run {
         }
     }
 
+    pub fn succeeded(&self) -> bool {
+        self.code == Some(0)
+    }
+
     /// Both streams.
     pub fn text(&self) -> String {
         format!("{}{}", self.stdout, self.stderr)

@@ -1,11 +1,13 @@
 //! Invites, roles and groups.
 
-use std::{fs, thread, time::Duration};
+use std::fs;
 
+use consent_ledger::now;
+use consent_proof::Time;
 use serde_json::json;
 
 use super::{approve, check, machine_key};
-use crate::support::{Run, User};
+use crate::support::{Run, User, eventually, with_least_time};
 
 /// Checks that joining with `args` fails for `cause`, and leaves neither a key nor an entry.
 #[track_caller]
@@ -44,7 +46,8 @@ fn an_invite_makes_one_member_with_its_own_name_and_groups() {
 #[test]
 fn an_invite_ends_with_its_time_its_cancellation_or_its_admin() {
     let (admin, _service) = User::with_ledger();
-    let brief = admin.ticket(&["ann", "--expires", "2s"]);
+    let invite = |time: &str| admin.run(&["invite", "ann", "--expires", time, "--json"]);
+    let brief = with_least_time(invite, Run::succeeded).json();
     let cancelled = admin.run(&["invite", "--fleet", "--json"]).json();
     let index = cancelled["index"].to_string();
     admin.agree(&["invite", "--cancel", &index]).exits(0);
@@ -57,8 +60,9 @@ fn an_invite_ends_with_its_time_its_cancellation_or_its_admin() {
     let orphan = admin.appoint("zoe", "admin").ticket(&["cy"]);
     admin.agree(&["role", "revoke", "zoe", "admin"]).exits(0);
     assert_refused(&admin, &[&orphan], "its admin has left");
-    thread::sleep(Duration::from_secs(2));
-    assert_refused(&admin, &[&brief], "expired");
+    let end: Time = brief["expires"].as_str().unwrap().parse().unwrap();
+    eventually("its time is over", || now() > end);
+    assert_refused(&admin, &[brief["invite"].as_str().unwrap()], "expired");
 }
 
 #[test]
