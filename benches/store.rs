@@ -1,7 +1,8 @@
 //! Real servers started under the guard, from the store, beside the same entries with no guard.
 //!
-//! Both sides are warm. The runners' registry is on loopback, so they pay less for it than they
-//! would on any real network.
+//! Both sides are warm. A runner asks its registry at each start, so it is timed twice: as usual,
+//! with the registry some way off and the index no longer fresh, and at its best, with the registry
+//! on loopback and the index fresh, as PyPI's stays for ten minutes.
 
 use std::{
     fs,
@@ -91,6 +92,9 @@ const SERVERS: [(&str, &str, &str, &str); 11] = [
     ),
 ];
 
+/// How long a registry that is some way off takes to answer.
+const LATENCY: Duration = Duration::from_millis(50);
+
 /// One start of one server.
 #[derive(Clone, Copy)]
 struct Sample {
@@ -106,44 +110,50 @@ pub fn run() {
     }
     let mut lists = Vec::new();
     for (name, entry, tool, arguments) in SERVERS {
-        let [ours, plain] = measure(name, entry, tool, &serde_json::from_str(arguments).unwrap());
-        assert_eq!(ours.tools, plain.tools);
+        let samples = measure(name, entry, tool, &serde_json::from_str(arguments).unwrap());
+        let [ours, usual, best] = samples;
+        assert!(ours.tools == usual.tools && ours.tools == best.tools);
         let runner = entry.split(' ').next().unwrap();
+        let at_best = &*format!("{runner} at its best");
         let goal = Goal::AtMost(1.0);
-        compare(
-            &format!("Start to a full list, {name}"),
-            ours.list,
-            (runner, plain.list),
-            goal,
-        );
+        for baseline in [(runner, usual.list), (at_best, best.list)] {
+            compare(
+                &format!("Start to a full list, {name}"),
+                ours.list,
+                baseline,
+                goal,
+            );
+        }
         compare(
             &format!("Start to the first call's answer, {name}"),
             ours.call,
-            (runner, plain.call),
+            (at_best, best.call),
             goal,
         );
-        let [used, theirs] = [ours, plain].map(|sample| Figure::Megabytes(sample.megabytes));
+        let [used, theirs] = [ours, best].map(|sample| Figure::Megabytes(sample.megabytes));
         compare(
             &format!("Memory of all its processes, {name}"),
             used,
-            (runner, theirs),
+            (at_best, theirs),
             goal,
         );
-        lists.push((runner, [ours.list, plain.list]));
+        lists.push((runner, samples.map(|sample| sample.list)));
     }
     for (runners, goal) in [("npx", 1.0), ("uvx", 1.0), ("npx and uvx", 0.5)] {
         let chosen = Vec::from_iter(lists.iter().filter(|(it, _)| runners.contains(it)));
-        let [ours, plain] = [0, 1].map(|way| {
+        let [ours, usual, best] = [0, 1, 2].map(|way| {
             let logarithms = chosen.iter().map(|(_, it)| it[way].as_secs_f64().ln());
             Duration::from_secs_f64((logarithms.sum::<f64>() / chosen.len() as f64).exp())
         });
         let work = "Start to a full list, geometric mean";
-        compare(work, ours, (runners, plain), Goal::AtMost(goal));
+        compare(work, ours, (runners, usual), Goal::AtMost(goal));
+        let at_best = &*format!("{runners} at their best");
+        compare(work, ours, (at_best, best), Goal::AtMost(goal));
     }
 }
 
-/// The medians under the guard and without it. The two take turns.
-fn measure(name: &str, entry: &str, tool: &str, arguments: &Value) -> [Sample; 2] {
+/// The medians under the guard, under the runner as usual, and under the runner at its best. They take turns.
+fn measure(name: &str, entry: &str, tool: &str, arguments: &Value) -> [Sample; 3] {
     let ((user, _service), registry) = (User::with_ledger(), Registry::new());
     registry.stock(&peer(&format!("releases/{name}")));
     let url = &registry.url;
@@ -184,11 +194,25 @@ fn measure(name: &str, entry: &str, tool: &str, arguments: &Value) -> [Sample; 2
         began.elapsed(),
     );
 
-    let ways: [&[&str]; 2] = [&[BINARY, "guard", name, "--"], &[]];
-    let round = || ways.map(|way| sample(&mut command(way), tool, arguments));
+    let distant = registry.mirror();
+    distant.state().latency = LATENCY;
+    distant.state().index_age = 0;
+    let from_afar = |start: &[&str]| {
+        let (mut command, caches) = (command(start), user.root().join("distant"));
+        command
+            .env("npm_config_registry", &distant.url)
+            .env("npm_config_cache", caches.join("npm"))
+            .env("UV_INDEX_URL", format!("{}/simple", distant.url))
+            .env("UV_CACHE_DIR", caches.join("uv"));
+        command
+    };
+    let round = || {
+        let guard = from_afar(&[BINARY, "guard", name, "--"]);
+        [guard, from_afar(&[]), command(&[])].map(|mut way| sample(&mut way, tool, arguments))
+    };
     // The first round installs the runner's copy, and the second lets Python compile it.
     let rounds = Vec::from_iter((0..sized(11) + 2).map(|_| round()));
-    [0, 1].map(|way| {
+    [0, 1, 2].map(|way| {
         let mut samples = Vec::from_iter(rounds[2..].iter().map(|round| round[way]));
         let middle = samples.len() / 2;
         let mut median = |by: fn(&Sample) -> f64| {
