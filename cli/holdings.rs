@@ -21,7 +21,7 @@ use crate::{
 
 /// How long a question to a registry may hold up a block.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// How many requests are locked for a preview.
+/// How many packages are locked for a preview.
 const MOST_LOCKED: usize = 24;
 
 /// One subject that is approved, or waits to be.
@@ -31,8 +31,16 @@ pub struct Holding {
     pub identity: String,
     pub is_approved: bool,
     pub components: Vec<Component>,
-    /// A request of a package, whose dependencies are not among the components yet.
+    /// A package with no lock, whose dependencies are not among the components yet.
     unlocked: Option<Subject>,
+    /// The approval that such a package is locked as of.
+    approval: Option<Approval>,
+}
+
+impl Holding {
+    pub fn lacks_signed_lock(&self) -> bool {
+        !self.is_approved || self.approval.is_some()
+    }
 }
 
 impl fmt::Display for Holding {
@@ -66,7 +74,7 @@ pub fn package_of(ledger: &Ledger, approval: &Approval) -> Option<Package> {
         .clone()
 }
 
-/// A request that is not `stopped` as it is gets the dependencies that it would have today.
+/// A package with no lock that is not `stopped` as it is gets the dependencies that a guard would give it.
 pub fn read(ledger: &Ledger, stopped: impl Fn(&Holding) -> bool) -> Result<Vec<Holding>> {
     let mut holdings = Vec::new();
     for summary in ledger.servers(None)? {
@@ -91,8 +99,15 @@ pub fn read(ledger: &Ledger, stopped: impl Fn(&Holding) -> bool) -> Result<Vec<H
                 let subject = content.subject();
                 let mut packages = subject.launch.iter().flat_map(|launch| &launch.package);
                 let lacks_lock = packages.any(|it| it.lock.is_none() && it.registry != "oci");
+                let mut approval = None;
+                if lacks_lock && is_approved {
+                    let standing = ledger.lookup(&summary.name)?;
+                    let mut approvals = standing.approvals().iter();
+                    approval = approvals.find(|it| it.digest() == digest).cloned();
+                }
                 holdings.push(Holding {
-                    unlocked: (lacks_lock && !is_approved).then(|| subject.clone()),
+                    unlocked: lacks_lock.then(|| subject.clone()),
+                    approval,
                     identity: subject.identity.clone(),
                     server: summary.name.clone(),
                     digest,
@@ -126,7 +141,8 @@ fn add_dependencies(
             } else {
                 None
             };
-            let Some(locked) = subject.and_then(|subject| with_lock(subject, &machine)) else {
+            let locking = Locking::of(holding.approval.as_ref());
+            let Some(locked) = subject.and_then(|it| with_lock(it, &machine, locking)) else {
                 return Some(holding.server.clone());
             };
             holding.components.extend(Component::of_subject(&locked));
@@ -169,7 +185,10 @@ pub fn mark_blocked(ledger: &Ledger, all: &mut [Waiting]) -> Result<()> {
         let mut signed = baselines.iter().map(|it| it.subject());
         let signed = signed.find(|it| it.lock().is_some() && release(it) == release(&subject));
         let blocks = Blocks::of(waiting.standing.held().authority());
-        match signed.cloned().or_else(|| with_lock(subject, &machine)) {
+        match signed
+            .cloned()
+            .or_else(|| with_lock(subject, &machine, Locking::default()))
+        {
             Some(locked) => {
                 waiting.item.blocked =
                     blocks.against_launch(&locked.identity, locked.launch.as_ref())
@@ -182,19 +201,20 @@ pub fn mark_blocked(ledger: &Ledger, all: &mut [Waiting]) -> Result<()> {
 
 fn note_unknown(servers: &[ServerName]) {
     note!(
-        "The dependencies of the requests for {} are not known. They are checked at the review.",
+        "The dependencies of {} are not known here. They are checked at a review or a start.",
         team::list(servers)
     );
 }
 
-/// No host that the requester chose is reached, and nothing is built.
-fn with_lock(mut subject: Subject, machine: &Machine) -> Option<Subject> {
+/// No host that only a requester chose is reached, and nothing is built.
+fn with_lock(mut subject: Subject, machine: &Machine, locking: Locking) -> Option<Subject> {
     let launch = subject.launch.as_mut()?;
     let (source, _) = Source::of_recorded(launch, machine, PATIENCE).ok()??;
-    if source.redirects() || !source.is_stored() {
+    let is_approved = locking.as_of.is_some();
+    if source.redirects() && !is_approved || !source.is_stored() {
         return None;
     }
     let package = launch.package.as_mut()?;
-    package.lock = Some(source.lock(&package.version, Locking::default()).ok()?);
+    package.lock = Some(source.lock(&package.version, locking).ok()?);
     Some(subject)
 }

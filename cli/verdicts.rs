@@ -48,6 +48,19 @@ pub fn judge(
     entries: &[Entry],
     environment: Option<&str>,
 ) -> Result<Vec<Option<Judged>>, Error> {
+    judge_as(ledger, local, entries, environment, |entry| {
+        entry.guard.is_some()
+    })
+}
+
+/// The same, as if those that `is_guarded` picks had a guard.
+pub fn judge_as(
+    ledger: &Ledger,
+    local: &Local,
+    entries: &[Entry],
+    environment: Option<&str>,
+    is_guarded: fn(&Entry) -> bool,
+) -> Result<Vec<Option<Judged>>, Error> {
     let batch = Batch::new(ledger);
     let labels = Vec::from_iter(BTreeSet::from_iter(entries.iter().map(name_of)));
     // Each thread verifies the signatures of its own share.
@@ -63,7 +76,7 @@ pub fn judge(
             .and_then(|guard| guard.environment.as_deref());
         let check = Check {
             environment: environment.or(own),
-            delivery: if entry.guard.is_some() {
+            delivery: if is_guarded(entry) {
                 Delivery::Guarded
             } else {
                 Delivery::Unguarded

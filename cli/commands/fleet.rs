@@ -78,7 +78,7 @@ pub fn run(args: Args) -> Result {
         return Ok(Exit::Success);
     }
     if let Some(Ok(spec)) = query.spec.as_deref().map(str::parse::<Spec>) {
-        query.within = requested_with(&ledger, &spec)?;
+        query.within = unlocked_with(&ledger, &spec)?;
     }
     let exposure = ledger.exposure(&query)?;
     if let Some(name) = &query.server
@@ -97,9 +97,9 @@ pub fn run(args: Args) -> Result {
     Ok(Exit::Success)
 }
 
-/// The identities that wait for a review and depend on the package of `spec`, a line each. A request
-/// has no lock, so the ledger cannot know them.
-fn requested_with(ledger: &Ledger, spec: &Spec) -> Result<String> {
+/// The identities that have no lock and depend on the package of `spec`, a line each. The ledger
+/// cannot know them.
+fn unlocked_with(ledger: &Ledger, spec: &Spec) -> Result<String> {
     if !matches!(spec.named(), Component::Package { .. }) {
         return Ok(String::new());
     }
@@ -107,7 +107,7 @@ fn requested_with(ledger: &Ledger, spec: &Spec) -> Result<String> {
     let is_known = |holding: &Holding| holding.components.iter().any(is_it);
     let mut holdings = holdings::read(ledger, is_known)?;
     let own = spec.named().to_string();
-    holdings.retain(|it| !it.is_approved && it.identity != own && is_known(it));
+    holdings.retain(|it| it.lacks_signed_lock() && it.identity != own && is_known(it));
     let identities = Vec::from_iter(holdings.iter().map(|it| it.identity.as_str()));
     Ok(identities.join("\n"))
 }

@@ -185,7 +185,8 @@ pub fn judge(ledger: Option<&Ledger>, local: &Local, entries: &mut [Entry]) -> V
             live.presume_confirmed();
         }
     }
-    let judged = ledger.and_then(|ledger| verdicts::judge(ledger, local, entries, None).ok());
+    let judged =
+        ledger.and_then(|ledger| verdicts::judge_as(ledger, local, entries, None, |_| true).ok());
     for (live, pins) in entries.iter_mut().flat_map(|it| &mut it.launch).zip(pinned) {
         live.own.pins = pins;
     }

@@ -17,7 +17,7 @@ use consent_verdict::{
     filter::{Action, Asker, Context},
     subject::{
         Item, Kind, Observation,
-        launch::{LiveLaunch, Scrubber, Sealer},
+        launch::{LiveLaunch, Lock, Scrubber, Sealer},
     },
     verdict::{Content, Delivery, Dossier, Facts, Question, Refused, Verdict, decide},
 };
@@ -81,6 +81,8 @@ pub struct LedgerJudge {
     /// The approved subject that the server was started as. Clones share it, as a guard starts its
     /// server from one.
     started: Arc<Mutex<Option<Arc<Content>>>>,
+    /// The lock of what was started, if none was signed. Clones share it too.
+    own_lock: Arc<Mutex<Option<Lock>>>,
     refresh: Arc<OnceLock<mpsc::SyncSender<()>>>,
 }
 
@@ -104,6 +106,7 @@ impl LedgerJudge {
             measured: None,
             verdict: None,
             started: Arc::default(),
+            own_lock: Arc::default(),
             refresh: Arc::default(),
         }
     }
@@ -119,7 +122,7 @@ impl LedgerJudge {
     /// This judge, for a server that is yet to be started as `launch`.
     #[must_use]
     pub fn for_new_start(mut self, launch: LiveLaunch) -> Self {
-        (self.started, self.verdict) = (Arc::default(), None);
+        (self.started, self.own_lock, self.verdict) = (Arc::default(), Arc::default(), None);
         self.set_launch(launch);
         self
     }
@@ -262,6 +265,10 @@ impl LedgerJudge {
         self.started.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn own_lock(&self) -> MutexGuard<'_, Option<Lock>> {
+        self.own_lock.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn measure(&mut self) {
         let started = self.started().clone();
         // A floating launch matches any release, but only an approval of the one that runs covers it.
@@ -325,7 +332,11 @@ impl LedgerJudge {
             environment: None,
             asker: Some(asker),
         };
-        decide(facts, &question, now).ok()
+        let verdict = decide(facts, &question, now).ok()?;
+        Some(match (&self.launch.package, &*self.own_lock()) {
+            (Some(package), Some(lock)) => verdict.with_own_lock(&package.registry, lock),
+            _ => verdict,
+        })
     }
 
     /// Installs the approved release, if there is one and the store lacks it. That can take
@@ -357,6 +368,7 @@ impl LedgerJudge {
         let start = Start::serving(&self.launch, machine, pin, blocks);
         let start = start.and_then(|start| start.bring_data(machine).map(|()| start));
         let start = start.map_err(|error| format!("could not be started: {error}"))?;
+        *self.own_lock() = start.own_lock().cloned();
         Ok((start.command(), self.secrets()))
     }
 

@@ -74,6 +74,16 @@ impl Pin<'_> {
     }
 }
 
+impl Locking {
+    /// As of the date of `approval`, or of today. Nothing is built.
+    pub fn of(approval: Option<&Approval>) -> Self {
+        Self {
+            as_of: approval.and_then(date_of),
+            may_build: false,
+        }
+    }
+}
+
 fn date_of(approval: &Approval) -> Option<Timestamp> {
     let seconds = approval.latest.time.millis().div_ceil(1000);
     Timestamp::from_second(seconds.try_into().ok()?).ok()
@@ -87,6 +97,7 @@ pub struct Start {
     env: BTreeMap<String, String>,
     folder: PathBuf,
     release: Option<Checked>,
+    own_lock: Option<Lock>,
 }
 
 impl Start {
@@ -139,6 +150,7 @@ impl Start {
             env: site.environment(),
             folder: site.folder.clone(),
             release: None,
+            own_lock: None,
         };
         let approved = pin.and_then(|pin| Some((pin.launch.package.as_ref()?, pin.approval)));
         if let (Some(request), Some((package, approval))) = (package::first(&words), approved) {
@@ -194,6 +206,11 @@ impl Start {
             let cause = format!("its data could not be carried over: {error}");
             Fault::Other(cause).about(&release.name, &Default::default())
         })
+    }
+
+    /// The lock that this machine made for it, if none was signed.
+    pub fn own_lock(&self) -> Option<&Lock> {
+        self.own_lock.as_ref()
     }
 
     /// A fresh command. The caller sets up its pipes.
@@ -283,6 +300,7 @@ impl Stored<'_> {
                 if let Some(blocked) = self.blocks.and_then(against) {
                     return Err(blocked.to_string().into());
                 }
+                start.own_lock = Some(unsigned.clone());
                 &unsigned
             }
         };

@@ -178,7 +178,7 @@ fn one_range_stops_a_package_in_a_guard_the_gateway_check_and_a_fresh_lockfile()
 
 #[test]
 #[ignore = "needs npm"]
-fn check_fails_on_a_blocked_dependency_of_an_approval_with_no_lock() {
+fn a_blocked_dependency_stops_an_approval_with_no_lock_everywhere() {
     let ((user, _service), registry) = (User::with_ledger_in_format_1(), Registry::new());
     publish(&registry, "1.0.0");
     publish_dep(&registry, "1.0.0", 30 * DAY);
@@ -187,7 +187,18 @@ fn check_fails_on_a_blocked_dependency_of_an_approval_with_no_lock() {
     desk.user.set_policy("format = 2");
     desk.run("block npm:dep@2 --yes").exits(0);
     desk.act("check", exact).exits(0);
-    desk.run("block npm:dep@1 --yes").exits(0);
+    let mut guard = Session::start(&mut desk.on("guard", exact), Era::Legacy);
+    guard.open();
+    guard.call("who").unwrap();
+    eventually("the fleet has the start", || {
+        desk.run("fleet npm:dep@1")
+            .text()
+            .contains("1 more may have")
+    });
+    desk.run("block npm:dep@1 --yes")
+        .exits(0)
+        .says("this stops an approval of srv");
+    eventually("the guard blocks", || guard.call("who").is_err());
     for command in ["check", "check --no-start"] {
         desk.act(command, exact).exits(4).says("npm:dep@1.0.0");
     }

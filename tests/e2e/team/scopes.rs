@@ -55,7 +55,7 @@ fn taking_the_guard_out_does_not_lift_a_limit_on_tools() {
     let entry = json!({ "command": "consent", "args": ["lab", "w.lab"] });
     user.write(".mcp.json", json!({ "mcpServers": { "w": entry } }));
     user.agree(&["approve", "w", "--tool", "a"]).exits(0);
-    user.agree(&["wrap"]).exits(0);
+    user.agree(&["wrap"]).exits(0).never_says("No approval");
     user.run(&["lock"]).exits(0);
     let checks: [&[&str]; 2] = [&["check"], &["check", "--lock", "consent.lock"]];
     for check in checks {

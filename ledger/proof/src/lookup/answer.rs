@@ -75,7 +75,7 @@ pub struct MemberProof {
     pub records: Vec<Proven>,
 }
 
-/// The answer to a lookup. A service may hold the parts as JSON text that it has made before.
+/// The answer to a lookup.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Answer")]
