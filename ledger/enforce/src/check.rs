@@ -128,7 +128,7 @@ impl<'a> Check<'a> {
                 ..question
             };
             let verdict = records.verdict(standing.clone(), Some(&mut live), sealer, &question)?;
-            Ok::<_, Error>((verdict, observation))
+            Ok::<_, Error>((self.with_dependencies(verdict, &live)?, observation))
         };
         // A client may have been shown either list.
         let (verdict, observation) = match early.map(&mut judge).transpose()? {

@@ -123,8 +123,12 @@ impl Ruling {
             (None, None) => Decision::Unsure,
         };
         let nearest = match verdict {
-            // Content whose own approval has lapsed is no change from another's.
-            Verdict::Refused(refused) if refused.approval.is_none() => refused.nearest.as_deref(),
+            // Content whose own approval has lapsed is no change from another's, unless it is served under that.
+            Verdict::Refused(refused)
+                if refused.approval.is_none() || verdict.permit().is_some() =>
+            {
+                refused.nearest.as_deref()
+            }
             _ => None,
         };
         let ends = standing
