@@ -22,5 +22,6 @@ jobs:
           persist-credentials: false
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt
       - run: cargo +1.95 fmt --check
+      - run: cargo +1.95 clippy --locked -- -D warnings
       - run: cargo +1.95 clippy --locked --all-targets -- -D warnings
       - run: cargo +1.95 test --locked --no-fail-fast

@@ -18,7 +18,6 @@ use consent_proof::{
     text,
 };
 use consent_verdict::verdict::Content;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -35,7 +34,8 @@ pub const MAX_BYTES: usize = 256 << 20;
 const WRAPPING_DEPTH: usize = 8;
 
 /// A lockfile as written: first what a person reviews, then the proofs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Lock {
     format: String,
@@ -53,9 +53,10 @@ pub struct Lock {
     authority: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-#[schemars(rename = "LockedServer")]
+#[cfg_attr(feature = "schemas", schemars(rename = "LockedServer"))]
 struct Server {
     approvals: Vec<Approval>,
     /// In the order of their first approval, so that an upgrade edits lines and moves none.
@@ -63,9 +64,10 @@ struct Server {
     subjects: Vec<Value>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-#[schemars(rename = "LockedApproval")]
+#[cfg_attr(feature = "schemas", schemars(rename = "LockedApproval"))]
 struct Approval {
     digest: Digest,
     reviewers: BTreeSet<Principal>,

@@ -1,13 +1,13 @@
 //! The bodies of the HTTP API that carry no proof. Clients use them to find things, never to decide.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{Device, Digest, Principal, Record, ServerName, Time, statement::Body};
 
 /// Which entries to list. All that is given must hold.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Filter {
     /// About this server.
@@ -82,7 +82,8 @@ impl Filter {
 }
 
 /// One page of the log.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Page {
     /// The records. A page may have few or none though more follow.
     pub records: Vec<Record>,
@@ -98,7 +99,8 @@ pub struct Page {
 }
 
 /// A server, as the ledger sums it up.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct ServerSummary {
     /// Its name.
     pub name: ServerName,
@@ -116,7 +118,8 @@ pub struct ServerSummary {
 }
 
 /// A way in to the console, good for one use.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct ConsoleLink {
     /// What follows the ledger's URL.
     pub path: String,
@@ -125,7 +128,8 @@ pub struct ConsoleLink {
 }
 
 /// All that the ledger has lately signed, which a mirror serves in its turn.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Notes {
     /// The checkpoint of `head`'s tree.
     pub checkpoint: String,
@@ -136,7 +140,8 @@ pub struct Notes {
 }
 
 /// A head, and the lines that cosign its checkpoint.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Cosigned {
     /// The lines.
     pub cosignatures: String,
@@ -145,7 +150,8 @@ pub struct Cosigned {
 }
 
 /// A head that the ledger signed, and that it seems to have lost.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct LaterHead {
     /// The head.
@@ -153,7 +159,8 @@ pub struct LaterHead {
 }
 
 /// An error, as RFC 9457 describes.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Problem {
     /// The status's name.
     pub title: String,

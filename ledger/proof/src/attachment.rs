@@ -4,7 +4,6 @@
 //! such content by its digest alone. The service stores it as it does a subject, shows it only to
 //! those who hold a role, and drops it on an `erase`.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Digest, ServerName, json, statement::Body};
@@ -13,7 +12,8 @@ use crate::{Digest, ServerName, json, statement::Body};
 pub const MAX_BYTES: usize = 1 << 20;
 
 /// Content that a statement names by its digest.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Attachment {
     /// What it says.
@@ -23,15 +23,17 @@ pub struct Attachment {
     salt: Digest,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(rename = "AttachmentProfile")]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemas", schemars(rename = "AttachmentProfile"))]
 enum Profile {
     #[serde(rename = "consent-attachment/1")]
     One,
 }
 
 /// The kinds of attachment.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Attached {
     /// The reason for an amendment.
@@ -46,7 +48,8 @@ pub enum Attached {
 }
 
 /// One entry of a client's config, with none of its values.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Installed {
     /// The client whose config it is.

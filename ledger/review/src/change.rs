@@ -4,14 +4,14 @@ use std::{cmp::Reverse, collections::HashMap};
 
 use consent_proof::text::clip;
 use consent_verdict::subject::Kind;
-use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{Effects, Finding, Level};
 
 /// What happened to an item or a field.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     /// Both sides have it.
@@ -37,7 +37,8 @@ impl Action {
 }
 
 /// One field that differs.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Change {
     /// The field, for a person: `inputSchema.path (pattern)`. Empty for a whole item.
     pub field: String,
@@ -98,7 +99,8 @@ impl Change {
 }
 
 /// The changes to one item, or those that were made alike to several.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Group {
     /// The items' list; none for the launch and the rest of the subject.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -3,11 +3,11 @@
 use std::{fmt, str::FromStr};
 
 use consent_proof::Expected;
-use schemars::JsonSchema;
 use serde::Serialize;
 
 /// How much of a reviewer's attention a finding needs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
     /// Gives the server and the model nothing new.
@@ -63,7 +63,8 @@ impl FromStr for Level {
 macro_rules! rules {
     ($($rule:ident $id:literal $meaning:literal,)*) => {
         /// A kind of finding. Its id never changes.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+        #[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
         pub enum Rule {
             $(#[doc = $meaning] #[serde(rename = $id)] $rule,)*
         }
@@ -146,7 +147,8 @@ rules! {
 }
 
 /// A way in which approving gives the server or the model more than it had.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Access {
     /// Text tells the model to act outside the tool's job.
@@ -196,7 +198,8 @@ impl Access {
 }
 
 /// One graded remark. It helps a reviewer, and never decides a verdict.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Finding {
     /// The rule that found it.
     pub rule: Rule,

@@ -26,7 +26,6 @@ mod summary;
 mod tests;
 mod words;
 
-use schemars::JsonSchema;
 use serde::Serialize;
 
 use self::{change::At, code::CodeReview, items::Pairing, rules::Surroundings};
@@ -70,7 +69,8 @@ pub struct Seen<'a> {
 }
 
 /// What the two sides of a diff are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Basis {
     /// Two subjects.
@@ -101,7 +101,8 @@ impl Basis {
 }
 
 /// The review of one server.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Diff {
     /// The server's name.
     pub server: String,

@@ -19,11 +19,13 @@ mod service;
 mod snapshot;
 mod status;
 
+#[cfg(feature = "schemas")]
+pub use self::http::openapi;
 pub use self::{
     alerts::Webhook,
     cosigner::Cosigner,
     error::StoreError,
-    http::{Endpoint, Limits, Monitoring, openapi, pages},
+    http::{Endpoint, Limits, Monitoring, pages},
     service::Service,
     store::Founder,
 };

@@ -5,14 +5,14 @@ use consent_proof::{
     key::{PublicKey, Signature},
     statement::{Signed, Statement},
 };
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::subject::Subject;
 
 /// A signed statement, with the subject that it names if the ledger may not have it.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Submission {
     /// The signer's key.
@@ -23,12 +23,13 @@ pub struct Submission {
     pub statement: Statement,
     /// The subject or the attachment, in its canonical bytes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<Stored>")]
+    #[cfg_attr(feature = "schemas", schemars(with = "Option<Stored>"))]
     pub subject: Option<Box<RawValue>>,
 }
 
 /// What is stored beside the log.
-#[derive(JsonSchema)]
+#[cfg(feature = "schemas")]
+#[derive(schemars::JsonSchema)]
 #[schemars(untagged)]
 #[expect(dead_code, reason = "only its schema is used")]
 enum Stored {

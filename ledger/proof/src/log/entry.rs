@@ -3,7 +3,6 @@
 //! Its bytes are a version (1), the index and the time in milliseconds as big-endian 64-bit
 //! integers, and three digests: the previous entry's, the signed statement's and the state's.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::merkle;
@@ -12,7 +11,8 @@ use crate::{Digest, Time};
 const VERSION: u8 = 1;
 
 /// What the ledger commits to when it accepts a statement. It holds nothing private.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Entry {
     /// Its place in the log, from zero.

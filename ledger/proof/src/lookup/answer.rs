@@ -1,6 +1,5 @@
 //! What the ledger sends, and how it is put together.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -10,7 +9,8 @@ use crate::{
 };
 
 /// What a client already holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Since {
     /// The size of its head.
@@ -21,7 +21,8 @@ pub struct Since {
 }
 
 /// A record, and the proof that it is in the log.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Proven {
     /// Its inclusion proof, under the answer's head.
@@ -31,7 +32,8 @@ pub struct Proven {
 }
 
 /// Ties the present state to what a client holds.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Anchor {
     /// The links of the authority that the client lacks, in order.
@@ -52,7 +54,8 @@ pub struct Anchor {
 }
 
 /// A server's state, or the proof that it has none.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct ServerProof {
     /// Its leaf in the map.
@@ -64,7 +67,8 @@ pub struct ServerProof {
 }
 
 /// The caller's membership, or the proof that they did not join by an invite.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct MemberProof {
     /// Their leaf in the map.
@@ -76,9 +80,10 @@ pub struct MemberProof {
 }
 
 /// The answer to a lookup.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-#[schemars(rename = "Answer")]
+#[cfg_attr(feature = "schemas", schemars(rename = "Answer"))]
 pub struct Answer<A = Anchor, M = MemberProof, S = ServerProof> {
     /// The head and the authority.
     pub anchor: A,
@@ -89,7 +94,8 @@ pub struct Answer<A = Anchor, M = MemberProof, S = ServerProof> {
 }
 
 /// The servers to look up at once.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Names {
     /// Their names, of which there may be 100.
@@ -102,9 +108,10 @@ impl Names {
 }
 
 /// The answers to several lookups, under one head.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-#[schemars(rename = "Answers")]
+#[cfg_attr(feature = "schemas", schemars(rename = "Answers"))]
 pub struct Answers<A = Anchor, M = MemberProof, S = ServerProof> {
     /// The head and the authority.
     pub anchor: A,
@@ -115,7 +122,8 @@ pub struct Answers<A = Anchor, M = MemberProof, S = ServerProof> {
 }
 
 /// Proof that a statement is in the log, given only once it is durable.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Receipt {
     /// The statement's entry.

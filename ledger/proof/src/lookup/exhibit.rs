@@ -1,6 +1,5 @@
 //! One record with all that it takes to verify it offline, given only the ledger's id.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -15,7 +14,8 @@ use crate::{
 const FORMAT: &str = "consent-proof/1";
 
 /// The content of a proof file. Nothing about it has been checked.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Exhibit {
     /// Always `consent-proof/1`.
@@ -27,7 +27,10 @@ pub struct Exhibit {
     /// A signed head, and every change of authority since the genesis.
     pub anchor: Anchor,
     /// The subject that the record names, unless it was erased.
-    #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
+    #[cfg_attr(
+        feature = "schemas",
+        schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")
+    )]
     pub subject: Option<Box<RawValue>>,
 }
 

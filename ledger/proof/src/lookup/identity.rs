@@ -1,6 +1,5 @@
 //! Looking up an identity, so that the service cannot hide a revocation under another name.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Anchor, Since, Trust, Untrusted, VerifiedHead, View, standing::check_leaf};
@@ -10,7 +9,8 @@ use crate::{
 };
 
 /// The answer to the lookup of an identity.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct IdentityAnswer {
     /// The head and the authority.

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Anchor, MemberProof, Trust, Untrusted, VerifiedHead, standing::check_member};
@@ -13,7 +12,8 @@ use crate::{
 };
 
 /// The answer to the lookup of a principal.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct ProfileAnswer {
     /// The head and the authority.

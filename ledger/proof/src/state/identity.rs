@@ -13,7 +13,6 @@
 
 use std::collections::BTreeSet;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Approval, Ending, Leaf, OpenRequest, Server, State, Violation, tally};
@@ -27,9 +26,10 @@ const MAX_REQUESTS: usize = 256;
 const MAX_REQUESTS_EACH: usize = 32;
 
 /// Where the ledger's decisions about one package, host or script are.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-#[schemars(rename = "IdentityLeaf")]
+#[cfg_attr(feature = "schemas", schemars(rename = "IdentityLeaf"))]
 pub struct Identity {
     /// The identity.
     pub identity: String,
@@ -40,7 +40,8 @@ pub struct Identity {
 }
 
 /// Where a request is.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Requested {
     /// The subject that is asked for.

@@ -1,6 +1,5 @@
 //! An invite, and who may join by it.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Authority, Violation, authority::require_software};
@@ -12,7 +11,8 @@ use crate::{
 };
 
 /// An invite, and how often it has been used.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Invitation {
     /// Who signed it.
     pub sponsor: Sponsor,

@@ -1,13 +1,13 @@
 //! Each machine's latest inventory, so that a view of the fleet need not read the log.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Leaf, State};
 use crate::{Device, Digest, Principal, Time, statement::Inventory};
 
 /// A machine that has listed its servers.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Machine {
     /// What it calls itself.

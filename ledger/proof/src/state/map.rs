@@ -8,7 +8,6 @@
 
 use std::sync::{Arc, OnceLock};
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Digest, log::Proof};
@@ -177,7 +176,8 @@ impl<V: Committed> Map<V> {
 }
 
 /// The path from a map's root to where a key is, or would be.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct MapProof {
     /// For an absent key, the key and value digest of another leaf that ends its path.

@@ -3,7 +3,6 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -20,9 +19,10 @@ const MAX_REQUESTS_EACH: usize = 8;
 const MAX_ENDED: usize = 32;
 
 /// A server's state. In the map and on the wire each vote is just its index.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-#[schemars(rename = "ServerLeaf")]
+#[cfg_attr(feature = "schemas", schemars(rename = "ServerLeaf"))]
 pub struct Server<V = Arc<Vote>> {
     /// The subjects most lately revoked, replaced, denied or erased, oldest first.
     pub ended: Vec<Ended>,
@@ -42,7 +42,8 @@ pub struct Server<V = Arc<Vote>> {
 }
 
 /// A subject that was refused.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Ended {
     /// The subject's digest.
@@ -54,7 +55,8 @@ pub struct Ended {
 }
 
 /// How a subject came to be refused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
     /// Its approval was revoked, or replaced by another.
@@ -76,7 +78,8 @@ impl std::fmt::Display for Ending {
 }
 
 /// A request or a drift that waits for a reviewer.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct OpenRequest {
     /// For a drift in format 2, the digest of its approval and fields, by which a denial knows it again.

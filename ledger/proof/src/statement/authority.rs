@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Policy, is_default};
@@ -11,7 +10,8 @@ use crate::{Digest, Principal, Time, key::PublicKey, log::Checkpoint};
 
 /// The first statement, signed by the ledger's own key. Its digest is the ledger's id, so to pin
 /// the id is to pin the first admin.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Genesis {
     /// The first admin, who is also the first reviewer.
@@ -24,7 +24,8 @@ pub struct Genesis {
 
 /// An admin's vote for a list of changes. They take effect together, when a quorum of admins has
 /// voted for the same list.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Amendment {
     /// The changes, in order.
@@ -40,7 +41,8 @@ pub struct Amendment {
 }
 
 /// One change of authority.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Change {
     /// Enrols a key, and its principal if that is new.
@@ -121,7 +123,8 @@ impl Change {
 }
 
 /// The terms on which the holder of a key may enrol members.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Invite {
     /// The digest of the latest change of authority.
@@ -141,7 +144,8 @@ pub struct Invite {
 }
 
 /// Enrols the statement's principal as a member. An invite's key signs it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Join {
     /// The member's own key, for reads, requests and reports.

@@ -13,7 +13,6 @@ mod signed;
 
 use std::fmt;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -27,7 +26,8 @@ const READS_FORMAT_2: &str = " format/2";
 pub const MAX_BYTES: usize = 64 << 10;
 
 /// One principal's word, for one ledger, at one time.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Statement {
     /// What is said.
@@ -101,7 +101,8 @@ impl Statement {
 }
 
 /// How a decision was made. It is the signer's claim, and no rule reads it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Manner {
     /// Whether a person was asked, at a terminal.
@@ -127,7 +128,8 @@ impl fmt::Display for Manner {
 }
 
 /// The kinds of statement.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Body {
     /// Founds the ledger.

@@ -5,14 +5,14 @@ use std::{
     fmt::Display,
 };
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Cosigners, is_default};
 use crate::{Format, ServerName, time::exact};
 
 /// The rules that admins set. Durations are in seconds.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Policy {
     /// How many admins must vote for a change of authority.
@@ -26,7 +26,7 @@ pub struct Policy {
     pub enforce_for: BTreeSet<String>,
     /// The ledger's format. It never goes back.
     #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(with = "u32", range(min = 1, max = 2))]
+    #[cfg_attr(feature = "schemas", schemars(with = "u32", range(min = 1, max = 2)))]
     pub format: Format,
     /// The oldest head that a client accepts.
     pub head_age: u64,
@@ -60,7 +60,8 @@ pub struct Policy {
 }
 
 /// An OpenID Connect issuer, and how to read its tokens.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Oidc {
     /// An audience that the ledger accepts for reads, besides its own origin.
@@ -75,7 +76,8 @@ pub struct Oidc {
 }
 
 /// One server's own quorum.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Override {
     /// How many reviewers it needs.

@@ -2,7 +2,6 @@
 
 use std::ops::Deref;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{MAX_BYTES, Statement};
@@ -13,7 +12,8 @@ use crate::{
 };
 
 /// A statement, a key, and what is claimed to be that key's signature over it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Signed {
     /// The signer's key.

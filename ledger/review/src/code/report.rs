@@ -1,7 +1,6 @@
 //! What a review of code found, as data for any renderer.
 
 use consent_proof::{Time, statement::CodeFinding, text::clip};
-use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{Action, Change, Level};
@@ -10,7 +9,8 @@ use crate::{Action, Change, Level};
 const MOST_WARNINGS: usize = 8;
 
 /// What changed in the code between two releases. With no earlier one, it is a profile.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct CodeReview {
     /// `npm` or `pypi`.
     pub registry: String,
@@ -65,7 +65,8 @@ impl CodeReview {
 }
 
 /// A package that was added, removed, or moved to other bytes.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct PackageChange {
     /// Its name.
     pub name: String,
@@ -94,7 +95,8 @@ impl PackageChange {
 }
 
 /// What a registry says of a release. Each part is `None` where it is unknown.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Publication {
     /// When it was published.
     pub time: Option<Time>,
@@ -105,7 +107,8 @@ pub struct Publication {
 }
 
 /// What a file is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     /// It can run, or code can read it.
@@ -117,7 +120,8 @@ pub enum Role {
 }
 
 /// A file that differs.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct FileChange {
     /// Its path in the package.
     pub path: String,
@@ -137,7 +141,8 @@ pub struct FileChange {
 }
 
 /// A run of lines.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Hunk {
     /// The number of the first in the new file.
     pub line: usize,

@@ -15,7 +15,6 @@ use consent_proof::{
     statement::Signed,
     text::clip,
 };
-use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -110,7 +109,8 @@ pub(super) async fn proof(reader: Reader, index: Path<u64>, app: Data<App>) -> R
     reply(&blocking(&app, move |node| reader.exhibit(node, *index)).await?)
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct EntryQuery {
     /// The size of the head under which to prove it; the latest unless given.
@@ -133,7 +133,8 @@ pub(super) async fn one(
     reply(&Proven { inclusion, record })
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct ConsistencyQuery {
     /// The smaller size.

@@ -16,7 +16,6 @@ use consent_proof::{
     lookup::{Names, Since},
     state::{Authority, Server, tally},
 };
-use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
@@ -30,7 +29,8 @@ const MAX_WAIT: Duration = Duration::from_secs(30);
 /// Room for the most names, each of the greatest length and fully escaped.
 const MAX_NAMES_BYTES: usize = 128 << 10;
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Default, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct LookupQuery {
     /// The size of the client's head.
@@ -97,7 +97,8 @@ pub(super) async fn several(
     )
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct IdentityQuery {
     /// The identity, such as `npm:NAME`.
@@ -135,7 +136,8 @@ pub(super) async fn head(_: Reader, since: Query<Since>, app: Data<App>) -> Resu
     reply(&app.node.anchor(&app.node.snapshot.load(), *since)?)
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct ServersQuery {
     /// Only the servers whose approved subjects have this identity.

@@ -9,6 +9,7 @@ mod limits;
 mod lookups;
 mod metrics;
 mod notes;
+#[cfg(feature = "schemas")]
 mod openapi;
 pub mod pages;
 mod principals;
@@ -27,14 +28,16 @@ use actix_web::{
     web::{self, Data},
 };
 
+pub use self::limits::Limits;
 pub(crate) use self::metrics::Monitor;
 pub use self::metrics::Monitoring;
+#[cfg(feature = "schemas")]
+pub use self::openapi::openapi;
 use self::{
     app::App,
     pages::{Backend, Pages},
     problem::{Problem, Result},
 };
-pub use self::{limits::Limits, openapi::openapi};
 use crate::node::Node;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(60);

@@ -12,8 +12,7 @@ use actix_web::{
 use consent_ledger::now;
 
 use super::{
-    app::{App, reply},
-    openapi,
+    app::App,
     problem::{Problem, Result},
 };
 
@@ -51,8 +50,10 @@ fn unavailable(detail: &str) -> Problem {
     Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
 }
 
-pub(super) async fn description() -> Result {
-    reply(&openapi())
+pub(super) async fn description() -> HttpResponse {
+    HttpResponse::Ok()
+        .content_type(ContentType::json())
+        .body(include_str!("../../../../schemas/openapi.json"))
 }
 
 fn text(body: String) -> HttpResponse {

@@ -3,7 +3,6 @@
 use std::{cmp::Reverse, collections::BTreeSet, fmt};
 
 use consent_proof::{Principal, Time, attachment::Installed, text::listed, time::rough};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -14,7 +13,8 @@ use super::{
 use crate::block::Blocks;
 
 /// What is known of a machine's configs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Cover {
     /// Every entry has a guard.
@@ -39,7 +39,8 @@ impl fmt::Display for Cover {
 }
 
 /// How many machines have each [`Cover`]. One whose key has ended is not counted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Coverage {
     /// The machines on which every entry has a guard.
     pub guarded: usize,
@@ -73,8 +74,9 @@ impl Coverage {
 }
 
 /// One machine.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(rename = "FleetMachine")]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemas", schemars(rename = "FleetMachine"))]
 pub struct Machine {
     /// Which.
     #[serde(flatten)]
@@ -112,7 +114,8 @@ impl Machine {
 }
 
 /// On how many machines one server is.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Usage {
     /// The server.
     pub identity: String,
@@ -129,7 +132,8 @@ pub struct Usage {
 }
 
 /// All that `consent fleet` shows.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Overview {
     /// The counts.
     pub coverage: Coverage,

@@ -3,15 +3,13 @@
 use std::{collections::BTreeSet, fmt};
 
 use consent_proof::{Principal, Time};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::record::{Stamp, Who};
 
 /// The most that happened on a machine, worst first.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Contact {
     /// A guard started it.
@@ -25,9 +23,8 @@ pub enum Contact {
 }
 
 /// What can still happen there, worst first.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Risk {
     /// Its guard would start it.
@@ -70,7 +67,8 @@ impl Risk {
 }
 
 /// One machine that the suspect has reached, or may have.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Exposed {
     /// Which.
     #[serde(flatten)]
@@ -97,7 +95,8 @@ pub struct Exposed {
 }
 
 /// Someone who requested or approved the suspect. Reading a server's tools starts it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Review {
     /// Who.
     pub principal: Principal,
@@ -108,7 +107,8 @@ pub struct Review {
 }
 
 /// How many machines could have the suspect, though no row says that they still can.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Blind {
     /// They have not listed their servers lately.
     pub silent: usize,
@@ -132,7 +132,8 @@ impl fmt::Display for Blind {
 }
 
 /// The answer to an incident.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Exposure {
     /// The worst first.
     pub rows: Vec<Exposed>,

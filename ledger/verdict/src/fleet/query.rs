@@ -1,11 +1,11 @@
 //! What the service is asked about the fleet.
 
 use consent_proof::{Principal, ServerName, Time};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The question that an [`Overview`](super::Overview) answers.
-#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct FleetQuery {
     /// Only this principal's machines, each with all of its entries.
@@ -17,7 +17,8 @@ pub struct FleetQuery {
 }
 
 /// The question that an [`Exposure`](super::Exposure) answers.
-#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct ExposureQuery {
     /// What to look for, written as for a block.

@@ -3,15 +3,13 @@
 use std::{collections::BTreeMap, fmt};
 
 use consent_proof::{Device, Digest, Principal, ServerName, Time, key::PublicKey};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::block::Component;
 
 /// An entry of the log.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Stamp {
     /// Its place.
     pub index: u64,
@@ -20,9 +18,8 @@ pub struct Stamp {
 }
 
 /// One machine, or one caller of a gateway.
-#[derive(
-    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Who {
     /// Who signs its reports.
     pub principal: Principal,

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -14,7 +13,8 @@ use super::{
 pub const RECENT_DAYS: u64 = 30;
 
 /// A machine that has servers which are not approved for it, or which no guard holds.
-#[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 pub struct Unapproved {
     /// Which.
     #[serde(flatten)]

@@ -6,7 +6,6 @@ use std::{
 };
 
 use consent_proof::json;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
@@ -21,9 +20,8 @@ pub const INSTRUCTIONS: &str = "instructions";
 pub const SERVER_INFO: &str = "serverInfo";
 
 /// A list of a manifest.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Kind {
     /// What the server says of itself, under the keys `instructions` and `serverInfo`.
@@ -76,9 +74,10 @@ impl Kind {
 }
 
 /// One whole item, held in canonical form, so that comparing two is comparing bytes.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(transparent)]
-pub struct Item(#[schemars(with = "Value")] Box<RawValue>);
+pub struct Item(#[cfg_attr(feature = "schemas", schemars(with = "Value"))] Box<RawValue>);
 
 impl Item {
     /// Makes `value` canonical, without the volatile fields of its kind.
@@ -206,9 +205,8 @@ fn each_schema(schema: &mut Value, change: fn(&mut Keywords)) {
 }
 
 /// Every item of a server, by list and key. An empty list is left out.
-#[derive(
-    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct Manifest(BTreeMap<Kind, BTreeMap<String, Item>>);
 

@@ -8,7 +8,6 @@ pub mod tolerance;
 
 use std::borrow::Cow;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub use self::{
@@ -37,7 +36,8 @@ pub struct Subject {
 }
 
 /// The content that an approval binds to.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct Stored<'a> {
     /// Whether a remote server was approved unread, so that this covers its launch and no item.
@@ -230,8 +230,9 @@ impl<'de> Deserialize<'de> for Subject {
     }
 }
 
-impl JsonSchema for Subject {
-    fn schema_name() -> Cow<'static, str> {
+#[cfg(feature = "schemas")]
+impl schemars::JsonSchema for Subject {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
         "Subject".into()
     }
 

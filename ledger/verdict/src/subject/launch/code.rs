@@ -6,7 +6,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use consent_proof::{Digest, Principal};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// In `FOLDER<dependency NAME>`, a bound path that stands for where that folder's import of NAME leads.
@@ -16,7 +15,8 @@ pub const DEPENDENCY_MARK: &str = "<dependency ";
 pub type Tree = BTreeMap<String, Digest>;
 
 /// What format 2 records of a server's own code.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Code {
     /// The folders that must hold exactly these sources, by a path that ends in `/`.
@@ -40,7 +40,8 @@ pub struct Code {
 }
 
 /// The one principal for whom a server's code may change.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Author {
     /// Their name.
@@ -51,9 +52,8 @@ pub struct Author {
 }
 
 /// Whose rules an env file is read by.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum EnvReader {
     /// Node's `--env-file` and the `dotenv` package, which the clients use too.

@@ -1,11 +1,11 @@
 //! The bytes of a release: each package that it installs, on any platform, by its hash.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Everything that one release installs. All of it is in the registry of the package that holds
 /// the lock.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Lock {
     /// The URL of the registry that the package was locked from, without credentials. It is for
@@ -26,9 +26,8 @@ pub struct Lock {
 }
 
 /// One package at one version.
-#[derive(
-    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Locked {
     /// Its name in the registry. A PyPI name is normalised.

@@ -1,6 +1,5 @@
 //! The package that a launch runs: as recorded, as it is asked for, and how the two are compared.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::lock::Lock;
@@ -11,7 +10,8 @@ pub const LOCAL_COPY: &str = "a local copy at ";
 pub const NEVER_APPROVED: &str = "the project's ";
 
 /// A package, at the exact version that was reviewed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Package {
     /// `npm`, `pypi` or `oci`.

@@ -13,7 +13,6 @@ use std::{
 };
 
 use consent_proof::Digest;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -25,7 +24,8 @@ use super::{
 const DATA_ENDINGS: &str = "db sqlite sqlite3 duckdb jsonl csv tsv parquet xlsx log";
 
 /// A part that each person fills in.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Slot {
     /// What may fill it.
@@ -37,7 +37,8 @@ pub struct Slot {
 }
 
 /// What may fill a slot.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum SlotKind {
     /// A token or a password.
