@@ -115,8 +115,7 @@ impl Review<'_> {
     pub fn plan(&self, live: &LiveLaunch, target: &Target, local: &Local) -> Result<Plan> {
         let authority = self.standing.held().authority();
         blocks::refuse(authority, &target.label, |blocks| blocks.against_live(live))?;
-        let mut choices = self.options.values.choices();
-        choices.slots = self.options.makes_slots && live.own.entry.is_some();
+        let choices = self.options.choices(live);
         let identity = live.identity();
         let mut live = held(live);
         if self.options.tolerate_code {

@@ -31,6 +31,17 @@ impl ValueArgs {
     }
 }
 
+impl super::Options {
+    /// What is known of the values of `live` before anyone is asked.
+    pub(super) fn choices(&self, live: &LiveLaunch) -> Choices {
+        Choices {
+            slots: self.makes_slots && live.own.entry.is_some(),
+            is_unseen: self.is_automatic,
+            ..self.values.choices()
+        }
+    }
+}
+
 /// Asks what `choices` leave open. Where nobody is asked, a value is sealed.
 pub fn ask(live: &LiveLaunch, consent: Consent, choices: &mut Choices) -> Result<()> {
     for position in live.literal_credentials() {

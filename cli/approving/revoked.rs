@@ -88,8 +88,7 @@ impl Review<'_> {
                 target,
                 local,
             };
-            let mut choices = self.options.values.choices();
-            choices.slots = self.options.makes_slots && live.own.entry.is_some();
+            let choices = self.options.choices(live);
             let launch = prepared.record(Some(content.subject()), &choices);
             if choices.slots {
                 super::choices::refuse_unfit(live, &launch, Some(content.subject()), &choices)?;

@@ -249,6 +249,37 @@ fn what_a_report_only_policy_lets_through_is_requested_once_and_the_most_used_le
 }
 
 #[test]
+fn a_request_that_a_guard_makes_unasked_shows_no_word_that_could_be_a_password() {
+    let (admin, _service) = User::with_ledger();
+    let ann = admin.invite("ann");
+    admin.set_policy("report_only = true");
+    ann.write("w.lab", weather("One."));
+    let is_served = |word: &str| {
+        let args = ["guard", "w", "--env", "GATE", "--env", "LOG_LEVEL", "--"];
+        let mut guard = ann.command(&args);
+        guard.args(["consent", "lab", "w.lab"]);
+        guard.envs([("GATE", word), ("LOG_LEVEL", "verbose")]);
+        let mut session = Session::start(&mut guard, Era::Legacy);
+        session.open();
+        let is_served = session.call("forecast").is_ok();
+        session.end();
+        is_served
+    };
+    assert!(is_served("swordfish"));
+    eventually("it is requested", || {
+        !admin.log(&["--kind", "request"]).is_empty()
+    });
+    let request = admin.run(&["pending", "--json"]).json()[0].take();
+    let id = request["id"].as_str().unwrap();
+    (admin.run(&["pending", id]).says("verbose")).never_says("swordfish");
+
+    admin.agree(&["approve", "--request", id]).exits(0);
+    admin.set_policy("report_only = false");
+    assert!(is_served("swordfish"));
+    assert!(!is_served("marlin"));
+}
+
+#[test]
 fn a_gateway_records_a_load_for_each_caller_and_logs_their_calls_without_arguments() {
     let (admin, _service) = User::with_ledger();
     admin.approve_lab("w", weather("One."));

@@ -25,6 +25,8 @@ pub struct Choices {
     pub settings: Vec<String>,
     /// Personal values that are pinned become slots, as in a request from a user's own config.
     pub slots: bool,
+    /// Nobody will see the record before it is sent, so a word that no name explains is sealed too.
+    pub is_unseen: bool,
 }
 
 impl LiveLaunch {
@@ -168,15 +170,7 @@ impl LiveLaunch {
         if self.names_code(&text) {
             return Vec::new();
         }
-        // After `-e`, a container engine takes a variable, and an interpreter code.
-        let flag = self.flag_before(position).map(|flag| {
-            if flag == "-e" && !self.is_engine() {
-                "--eval".into()
-            } else {
-                flag
-            }
-        });
-        let mut found = secrets::find(position, flag.as_deref(), &text);
+        let mut found = secrets::find(position, self.announcer(position).as_deref(), &text);
         found.extend(self.password_of_login(position, &text).map(|range| Found {
             range,
             certainty: Certainty::Doubtful,
@@ -193,6 +187,24 @@ impl LiveLaunch {
             }
         }
         secrets::merged(found)
+    }
+
+    /// The words of `text` that could be passwords, and that do not choose the code.
+    fn unexplained_words(&self, position: Position<'_>, text: &str) -> Vec<Found> {
+        let flag = self.announcer(position);
+        let is_variable = matches!(flag.as_deref(), Some("-e" | "--env")) && text.contains('=');
+        if self.names_code(text) || !is_variable && !self.is_for_the_server(position) {
+            return Vec::new();
+        }
+        secrets::find_words(position, flag.as_deref(), text)
+    }
+
+    /// After `-e`, a container engine takes a variable, and an interpreter code.
+    fn announcer(&self, position: Position<'_>) -> Option<String> {
+        match self.flag_before(position) {
+            Some(flag) if flag == "-e" && !self.is_engine() => Some("--eval".into()),
+            flag => flag,
+        }
     }
 
     pub(super) fn is_engine(&self) -> bool {
@@ -318,6 +330,10 @@ impl Site<'_> {
                 range,
                 certainty: Certainty::Doubtful,
             }));
+        }
+        if choices.is_unseen && kept.is_none() {
+            found.extend(self.live.unexplained_words(self.position, &text));
+            found = secrets::merged(found);
         }
         if choices.slots
             && let Some(parts) = self.with_slots(value, &found, chosen)

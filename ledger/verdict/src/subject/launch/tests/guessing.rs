@@ -170,12 +170,54 @@ args git+https://h.example/o/srv@9f86d081884c7d659a2feaa0c55ad015a3bf4f1b
 args C:\Users\me\AppData\Local\Temp\x9Kq2Lm8Zr7\a.db
 "#;
 
+/// The same, for a record that nobody sees before it is sent.
+const UNSEEN_CASES: &str = r#"
+env.SYNC «swordfish»
+env.SYNC «open sesame»
+env.SYNC «483921»
+env.DB_KEY «hunter»
+env.CONFIG {"host": "db", "phrase": "«swordfish»", "token": "«abc»"}
+env.DB host=db.example word=«swordfish»
+headers.X-Gate «swordfish»
+url https://h.example/mcp?word=«swordfish»&format=brief
+args «swordfish»
+args --word=«swordfish»
+--word «swordfish»
+-w «swordfish»
+args stdio
+args --verbose
+args settings.yaml
+-t streamable-http
+--port 3000
+env.LOG_LEVEL verbose
+env.FEATURE true
+env.NODE_OPTIONS inspect
+env.GREETING Ask for the way to the station.
+-c server swordfish
+"#;
+
 #[test]
 fn secrets_are_sealed_and_what_surrounds_them_stays_visible() {
+    assert_sealed_as_marked(CASES, &Choices::default());
+}
+
+#[test]
+fn a_record_that_nobody_sees_also_seals_each_word_that_no_name_explains() {
+    let choices = Choices {
+        is_unseen: true,
+        ..Choices::default()
+    };
+    assert_sealed_as_marked(UNSEEN_CASES, &choices);
+}
+
+fn assert_sealed_as_marked(cases: &str, choices: &Choices) {
     let mut wrong = Vec::new();
-    for (path, marked) in CASES.lines().filter_map(|line| line.split_once(' ')) {
-        let live = launch_with(path, marked.replace(['«', '»'], "").into());
-        let launch = recorded(&live);
+    for (path, marked) in cases.lines().filter_map(|line| line.split_once(' ')) {
+        let mut live = launch_with(path, marked.replace(['«', '»'], "").into());
+        if choices.is_unseen && !live.args.is_empty() {
+            live.command = Some("server".into());
+        }
+        let launch = live.record(choices, &Quick);
         let (_, parts) = launch.values().last().unwrap();
         let shown: String = parts
             .0
