@@ -6,7 +6,7 @@ use consent_launch::{Locking, Machine, Source};
 use consent_ledger::Ledger;
 use consent_proof::{Digest, ServerName, state::Approval};
 use consent_verdict::{
-    block::{Blocks, Component},
+    block::{Blocked, Blocks, Component},
     queue::Origin,
     subject::{Subject, launch::Package},
 };
@@ -72,6 +72,31 @@ pub fn package_of(ledger: &Ledger, approval: &Approval) -> Option<Package> {
         .as_ref()?
         .package
         .clone()
+}
+
+/// Whether each machine has to lock `package` for itself.
+pub fn lacks_lock(package: &Package) -> bool {
+    package.registry != "oci" && package.lock.is_none() && package.local_copy().is_none()
+}
+
+/// The block of `subject`, or of a dependency that a guard would give it under `approval`.
+pub fn block_of(
+    ledger: &Ledger,
+    blocks: &Blocks<'_>,
+    approval: &Approval,
+    subject: &Subject,
+) -> Result<Option<Blocked>> {
+    let blocked = blocks.against_subject(subject);
+    let mut packages = subject.launch.iter().flat_map(|launch| &launch.package);
+    if blocked.is_some() || !packages.any(|it| lacks_lock(it) && blocks.name_any_of(&it.registry)) {
+        return Ok(blocked);
+    }
+    let machine = Local::for_ledger(ledger)?.machine;
+    let Some(locked) = with_lock(subject.clone(), &machine, Locking::of(Some(approval))) else {
+        note_unknown(std::slice::from_ref(&approval.latest.terms.server));
+        return Ok(None);
+    };
+    Ok(blocks.against_launch(&locked.identity, locked.launch.as_ref()))
 }
 
 /// A package with no lock that is not `stopped` as it is gets the dependencies that a guard would give it.
@@ -209,12 +234,15 @@ fn note_unknown(servers: &[ServerName]) {
 /// No host that only a requester chose is reached, and nothing is built.
 fn with_lock(mut subject: Subject, machine: &Machine, locking: Locking) -> Option<Subject> {
     let launch = subject.launch.as_mut()?;
-    let (source, _) = Source::of_recorded(launch, machine, PATIENCE).ok()??;
+    let (mut source, _) = Source::of_recorded(launch, machine, PATIENCE).ok()??;
     let is_approved = locking.as_of.is_some();
     if source.redirects() && !is_approved || !source.is_stored() {
         return None;
     }
     let package = launch.package.as_mut()?;
+    if is_approved {
+        source.hold_to(package).ok()?;
+    }
     package.lock = Some(source.lock(&package.version, locking).ok()?);
     Some(subject)
 }

@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use consent_enforce::held;
+use consent_enforce::{Check, held};
 use consent_ledger::{
     Error, Ledger,
     lockfile::{Lock, Verified},
@@ -167,7 +167,12 @@ fn judge(
         Source::Launch(live) => {
             let held = held(live);
             let seen = Seen::launch(&held, &local.sealer).environment(environment);
-            Ok(ledger.find(&target.label, &live.identity(), &seen)?)
+            let (standing, verdict) = ledger.find(&target.label, &live.identity(), &seen)?;
+            let check = Check {
+                start: None,
+                ..Check::new(ledger, &local.machine, &local.sealer)
+            };
+            Ok((standing, check.with_dependencies(verdict, live)?))
         }
         Source::Snapshot(snapshot) => {
             let (standing, observations) = (ledger.lookup(&target.label)?, snapshot.observations());

@@ -192,9 +192,9 @@ impl Waiting {
     /// The request or drift, which a vote that nobody asked for is not.
     pub fn request(&self) -> Result<&OpenRequest> {
         self.item.request.as_ref().ok_or_else(|| {
-            let revoke = self.revoke_command().unwrap_or_default();
+            let advice = self.how_to_end_votes().unwrap_or_default();
             Failure::usage(format!(
-                "that is a reviewer's vote, not a request; to end it:\n  {revoke}"
+                "that is a reviewer's vote, not a request; {advice}"
             ))
         })
     }
@@ -207,10 +207,20 @@ impl Waiting {
             server: self.item.server.clone(),
         };
         let index = ledger.submit(Body::Deny(deny), None)?.entry.index;
-        if let Some(revoke) = self.revoke_command() {
-            note!("the votes that it already has still stand; to end them:\n  {revoke}");
+        if let Some(advice) = self.how_to_end_votes() {
+            note!("the votes that it already has still stand; {advice}");
         }
         Ok(index)
+    }
+
+    /// A revocation names a digest, and so ends its votes in every scope.
+    fn how_to_end_votes(&self) -> Option<String> {
+        let revoke = self.revoke_command()?;
+        Some(if self.item.approved_for.is_empty() {
+            format!("to end the voting:\n  {revoke}")
+        } else {
+            "only `consent revoke` ends a vote, and it would end the approval that this content has too".into()
+        })
     }
 
     pub fn revoke_command(&self) -> Option<String> {

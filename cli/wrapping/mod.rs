@@ -127,8 +127,16 @@ pub fn wrap(local: &Local, mut inventory: Inventory, options: &Options) -> Resul
             note!("{name} has values of your own that are not confirmed yet.");
         }
     }
-    let unreviewed = each().filter(|(entry, judged)| is_guarded(entry) && !is_approved(*judged));
-    let unreviewed = BTreeSet::from_iter(unreviewed.map(|(entry, _)| name_of(entry)));
+    let (mut unreviewed, mut refused) = (BTreeSet::new(), BTreeMap::new());
+    for (entry, judged) in each().filter(|(entry, it)| is_guarded(entry) && !is_approved(*it)) {
+        match judged.and_then(|it| it.refusal) {
+            Some(reason) if !reason.needs_review() => _ = refused.insert(name_of(entry), reason),
+            _ => _ = unreviewed.insert(name_of(entry)),
+        }
+    }
+    for (name, reason) in refused {
+        note!("{name} is {reason}; `consent status` says more.");
+    }
     if !unreviewed.is_empty() {
         let is_member = ledger
             .as_ref()

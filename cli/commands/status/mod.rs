@@ -17,7 +17,6 @@ use consent_proof::{
 };
 use consent_verdict::block::{Blocked, Blocks};
 use consent_verdict::queue::{Item, Queue, Votes};
-use consent_verdict::subject::launch::Package;
 use serde::Serialize;
 
 use self::{
@@ -27,7 +26,7 @@ use self::{
 use crate::{
     exit::{Exit, Result},
     gaps::Gap,
-    holdings::package_of,
+    holdings::{self, lacks_lock, package_of},
     notices::{Advice, Notice},
     output::{self, note, out},
     person,
@@ -125,6 +124,9 @@ struct ApprovalStatus {
     scope: Scope,
     reviewers: BTreeSet<Principal>,
     quorum: u32,
+    /// The two above, in words.
+    #[serde(skip)]
+    tally: String,
     time: Time,
     index: u64,
     /// The version of its package.
@@ -246,7 +248,7 @@ fn block_of(ledger: &Ledger, standing: &Standing, approval: &Approval) -> Result
     }
     let blocks = Blocks::of(authority);
     let blocked = match ledger.subject(approval.digest()) {
-        Ok(Some(content)) => blocks.against_subject(content.subject()),
+        Ok(Some(content)) => holdings::block_of(ledger, &blocks, approval, content.subject())?,
         _ => blocks
             .against_launch(&approval.latest.terms.identity, None)
             .or(blocks.against_digest(approval.digest())),
@@ -264,10 +266,6 @@ fn block_of(ledger: &Ledger, standing: &Standing, approval: &Approval) -> Result
             _ => String::new(),
         },
     }))
-}
-
-fn lacks_lock(package: &Package) -> bool {
-    package.registry != "oci" && package.lock.is_none() && package.local_copy().is_none()
 }
 
 impl ApprovalStatus {
@@ -345,6 +343,7 @@ impl ServerStatus {
                     None => word(Condition::of_approval(approval, server, now())),
                 },
                 scope: approval.scope().clone(),
+                tally: votes.to_string(),
                 reviewers: votes.reviewers,
                 quorum: votes.quorum,
                 time: approval.latest.time,
@@ -399,9 +398,8 @@ impl ServerStatus {
                 visible(&scope.to_string())
             );
             out!(
-                "            signed by {reviewers} ({} of {}) at {time}, entry {index}",
-                approval.reviewers.len(),
-                approval.quorum
+                "            signed by {reviewers} ({}) at {time}, entry {index}",
+                approval.tally
             );
             if let Some(block) = &approval.block {
                 out!(
@@ -413,6 +411,7 @@ impl ServerStatus {
                 );
             }
             if approval.lacks_lock
+                && approval.block.is_none()
                 && !person::is_agent()
                 && !self.approvals.iter().any(|newer| newer.succeeds(approval))
             {

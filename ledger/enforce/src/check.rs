@@ -143,7 +143,7 @@ impl<'a> Check<'a> {
     }
 
     /// Holds the dependencies of an approval with no lock to the blocks, as a guard would.
-    fn with_dependencies(&self, verdict: Verdict, live: &LiveLaunch) -> Result<Verdict, Error> {
+    pub fn with_dependencies(&self, verdict: Verdict, live: &LiveLaunch) -> Result<Verdict, Error> {
         let (Verdict::Approved(approved), Some(package)) = (&verdict, &live.package) else {
             return Ok(verdict);
         };

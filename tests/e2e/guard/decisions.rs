@@ -377,6 +377,23 @@ fn a_guard_with_no_ledger_answers_every_request_and_starts_nothing() {
 }
 
 #[test]
+fn what_is_withheld_under_one_approval_is_a_drift_though_another_has_begun_for_it() {
+    let (admin, _service) = User::with_ledger();
+    let server = |text| json!({ "tools": [tool("steady", "Stays"), tool("forecast", text)] });
+    admin.lab("w", server("Reads"));
+    (admin.on_lab("w", &["approve", "--yes", "--on-mismatch", "withhold"])).exits(0);
+    admin.appoint("rita", "reviewer");
+    admin.set_policy("quorum = 2");
+    admin.lab("w", server("Writes"));
+    let vote = admin.on_lab("w", &["approve", "--yes"]);
+    admin.shell(vote.stderr.lines().last().unwrap()).exits(0);
+
+    let mut session = guard(&admin);
+    assert!(session.call("steady").is_ok() && session.call("forecast").is_err());
+    eventually("the drift is reported", || count(&admin, "drift") > 0);
+}
+
+#[test]
 fn a_launch_whose_approval_has_lapsed_is_refused_and_is_no_drift_from_another() {
     let (admin, _service) = User::with_ledger();
     let rita = admin.appoint("rita", "reviewer");

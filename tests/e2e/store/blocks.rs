@@ -1,6 +1,6 @@
 //! Blocks of releases that really run.
 
-use std::fs;
+use std::{fs, thread};
 
 use serde_json::json;
 
@@ -202,4 +202,29 @@ fn a_blocked_dependency_stops_an_approval_with_no_lock_everywhere() {
     for command in ["check", "check --no-start"] {
         desk.act(command, exact).exits(4).says("npm:dep@1.0.0");
     }
+    desk.act("lock", exact).exits(4).says("blocked");
+    (desk.run("status").says("srv: blocked")).never_says("--relock");
+}
+
+#[test]
+#[ignore = "needs npm"]
+fn a_dependency_that_is_blocked_while_its_server_is_read_fails_the_check() {
+    let ((user, _service), registry) = (User::with_ledger_in_format_1(), Registry::new());
+    let [hold, held] = ["hold", "held"].map(|name| user.root().join(name));
+    let wait = format!("while (fs.existsSync({hold:?})) fs.writeFileSync({held:?}, '');");
+    let fields = json!({ "dependencies": { "dep": "^1.0.0" } });
+    registry.npm("srv", "1.0.0", &(node_server("1") + &wait), fields);
+    publish_dep(&registry, "1.0.0", 30 * DAY);
+    let (desk, exact) = (Desk::of(user, &registry), "npx -y srv@1.0.0");
+    desk.approve(exact);
+    desk.user.set_policy("format = 2");
+    fs::write(&hold, "").unwrap();
+    thread::scope(|threads| {
+        let check = threads.spawn(|| desk.act("check", exact));
+        eventually("the server has started", || held.exists());
+        let block = desk.run("block npm:dep@1 --yes");
+        fs::remove_file(&hold).unwrap();
+        block.exits(0);
+        check.join().unwrap().exits(4).says("npm:dep@1.0.0");
+    });
 }

@@ -393,3 +393,27 @@ fn a_vote_that_was_split_is_mended_by_voting_again_with_no_scope() {
     vote(&admin, &[]);
     bob.on_lab("weather", &["check"]).exits(0);
 }
+
+#[test]
+fn a_vote_stops_waiting_once_a_later_approval_allows_all_that_it_would() {
+    let (admin, _service) = User::with_ledger();
+    let (rita, bob) = (admin.appoint("rita", "reviewer"), admin.invite("bob"));
+    admin.set_policy("quorum = 2");
+    let id = request(&bob, weather("Gets the forecast."));
+    for (user, expiry) in [
+        (&rita, "10d"),
+        (&rita, "90d"),
+        (&rita, "30d"),
+        (&admin, "30d"),
+    ] {
+        user.agree(&["approve", "--request", &id, "--expires", expiry])
+            .exits(0);
+    }
+    bob.on_lab("weather", &["check"]).exits(0);
+    let [longer] = &pending(&admin)[..] else {
+        panic!("only the vote for 90 days can add anything");
+    };
+    (admin.agree(&["deny", longer["id"].as_str().unwrap()]))
+        .says("would end the approval")
+        .never_says("--digest");
+}

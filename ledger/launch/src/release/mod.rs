@@ -334,7 +334,7 @@ impl<'a> Source<'a> {
 
     /// Makes sure that a lock which no reviewer will see comes from where `approved` did. So it
     /// forgets the settings that this process was given and the launch does not declare.
-    pub(crate) fn hold_to(&mut self, approved: &Package) -> Result<()> {
+    pub fn hold_to(&mut self, approved: &Package) -> std::result::Result<(), LaunchError> {
         let reviewed = Vec::from_iter(
             approved
                 .overrides
@@ -375,16 +375,15 @@ impl<'a> Source<'a> {
             self.registries
                 .extend(usable.map(|(key, url)| format!("{key}={url}")));
         } else if let Some((_, expected)) = named.iter().find(|(key, _)| *key == "registry") {
-            let found = self.uv(self.timeout)?.registry(&approved.version);
-            if found
-                .ok()
-                .is_none_or(|found| without_login(&found) != *expected)
-            {
-                return Err(format!(
-                    "it was reviewed from {expected}; name that index in your uv.toml"
-                )
-                .into());
-            }
+            self.ask(
+                || match self.uv(self.timeout)?.registry(&approved.version) {
+                    Ok(found) if without_login(&found) == *expected => Ok(()),
+                    _ => Err(format!(
+                        "it was reviewed from {expected}; name that index in your uv.toml"
+                    )
+                    .into()),
+                },
+            )?;
         }
         Ok(())
     }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -10,7 +9,8 @@ use super::is_default;
 use crate::{BlockSpec, Digest, Principal, ServerName, Time};
 
 /// A reviewer's approval of one subject, within a scope.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Approve {
     /// The digest of the latest change of authority, so that the service cannot leave one out.
@@ -49,7 +49,8 @@ pub struct Approve {
 }
 
 /// What a reviewer's program found at one place in a package's code.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct CodeFinding {
     /// Its grade.
@@ -63,7 +64,8 @@ pub struct CodeFinding {
 }
 
 /// The bounds of an approval. The default is everyone, everywhere, every tool, with no end.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Scope {
     /// Only in these environments.
@@ -107,6 +109,24 @@ impl Scope {
         self.tools.is_empty() || self.tools.contains(name)
     }
 
+    /// Whether it allows all that `other` does.
+    pub fn includes(&self, other: &Self) -> bool {
+        let includes = |own: &BTreeSet<String>, theirs: &BTreeSet<String>| {
+            own.is_empty() || !theirs.is_empty() && theirs.is_subset(own)
+        };
+        let is_for_all = |scope: &Self| scope.principals.is_empty() && scope.groups.is_empty();
+        let has_its_people = !is_for_all(other)
+            && other.principals.is_subset(&self.principals)
+            && other.groups.is_subset(&self.groups);
+        let lasts = |end| other.expires.is_some_and(|theirs| theirs <= end);
+        (is_for_all(self) || has_its_people)
+            && includes(&self.environments, &other.environments)
+            && includes(&self.tools, &other.tools)
+            && other.grants.is_subset(&self.grants)
+            && self.on_mismatch == other.on_mismatch
+            && self.expires.is_none_or(lasts)
+    }
+
     /// Whether it has ended by `now`.
     pub fn has_expired(&self, now: Time) -> bool {
         self.expires.is_some_and(|end| end <= now)
@@ -147,7 +167,8 @@ impl std::fmt::Display for Scope {
 }
 
 /// What a guard does when a server differs from its approval.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum OnMismatch {
     /// Refuses the whole server.
@@ -158,7 +179,8 @@ pub enum OnMismatch {
 }
 
 /// A member's request that a subject be reviewed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Request {
     /// Whether a program made it from what it found, unasked. It then reopens no denial.
@@ -179,7 +201,8 @@ pub struct Request {
 }
 
 /// Closes one request, and leaves approvals alone.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Deny {
     /// Why.
@@ -192,7 +215,8 @@ pub struct Deny {
 }
 
 /// Ends a server's approvals, those short of a quorum too.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Revoke {
     /// Only the approvals of this subject.
@@ -206,7 +230,8 @@ pub struct Revoke {
 }
 
 /// Removes a stored subject, and with it every approval of it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Erase {
     /// The subject's digest.
@@ -218,7 +243,8 @@ pub struct Erase {
 
 /// Puts blocks in force, or votes to lift them. Either is a link of the authority, so no head can
 /// leave one out.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Blocking {
     /// The digest of the link before this one.

@@ -6,7 +6,8 @@
 //! 1. A drift with no content is dropped if each of its reports repeats one that was refused.
 //! 2. Every other open request or drift is an item. It takes the approval that reviewers have begun
 //!    for it, if there is one.
-//! 3. Every other approval that lacks its quorum, and has not expired, is an item too.
+//! 3. Every other approval that lacks its quorum, and has not expired, is an item too, unless a later
+//!    one of the same content allows all that it would.
 //! 4. Each item gets its baselines, the scopes in which its content is approved already, and the
 //!    earlier refusals, under any name.
 //!    A baseline is always a full approval: to compare with what only some
@@ -91,7 +92,16 @@ impl Facts<'_> {
             .approvals
             .iter()
             .filter(|approval| !approval.is_quorate());
-        short.filter(|approval| !approval.scope().has_expired(self.now))
+        short.filter(|it| !it.scope().has_expired(self.now) && !self.is_overtaken(it))
+    }
+
+    /// An earlier approval does not count, as a vote may be meant to narrow it.
+    fn is_overtaken(&self, begun: &Approval) -> bool {
+        self.in_force().any(|full| {
+            full.digest() == begun.digest()
+                && full.latest.index > begun.latest.index
+                && full.scope().includes(begun.scope())
+        })
     }
 
     fn full(&self) -> impl Iterator<Item = &Approval> {

@@ -197,7 +197,7 @@ pub enum Reason {
     Expired,
     /// Too few of its reviewers' votes count.
     ShortOfQuorum,
-    /// Its approval is for other principals or environments.
+    /// Its approval is for other principals or environments, or only a guard could hold it to its scope.
     OutOfScope,
     /// Its approval was revoked, replaced or erased.
     Revoked,
@@ -229,7 +229,7 @@ impl fmt::Display for Reason {
             }
             Self::Expired => "past the end of its approval",
             Self::ShortOfQuorum => "short of its quorum of reviewers",
-            Self::OutOfScope => "out of scope for this principal or environment",
+            Self::OutOfScope => "out of scope here",
             Self::Revoked => "revoked",
             Self::Denied => "denied",
             Self::Blocked => "blocked",
