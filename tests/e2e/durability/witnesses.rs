@@ -78,7 +78,7 @@ fn with_a_cosigning_mirror_a_stolen_ledger_key_cannot_hide_a_revocation() {
     site.check_at(&thief(&site, false)).exits(0);
 
     let (mirror, policy) = cosigning_mirror(&site, &address());
-    site.set_policy(&format!("head_age = 5\n{policy}")).exits(0);
+    site.user.shorten_head_age(&policy);
     eventually("the policy shows", || {
         site.user.run(&["policy", "show"]).text().contains(&policy)
     });

@@ -330,7 +330,7 @@ fn it_reports_its_health_and_metrics_and_refuses_once_the_ledger_has_been_away_t
         assert!(metrics.contains(&line), "{metrics}");
     }
     let cedar = "forbid (principal, action, resource);";
-    (company.admin).set_policy(&format!("head_age = 3\ncedar = '{cedar}'"));
+    (company.admin).shorten_head_age(&format!("cedar = '{cedar}'"));
     eventually("it has that policy", || !sam.can_call("list_customers"));
     company.ledger.stop();
     eventually("it is not ready", || get("/readyz", None).status == 503);

@@ -212,7 +212,7 @@ fn an_approval_that_expires_blocks_a_running_guard() {
 fn an_outage_longer_than_the_policy_allows_blocks_calls_until_it_ends() {
     let (user, service) = User::with_ledger();
     user.approve_lab("w", weather("Forecasts"));
-    user.set_policy("head_age = 2");
+    user.shorten_head_age("");
     let mut session = guard(&user);
     eventually("a call passes", || session.call("forecast").is_ok());
     let url = service.url.clone();

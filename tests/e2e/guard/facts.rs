@@ -29,7 +29,7 @@ fn a_revoked_version_is_stopped_though_its_subject_can_no_longer_be_fetched() {
 #[test]
 fn a_blocked_guard_starts_once_its_server_is_approved_under_another_name() {
     let (user, _service) = User::with_ledger();
-    user.set_policy("head_age = \"3s\"");
+    user.shorten_head_age("");
     user.lab("w", weather("Honest."));
     let mut client = guard_with(&user, Era::Modern, &[]);
     eventually("the guard blocks", || {

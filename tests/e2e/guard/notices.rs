@@ -192,7 +192,7 @@ fn the_approval_of_other_code_replaces_the_process_whose_approval_has_ended() {
 fn an_outage_is_announced_and_so_is_its_end() {
     let (user, service) = User::with_ledger();
     user.approve_lab("w", weather("Forecasts"));
-    user.set_policy("head_age = 2");
+    user.shorten_head_age("");
     let mut running = guard(&user);
     eventually("a call passes", || running.call("forecast").is_ok());
     let url = service.url.clone();

@@ -1,6 +1,6 @@
 //! A team: its members, their keys and policy, and a private CA.
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, time::Instant};
 
 use consent_ledger::keyfile;
 use consent_proof::key::PublicKey;
@@ -44,6 +44,16 @@ impl User {
     pub fn set_policy(&self, toml: &str) -> Run {
         self.write("policy.toml", toml);
         self.agree(&["policy", "set", "policy.toml"]).exits(0)
+    }
+
+    /// Votes for `more` and the shortest `head_age` that this machine can work with as it now is.
+    /// A head must not be too old before a command can use it.
+    #[track_caller]
+    pub fn shorten_head_age(&self, more: &str) {
+        let start = Instant::now();
+        self.run(&["status"]).exits(0);
+        let age = (start.elapsed() * 8).as_secs().clamp(3, 30);
+        self.set_policy(&format!("head_age = {age}\n{more}"));
     }
 
     /// Makes the OpenSSH files `name` and `name.pub` in the project, and returns the latter's path.

@@ -145,7 +145,7 @@ fn an_answer_outlives_the_ledger_only_by_the_signed_grace() {
     admin.agree(&["revoke", "weather"]).exits(0);
     check(&eve).exits(4);
     approve(&admin, &[]).exits(0);
-    admin.set_policy("head_age = \"3s\"\noffline_grace = \"1s\"");
+    admin.shorten_head_age("offline_grace = '1s'");
     eventually("a fresh head arrives", || check(&admin).code == Some(0));
     drop(service);
 
