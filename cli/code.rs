@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs, path::PathBuf};
 
-use consent_launch::{Locking, Source};
+use consent_launch::{Locking, PackageSource};
 use consent_ledger::now;
 use consent_proof::Time;
 use consent_review::code::{CodeReview, Comparison, Evidence, Publication, Release};
@@ -22,7 +22,7 @@ const MOST_RETRIED: usize = 8;
 /// Reviews the code of `new`, against `old` if there is one. A package with no lock is locked as
 /// it would be today. `open` is called for each thread, as a source serves one at a time.
 pub fn review<'a>(
-    open: &(impl Fn() -> Result<Source<'a>> + Sync),
+    open: &(impl Fn() -> Result<PackageSource<'a>> + Sync),
     old: Option<&Package>,
     new: &Package,
     is_whole: bool,
@@ -72,7 +72,7 @@ pub fn review<'a>(
 }
 
 /// The texts of the code of `package` itself, without its dependencies.
-pub fn of_package(source: &Source<'_>, package: &Package) -> Result<Vec<String>> {
+pub fn of_package(source: &PackageSource<'_>, package: &Package) -> Result<Vec<String>> {
     let mut fetched = Fetched::default();
     let lock = fetched.lock(source, package);
     let own = || lock.packages.iter().filter(|it| it.name == package.name);
@@ -87,7 +87,7 @@ pub fn of_package(source: &Source<'_>, package: &Package) -> Result<Vec<String>>
 
 /// Reviews one package of a lock by itself, against its version in an `earlier` lock if that has one.
 pub fn review_alone(
-    source: &Source<'_>,
+    source: &PackageSource<'_>,
     registry: &str,
     earlier: Option<&Lock>,
     (lock, locked): (&Lock, &Locked),
@@ -123,7 +123,7 @@ fn release<'a>((package, lock): (&'a Package, &'a Lock)) -> Release<'a> {
 }
 
 /// What a registry that does not answer would have said is shown as unknown.
-fn publication(source: &Source<'_>, lock: &Lock, locked: &Locked) -> Option<Publication> {
+fn publication(source: &PackageSource<'_>, lock: &Lock, locked: &Locked) -> Option<Publication> {
     let published = source.published(lock, locked).ok()?;
     let millis = published
         .time
@@ -144,7 +144,7 @@ struct Fetched {
 
 impl Fetched {
     /// The lock of `package`. If none can be made, one whose only archive is missing for that cause.
-    fn lock(&mut self, source: &Source<'_>, package: &Package) -> Lock {
+    fn lock(&mut self, source: &PackageSource<'_>, package: &Package) -> Lock {
         let lock = package
             .lock
             .clone()
@@ -163,7 +163,13 @@ impl Fetched {
         })
     }
 
-    fn fetch(&mut self, source: &Source<'_>, of: &Comparison<'_>, old: Option<&Lock>, new: &Lock) {
+    fn fetch(
+        &mut self,
+        source: &PackageSource<'_>,
+        of: &Comparison<'_>,
+        old: Option<&Lock>,
+        new: &Lock,
+    ) {
         let later = Vec::from_iter(of.pairs().iter().flat_map(|(_, new)| of.archives(new)));
         self.fetch_each(source, new, later.iter());
         if let Some(old) = old {
@@ -175,7 +181,7 @@ impl Fetched {
 
     fn fetch_each<'l>(
         &mut self,
-        source: &Source<'_>,
+        source: &PackageSource<'_>,
         lock: &Lock,
         packages: impl Iterator<Item = &'l Locked>,
     ) {

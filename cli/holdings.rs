@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
-use consent_launch::{Locking, Machine, Source};
+use consent_launch::{Locking, Machine, PackageSource};
 use consent_ledger::Ledger;
 use consent_proof::{Digest, ServerName, state::Approval};
 use consent_verdict::{
@@ -234,7 +234,7 @@ fn note_unknown(servers: &[ServerName]) {
 /// No host that only a requester chose is reached, and nothing is built.
 fn with_lock(mut subject: Subject, machine: &Machine, locking: Locking) -> Option<Subject> {
     let launch = subject.launch.as_mut()?;
-    let (mut source, _) = Source::of_recorded(launch, machine, PATIENCE).ok()??;
+    let (mut source, _) = PackageSource::of_recorded(launch, machine, PATIENCE).ok()??;
     let is_approved = locking.as_of.is_some();
     if source.redirects() && !is_approved || !source.is_stored() {
         return None;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Mutex, time::Duration};
 
-use consent_launch::{LaunchError, Locking, Machine, Progress, Source};
+use consent_launch::{LaunchError, Locking, Machine, PackageSource, Progress};
 use consent_proof::{Format, text::visible};
 use consent_review::{Context, Diff};
 use consent_verdict::subject::launch::{Launch, LiveLaunch, LivePackage, Lock, Locked};
@@ -34,7 +34,7 @@ impl Settler<'_> {
     /// Fills in the version that a floating package of `live` would get now, and the lock if the
     /// ledger's format has locks. This contacts the registry, and runs no code unasked.
     pub fn settle(&self, live: &mut LiveLaunch) -> Result<()> {
-        let source = Source::of(live, self.machine, self.timeout)?;
+        let source = PackageSource::of(live, self.machine, self.timeout)?;
         match (source, &mut live.package) {
             (Some(source), Some(package)) => self.settle_from(&source, package),
             _ => Ok(()),
@@ -42,7 +42,7 @@ impl Settler<'_> {
     }
 
     /// [`Settler::settle`], for a package whose `source` is at hand.
-    pub fn settle_from(&self, source: &Source<'_>, package: &mut LivePackage) -> Result<()> {
+    pub fn settle_from(&self, source: &PackageSource<'_>, package: &mut LivePackage) -> Result<()> {
         let mut may_build = false;
         let version = match package.version.clone() {
             Some(version) => version,
@@ -97,7 +97,7 @@ impl Settler<'_> {
     /// Does `step` with no builds. Each that it needs is shown, and runs if the user agrees.
     fn with_builds<T>(
         &self,
-        source: &Source<'_>,
+        source: &PackageSource<'_>,
         package: &LivePackage,
         may_build: &mut bool,
         step: impl Fn(bool) -> std::result::Result<T, LaunchError>,
@@ -133,7 +133,7 @@ impl Settler<'_> {
         }
     }
 
-    fn show_unbuilt(&self, source: &Source<'_>, package: &LivePackage, unbuilt: &Lock) {
+    fn show_unbuilt(&self, source: &PackageSource<'_>, package: &LivePackage, unbuilt: &Lock) {
         let signed = self.signed.iter().flat_map(|launch| &launch.package);
         let mut locks = signed
             .filter(|it| it.name == package.name)

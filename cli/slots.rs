@@ -12,7 +12,7 @@ use crate::{
     output::note,
     person,
     prompt::Consent,
-    target::{Local, Source, TargetArgs},
+    target::{Input, Local, TargetArgs},
 };
 
 /// Adds to `live` its exported variables, and what its slots are judged by. With no home there are no pins.
@@ -76,7 +76,7 @@ pub fn outside_limits(label: &ServerName, approved: &Subject) -> Result<Option<S
     }
     let local = Local::for_guards()?;
     for target in TargetArgs::of_file(None).gather(&local)?.targets {
-        if let Source::Launch(live) = &target.source
+        if let Input::Launch(live) = &target.source
             && target.label == *label
             && live.identity() == approved.identity
         {

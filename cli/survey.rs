@@ -24,7 +24,7 @@ use crate::{
     prompt::Consent,
     records::approved_contents,
     release::Settler,
-    target::{Local, Source, Target},
+    target::{Input, Local, Target},
 };
 
 /// A subject as captured, and the tolerances that its noise would need.
@@ -173,7 +173,7 @@ impl Target {
     /// reviewers have signed for its release, if this user has a ledger that holds one.
     pub fn survey(&self, local: &Local, choices: &Choices) -> Result<Survey> {
         match &self.source {
-            Source::Launch(live) => {
+            Input::Launch(live) => {
                 // Locking may build a source package, so that waits for this too.
                 if let Some(held) = blocks::latest_head()? {
                     blocks::refuse(held.authority(), &self.label, |blocks| {
@@ -208,7 +208,7 @@ impl Target {
                 };
                 prepared.capture(prepared.record(None, choices), &[], None)
             }
-            Source::Snapshot(snapshot) => Ok(Survey {
+            Input::Snapshot(snapshot) => Ok(Survey {
                 subject: subject_of(snapshot, self.label.as_str())?,
                 proposed: Vec::new(),
             }),

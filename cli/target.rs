@@ -129,7 +129,7 @@ impl Local {
 pub struct Target {
     /// What the user or the config calls it.
     pub label: ServerName,
-    pub source: Source,
+    pub source: Input,
     pub timeout: Duration,
     /// The config or snapshot that it is in.
     pub file: Option<PathBuf>,
@@ -139,7 +139,7 @@ pub struct Target {
     words: Vec<String>,
 }
 
-pub enum Source {
+pub enum Input {
     Launch(Box<LiveLaunch>),
     Snapshot(Snapshot),
 }
@@ -218,7 +218,7 @@ impl TargetArgs {
             (None, None) => return Err(Failure::usage("give the server's NAME before `--`")),
         };
         for target in &mut gathered.targets {
-            if let Source::Launch(live) = &mut target.source {
+            if let Input::Launch(live) = &mut target.source {
                 if target.entry.is_none() {
                     slots::measure(live, &local.machine);
                 }
@@ -251,7 +251,7 @@ impl TargetArgs {
             project: None,
             command,
         };
-        let source = Source::Launch(line.live(&local.machine, View::Config)?.into());
+        let source = Input::Launch(line.live(&local.machine, View::Config)?.into());
         Ok(Target {
             label: name.clone(),
             source,
@@ -269,7 +269,7 @@ impl TargetArgs {
             }
             Ok(Target {
                 label: name.clone(),
-                source: Source::Launch(line.live(&local.machine, View::Config)?.into()),
+                source: Input::Launch(line.live(&local.machine, View::Config)?.into()),
                 file: None,
                 entry: None,
                 timeout: self.timeout,
@@ -308,7 +308,7 @@ impl TargetArgs {
             let words = vec!["--snapshot".into(), file.display().to_string()];
             Ok(Target {
                 label,
-                source: Source::Snapshot(snapshot),
+                source: Input::Snapshot(snapshot),
                 file: Some(file.into()),
                 entry: None,
                 timeout: self.timeout,
@@ -345,7 +345,7 @@ impl Target {
     pub fn of_launch(label: ServerName, live: LiveLaunch) -> Self {
         Self {
             label,
-            source: Source::Launch(live.into()),
+            source: Input::Launch(live.into()),
             timeout: TIMEOUT,
             file: None,
             entry: None,
@@ -370,7 +370,7 @@ impl Target {
     /// Why its package cannot be approved as it stands, unless a guard starts it. `fields` are
     /// those in which it differs from its nearest approval.
     pub fn needs_a_guard(&self, fields: &[String]) -> Option<String> {
-        let Source::Launch(live) = &self.source else {
+        let Input::Launch(live) = &self.source else {
             return None;
         };
         let package = live.package.as_ref()?;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use consent_launch::{
-    Machine, Source,
+    Machine, PackageSource,
     variables::{self, Answer, Answers},
 };
 use consent_ledger::Home;
@@ -261,7 +261,8 @@ fn named(server: &Server<'_>, machine: &Machine, is_settled: bool) -> Vec<String
     let archived = || -> Result<Vec<String>> {
         if !open.is_empty()
             && let Some(package) = release(live, server.approved, is_settled)
-            && let Some(source) = Source::of(live, machine, TIMEOUT)?.filter(Source::is_stored)
+            && let Some(source) =
+                PackageSource::of(live, machine, TIMEOUT)?.filter(PackageSource::is_stored)
         {
             return code::of_package(&source, &package);
         }

@@ -31,7 +31,7 @@ use consent_verdict::{
 use super::{Options, request};
 use crate::{
     exit::{Exit, Result},
-    target::{Gathered, Local, Source, TIMEOUT, Target, TargetArgs},
+    target::{Gathered, Input, Local, TIMEOUT, Target, TargetArgs},
 };
 
 const COPY: &str = "GUARD_ONLY_REQUESTS";
@@ -84,7 +84,7 @@ pub fn run(ledger: &Ledger, label: &ServerName, mut launch: LiveLaunch) -> Resul
     }
     let given = launch.clone();
     if floats(&launch)
-        && let Some(source) = consent_launch::Source::of(&given, &local.machine, TIMEOUT)?
+        && let Some(source) = consent_launch::PackageSource::of(&given, &local.machine, TIMEOUT)?
         && let (Some(package), Some(reason)) = (&mut launch.package, verdict.reason())
     {
         package.version = Some(source.newest(false)?);
@@ -123,8 +123,8 @@ fn request(ledger: &Ledger, local: &Local, label: &ServerName, launch: LiveLaunc
     // Only its config entry says which values are the user's own, and so become slots.
     let mut entries = TargetArgs::of_file(None).gather(local)?.targets.into_iter();
     let entry = entries.find(|entry| match &entry.source {
-        Source::Launch(theirs) => entry.guard().is_some() && starts_alike(theirs, &launch),
-        Source::Snapshot(_) => false,
+        Input::Launch(theirs) => entry.guard().is_some() && starts_alike(theirs, &launch),
+        Input::Snapshot(_) => false,
     });
     let gathered = Gathered {
         targets: vec![entry.unwrap_or_else(|| Target::of_launch(label.clone(), launch))],

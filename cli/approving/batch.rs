@@ -5,7 +5,7 @@ use consent_verdict::subject::launch::Choices;
 use crate::{
     exit::{Exit, Failure, Result},
     output::note,
-    target::{Gathered, Local, Source, Target},
+    target::{Gathered, Input, Local, Target},
 };
 
 /// What could not be done. Among several servers, one that fails does not stop the others.
@@ -90,8 +90,8 @@ pub fn each(
 /// Refuses a `--secret` that names nothing in any launch, as a typing error would leave a secret in view.
 pub fn refuse_unused(choices: &Choices, targets: &[Target]) -> Result<()> {
     let launches = targets.iter().filter_map(|target| match &target.source {
-        Source::Launch(live) => Some(live.unused(choices)),
-        Source::Snapshot(_) => None,
+        Input::Launch(live) => Some(live.unused(choices)),
+        Input::Snapshot(_) => None,
     });
     let unused = launches.reduce(|so_far, next| {
         so_far

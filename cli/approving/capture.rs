@@ -23,7 +23,7 @@ use crate::{
     prompt::has_terminal,
     release::Settler,
     survey::{Prepared, Survey},
-    target::{Local, Source, TIMEOUT, Target},
+    target::{Input, Local, TIMEOUT, Target},
     team,
     variables::{self, Declaring, Server},
 };
@@ -91,7 +91,7 @@ impl Review<'_> {
     /// Captures the target, with the tolerances that are accepted for it.
     pub fn subject(&self, target: &Target, local: &Local) -> Result<Subject> {
         if self.options.reading.endpoint_only {
-            if !matches!(&target.source, Source::Launch(live) if live.url.is_some()) {
+            if !matches!(&target.source, Input::Launch(live) if live.url.is_some()) {
                 return Err(Failure::usage(format!(
                     "--endpoint-only is for a remote server, which {} is not",
                     target.label
@@ -100,10 +100,10 @@ impl Review<'_> {
             team::format::require(self.ledger, "--endpoint-only", self.options.sign.consent)?;
         }
         match &target.source {
-            Source::Snapshot(_) => {
+            Input::Snapshot(_) => {
                 self.tolerate(target, target.survey(local, &Choices::default())?, None)
             }
-            Source::Launch(live) => {
+            Input::Launch(live) => {
                 let mut plan = self.plan(live, target, local)?;
                 self.ask_to_run(&mut plan, target, local)?;
                 self.read(&plan, target, local)
@@ -158,13 +158,14 @@ impl Review<'_> {
                 let copies = package.is_none_or(|package| package.local_copy().is_some());
                 consent_launch::inspect(&mut live, &local.machine, copies)?;
             }
-            look_up = match consent_launch::Source::of(&live, &local.machine, target.timeout)? {
-                None => LookUp::Needless,
-                Some(_) if self.is_approved(&live, local) => LookUp::Free,
-                Some(source) if !source.is_stored() => LookUp::Pull,
-                Some(source) if source.redirects() => LookUp::Redirected,
-                Some(_) => LookUp::Free,
-            };
+            look_up =
+                match consent_launch::PackageSource::of(&live, &local.machine, target.timeout)? {
+                    None => LookUp::Needless,
+                    Some(_) if self.is_approved(&live, local) => LookUp::Free,
+                    Some(source) if !source.is_stored() => LookUp::Pull,
+                    Some(source) if source.redirects() => LookUp::Redirected,
+                    Some(_) => LookUp::Free,
+                };
         }
         let is_approved = self.is_approved(&live, local);
         let plan = Plan {
@@ -325,7 +326,7 @@ impl Review<'_> {
             return Ok(subject);
         };
         let Some((source, mut package)) =
-            consent_launch::Source::of_recorded(launch, &local.machine, TIMEOUT)?
+            consent_launch::PackageSource::of_recorded(launch, &local.machine, TIMEOUT)?
         else {
             return Ok(subject);
         };

@@ -1,6 +1,6 @@
 //! Showing what is new in a package's code, before any of it runs.
 
-use consent_launch::Source;
+use consent_launch::PackageSource;
 use consent_proof::statement::CodeFinding;
 use consent_review::{Context, Diff, code::CodeReview};
 use consent_verdict::subject::{
@@ -59,7 +59,7 @@ impl Review<'_> {
         };
         let (machine, timeout) = (&local.machine, target.timeout);
         self.compare_code(&package, &|| {
-            Source::of(live, machine, timeout)?.ok_or_else(no_source)
+            PackageSource::of(live, machine, timeout)?.ok_or_else(no_source)
         })
     }
 
@@ -83,12 +83,13 @@ impl Review<'_> {
         }
         let machine = &local.machine;
         let open = || {
-            Ok(Source::of_recorded(launch, machine, TIMEOUT)?
+            Ok(PackageSource::of_recorded(launch, machine, TIMEOUT)?
                 .ok_or_else(no_source)?
                 .0)
         };
         if !may_look_up
-            && open().is_ok_and(|source: Source<'_>| source.is_stored() && source.redirects())
+            && open()
+                .is_ok_and(|source: PackageSource<'_>| source.is_stored() && source.redirects())
         {
             self.confirm_look_up(launch)?;
         }
@@ -99,7 +100,7 @@ impl Review<'_> {
     fn compare_code<'s>(
         &self,
         new: &Package,
-        open: &(impl Fn() -> Result<Source<'s>> + Sync),
+        open: &(impl Fn() -> Result<PackageSource<'s>> + Sync),
     ) -> Result<Option<CodeReview>> {
         if self.is_reviewed(new) || !open()?.is_stored() {
             return Ok(None);

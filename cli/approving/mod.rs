@@ -40,7 +40,7 @@ use crate::{
     exit::Result,
     output,
     prompt::{SignArgs, has_terminal},
-    target::{Gathered, Local, Source, TargetArgs},
+    target::{Gathered, Input, Local, TargetArgs},
 };
 
 #[derive(clap::Args)]
@@ -186,11 +186,11 @@ pub fn approve_all(
         review.is_known &= !first_approved.contains(review.standing.name());
         let subject = review.subject(target, local)?;
         let secrets = match &target.source {
-            Source::Launch(live) => live.scrubber(&subject.launch),
-            Source::Snapshot(_) => Scrubber::default(),
+            Input::Launch(live) => live.scrubber(&subject.launch),
+            Input::Snapshot(_) => Scrubber::default(),
         };
         let outcome = review.decide(&subject, &secrets)?;
-        if let Source::Launch(live) = &target.source {
+        if let Input::Launch(live) = &target.source {
             review.keep_release(live, &subject, local)?;
         }
         first_approved.extend((!review.is_known).then(|| outcome.server.clone()));

@@ -12,7 +12,7 @@ use super::review::may_start;
 use crate::{
     exit::{Failure, Result},
     survey::Prepared,
-    target::{Local, Source, TargetArgs},
+    target::{Input, Local, TargetArgs},
 };
 
 /// What `approved` shows on this machine, if a config here has its launch or that can be spelled out.
@@ -36,7 +36,7 @@ pub fn recapture(approved: &Subject, standing: &Standing, local: &Local) -> Resu
         .chain([CommandLine::default()]);
     let named = lines.map(|line| TargetArgs::of_line(standing.name().clone(), line));
     for target in named.flat_map(|args| args.resolve(local)).flatten() {
-        let Source::Launch(live) = &target.source else {
+        let Input::Launch(live) = &target.source else {
             continue;
         };
         let live = &mut held(live);

@@ -25,7 +25,7 @@ use crate::{
     prompt::{SignArgs, has_terminal},
     slots,
     survey::tool_count,
-    target::{Gathered, Local, Source, TargetArgs},
+    target::{Gathered, Input, Local, TargetArgs},
 };
 
 #[derive(clap::Args)]
@@ -81,7 +81,7 @@ pub fn request_all(
     let consent = options.sign.consent;
     batch::refuse_unused(&options.values.choices(), &gathered.targets)?;
     for target in &mut gathered.targets {
-        if let (Source::Launch(live), true) = (&mut target.source, options.makes_slots) {
+        if let (Input::Launch(live), true) = (&mut target.source, options.makes_slots) {
             slots::confirm(&target.label, live, consent)?;
         }
     }

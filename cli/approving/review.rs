@@ -27,7 +27,7 @@ use crate::{
     output::{command_line, note},
     prompt::has_terminal,
     records::approved_contents,
-    target::{Local, Source, Target},
+    target::{Input, Local, Target},
     team,
 };
 
@@ -66,8 +66,8 @@ impl<'a> Review<'a> {
         let labelled = ledger.lookup(&target.label)?;
         let is_known = was_approved(&labelled);
         let standing = match &target.source {
-            Source::Snapshot(_) => labelled,
-            Source::Launch(live) => {
+            Input::Snapshot(_) => labelled,
+            Input::Launch(live) => {
                 let identity = live.identity();
                 let held = held(live);
                 let seen = Seen::launch(&held, &local.sealer);
@@ -79,8 +79,8 @@ impl<'a> Review<'a> {
             }
         };
         let standing = match &target.source {
-            Source::Launch(live) => with_highest_quorum(ledger, standing, &live.identity())?,
-            Source::Snapshot(_) => standing,
+            Input::Launch(live) => with_highest_quorum(ledger, standing, &live.identity())?,
+            Input::Snapshot(_) => standing,
         };
 
         if *standing.name() != target.label {

@@ -10,7 +10,7 @@ use crate::{
     exit::{Exit, Failure, Result},
     output::note,
     survey::Prepared,
-    target::{Local, Source, Target},
+    target::{Input, Local, Target},
     team::waiting,
 };
 
@@ -18,7 +18,7 @@ impl Review<'_> {
     /// Tells of each revocation of the target's identity. If one stands against its package, returns
     /// the subject to ask for: this launch, with the tools that the revoked approval had.
     pub fn presume_if_revoked(&self, target: &Target, local: &Local) -> Result<Option<Subject>> {
-        let Source::Launch(live) = &target.source else {
+        let Input::Launch(live) = &target.source else {
             return Ok(None);
         };
         let (ledger, identity) = (self.ledger, live.identity());
@@ -34,9 +34,10 @@ impl Review<'_> {
             .as_ref()
             .is_some_and(|package| package.version.is_none())
         {
-            let source = consent_launch::Source::of(&live, &local.machine, target.timeout)?;
-            let is_safe =
-                |source: &consent_launch::Source<'_>| source.is_stored() && !source.redirects();
+            let source = consent_launch::PackageSource::of(&live, &local.machine, target.timeout)?;
+            let is_safe = |source: &consent_launch::PackageSource<'_>| {
+                source.is_stored() && !source.redirects()
+            };
             let newest = source
                 .filter(is_safe)
                 .map(|source| source.newest(false))

@@ -26,7 +26,7 @@ use crate::{
     prompt::Consent,
     records::Neighbours,
     release,
-    target::{Gathered, Local, Source, Target},
+    target::{Gathered, Input, Local, Target},
 };
 
 /// A command of more characters is cut short in the table, and a warning says so.
@@ -137,8 +137,8 @@ impl<'a> Server<'a> {
         let mut review = Review::open(ledger, options, target, local)?;
         (review.keeps_version, review.is_together) = (target.guard().is_some(), true);
         let plan = match &target.source {
-            Source::Launch(live) => Some(review.plan(live, target, local)?),
-            Source::Snapshot(_) => None,
+            Input::Launch(live) => Some(review.plan(live, target, local)?),
+            Input::Snapshot(_) => None,
         };
         Ok(Self {
             target,
@@ -394,7 +394,7 @@ fn sign(
             );
         }
         outcomes.push(outcome);
-        if let Source::Launch(live) = &target.source {
+        if let Input::Launch(live) = &target.source {
             failures.note(
                 &target.label,
                 review.keep_release(live, &proposal.subject, local),

@@ -21,7 +21,7 @@ use crate::{
     output::note,
     records::{Neighbours, Records},
     survey::Prepared,
-    target::{Gathered, Local, Source, Target},
+    target::{Gathered, Input, Local, Target},
 };
 
 pub struct Checker<'a> {
@@ -75,8 +75,8 @@ impl<'a> Checker<'a> {
                 .and_then(|guard| guard.environment.as_deref());
             let environment = self.environment.or(own);
             let report = match &target.source {
-                Source::Launch(live) => self.check_launch(target, live, environment),
-                Source::Snapshot(snapshot) => self.check_snapshot(target, snapshot, environment),
+                Input::Launch(live) => self.check_launch(target, live, environment),
+                Input::Snapshot(snapshot) => self.check_snapshot(target, snapshot, environment),
             };
             let report = report.unwrap_or_else(|failure| failed(&target.label, failure));
             (

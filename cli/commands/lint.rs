@@ -9,7 +9,7 @@ use crate::{
     exit::Result,
     format::{FormatArgs, located},
     output::note,
-    target::{Local, Source, Target, TargetArgs},
+    target::{Input, Local, Target, TargetArgs},
 };
 
 #[derive(clap::Args)]
@@ -78,7 +78,7 @@ pub fn run(args: Args) -> Result {
 
 /// The target's launch, if it has one, as a subject that has shown nothing.
 fn unstarted(target: &Target, local: &Local) -> Option<Subject> {
-    let Source::Launch(live) = &target.source else {
+    let Input::Launch(live) = &target.source else {
         return None;
     };
     let launch = live.record(&Choices::default(), &local.sealer);

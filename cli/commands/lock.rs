@@ -30,7 +30,7 @@ use crate::{
     history,
     output::{self, note, out},
     records::read_lock,
-    target::{Local, Source, Target, TargetArgs},
+    target::{Input, Local, Target, TargetArgs},
     team,
 };
 
@@ -164,7 +164,7 @@ fn judge(
     environment: Option<&str>,
 ) -> Result<(Arc<Standing>, Verdict)> {
     match &target.source {
-        Source::Launch(live) => {
+        Input::Launch(live) => {
             let held = held(live);
             let seen = Seen::launch(&held, &local.sealer).environment(environment);
             let (standing, verdict) = ledger.find(&target.label, &live.identity(), &seen)?;
@@ -174,7 +174,7 @@ fn judge(
             };
             Ok((standing, check.with_dependencies(verdict, live)?))
         }
-        Source::Snapshot(snapshot) => {
+        Input::Snapshot(snapshot) => {
             let (standing, observations) = (ledger.lookup(&target.label)?, snapshot.observations());
             let verdict = ledger.judge(
                 &standing,
@@ -188,7 +188,7 @@ fn judge(
 /// Whether each secret that `approved` seals is written out in a config that the project shares, so
 /// that the seals tell a lockfile's readers nothing.
 fn shows_its_secrets(target: &Target, approved: &Launch) -> bool {
-    let (Source::Launch(live), Some(file)) = (&target.source, &target.file) else {
+    let (Input::Launch(live), Some(file)) = (&target.source, &target.file) else {
         return false;
     };
     let is_sealed = |part: &Part| matches!(part, Part::Sealed(_));

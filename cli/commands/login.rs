@@ -8,7 +8,7 @@ use crate::{
     exit::{Exit, Failure, Result},
     output::out,
     sign_in,
-    target::{Local, Source, TargetArgs},
+    target::{Input, Local, TargetArgs},
 };
 
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ pub fn run(args: Args) -> Result {
     let usage = || Failure::usage("name one remote server: `NAME`, or `NAME --url URL`");
     let name = args.target.name.clone().ok_or_else(usage)?;
     let targets = args.target.resolve(&Local::new()?)?;
-    let [Source::Launch(live)] = Vec::from_iter(targets.iter().map(|t| &t.source))[..] else {
+    let [Input::Launch(live)] = Vec::from_iter(targets.iter().map(|t| &t.source))[..] else {
         return Err(usage());
     };
     let url = live.url.as_ref().map(LiveValue::expose).ok_or_else(usage)?;

@@ -22,7 +22,7 @@ use crate::{
     history,
     output::{self, command_line, note, out},
     prompt::SignArgs,
-    target::{Local, Source, TargetArgs, is_named},
+    target::{Input, Local, TargetArgs, is_named},
     team::{self, harm},
     wrapping,
 };
@@ -169,7 +169,7 @@ fn other_names(ledger: &Ledger, label: &ServerName) -> Result<BTreeSet<ServerNam
     let configured =
         TargetArgs::of_line(label.clone(), CommandLine::default()).resolve(&Local::new()?);
     for target in configured.into_iter().flatten() {
-        if let Source::Launch(live) = target.source {
+        if let Input::Launch(live) = target.source {
             identities.insert(live.identity());
         }
     }

@@ -16,7 +16,7 @@ use consent_proof::{
     text::visible,
 };
 use consent_verdict::{
-    filter::{Action, Asker, Context, Filter, Risk, Sieve},
+    filter::{Action, Asker, BoundFilter, Context, Filter, Risk},
     verdict::{Dossier, obstacle},
 };
 use rayon::prelude::*;
@@ -203,10 +203,10 @@ impl Trial {
 
     fn shift(&self, dossier: &Dossier, asker: Asker, in_force: &[bool]) -> Shift {
         let (asker, server) = (Arc::new(asker), dossier.standing().name());
-        let sieves = self
+        let bound_filters = self
             .filters
             .clone()
-            .map(|filter| Sieve::new(filter, asker.clone(), server.clone()));
+            .map(|filter| BoundFilter::new(filter, asker.clone(), server.clone()));
         let approvals = dossier
             .approvals()
             .iter()
@@ -215,8 +215,8 @@ impl Trial {
         let mut shift = Shift::default();
         for (kind, key, item) in approvals.flat_map(|(found, _)| items(found)) {
             // 0 is hidden, 1 only listed, and 2 usable.
-            let [before, after] = sieves.each_ref().map(|sieve| {
-                let allows = |action: &Action| sieve.allows(*action, kind, key, Some(item));
+            let [before, after] = bound_filters.each_ref().map(|bound_filter| {
+                let allows = |action: &Action| bound_filter.allows(*action, kind, key, Some(item));
                 [Action::List, Action::Call]
                     .into_iter()
                     .take_while(allows)

@@ -10,7 +10,7 @@ use consent_proof::{
 };
 use consent_verdict::subject::launch::LiveLaunch;
 
-use super::{Local, Reach, Source, Target, TargetArgs};
+use super::{Input, Local, Reach, Target, TargetArgs};
 use crate::{
     exit::{Failure, Result},
     output::{command_line, note},
@@ -254,7 +254,7 @@ impl TargetArgs {
                 Err(problem) => gathered.faults.push((label, problem)),
                 Ok(live) => gathered.targets.push(Target {
                     label,
-                    source: Source::Launch(live.into()),
+                    source: Input::Launch(live.into()),
                     timeout: self.timeout,
                     words: vec![
                         "--config".into(),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use consent_launch::{Locking, Source};
+use consent_launch::{Locking, PackageSource};
 use consent_review::{Context, Diff};
 use consent_verdict::subject::launch::{LiveLaunch, Package};
 
@@ -45,7 +45,8 @@ impl<'a> Release<'a> {
         }
         let mut live = LiveLaunch::stdio(self.runner, [self.spec]);
         consent_launch::complete(&mut live, &local.machine, &local.machine.cwd, true)?;
-        let source = Source::of(&live, &local.machine, TIMEOUT)?.filter(Source::is_stored);
+        let source =
+            PackageSource::of(&live, &local.machine, TIMEOUT)?.filter(PackageSource::is_stored);
         let (source, asked) = source.zip(live.package.clone()).ok_or_else(malformed)?;
         let version = asked.version.map_or_else(|| source.newest(false), Ok)?;
         let lock = Some(source.lock(&version, Locking::default())?);
@@ -73,7 +74,8 @@ pub fn compare(old: &Release<'_>, new: &Release<'_>, is_whole: bool) -> Result<D
         )));
     }
     let open = || {
-        Source::of(&live, machine, TIMEOUT)?.ok_or_else(|| Failure::usage("that names no package"))
+        PackageSource::of(&live, machine, TIMEOUT)?
+            .ok_or_else(|| Failure::usage("that names no package"))
     };
     let review = code::review(&open, Some(&old), &new, is_whole)?;
     Ok(Diff::of_code(

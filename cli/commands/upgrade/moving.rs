@@ -30,7 +30,7 @@ use crate::{
     prompt::has_terminal,
     records::{Neighbours, approved_contents},
     release::{self, Settler},
-    target::{Local, Source, TIMEOUT, TargetArgs},
+    target::{Input, Local, TIMEOUT, TargetArgs},
 };
 
 pub struct Moving<'a> {
@@ -124,7 +124,7 @@ impl Moving<'_> {
             outcomes.push(outcome);
         }
         for target in &configured {
-            if let (Source::Launch(live), Some(file)) = (&target.source, &target.file)
+            if let (Input::Launch(live), Some(file)) = (&target.source, &target.file)
                 && let Some(package) = &live.package
                 && let Some((own, new)) = package.version.as_ref().zip(moved.get(&package.name))
                 && own != *new

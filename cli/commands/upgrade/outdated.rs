@@ -2,7 +2,7 @@
 
 use std::{cmp::Ordering, collections::BTreeSet};
 
-use consent_launch::{Machine, Source};
+use consent_launch::{Machine, PackageSource};
 use consent_ledger::now;
 use consent_proof::{ServerName, Time, text::visible, time::rough};
 use consent_review::render;
@@ -230,14 +230,17 @@ pub fn choose_package<'t>(
 }
 
 /// The registry of the package of `current`, and that package as its launch asks for it.
-pub fn open<'m>(current: &Current, machine: &'m Machine) -> Result<(Source<'m>, LivePackage)> {
-    Source::of_recorded(&current.floating(), machine, TIMEOUT)?
+pub fn open<'m>(
+    current: &Current,
+    machine: &'m Machine,
+) -> Result<(PackageSource<'m>, LivePackage)> {
+    PackageSource::of_recorded(&current.floating(), machine, TIMEOUT)?
         .ok_or_else(|| Failure::incomplete("the launch's command names no package"))
 }
 
 /// How many releases follow `held` up to `to`, and when the first came, as far as the registry says.
 fn behind(
-    source: &Source<'_>,
+    source: &PackageSource<'_>,
     registry: Registry,
     held: &Package,
     to: &str,

@@ -23,7 +23,7 @@ use crate::{
     approving::Review,
     exit::{Failure, Result},
     survey::Prepared,
-    target::{Local, Source, Target, TargetArgs},
+    target::{Input, Local, Target, TargetArgs},
 };
 
 /// The subject of `current` once it is `moved`. `configured` are the entries of the configs here.
@@ -128,7 +128,7 @@ fn compared(
     current: &Current,
     local: &Local,
 ) -> Result<Option<(LiveLaunch, Vec<String>)>> {
-    let Source::Launch(live) = &target.source else {
+    let Input::Launch(live) = &target.source else {
         return Ok(None);
     };
     let mut live = held(live);

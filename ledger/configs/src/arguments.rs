@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use consent_launch::{Machine, listed};
 
 use self::Effect::{Agents, File, FileOrText, Folder, Profile, Settings, Unchecked, UncheckedWith};
-use super::{CLIENTS, clients::CODEX_HOME, locate, source::Source};
+use super::{CLIENTS, clients::CODEX_HOME, locate, source::ParsedFile};
 
 /// The flag with which Claude Code is given any number of further configs.
 const CONFIGS_FLAG: &str = "--mcp-config";
@@ -169,16 +169,16 @@ fn program(word: &str) -> &str {
 /// Whether there is a profile at `file` that lists servers, or cannot be read.
 fn has_servers(file: &Path) -> bool {
     file.exists()
-        && !Source::read(file).is_ok_and(|source| source.root.get("mcp_servers").is_none())
+        && !ParsedFile::read(file).is_ok_and(|source| source.root.get("mcp_servers").is_none())
 }
 
 /// Whether Claude Code's `settings` bring plugins or approve a server's tools, or cannot be read.
 fn bear_on_servers(settings: &str, machine: &Machine) -> bool {
     let source = match settings.trim_start().starts_with('{') {
-        true => Source::of_variable("settings", settings.into()),
-        false => Source::read(&machine.cwd.join(settings)),
+        true => ParsedFile::of_variable("settings", settings.into()),
+        false => ParsedFile::read(&machine.cwd.join(settings)),
     };
-    let Ok(Source { root, .. }) = source else {
+    let Ok(ParsedFile { root, .. }) = source else {
         return true;
     };
     let is_for_plugins =

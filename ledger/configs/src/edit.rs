@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use consent_launch::shell::Word;
 
-use super::{source::Source, spelling::Spelling};
+use super::{source::ParsedFile, spelling::Spelling};
 use crate::document::{Format, Kind, Member, Node};
 
 /// The spellings of null. A list that replaces one begins with one space more for each before it.
@@ -49,7 +49,7 @@ pub(super) fn quote(text: &str) -> String {
 
 /// One entry in its file.
 pub(super) struct Editor<'a> {
-    pub source: &'a Source,
+    pub source: &'a ParsedFile,
     pub spelling: Spelling<'a>,
     /// The words of a command that is a whole line.
     pub line: Option<Vec<Word>>,

@@ -5,7 +5,7 @@ use std::{collections::HashMap, fs, path::Path};
 use consent_launch::{Machine, Os, env_file, text};
 use consent_verdict::subject::launch::{LiveValue, Piece, State};
 
-use super::{clients::Syntax, plugin::Plugin, source::Source};
+use super::{clients::Syntax, plugin::Plugin, source::ParsedFile};
 use crate::document::Fault;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -218,7 +218,7 @@ impl Expander<'_> {
 /// opencode fills in its references before it parses a file, so one can add a key or end a comment.
 /// Returns the fault if `source` would then have another shape, with its variables unset or as the
 /// `.env` in `folder` sets them.
-pub(super) fn reshaping(source: &Source, folder: &Path) -> Option<Fault> {
+pub(super) fn reshaping(source: &ParsedFile, folder: &Path) -> Option<Fault> {
     let first = ["{env:", "{file:"]
         .into_iter()
         .filter_map(|opening| source.text.find(opening))

@@ -16,7 +16,7 @@ use super::{
     lists::is_like,
     locate::{self, Role},
     plugin::Plugin,
-    source::Source,
+    source::ParsedFile,
 };
 use crate::document::Node;
 
@@ -49,7 +49,11 @@ impl Finder<'_> {
         let mut settings = locate::existing(client, rows, self.folder, self.machine);
         // Codex reads a project's file only if the user trusts it.
         settings.retain(|file| client.id != CODEX || file.level != Level::Project);
-        let settings = Vec::from_iter(settings.iter().filter_map(|it| Source::read(&it.path).ok()));
+        let settings = Vec::from_iter(
+            settings
+                .iter()
+                .filter_map(|it| ParsedFile::read(&it.path).ok()),
+        );
         let mut files = match client.id {
             CLAUDE_CODE => self.of_marketplaces(client, &settings),
             _ => Vec::new(),
@@ -102,7 +106,11 @@ impl Finder<'_> {
 
     /// Claude Code's plugins from marketplaces, each known as `NAME@MARKETPLACE`: those that it lists
     /// as installed, and those that its settings switch on, which it fetches by itself.
-    fn of_marketplaces(&mut self, client: &'static Client, settings: &[Source]) -> Vec<Location> {
+    fn of_marketplaces(
+        &mut self,
+        client: &'static Client,
+        settings: &[ParsedFile],
+    ) -> Vec<Location> {
         let (machine, folder) = (self.machine, self.folder);
         let moved = locate::starts(CLAUDE_PLUGINS, machine).pop();
         let Some(home) = moved.or(locate::starts(CLAUDE_HOME, machine)
@@ -191,7 +199,7 @@ impl Finder<'_> {
                 folder: folder.into(),
                 role: Role::Apart,
             };
-            let is_shared = |it: &&Source| {
+            let is_shared = |it: &&ParsedFile| {
                 it.path.ends_with(".claude/settings.json")
                     && machine.may_be_project(it.path.ancestors().nth(2).unwrap_or(folder))
             };
@@ -263,7 +271,7 @@ impl Finder<'_> {
     }
 
     /// The plugin in the folder `root`, with what its client keeps about it elsewhere.
-    fn in_place(&mut self, client: &Client, root: &Path, settings: &[Source]) -> Plugin {
+    fn in_place(&mut self, client: &Client, root: &Path, settings: &[ParsedFile]) -> Plugin {
         let mut plugin = Plugin::new(root, self.machine);
         let name_above = |steps| {
             text(
@@ -275,7 +283,7 @@ impl Finder<'_> {
             )
         };
         let kept = |path: String| {
-            Source::read(&root.parent()?.join(path))
+            ParsedFile::read(&root.parent()?.join(path))
                 .ok()
                 .map(|it| it.root)
         };
@@ -300,7 +308,7 @@ impl Finder<'_> {
                 if let Some(source) = link.as_ref().and_then(|it| it.text_at("source")) {
                     plugin = Plugin::new(&root.join(source), self.machine);
                 }
-                let manifest = Source::read(&plugin.root.join("gemini-extension.json")).ok();
+                let manifest = ParsedFile::read(&plugin.root.join("gemini-extension.json")).ok();
                 let name = manifest.as_ref().and_then(|it| it.root.text_at("name"));
                 let all = kept("extension-enablement.json".into()).unwrap_or_default();
                 let own = name.and_then(|name| all.member(name));
@@ -347,7 +355,7 @@ impl Finder<'_> {
         let mut paths = Vec::from_iter(usual.chain(catalogue));
         let mut bundles = Vec::new();
         // A fault in one of these is reported when its entries are read.
-        for source in Vec::from_iter(paths.iter().filter_map(|path| Source::read(path).ok())) {
+        for source in Vec::from_iter(paths.iter().filter_map(|path| ParsedFile::read(path).ok())) {
             let in_catalogue = source
                 .root
                 .get("plugins")
@@ -402,7 +410,7 @@ impl Finder<'_> {
 
     /// What `path` holds; nothing if there is no such file.
     fn read(&mut self, path: &Path) -> Node {
-        match path.exists().then(|| Source::read(path)) {
+        match path.exists().then(|| ParsedFile::read(path)) {
             Some(Ok(source)) => return source.root,
             Some(Err(problem)) => self.problems.push(problem),
             None => {}

@@ -23,7 +23,7 @@ use super::{
     plugin::Plugin,
     precedence::{self, Opened, Precedence},
     projects::projects,
-    source::Source,
+    source::ParsedFile,
     written::Written,
 };
 use crate::document::{Fault, Node};
@@ -120,7 +120,7 @@ struct Search<'m> {
     only: Option<&'static [&'static str]>,
     found: Inventory,
     /// Each file that has been opened, if it could be read.
-    sources: HashMap<PathBuf, Option<Arc<Source>>>,
+    sources: HashMap<PathBuf, Option<Arc<ParsedFile>>>,
     /// How much in use each client has found each entry to be.
     met: HashMap<(Place, &'static str), u8>,
     /// Where in `found` each entry's readings are.
@@ -292,9 +292,9 @@ impl<'m> Search<'m> {
         }
     }
 
-    fn source(&mut self, path: &Path) -> Option<Arc<Source>> {
+    fn source(&mut self, path: &Path) -> Option<Arc<ParsedFile>> {
         let known = self.sources.entry(path.into()).or_insert_with(|| {
-            let read = Source::read(path).map_err(|problem| self.found.problems.push(problem));
+            let read = ParsedFile::read(path).map_err(|problem| self.found.problems.push(problem));
             read.ok().map(Arc::new)
         });
         known.clone()
@@ -314,7 +314,7 @@ impl<'m> Search<'m> {
         let opened = client.inline.iter().filter_map(|(name, key)| {
             let text = self.machine.var(name).filter(|text| !text.is_empty())?;
             let text = key.map_or(text.into(), |key| format!("{{\"{key}\": {text}}}"));
-            let source = Source::of_variable(name, text)
+            let source = ParsedFile::of_variable(name, text)
                 .map_err(|problem| problems.push(problem))
                 .ok()?;
             // A reference in a key could stand for any key.

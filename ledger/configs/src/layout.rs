@@ -5,7 +5,7 @@
 
 use super::{
     edit::{Edit, quote, replace},
-    source::Source,
+    source::ParsedFile,
 };
 use crate::document::{Format, Kind, Member, Node};
 
@@ -13,7 +13,7 @@ use crate::document::{Format, Kind, Member, Node};
 pub(super) type Pair = (String, String);
 
 #[derive(Clone, Copy)]
-pub(super) struct Layout<'a>(pub &'a Source);
+pub(super) struct Layout<'a>(pub &'a ParsedFile);
 
 impl<'a> Layout<'a> {
     pub fn text(self, start: usize, end: usize) -> Option<&'a str> {

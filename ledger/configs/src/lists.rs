@@ -13,7 +13,7 @@ use super::{
     guard_args::FIXED,
     locate::{self, Role},
     plist,
-    source::Source,
+    source::ParsedFile,
     wrapper::{self, PROGRAM},
 };
 use crate::document::Node;
@@ -40,7 +40,7 @@ pub(super) enum Ruling {
 pub(super) struct Lists<'a> {
     location: &'a Location,
     machine: &'a Machine,
-    clients: Vec<(&'static Client, Vec<(Level, Source)>)>,
+    clients: Vec<(&'static Client, Vec<(Level, ParsedFile)>)>,
 }
 
 impl<'a> Lists<'a> {
@@ -60,7 +60,7 @@ impl<'a> Lists<'a> {
             let sources = files.filter_map(|file| {
                 Some((
                     file.level,
-                    Source::read_part(&file.path, plist::CODEX_REQUIREMENTS).ok()?,
+                    ParsedFile::read_part(&file.path, plist::CODEX_REQUIREMENTS).ok()?,
                 ))
             });
             (client, sources.collect())
@@ -93,7 +93,7 @@ impl<'a> Lists<'a> {
     /// Claude Code's lists, which Copilot has too. A name counts only if no rule is for the entry's kind.
     fn of_settings(
         &self,
-        sources: &[(Level, Source)],
+        sources: &[(Level, ParsedFile)],
         label: &str,
         live: &LiveLaunch,
         after: &[String],
@@ -154,7 +154,7 @@ impl<'a> Lists<'a> {
     /// Codex's requirements give each name a program, a program with its arguments, or a URL.
     fn of_requirements(
         &self,
-        sources: &[(Level, Source)],
+        sources: &[(Level, ParsedFile)],
         label: &str,
         live: &LiveLaunch,
     ) -> Ruling {
@@ -216,7 +216,7 @@ impl<'a> Lists<'a> {
 }
 
 /// A label that `policy export` has set aside in Codex's requirements, and that no config uses yet.
-fn spare_label(sources: &[(Level, Source)]) -> Option<&str> {
+fn spare_label(sources: &[(Level, ParsedFile)]) -> Option<&str> {
     let labels = |are_permitted: bool| {
         let files = sources.iter().map(|(_, source)| source);
         let files = files.filter(move |it| it.path.ends_with("requirements.toml") == are_permitted);

@@ -6,7 +6,7 @@ use std::{
     path::PathBuf,
 };
 
-use super::{Problem, source::Source};
+use super::{Problem, source::ParsedFile};
 
 /// What would be written to one file.
 pub struct Plan {
@@ -34,7 +34,7 @@ pub struct Change {
 }
 
 impl Plan {
-    pub(super) fn new(source: &Source) -> Self {
+    pub(super) fn new(source: &ParsedFile) -> Self {
         Self {
             path: source.path.clone(),
             changes: Vec::new(),

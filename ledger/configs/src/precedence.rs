@@ -8,13 +8,13 @@ use super::{
     Level, Location, Usage,
     clients::{CLAUDE_CODE, CODEX, GEMINI},
     locate::Role,
-    source::Source,
+    source::ParsedFile,
     written::Written,
 };
 use crate::document::{Format, Node};
 
 /// A file that has been read.
-pub(super) type Opened = (Location, Arc<Source>);
+pub(super) type Opened = (Location, Arc<ParsedFile>);
 
 /// An entry, and the file that it is in.
 pub(super) type Listed<'a> = (&'a Opened, Written);

@@ -11,7 +11,7 @@ use super::{
         CLAUDE_STATE, CODEX_HOME, COPILOT_HOME, GEMINI_HOME,
     },
     locate,
-    source::Source,
+    source::ParsedFile,
 };
 
 /// Files, and the key at which each has a folder, a list of folders, or a map by folder.
@@ -46,7 +46,7 @@ pub fn projects(machine: &Machine) -> Vec<PathBuf> {
     for (base, pattern, key) in LISTS {
         // A file that cannot be read is reported if it is a config, and otherwise names no project.
         let files = locate::files(base, pattern, machine);
-        for source in files.iter().filter_map(|file| Source::read(file).ok()) {
+        for source in files.iter().filter_map(|file| ParsedFile::read(file).ok()) {
             let Some(list) = key.map_or(Some(&source.root), |key| source.root.get(key)) else {
                 continue;
             };

@@ -14,7 +14,7 @@ use crate::document::{Fault, Format, Node};
 const MAX_BYTES: u64 = 64 << 20;
 
 /// A file that has been read and parsed.
-pub(super) struct Source {
+pub(super) struct ParsedFile {
     pub path: PathBuf,
     pub format: Format,
     pub text: String,
@@ -24,7 +24,7 @@ pub(super) struct Source {
     line_ends: Vec<usize>,
 }
 
-impl Source {
+impl ParsedFile {
     pub fn read(path: &Path) -> Result<Self, Problem> {
         Self::read_part(path, plist::CODEX_CONFIG)
     }

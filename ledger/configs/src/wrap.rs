@@ -19,7 +19,7 @@ use super::{
     listing,
     lists::{Lists, Ruling},
     plist, remote,
-    source::Source,
+    source::ParsedFile,
     spelling::{self, Spelling},
     wrapper::{self, PROGRAM},
     written::Written,
@@ -113,7 +113,7 @@ impl File<'_> {
                 "it comes from a device profile; change that profile",
             ));
         }
-        let mut source = Source::read(path)?;
+        let mut source = ParsedFile::read(path)?;
         let (mut plan, mut tasks) = (Plan::new(&source), Vec::new());
         for (position, written) in self.entries(&source).into_iter().enumerate() {
             let line = source.line(written.at);
@@ -288,7 +288,7 @@ impl File<'_> {
     }
 
     /// `source` with `tasks` done, or `None` unless every entry reads back as it should.
-    fn edited(&self, source: &Source, tasks: &[Task]) -> Option<Source> {
+    fn edited(&self, source: &ParsedFile, tasks: &[Task]) -> Option<ParsedFile> {
         let client = self.location.client;
         let unfolded = self.stage(source, tasks, |layout, written, job| match &job.old {
             Some(old) if old.is_fixed => fixed::unfold(layout, &written.node),
@@ -333,10 +333,10 @@ impl File<'_> {
     /// `source` with the edits that one stage makes for each of `tasks`.
     fn stage(
         &self,
-        source: &Source,
+        source: &ParsedFile,
         tasks: &[Task],
         edits_for: impl Fn(Layout<'_>, &Written, &Job) -> Option<Vec<Edit>>,
-    ) -> Option<Source> {
+    ) -> Option<ParsedFile> {
         let (entries, mut edits) = (self.entries(source), Vec::new());
         for task in tasks {
             edits.extend(edits_for(
@@ -358,11 +358,11 @@ impl File<'_> {
         })
     }
 
-    fn entries(&self, source: &Source) -> Vec<Written> {
+    fn entries(&self, source: &ParsedFile) -> Vec<Written> {
         listing::entries(self.location, &source.root).0
     }
 
-    fn readings(&self, source: &Source) -> Vec<Reading> {
+    fn readings(&self, source: &ParsedFile) -> Vec<Reading> {
         let reading = |written: &Written| {
             // An entry that cannot be read is still compared by its words.
             let started = as_started(self.location, written, self.machine);

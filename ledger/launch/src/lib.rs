@@ -1,6 +1,6 @@
 //! From a command line or a config entry to a [`LiveLaunch`], and from there to a process.
 //!
-//! Reading a launch looks at files and starts nothing. Only [`Source`], [`Start`] and [`is_tracked`]
+//! Reading a launch looks at files and starts nothing. Only [`PackageSource`], [`Start`] and [`is_tracked`]
 //! run programs.
 
 mod cache;
@@ -42,7 +42,7 @@ pub use self::{
     package::named_packages,
     paths::text,
     project::{as_guarded, inspect},
-    release::{Locking, Published, Source, fetched},
+    release::{Locking, PackageSource, Published, fetched},
     site::Site,
     start::{Pin, Start},
     store::Store,

@@ -20,7 +20,7 @@ use consent_verdict::subject::launch::{
 use jiff::Timestamp;
 
 use super::{
-    LaunchError, Locking, Machine, Os, Site, Source, Store, entry, env_file,
+    LaunchError, Locking, Machine, Os, PackageSource, Site, Store, entry, env_file,
     known::SHELLS,
     listed,
     package::{self, Request},
@@ -231,7 +231,7 @@ fn as_its_runner_would_fetch(
 ) -> Result<Option<Launch>, LaunchError> {
     let mut live = live.clone();
     crate::inspect(&mut live, machine, true)?;
-    let source = Source::of(&live, machine, LOCK_TIMEOUT)?.filter(Source::is_stored);
+    let source = PackageSource::of(&live, machine, LOCK_TIMEOUT)?.filter(PackageSource::is_stored);
     let package = live.package.as_ref().filter(|it| it.overrides.is_empty());
     let (Some(source), Some(package)) = (source, package) else {
         return Ok(None);
@@ -393,14 +393,14 @@ impl Stored<'_> {
     }
 
     /// The source, with those of the project's registries that the approval shows.
-    fn source(&self) -> release::Result<Source<'_>> {
+    fn source(&self) -> release::Result<PackageSource<'_>> {
         let mut live = self.live.clone();
         crate::inspect(&mut live, self.site.machine, false)?;
         if let Some(own) = &mut live.package {
             own.overrides
                 .retain(|line| self.package.overrides.contains(line));
         }
-        Ok(Source::of(&live, self.site.machine, LOCK_TIMEOUT)?
+        Ok(PackageSource::of(&live, self.site.machine, LOCK_TIMEOUT)?
             .ok_or("the launch names no package")?)
     }
 

@@ -62,7 +62,7 @@ const HARMLESS_FLAGS: &str = "-y --yes -q --quiet --silent --package --from --sp
 const PUBLIC_REGISTRIES: &str = "https://registry.npmjs.org https://pypi.org/simple";
 
 /// The registry of one launch's package, as this user reaches it.
-pub struct Source<'a> {
+pub struct PackageSource<'a> {
     request: Request,
     site: Site<'a>,
     /// The environment of the plain runner.
@@ -81,7 +81,7 @@ pub struct Source<'a> {
     folder: TempDir,
 }
 
-impl<'a> Source<'a> {
+impl<'a> PackageSource<'a> {
     /// The source of the package of `live`, if it has one. Nothing is run yet. `timeout` is for
     /// each question to the registry.
     pub fn of(

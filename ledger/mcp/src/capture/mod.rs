@@ -179,11 +179,11 @@ fn keys(manifest: &Manifest) -> BTreeSet<(Kind, String)> {
 enum Failure {
     /// Before the server had agreed to the era.
     Opening(CaptureError),
-    Later(CaptureError),
+    Reading(CaptureError),
 }
 
 impl From<Failure> for CaptureError {
-    fn from((Failure::Opening(error) | Failure::Later(error)): Failure) -> Self {
+    fn from((Failure::Opening(error) | Failure::Reading(error)): Failure) -> Self {
         error
     }
 }
@@ -240,7 +240,7 @@ impl<'a> Observer<'a> {
                 Ok(modern) => sightings.push(modern),
                 Err(Failure::Opening(_)) => break,
                 // Legacy clients can use it, and a guard checks what a modern one gets.
-                Err(Failure::Later(CaptureError { cause, .. })) => {
+                Err(Failure::Reading(CaptureError { cause, .. })) => {
                     self.notes.insert(format!(
                         "what it shows in revision {} is not pinned: {cause}",
                         view.version
@@ -303,14 +303,14 @@ impl<'a> Observer<'a> {
     ) -> Result<Sighting, Failure> {
         let began = Instant::now();
         let connection = self.server.connect(elsewhere);
-        let connection = connection.map_err(|cause| Failure::Later(cause.into()))?;
+        let connection = connection.map_err(|cause| Failure::Reading(cause.into()))?;
         let mut session = Session::new(connection, view, self.options.secrets, began + patience);
         let opening = session.open();
         let opening = opening.map_err(|cause| Failure::Opening(session.explain(cause)))?;
         let start = began.elapsed();
         session.extend(began + self.options.timeout);
         let reading = session.read(&opening, &self.tolerances);
-        let mut reading = reading.map_err(|cause| Failure::Later(session.explain(cause)))?;
+        let mut reading = reading.map_err(|cause| Failure::Reading(session.explain(cause)))?;
         self.note(&reading);
         self.note_grants(&opening);
 

@@ -17,7 +17,7 @@ use consent_proof::{
 use crate::{
     StoreError,
     error::Result,
-    store::{Chain, Folder, Frame, Role, Source},
+    store::{Chain, Folder, Frame, LogSource, Role},
 };
 
 /// A chain, and the ledger that it follows.
@@ -167,7 +167,7 @@ impl Upstream {
     }
 }
 
-impl Source for Upstream {
+impl LogSource for Upstream {
     fn frames(&mut self, indexes: Range<u64>) -> Result<Vec<Frame>> {
         let limit = (indexes.end - indexes.start) as usize;
         let filter = Filter {

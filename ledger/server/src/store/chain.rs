@@ -17,7 +17,7 @@ use consent_proof::{
 use rayon::prelude::*;
 
 use super::{
-    Folder, Frame, Reader, Role, Source, Subjects, founding,
+    Folder, Frame, LogSource, Reader, Role, Subjects, founding,
     recovery::Replayed,
     segments::{Durability, Writer},
 };
@@ -87,7 +87,7 @@ impl Chain {
     pub(crate) fn open_copy(
         folder: &Folder,
         roles: &[Role],
-        source: &mut dyn Source,
+        source: &mut dyn LogSource,
     ) -> Result<Self> {
         let lock = folder.claim(roles)?;
         if !folder.has_log() {
@@ -153,7 +153,7 @@ impl Chain {
     }
 
     /// Copies and audits the entries of `source` until there are `size`.
-    pub(crate) fn follow(&mut self, source: &mut dyn Source, size: u64) -> Result {
+    pub(crate) fn follow(&mut self, source: &mut dyn LogSource, size: u64) -> Result {
         while self.size() < size {
             let frames = source.frames(self.size()..size.min(self.size() + CHUNK))?;
             if frames.is_empty() {
@@ -168,7 +168,7 @@ impl Chain {
         Ok(())
     }
 
-    fn take(&mut self, source: &mut dyn Source, frames: Vec<Frame>) -> Result {
+    fn take(&mut self, source: &mut dyn LogSource, frames: Vec<Frame>) -> Result {
         let checked: Vec<_> = if frames.len() > SIGNATURES_PER_THREAD {
             frames.into_par_iter().map(Frame::authenticate).collect()
         } else {
@@ -193,7 +193,7 @@ impl Chain {
         self.write(&batch, Durability::Deferred)
     }
 
-    fn fetch(&mut self, source: &mut dyn Source, digest: Digest) -> Result {
+    fn fetch(&mut self, source: &mut dyn LogSource, digest: Digest) -> Result {
         if self.missing.contains(&digest) || self.subjects.has(digest) {
             return Ok(());
         }
@@ -211,7 +211,7 @@ impl Chain {
     }
 
     /// Asks again for the subjects that were missing, and fails if one still is.
-    pub(crate) fn complete(&mut self, source: &mut dyn Source) -> Result {
+    pub(crate) fn complete(&mut self, source: &mut dyn LogSource) -> Result {
         for digest in self.missing.clone() {
             self.missing.remove(&digest);
             self.fetch(source, digest)

@@ -31,7 +31,7 @@ pub(crate) use self::{
     reserve::takes_trust_away,
     saved::Saved,
     segments::Reader,
-    source::Source,
+    source::LogSource,
     subjects::{Facts, Subjects},
     turns::{Store, Tip},
 };

@@ -14,7 +14,7 @@ use consent_proof::{
     statement::{Authentic, Body},
 };
 
-use super::{Folder, Frame, Reader, Role, Saved, Scan, Source, tail::Tail};
+use super::{Folder, Frame, LogSource, Reader, Role, Saved, Scan, tail::Tail};
 use crate::{StoreError, error::Result};
 
 /// A folder's log, read and checked. Nothing in the folder has been changed.
@@ -56,7 +56,7 @@ impl Replayed {
     }
 }
 
-impl Source for Replayed {
+impl LogSource for Replayed {
     fn frames(&mut self, indexes: Range<u64>) -> Result<Vec<Frame>> {
         let frames = indexes.map(|index| self.log.frame(index));
         frames

@@ -8,7 +8,7 @@ use super::Frame;
 use crate::error::Result;
 
 /// Somewhere that a log can be copied from. Nothing that it gives is believed unchecked.
-pub(crate) trait Source {
+pub(crate) trait LogSource {
     /// Some or all of the records at `indexes`, from the first on.
     fn frames(&mut self, indexes: Range<u64>) -> Result<Vec<Frame>>;
 

@@ -1,8 +1,8 @@
 //! The Cedar policy: which of a server's approved items one principal may list and call.
 
+mod bound;
 #[cfg_attr(not(feature = "cedar"), path = "without_cedar.rs")]
 mod cedar;
-mod sieve;
 #[cfg(test)]
 #[cfg(feature = "cedar")]
 mod tests;
@@ -14,8 +14,8 @@ use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::sieve::Sieve;
-use self::{cedar::Rules, sieve::Case};
+pub use self::bound::BoundFilter;
+use self::{bound::Case, cedar::Rules};
 use crate::subject::{Item, Kind};
 
 /// What policies are validated against.

@@ -133,10 +133,10 @@ fn a_stated_context_never_widens_whatever_the_policy() {
 }
 
 #[test]
-fn a_sieve_always_agrees_with_its_filter() {
+fn a_bound_filter_always_agrees_with_its_policy() {
     let text = r#"permit (principal, action, resource is Tool) when { resource.readOnly };
         permit (principal, action == Action::"list", resource) when { resource.name == "a" };"#;
-    let sieve = Sieve::new(
+    let bound_filter = BoundFilter::new(
         Arc::new(filter(text)),
         Arc::new(asker(Risk::Low)),
         "crm".parse().unwrap(),
@@ -151,8 +151,8 @@ fn a_sieve_always_agrees_with_its_filter() {
             kind,
             json!({ "annotations": { "readOnlyHint": random.bool() } }),
         );
-        let decided = sieve.decide(action, kind, key, Some(&item)).allows();
-        assert_eq!(sieve.allows(action, kind, key, Some(&item)), decided);
+        let decided = bound_filter.decide(action, kind, key, Some(&item)).allows();
+        assert_eq!(bound_filter.allows(action, kind, key, Some(&item)), decided);
         outcomes.insert(decided);
     }
     assert_eq!(outcomes.len(), 2);

@@ -47,7 +47,7 @@ pub use self::{
 };
 use crate::{
     allowance::Allowance,
-    filter::{Asker, Sieve},
+    filter::{Asker, BoundFilter},
     subject::{Kind, launch::Place, matching::Mismatch},
 };
 
@@ -122,8 +122,9 @@ fn decide_under(name: &Measured, question: &Question<'_>, now: Time) -> Result<V
         return Ok(Verdict::Refused(Refused::by_block(blocked, standing)));
     }
     let permit = |found: &Match, allowance| {
-        let sieve = Sieve::new(name.filter.clone(), asker.clone(), standing.name().clone());
-        Permit::new(found.content.clone(), allowance, sieve)
+        let bound_filter =
+            BoundFilter::new(name.filter.clone(), asker.clone(), standing.name().clone());
+        Permit::new(found.content.clone(), allowance, bound_filter)
     };
 
     // Whoever holds a lockfile would otherwise have its maker's leave to change code.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Content;
 use crate::{
     allowance::Allowance,
-    filter::{Action, Answer, Sieve},
+    filter::{Action, Answer, BoundFilter},
     subject::{Item, Kind},
 };
 
@@ -15,15 +15,19 @@ use crate::{
 pub struct Permit {
     content: Arc<Content>,
     allowance: Allowance,
-    sieve: Sieve,
+    bound_filter: BoundFilter,
 }
 
 impl Permit {
-    pub(super) fn new(content: Arc<Content>, allowance: Allowance, sieve: Sieve) -> Self {
+    pub(super) fn new(
+        content: Arc<Content>,
+        allowance: Allowance,
+        bound_filter: BoundFilter,
+    ) -> Self {
         Self {
             content,
             allowance,
-            sieve,
+            bound_filter,
         }
     }
 
@@ -40,7 +44,7 @@ impl Permit {
     /// Whether the item `key` is in scope, and the policy allows `action` on it. `approved` is the
     /// reviewed item, never the live one; a resource that is not pinned has none.
     pub fn allows(&self, action: Action, kind: Kind, key: &str, approved: Option<&Item>) -> bool {
-        self.is_in_scope(kind, key) && self.sieve.allows(action, kind, key, approved)
+        self.is_in_scope(kind, key) && self.bound_filter.allows(action, kind, key, approved)
     }
 
     /// [`Permit::allows`], with the reason.
@@ -49,7 +53,7 @@ impl Permit {
             return Answer::OutOfScope;
         }
         let approved = self.content.subject().versions(kind, key).next();
-        self.sieve.decide(action, kind, key, approved)
+        self.bound_filter.decide(action, kind, key, approved)
     }
 
     fn is_in_scope(&self, kind: Kind, key: &str) -> bool {
@@ -61,7 +65,11 @@ impl Permit {
         let manifests = self.content.subject().manifests.iter();
         let mut items = manifests.flat_map(|manifest| manifest.items());
         let (kind, key, _) = items.find(|&(kind, key, item)| {
-            let is_forbidden = || !self.sieve.allows(Action::Call, kind, key, Some(item));
+            let is_forbidden = || {
+                !self
+                    .bound_filter
+                    .allows(Action::Call, kind, key, Some(item))
+            };
             Kind::LISTED.contains(&kind)
                 && (!self.is_in_scope(kind, key) || with_policy && is_forbidden())
         })?;

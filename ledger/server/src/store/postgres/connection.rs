@@ -12,7 +12,7 @@ use super::Database;
 use crate::{
     StoreError,
     error::Result,
-    store::{Frame, LossEvidence, Source},
+    store::{Frame, LogSource, LossEvidence},
 };
 
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -174,7 +174,7 @@ impl Connection {
     }
 }
 
-impl Source for Connection {
+impl LogSource for Connection {
     fn frames(&mut self, indexes: Range<u64>) -> Result<Vec<Frame>> {
         frames(&wait(&self.runtime, self.read(indexes))?)
     }

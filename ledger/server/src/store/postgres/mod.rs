@@ -17,8 +17,8 @@ use consent_proof::{
 use self::connection::{Connection, Ledger};
 pub use self::settings::Database;
 use super::{
-    Chain, Folder, Founder, Frame, LossEvidence, Role, Sequenced, Source, Store, Tip, chain::CHUNK,
-    founding, recovery::Replayed, segments::Durability,
+    Chain, Folder, Founder, Frame, LogSource, LossEvidence, Role, Sequenced, Store, Tip,
+    chain::CHUNK, founding, recovery::Replayed, segments::Durability,
 };
 use crate::{StoreError, error::Result};
 
@@ -160,7 +160,7 @@ fn require_prefix(ledger: &Ledger, tree: &Tree) -> Result {
     }
 }
 
-fn follow(chain: &mut Chain, source: &mut dyn Source, ledger: &Ledger) -> Result {
+fn follow(chain: &mut Chain, source: &mut dyn LogSource, ledger: &Ledger) -> Result {
     match chain.follow(source, ledger.size) {
         Ok(()) if chain.size() == ledger.size && ends_in(ledger, &chain.tree()) => Ok(()),
         Ok(())
@@ -218,7 +218,7 @@ struct Turn<'a> {
     link: &'a mut Connection,
 }
 
-impl Source for Turn<'_> {
+impl LogSource for Turn<'_> {
     fn frames(&mut self, indexes: Range<u64>) -> Result<Vec<Frame>> {
         match std::mem::take(&mut self.first) {
             first if first.is_empty() => self.link.frames(indexes),

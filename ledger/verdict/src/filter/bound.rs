@@ -18,13 +18,13 @@ pub(super) type Case = (Arc<(Likeness, ServerName)>, Action, Kind, Box<str>, Hin
 
 /// One policy, for one asker on one server.
 #[derive(Clone)]
-pub struct Sieve {
+pub struct BoundFilter {
     filter: Arc<Filter>,
     asker: Arc<Asker>,
     place: Arc<(Likeness, ServerName)>,
 }
 
-impl Sieve {
+impl BoundFilter {
     /// What `filter` says to `asker` of the items of `server`.
     pub fn new(filter: Arc<Filter>, asker: Arc<Asker>, server: ServerName) -> Self {
         Self {
@@ -34,7 +34,7 @@ impl Sieve {
         }
     }
 
-    /// Whether [`Sieve::decide`] says yes.
+    /// Whether [`BoundFilter::decide`] says yes.
     pub fn allows(&self, action: Action, kind: Kind, key: &str, approved: Option<&Item>) -> bool {
         let Some(decided) = &self.filter.decided else {
             return true;
@@ -67,8 +67,8 @@ impl Sieve {
     }
 }
 
-impl fmt::Debug for Sieve {
+impl fmt::Debug for BoundFilter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Sieve").field(&self.asker).finish()
+        f.debug_tuple("BoundFilter").field(&self.asker).finish()
     }
 }
