@@ -280,10 +280,7 @@ fn a_modern_client_cancels_by_closing_its_connection() {
         !company.crm.asked("tools/call").is_empty()
     });
     drop(stream);
-    assert_eq!(
-        was_closed.recv_timeout(std::time::Duration::from_secs(60)),
-        Ok(0)
-    );
+    assert_eq!(was_closed.recv_timeout(crate::support::PATIENCE), Ok(0));
     assert!(company.crm.asked("notifications/cancelled").is_empty());
 }
 

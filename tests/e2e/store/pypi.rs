@@ -259,7 +259,7 @@ fn a_review_can_get_each_locked_archive_and_the_list_of_versions() {
         let launch: consent_verdict::subject::Launch =
             serde_json::from_value(subject["launch"].take()).unwrap();
         let lock = launch.package.as_ref().unwrap().lock.as_ref().unwrap();
-        let timeout = std::time::Duration::from_secs(60);
+        let timeout = crate::support::PATIENCE;
         let (source, _) = consent_launch::PackageSource::of_recorded(&launch, &machine, timeout)
             .unwrap()
             .unwrap();

@@ -2,17 +2,16 @@
 
 use std::{
     collections::BTreeMap,
-    io::{BufRead as _, BufReader},
+    io::{BufRead as _, BufReader, ErrorKind},
     sync::mpsc::{self, Receiver},
     thread,
-    time::Duration,
 };
 
 use consent_mcp::protocol::{Era, LEGACY_VERSION, MODERN_VERSION, meta};
 use serde_json::{Value, json};
 use ureq::http::{HeaderMap, Request};
 
-use super::{Service, User};
+use super::{PATIENCE, Service, User};
 
 impl User {
     /// Starts a gateway on a free port, with the rest of its config in `toml`.
@@ -55,7 +54,7 @@ impl Answer {
     /// The next message, or `None` at the end of the response.
     #[track_caller]
     pub fn next(&self) -> Option<Value> {
-        let next = self.messages.recv_timeout(Duration::from_secs(60));
+        let next = self.messages.recv_timeout(PATIENCE);
         assert_ne!(next, Err(mpsc::RecvTimeoutError::Timeout));
         next.ok()
     }
@@ -163,9 +162,15 @@ impl Caller {
             .proxy(None)
             .build()
             .new_agent();
-        let response = match body {
-            "" => agent.run(request.body(()).unwrap()),
-            body => agent.run(request.body(body).unwrap()),
+        let request = request.body(body).unwrap();
+        let attempt = || match body {
+            "" => agent.run(request.clone().map(drop)),
+            _ => agent.run(request.clone()),
+        };
+        // On a busy machine, the gateway may hang up on us as a slow client before it has the request.
+        let response = match attempt() {
+            Err(ureq::Error::Io(error)) if error.kind() == ErrorKind::BrokenPipe => attempt(),
+            response => response,
         };
         let (head, body) = response.unwrap().into_parts();
         let (sender, messages) = mpsc::channel();

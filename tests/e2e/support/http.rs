@@ -49,7 +49,7 @@ pub fn try_request(
     }
     let agent = ureq::Agent::config_builder()
         .http_status_as_error(false)
-        .timeout_global(Some(std::time::Duration::from_secs(60)))
+        .timeout_global(Some(super::PATIENCE))
         .proxy(None)
         .build()
         .new_agent();

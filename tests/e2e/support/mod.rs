@@ -302,10 +302,13 @@ pub fn with_least_time(attempt: impl Fn(&str) -> Run, suffices: impl Fn(&Run) ->
     runs.find(suffices).unwrap_or_else(|| attempt("45s"))
 }
 
-/// Waits for `condition`, for far longer than it should ever take.
+/// Far longer than anything should take. It only keeps a broken test from hanging.
+pub const PATIENCE: Duration = Duration::from_secs(240);
+
+/// Waits for `condition`.
 #[track_caller]
 pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
+    let deadline = Instant::now() + PATIENCE;
     while !condition() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         thread::sleep(Duration::from_millis(20));

@@ -1,11 +1,10 @@
 //! A bare MCP client on a process's standard streams.
 
 use std::{
-    io::{BufRead as _, BufReader, Write as _},
+    io::{BufRead as _, BufReader, ErrorKind, Write as _},
     process::{Child, Command, Stdio},
     sync::mpsc,
     thread,
-    time::Duration,
 };
 
 pub use consent_mcp::protocol::Era;
@@ -15,7 +14,7 @@ use consent_mcp::{
 };
 use serde_json::{Value, json};
 
-use super::{Run, output::Output};
+use super::{PATIENCE, Run, output::Output};
 
 /// Its process is killed when it is dropped.
 pub struct Session {
@@ -52,16 +51,17 @@ impl Session {
 
     pub fn write(&mut self, line: impl ToString) {
         let input = self.child.stdin.as_mut().unwrap();
-        input
-            .write_all((line.to_string() + "\n").as_bytes())
-            .unwrap();
+        // A program that has ended shows in the reply that does not come, or in its exit code.
+        if let Err(error) = input.write_all((line.to_string() + "\n").as_bytes()) {
+            assert_eq!(error.kind(), ErrorKind::BrokenPipe);
+        }
     }
 
     /// Reads up to the first message that `is_wanted` accepts.
     #[track_caller]
     pub fn until(&mut self, is_wanted: impl Fn(&Value) -> bool) -> Value {
         loop {
-            let Ok(line) = self.lines.recv_timeout(Duration::from_secs(60)) else {
+            let Ok(line) = self.lines.recv_timeout(PATIENCE) else {
                 panic!(
                     "the message did not come after {:#?}\n{}",
                     self.transcript,
