@@ -70,7 +70,7 @@ impl Gap {
     pub fn print(all: &[Self], local: &Local) {
         for (guarded, title) in [
             (false, "Unguarded, so they start whatever the ledger says:"),
-            (true, "Blocked by a guard:"),
+            (true, "Guarded, but not approved:"),
         ] {
             let mut gaps = all.iter().filter(|gap| gap.guarded == guarded).peekable();
             if gaps.peek().is_some() {

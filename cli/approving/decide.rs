@@ -221,14 +221,7 @@ impl Review<'_> {
                 ));
             }
         }
-        if let Some(begun) = begun.filter(|begun| !agrees(begun, &terms)) {
-            warnings.push(format!(
-                "{} signed {} for {}, and votes that differ do not add up; to join theirs, give no scope",
-                team::list(&begun.reviewers),
-                begun.digest(),
-                begun.scope()
-            ));
-        }
+        warnings.extend(self.scope_warnings(&terms, begun));
         if self.is_together {
             let old = olds.iter().find(|old| Some(old.digest()) == diff.old);
             let new = subject
@@ -253,6 +246,43 @@ impl Review<'_> {
         };
         self.require_person(&proposal)?;
         Ok(proposal)
+    }
+
+    /// How `terms` stand to the other votes for that content. With no scope given, they join `begun`.
+    fn scope_warnings(&self, terms: &Approve, begun: Option<&Approval>) -> Vec<String> {
+        let mut warnings = Vec::new();
+        let signed = |other: &Approval| {
+            let (names, digest) = (team::list(&other.reviewers), other.digest());
+            format!(
+                "{names} signed {digest} for {}, and votes that differ do not add up",
+                other.scope()
+            )
+        };
+        if let Some(begun) = begun.filter(|begun| !agrees(begun, terms)) {
+            warnings.push(format!("{}; to join theirs, give no scope", signed(begun)));
+        }
+        let mut approved = Vec::new();
+        for other in self.standing.approvals() {
+            if other.digest() != terms.digest || other.scope().has_expired(now()) {
+                continue;
+            } else if other.is_quorate() {
+                approved.push(other.scope().clone());
+            } else if begun.is_some_and(|it| it != other)
+                && is_begun(other)
+                && !agrees(other, terms)
+            {
+                warnings.push(signed(other));
+            }
+        }
+        if let Some((first, more)) = approved.split_first()
+            && terms.scope.widens(&approved)
+        {
+            let approved = describe(first, more);
+            warnings.push(format!(
+                "this allows more than its approval, which is for {approved}"
+            ));
+        }
+        warnings
     }
 
     /// Signs `proposal`, to which the user has said yes.

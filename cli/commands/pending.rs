@@ -246,6 +246,9 @@ impl<'a> Row<'a> {
             let (votes, names) = (&self.item.votes, team::list(self.reviewers));
             row("votes", &format!("{votes} ({names}), for {scope}"));
         }
+        if self.item.widens() {
+            row("warning", "these votes allow more than is approved now");
+        }
         if let Some(blocked) = self.blocked {
             row("blocked", &blocked.to_string());
         }

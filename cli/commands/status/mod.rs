@@ -295,7 +295,7 @@ impl Status {
         );
         if self.report_only {
             out!(
-                "\nREPORT-ONLY: the policy tells guards to report what differs, and to block nothing."
+                "\nREPORT-ONLY: the policy tells guards to report what differs, and to stop only what is revoked or blocked."
             );
         }
         if self.servers.is_empty() && self.gaps.is_empty() && !person::is_agent() {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use consent_verdict::subject::{
     Launch, Subject, Tolerance,
-    launch::{ENTRY_UNBOUND, Part, Parts, Slot, SlotKind},
+    launch::{ENTRY_UNBOUND, Part, Parts, SEALED_UNASKED, Slot, SlotKind},
     tolerance,
 };
 use imara_diff::{Algorithm, Diff, InternedInput};
@@ -207,7 +207,7 @@ fn launches(old: Option<&Launch>, new: Option<&Launch>, is_first: bool) -> Vec<C
         },
     );
     walk.list("unpinned", &before.unpinned, &after.unpinned, |note| {
-        let finding = if note.starts_with(ENTRY_UNBOUND) {
+        let finding = if note.starts_with(ENTRY_UNBOUND) || note.starts_with(SEALED_UNASKED) {
             Finding::new(Rule::Unpinned, Level::High, note)
         } else {
             Finding::new(Rule::Unpinned, Level::Low, "can change with no review")

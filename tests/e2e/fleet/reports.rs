@@ -271,7 +271,13 @@ fn a_request_that_a_guard_makes_unasked_shows_no_word_that_could_be_a_password()
     });
     let request = admin.run(&["pending", "--json"]).json()[0].take();
     let id = request["id"].as_str().unwrap();
-    (admin.run(&["pending", id]).says("verbose")).never_says("swordfish");
+    (admin.run(&["pending", id]).says("verbose"))
+        .says("sealed a word unasked in env.GATE")
+        .never_says("swordfish");
+    assert_eq!(
+        admin.run(&["pending", id, "--json"]).json()[0]["grade"],
+        "high"
+    );
 
     admin.agree(&["approve", "--request", id]).exits(0);
     admin.set_policy("report_only = false");

@@ -103,7 +103,7 @@ fn a_server_that_fails_stops_no_other_and_is_named() {
     );
     as_person(&user, &["setup"])
         .exits(1)
-        .says("Blocked by a guard:\n  broken")
+        .says("Guarded, but not approved:\n  broken")
         .says("1 of 2");
 }
 

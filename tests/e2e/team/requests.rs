@@ -416,4 +416,9 @@ fn a_vote_stops_waiting_once_a_later_approval_allows_all_that_it_would() {
     (admin.agree(&["deny", longer["id"].as_str().unwrap()]))
         .says("would end the approval")
         .never_says("--digest");
+    let id = longer["id"].as_str().unwrap();
+    admin.run(&["pending", id]).says("allow more than");
+    (admin.agree(&["approve", "--request", id]))
+        .says("allows more than its approval")
+        .says("do not add up");
 }

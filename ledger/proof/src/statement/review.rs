@@ -127,6 +127,11 @@ impl Scope {
             && self.expires.is_none_or(lasts)
     }
 
+    /// Whether there are `approved` scopes, and it allows more than each of them.
+    pub fn widens(&self, approved: &[Self]) -> bool {
+        !approved.is_empty() && !approved.iter().any(|scope| scope.includes(self))
+    }
+
     /// Whether it has ended by `now`.
     pub fn has_expired(&self, now: Time) -> bool {
         self.expires.is_some_and(|end| end <= now)

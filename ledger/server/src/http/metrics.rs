@@ -246,7 +246,7 @@ pub(super) fn register_ledger(node: &Node, registry: &mut Registry) {
         ),
         (
             "report_only",
-            "1 if the policy tells guards to block nothing",
+            "1 if the policy tells guards to stop only what is revoked or blocked",
             state.authority().policy().report_only.into(),
         ),
     ] {

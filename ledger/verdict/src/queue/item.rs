@@ -218,6 +218,11 @@ impl Item {
         self.begun.as_ref().map(Approval::scope)
     }
 
+    /// Whether its votes would allow more than the approvals that this content has.
+    pub fn widens(&self) -> bool {
+        (self.scope()).is_some_and(|scope| scope.widens(&self.approved_for))
+    }
+
     /// The names of its askers.
     pub fn principals(&self) -> impl Iterator<Item = &Principal> {
         self.askers.iter().map(|asker| &asker.principal)

@@ -26,6 +26,7 @@ mod sweep;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod unseen;
 mod value;
 
 use std::{collections::BTreeMap, fmt};
@@ -48,6 +49,7 @@ pub use self::{
     scrub::Scrubber,
     seal::{Argon2Sealer, Salt, Sealer},
     slot::{NarrowError, Slot, SlotKind},
+    unseen::SEALED_UNASKED,
     value::{LiveValue, Piece, Reference, State},
 };
 use consent_proof::Digest;

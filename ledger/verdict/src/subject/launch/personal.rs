@@ -236,7 +236,7 @@ impl LiveLaunch {
                         && (is_token || plain::looks_like_a_password(secret))
                         || self.password_in(position, text).is_some()
                 }
-                Certainty::Identifier | Certainty::Word => false,
+                Certainty::Identifier => false,
             }
     }
 

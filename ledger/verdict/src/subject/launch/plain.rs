@@ -14,11 +14,6 @@ const PASSWORD_MARKS: [char; 4] = ['!', '#', '$', '&'];
 const SMALL_WORDS: &str = "the a an to of and or in is are for with from by it not do this that \
     your der die das und le les et el los y";
 
-/// The commands, transports and levels that many servers take.
-const STOCK_SETTINGS: &str = "stdio http https streamable serve server start debug info warn warning \
-    error trace silent auto default local remote production development staging test read write \
-    only readonly json text chrome chromium firefox webkit";
-
 /// Whether `token` begins as a well-known kind of credential does.
 pub(super) fn is_issued(token: &str) -> bool {
     let is_body = |body: &str| {
@@ -85,17 +80,6 @@ pub(super) fn looks_like_a_password(word: &str) -> bool {
         && has(u8::is_ascii_digit)
         && (mixes || has(u8::is_ascii_alphabetic) && !word.contains(['/', '.']))
         && !word.contains("${")
-}
-
-/// Whether only the one who typed `text` can tell it from a password that is made of words.
-pub(super) fn could_be_a_password(text: &str) -> bool {
-    let is_stock = |word: &str| listed(STOCK_SETTINGS, &word.to_ascii_lowercase());
-    let mut words = text.split(['-', '_', ',', ' ']);
-    text.len() >= 4
-        && !text.starts_with('-')
-        && !text.contains(['/', '\\', ':', '=', '$', '{', '.'])
-        && !is_switch(text)
-        && !words.all(is_stock)
 }
 
 /// Whether `word` is a capital, a word and a number, as `Winter2024` is.

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, ops::Range};
 use consent_proof::Format;
 
 use super::{
-    Launch, LiveLaunch, LiveValue, Part, Parts, Piece, Position, Reference, Sealer, SlotKind,
-    UNSET_MARK, View, decides_code,
+    Launch, LiveLaunch, LiveValue, Part, Parts, Piece, Position, Reference, SEALED_UNASKED, Sealer,
+    SlotKind, UNSET_MARK, View, decides_code,
     matching::{Site, split},
     secrets::{self, Certainty, Found, STAND_IN},
     value::cut,
@@ -57,7 +57,17 @@ impl LiveLaunch {
         };
         for (position, value) in self.values() {
             let site = Site::new(identity, position, self, sealer);
-            let parts = site.record(value, earlier.get(&position).copied(), choices);
+            let earlier = earlier.get(&position).copied();
+            let parts = site.record(value, earlier, choices);
+            let seen = Choices {
+                is_unseen: false,
+                ..choices.clone()
+            };
+            if choices.is_unseen && parts != site.record(value, earlier, &seen) {
+                launch.unpinned.push(format!(
+                    "{SEALED_UNASKED}{position}, which may choose code or grant power; to see it, have `consent request` run there"
+                ));
+            }
             let hidden = parts.0.iter().filter(|part| part.is_hidden());
             if matches!(Vec::from_iter(hidden)[..], [Part::Sealed(_)])
                 && self.guess(position, value).len() > 1
@@ -189,18 +199,8 @@ impl LiveLaunch {
         secrets::merged(found)
     }
 
-    /// The words of `text` that could be passwords, and that do not choose the code.
-    fn unexplained_words(&self, position: Position<'_>, text: &str) -> Vec<Found> {
-        let flag = self.announcer(position);
-        let is_variable = matches!(flag.as_deref(), Some("-e" | "--env")) && text.contains('=');
-        if self.names_code(text) || !is_variable && !self.is_for_the_server(position) {
-            return Vec::new();
-        }
-        secrets::find_words(position, flag.as_deref(), text)
-    }
-
     /// After `-e`, a container engine takes a variable, and an interpreter code.
-    fn announcer(&self, position: Position<'_>) -> Option<String> {
+    pub(super) fn announcer(&self, position: Position<'_>) -> Option<String> {
         match self.flag_before(position) {
             Some(flag) if flag == "-e" && !self.is_engine() => Some("--eval".into()),
             flag => flag,
@@ -332,7 +332,15 @@ impl Site<'_> {
             }));
         }
         if choices.is_unseen && kept.is_none() {
-            found.extend(self.live.unexplained_words(self.position, &text));
+            let mut words = self.live.unexplained(self.position, &text);
+            words.retain(|word| {
+                let next = found.partition_point(|one| one.range.end <= word.start);
+                (found.get(next)).is_none_or(|one| word.end <= one.range.start)
+            });
+            found.extend(words.into_iter().map(|range| Found {
+                range,
+                certainty: Certainty::Identifier,
+            }));
             found = secrets::merged(found);
         }
         if choices.slots

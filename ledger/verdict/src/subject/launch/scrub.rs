@@ -75,7 +75,7 @@ impl Scrubber {
                     let is_named = secret.contains(['_', '/']) && !plain::looks_random(secret);
                     secret.len() >= WORD_LENGTH && !plain::is_setting(secret) && !is_named
                 }
-                Certainty::Identifier | Certainty::Word => false,
+                Certainty::Identifier => false,
             };
             let is_legible = is_legible(secret);
             forms.extend(forms_of(secret).into_iter().map(|bytes| Form {

@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use self::Certainty::{Certain, Doubtful, Identifier, Word};
+use self::Certainty::{Certain, Doubtful, Identifier};
 use super::{
     Position, connection,
     credential::{is_scheme, without_scheme},
@@ -36,9 +36,7 @@ pub(super) struct Found {
 /// How sure it is that a stretch is a credential.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Certainty {
-    /// It reads as a setting, but no name says that it is one. Only a person can tell.
-    Word,
-    /// Its name says that it is none, but it looks random, as the id of a page does.
+    /// Nothing says that it is one, but it cannot be ruled out, as with the random id of a page.
     Identifier,
     /// Nothing says what it is.
     Doubtful,
@@ -60,22 +58,6 @@ impl Found {
 
 /// The secrets in `text`, in order. `previous` is the argument before it, which may name it.
 pub(super) fn find(position: Position<'_>, previous: Option<&str>, text: &str) -> Vec<Found> {
-    without_words(search(position, previous, text))
-}
-
-/// The words in `text` that are taken for settings, though they could as well be passwords.
-pub(super) fn find_words(position: Position<'_>, previous: Option<&str>, text: &str) -> Vec<Found> {
-    let mut found = search(position, previous, text);
-    found.retain(|one| one.certainty == Word);
-    found
-}
-
-fn without_words(mut found: Vec<Found>) -> Vec<Found> {
-    found.retain(|one| one.certainty != Word);
-    found
-}
-
-fn search(position: Position<'_>, previous: Option<&str>, text: &str) -> Vec<Found> {
     let name = match position.reading() {
         Position::Env(name) | Position::Header(name) => Some(name),
         Position::Arg(_) if text.starts_with("--") => None,
@@ -115,10 +97,6 @@ fn search(position: Position<'_>, previous: Option<&str>, text: &str) -> Vec<Fou
     let password = assigned.or(syntax::password_of_lone_url(connection::without_flag(text)));
     Finder::run(text, |finder| {
         finder.value(class, text);
-        // A flag such as `-w` says nothing of its value.
-        if class == Class::Plain && name.is_some_and(|flag| flag.len() == 2) {
-            finder.note_word(text);
-        }
         if let Some(password) = password {
             finder.mark(password, Certain);
         }
@@ -139,7 +117,7 @@ fn in_connection_string(text: &str) -> Option<Vec<Found>> {
     for setting in settings {
         let (value, range) = (setting.value, range_in(text, setting.value));
         if !is_secret(&setting) {
-            let inner = search(Position::Env(setting.name), None, value);
+            let inner = find(Position::Env(setting.name), None, value);
             found.extend(inner.into_iter().map(|one| one.shifted(range.start)));
         } else if !value.is_empty() && !is_variable(value) && !plain::is_switch(value) {
             found.push(Found {
@@ -163,7 +141,7 @@ fn assigned_password<'t>(previous: Option<&str>, text: &'t str) -> Option<&'t st
 
 /// The secrets in `text`, whose name is of this `class`.
 pub(super) fn find_as(class: Class, text: &str) -> Vec<Found> {
-    without_words(Finder::run(text, |finder| finder.value(class, text)))
+    Finder::run(text, |finder| finder.value(class, text))
 }
 
 /// `found` in order, with stretches that overlap made one.
@@ -181,7 +159,7 @@ pub(super) fn merged(mut found: Vec<Found>) -> Vec<Found> {
 }
 
 /// What `word` says about the word after it.
-fn announced_by(word: &str) -> Class {
+pub(super) fn announced_by(word: &str) -> Class {
     match word {
         "-p" | "-P" | "-k" | "-a" => Class::Unknown,
         "-u" | "--user" => Class::Login,
@@ -205,8 +183,6 @@ fn names_a_secret(item: &str) -> bool {
 struct Finder<'a> {
     whole: &'a str,
     found: Vec<Found>,
-    /// Kept apart until the end, so that they change no other guess.
-    unexplained: Vec<Range<usize>>,
     depth: usize,
     /// Some of it was read as shell words.
     has_words: bool,
@@ -217,7 +193,6 @@ impl<'a> Finder<'a> {
         let mut finder = Self {
             whole,
             found: Vec::new(),
-            unexplained: Vec::new(),
             depth: 0,
             has_words: false,
         };
@@ -235,23 +210,7 @@ impl<'a> Finder<'a> {
                 finder.mark(cut(whole, range), Certain);
             }
         }
-        let mut found = merged(finder.found);
-        let secrets = found.len();
-        for range in finder.unexplained {
-            let known = found.split_at(secrets).0;
-            let next = known.get(known.partition_point(|one| one.range.end <= range.start));
-            if next.is_none_or(|one| range.end <= one.range.start) {
-                let certainty = Word;
-                found.push(Found { range, certainty });
-            }
-        }
-        found
-    }
-
-    fn note_word(&mut self, word: &'a str) {
-        if plain::could_be_a_password(word) && word != STAND_IN {
-            self.unexplained.push(range_in(self.whole, word));
-        }
+        merged(finder.found)
     }
 
     fn mark(&mut self, secret: &'a str, certainty: Certainty) {
@@ -298,7 +257,6 @@ impl<'a> Finder<'a> {
             if text == STAND_IN || !plain::is_short_setting(text) {
                 self.credential(credential);
             }
-            self.note_word(text);
         } else if class == Class::Secret || credential != text && !credential.contains(' ') {
             self.credential(credential);
         } else if let Some((_, mark)) = syntax::settings(text) {
@@ -311,8 +269,6 @@ impl<'a> Finder<'a> {
             let is_prose = !text.contains(['=', '/']) && !text.starts_with('-');
             if class == Class::Unknown && is_prose && !plain::is_setting(text) {
                 return self.mark(text, Doubtful);
-            } else if matches!(class, Class::Unknown | Class::Bare) {
-                self.note_word(text);
             }
             // In `host=db password=a;b`, only spaces divide.
             let is_setting = |word: &str| word.contains('=') || word.starts_with('-');
@@ -445,9 +401,6 @@ impl<'a> Finder<'a> {
         let is_host = plain::is_host(host.map_or(word, |(host, _)| host));
         if plain::is_path(word) || is_variable(word) || is_host {
             return;
-        }
-        if matches!(class, Class::Unknown | Class::Bare) {
-            self.note_word(word);
         }
         let is_flag = word.starts_with("--") || word.starts_with('-') && word.len() <= 4;
         match class {

@@ -173,7 +173,19 @@ args C:\Users\me\AppData\Local\Temp\x9Kq2Lm8Zr7\a.db
 /// The same, for a record that nobody sees before it is sent.
 const UNSEEN_CASES: &str = r#"
 env.SYNC «swordfish»
-env.SYNC «open sesame»
+env.SYNC «open» «sesame»
+env.SYNC «Summer.2024»
+env.SYNC «swordfish@home.1»
+env.HEADERS x-honeycomb-team=«swordfish»,X-Team=«marlin»
+env.HOOK https://hooks.example.com/in/«swordfish»
+env.DB_URL pg://db.example/shop?sslmode=disable&word=«swordfish»
+env.PEER db.example.com:443
+env.SCHEME 1.2.3
+--header X-Gate:«swordfish»
+--config {gate:«swordfish»}
+args GATE=«swordfish»
+args -p«swordfish»
+-c export GATE=«swordfish»; exec node main.js --door «marlin» --port 3000
 env.SYNC «483921»
 env.DB_KEY «hunter»
 env.CONFIG {"host": "db", "phrase": "«swordfish»", "token": "«abc»"}
@@ -193,7 +205,6 @@ env.LOG_LEVEL verbose
 env.FEATURE true
 env.NODE_OPTIONS inspect
 env.GREETING Ask for the way to the station.
--c server swordfish
 "#;
 
 #[test]
@@ -367,4 +378,29 @@ fn a_value_in_doubt_that_is_called_a_setting_is_shown_and_a_credential_is_not() 
     assert!(live.scrubber([&launch]).is_empty());
     let launch = launch_with("env.TOKEN", "cluster22".into()).record(&choices, &Quick);
     assert!(matches!(launch.env["TOKEN"].0[..], [Part::Sealed(_)]));
+}
+
+#[test]
+fn such_a_record_leaves_the_runners_words_and_notes_each_seal() {
+    let words = "run -i --pull always -v data:/srv -e GATE=swordfish acme/notes:stable admin";
+    let live = LiveLaunch {
+        command: Some("docker".into()),
+        args: words.split(' ').map(LiveValue::from).collect(),
+        package: Some(LivePackage {
+            registry: "oci".into(),
+            name: "acme/notes".into(),
+            ..LivePackage::default()
+        }),
+        ..LiveLaunch::default()
+    };
+    let choices = Choices {
+        is_unseen: true,
+        ..Choices::default()
+    };
+    let launch = live.record(&choices, &Quick);
+    let is_sealed = |parts: &Parts| parts.0.iter().any(Part::is_hidden);
+    let sealed = (0..).zip(&launch.args).filter(|(_, it)| is_sealed(it));
+    assert_eq!(Vec::from_iter(sealed.map(|(index, _)| index)), [7, 9]);
+    let notes = launch.unpinned.iter();
+    assert_eq!(notes.filter(|it| it.starts_with(SEALED_UNASKED)).count(), 2);
 }
