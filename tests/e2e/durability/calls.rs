@@ -47,7 +47,7 @@ fn sweep(site: &Site, how: &str, scenario: impl Fn(&mut Command)) -> BTreeSet<St
 }
 
 fn reopen(site: &Site) {
-    consent_server::Service::open(Folder::new(site.user.data()), None).unwrap();
+    super::open_here(site.user.data()).unwrap();
 }
 
 /// A start that finds a torn tail, then an append with a subject, an erasure and another append.

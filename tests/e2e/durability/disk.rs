@@ -2,8 +2,6 @@
 
 use std::{fs, io::Write as _, path::Path};
 
-use consent_server::store::Folder;
-
 use super::{Promises, Site, copy, is_ready};
 use crate::support::{Run, Service, eventually, files_under, http::Reply, weather};
 
@@ -206,7 +204,7 @@ fn any_flipped_byte_of_the_log_the_head_the_key_or_the_state_refuses_the_start_o
     let data = scratch.path().join("data");
     copy(site.user.data(), &data);
     let open = || {
-        let service = consent_server::Service::open(Folder::new(&data), None).ok()?;
+        let service = super::open_here(&data).ok()?;
         let mut state = Vec::new();
         service.state().save(&mut state);
         Some(state)

@@ -31,11 +31,14 @@ use consent_proof::{
     lookup::{Receipt, Trust},
     statement::{Body, Load, Request},
 };
-use consent_server::store::{Folder, Scan};
+use consent_server::{
+    StoreError,
+    store::{Folder, Scan},
+};
 use consent_verdict::{Submission, subject::Subject};
 
 use crate::support::{
-    Run, Service, User, address,
+    Run, Service, User, address, eventually,
     http::{self, Reply},
     weather,
 };
@@ -147,6 +150,17 @@ impl Site {
         fs::rename(aside, trust).unwrap();
         outcome
     }
+}
+
+/// Opens the ledger at `data` in this process. A child that another test is just starting shares
+/// the lock of an earlier opening until it has its own program, so that is waited out.
+fn open_here(data: impl AsRef<Path>) -> Result<consent_server::Service, StoreError> {
+    let mut opened = None;
+    eventually("the folder is free", || {
+        let service = consent_server::Service::open(Folder::new(data.as_ref()), None);
+        !matches!(opened.insert(service), Err(StoreError::InUse(_)))
+    });
+    opened.unwrap()
 }
 
 /// Makes `to` a copy of the folder `from`.

@@ -198,7 +198,7 @@ fn record(site: &Site) -> (String, Digest) {
 
 fn assert_recovers(data: &Path, ledger: Digest, receipts: &[Receipt], erased: Digest) {
     let folder = Folder::new(data);
-    match consent_server::Service::open(folder.clone(), None) {
+    match super::open_here(data) {
         Err(StoreError::Missing(_))
             if receipts.is_empty() && !folder.has_log() && !folder.key().exists() =>
         {
