@@ -59,11 +59,11 @@ impl LiveLaunch {
             let site = Site::new(identity, position, self, sealer);
             let earlier = earlier.get(&position).copied();
             let parts = site.record(value, earlier, choices);
-            let seen = Choices {
+            let seen = || Choices {
                 is_unseen: false,
                 ..choices.clone()
             };
-            if choices.is_unseen && parts != site.record(value, earlier, &seen) {
+            if choices.is_unseen && parts != site.record(value, earlier, &seen()) {
                 launch.unpinned.push(format!(
                     "{SEALED_UNASKED}{position}, which may choose code or grant power; to see it, have `consent request` run there"
                 ));
