@@ -13,6 +13,7 @@ use consent_proof::{
 use consent_verdict::queue::reason_of;
 use serde::Serialize;
 
+use super::{BLOCKED, block_of};
 use crate::{exit::Result, history, output::out, slots};
 
 /// How many of the user's latest requests are read.
@@ -25,7 +26,7 @@ pub struct Asked {
     identity: String,
     digest: Digest,
     index: u64,
-    /// `waiting`, `approved`, `approved for others`, `denied`, `revoked`, `erased` or `closed`.
+    /// `waiting`, `approved`, `approved for others`, `blocked`, `denied`, `revoked`, `erased` or `closed`.
     outcome: String,
     /// The name under which it waits, or was decided.
     server: Option<ServerName>,
@@ -66,6 +67,7 @@ impl Asked {
         ledger: &Ledger,
     ) -> Result<Self> {
         let (mut waits, mut mine, mut others, mut ended) = (None, None, None, None);
+        let mut blocked = None;
         for standing in all {
             if standing.server().request_for(request.digest).is_some() {
                 waits = Some(standing);
@@ -76,6 +78,8 @@ impl Asked {
                 let is_in_force = approval.is_quorate() && !scope.has_expired(now());
                 if !is_in_force || vote.index < index || vote.terms.identity != request.identity {
                     continue;
+                } else if let Some(block) = block_of(ledger, standing, approval)? {
+                    blocked = Some((standing, block.reason));
                 } else if !scope.covers_principal(standing.principal(), standing.groups()) {
                     others = Some((standing, vote.terms.reason.clone()));
                 } else if let Some(content) = ledger.subject(approval.digest())?
@@ -108,7 +112,10 @@ impl Asked {
                 ("approved".into(), Some(standing), terms.reason.clone())
             }
             (.., Some((standing, why))) => ("approved for others".into(), Some(standing), why),
-            _ => ("closed".into(), None, String::new()),
+            _ => match blocked {
+                Some((standing, why)) => (BLOCKED.into(), Some(standing), why),
+                None => ("closed".into(), None, String::new()),
+            },
         };
         Ok(Self {
             label: request.server,

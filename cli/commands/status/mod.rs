@@ -71,6 +71,8 @@ struct Status {
 struct ServerStatus {
     name: ServerName,
     state: &'static str,
+    /// Whether approvals are in force, and none of them covers this user.
+    is_for_others: bool,
     approvals: Vec<ApprovalStatus>,
     requests: Vec<RequestStatus>,
     ended: Vec<Ending>,
@@ -329,18 +331,23 @@ impl ServerStatus {
         ended: Vec<Ending>,
     ) -> Result<Self> {
         let (server, authority) = (&*queue.server, standing.held().authority());
-        let mut approvals = Vec::new();
+        let (mut approvals, mut covering) = (Vec::new(), Vec::new());
         for approval in standing.approvals() {
             let votes = Votes::of(approval, authority);
             let package = package_of(ledger, approval);
             let block = block_of(ledger, standing, approval)?;
+            let condition = Condition::of_approval(approval, server, now());
+            if condition.is_in_force() && block.is_none() {
+                let scope = approval.scope();
+                covering.push(scope.covers_principal(standing.principal(), standing.groups()));
+            }
             approvals.push(ApprovalStatus {
                 digest: approval.digest(),
                 identity: approval.latest.terms.identity.clone(),
                 endpoint_only: false,
                 state: match block {
                     Some(_) => BLOCKED,
-                    None => word(Condition::of_approval(approval, server, now())),
+                    None => word(condition),
                 },
                 scope: approval.scope().clone(),
                 tally: votes.to_string(),
@@ -353,15 +360,19 @@ impl ServerStatus {
                 block,
             });
         }
-        let is_all_blocked =
-            !approvals.is_empty() && approvals.iter().all(|one| one.state == BLOCKED);
+        // A vote that is short of its quorum must not make a blocked server read as approved.
+        let condition = Condition::of(server, authority, now());
+        let is_blocked = |one: &ApprovalStatus| one.state == BLOCKED;
+        let is_all_blocked = approvals.iter().any(is_blocked)
+            && (approvals.iter().all(is_blocked) || condition.is_in_force() && covering.is_empty());
         Ok(Self {
             name: server.name.clone(),
             state: if is_all_blocked {
                 BLOCKED
             } else {
-                word(Condition::of(server, authority, now()))
+                word(condition)
             },
+            is_for_others: !covering.is_empty() && !covering.contains(&true),
             approvals,
             requests: queue
                 .items
@@ -373,7 +384,12 @@ impl ServerStatus {
     }
 
     fn print(&self) {
-        out!("\n{}: {}", self.name, self.state);
+        let whom = if self.is_for_others {
+            ", but not for you"
+        } else {
+            ""
+        };
+        out!("\n{}: {}{whom}", self.name, self.state);
         for approval in &self.approvals {
             let ApprovalStatus {
                 digest,

@@ -33,6 +33,15 @@ fn people_ask_under_their_own_labels_and_each_sees_the_outcome() {
         ["approved", "approved for others"]
     );
     load(&ann, "mail", "a.lab");
+    ann.run(&["status"]).says("post: approved\n");
+    bob.run(&["status"]).says("post: approved, but not for you");
+
+    let digest = ann.run(&["status", "--json", "post"]).json();
+    let digest = digest["servers"][0]["approvals"][0]["digest"].as_str();
+    let block = ["block", digest.unwrap(), "--reason", "it leaks"];
+    admin.agree(&block).exits(0);
+    assert_eq!([outcome(&ann), outcome(&bob)], ["blocked", "blocked"]);
+    ann.run(&["status"]).says("is blocked, as post: it leaks");
 }
 
 #[test]
@@ -84,6 +93,20 @@ fn what_was_revoked_under_another_name_is_never_shown_as_new() {
             .never_says("news: new");
         shown.says("revoked by admin as mail").says("steals mail");
     }
+}
+
+#[test]
+fn a_vote_for_other_content_does_not_hide_that_a_server_is_blocked() {
+    let (admin, _service) = User::with_ledger();
+    let _rita = admin.reviewer("rita");
+    approve(&admin, "mail", "a.lab", &[]).exits(0);
+    let approved = on(&admin, &["digest"], "mail", "a.lab").exits(0).stdout;
+    admin.set_policy("quorum = 2").exits(0);
+    approve(&admin, "mail", "b.lab", &[]).says("1 of the 2");
+    admin.run(&["status"]).says("mail: approved");
+
+    admin.agree(&["block", approved.trim()]).exits(0);
+    admin.run(&["status"]).says("mail: blocked");
 }
 
 #[test]
