@@ -13,7 +13,7 @@ use crate::{
     notices::Notice,
     output::out,
     person,
-    target::{Local, is_named, name_of},
+    selection::{Local, is_named, name_of},
     verdicts,
 };
 

@@ -146,4 +146,13 @@ mod tests {
         listed.sort_unstable();
         assert_eq!(listed, shown);
     }
+
+    #[test]
+    fn no_doc_comment_on_a_struct_of_flags_replaces_what_a_command_says_of_itself() {
+        let (listed, mut built) = (Cli::command(), Cli::command());
+        built.build();
+        for (listed, built) in listed.get_subcommands().zip(built.get_subcommands()) {
+            assert_eq!(listed.get_about(), built.get_about());
+        }
+    }
 }

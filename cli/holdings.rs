@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use crate::{
     exit::Result,
     output::note,
-    target::Local,
+    selection::Local,
     team::{self, waiting::Waiting},
 };
 

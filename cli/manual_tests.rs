@@ -10,7 +10,7 @@ use clap::{CommandFactory as _, Parser as _, error::ErrorKind};
 use crate::Cli;
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let root = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
     let docs = fs::read_dir(root.join("docs/reference"))
         .unwrap()
         .map(|entry| entry.unwrap().path());
@@ -58,7 +58,8 @@ fn each_command_that_is_shown_is_one_that_the_program_takes() {
 
 #[test]
 fn each_command_and_flag_that_prose_names_exists() {
-    let (cli, mut named) = (Cli::command(), 0);
+    let (mut cli, mut named) = (Cli::command(), 0);
+    cli.build();
     for (path, text) in pages() {
         let prose = String::from_iter(text.split("```").step_by(2));
         for span in prose.split('`').skip(1).step_by(2) {

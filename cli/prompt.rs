@@ -10,7 +10,7 @@ use crate::{
     person,
 };
 
-/// The flag of every command that changes something.
+// The flag of every command that changes something.
 #[derive(Clone, Copy, Default, clap::Args)]
 pub struct Consent {
     /// Go ahead without asking
@@ -40,7 +40,7 @@ impl Consent {
     }
 }
 
-/// The flags of a command that signs a statement.
+// The flags of a command that signs a statement.
 #[derive(Clone, Default, clap::Args)]
 pub struct SignArgs {
     /// Why, for the record

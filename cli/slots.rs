@@ -12,7 +12,7 @@ use crate::{
     output::note,
     person,
     prompt::Consent,
-    target::{Input, Local, TargetArgs},
+    selection::{Input, Local, TargetArgs},
 };
 
 /// Adds to `live` its exported variables, and what its slots are judged by. With no home there are no pins.

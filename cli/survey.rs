@@ -24,7 +24,7 @@ use crate::{
     prompt::Consent,
     records::approved_contents,
     release::Settler,
-    target::{Input, Local, Target},
+    selection::{Input, Local, Target},
 };
 
 /// A subject as captured, and the tolerances that its noise would need.

@@ -27,8 +27,8 @@ use crate::{
     output::note,
     person,
     prompt::{Consent, has_terminal},
+    selection::TIMEOUT,
     slots,
-    target::TIMEOUT,
 };
 
 /// A server whose variables are looked at.

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use crate::{
     records::offline_caveat,
-    target::{Local, name_of},
+    selection::{Local, name_of},
 };
 
 /// Fewer lookups than this are not worth a connection of their own.

@@ -31,7 +31,7 @@ use consent_verdict::{
 use super::{Options, request};
 use crate::{
     exit::{Exit, Result},
-    target::{Gathered, Input, Local, TIMEOUT, Target, TargetArgs},
+    selection::{Gathered, Input, Local, TIMEOUT, Target, TargetArgs},
 };
 
 const COPY: &str = "GUARD_ONLY_REQUESTS";

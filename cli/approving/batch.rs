@@ -5,7 +5,7 @@ use consent_verdict::subject::launch::Choices;
 use crate::{
     exit::{Exit, Failure, Result},
     output::note,
-    target::{Gathered, Input, Local, Target},
+    selection::{Gathered, Input, Local, Target},
 };
 
 /// What could not be done. Among several servers, one that fails does not stop the others.

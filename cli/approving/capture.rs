@@ -22,8 +22,8 @@ use crate::{
     output::note,
     prompt::has_terminal,
     release::Settler,
+    selection::{Input, Local, TIMEOUT, Target},
     survey::{Prepared, Survey},
-    target::{Input, Local, TIMEOUT, Target},
     team,
     variables::{self, Declaring, Server},
 };

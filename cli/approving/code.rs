@@ -13,7 +13,7 @@ use crate::{
     code,
     exit::{Failure, Result},
     output,
-    target::{Local, TIMEOUT, Target},
+    selection::{Local, TIMEOUT, Target},
 };
 
 impl Review<'_> {

@@ -40,7 +40,7 @@ use crate::{
     exit::Result,
     output,
     prompt::{SignArgs, has_terminal},
-    target::{Gathered, Input, Local, TargetArgs},
+    selection::{Gathered, Input, Local, TargetArgs},
 };
 
 #[derive(clap::Args)]

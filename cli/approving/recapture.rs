@@ -11,8 +11,8 @@ use consent_verdict::subject::{
 use super::review::may_start;
 use crate::{
     exit::{Failure, Result},
+    selection::{Input, Local, TargetArgs},
     survey::Prepared,
-    target::{Input, Local, TargetArgs},
 };
 
 /// What `approved` shows on this machine, if a config here has its launch or that can be spelled out.

@@ -23,9 +23,9 @@ use crate::{
     exit::{Failure, Result},
     output::{self, note, out},
     prompt::{SignArgs, has_terminal},
+    selection::{Gathered, Input, Local, TargetArgs},
     slots,
     survey::tool_count,
-    target::{Gathered, Input, Local, TargetArgs},
 };
 
 #[derive(clap::Args)]

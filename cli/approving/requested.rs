@@ -24,7 +24,7 @@ use crate::{
     exit::{Exit, Failure, Result},
     output::{command_line, note},
     prompt::has_terminal,
-    target::Local,
+    selection::Local,
     team::{self, harm, waiting::Waiting},
 };
 

@@ -27,7 +27,7 @@ use crate::{
     output::{command_line, note},
     prompt::has_terminal,
     records::approved_contents,
-    target::{Input, Local, Target},
+    selection::{Input, Local, Target},
     team,
 };
 

@@ -9,8 +9,8 @@ use crate::{
     blocks,
     exit::{Exit, Failure, Result},
     output::note,
+    selection::{Input, Local, Target},
     survey::Prepared,
-    target::{Input, Local, Target},
     team::waiting,
 };
 

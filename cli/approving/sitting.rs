@@ -8,7 +8,7 @@ use crate::{
     exit::{Exit, Failure, Result},
     output::{self, note, out},
     prompt::{self, has_terminal},
-    target::Local,
+    selection::Local,
     team::waiting::{self, Waiting},
 };
 

@@ -26,7 +26,7 @@ use crate::{
     prompt::Consent,
     records::Neighbours,
     release,
-    target::{Gathered, Input, Local, Target},
+    selection::{Gathered, Input, Local, Target},
 };
 
 /// A command of more characters is cut short in the table, and a warning says so.

@@ -9,8 +9,8 @@ use super::{Options, review::Review};
 use crate::{
     exit::{Failure, Result},
     output::{command_line, note},
+    selection::Target,
     survey::Survey,
-    target::Target,
     team,
 };
 

@@ -14,8 +14,8 @@ use super::Checker;
 use crate::{
     prompt::has_terminal,
     records::{Neighbours, Records},
+    selection::Target,
     survey::Prepared,
-    target::Target,
 };
 
 #[derive(Default)]

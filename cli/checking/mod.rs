@@ -20,8 +20,8 @@ use crate::{
     exit::{Exit, Failure, Result},
     output::note,
     records::{Neighbours, Records},
+    selection::{Gathered, Input, Local, Target},
     survey::Prepared,
-    target::{Gathered, Input, Local, Target},
 };
 
 pub struct Checker<'a> {

@@ -20,7 +20,7 @@ use crate::{
     filter,
     output::{command_line, note},
     records::Records,
-    target::Target,
+    selection::Target,
 };
 
 /// A drift names this many fields at most, which keeps it within a statement's size.

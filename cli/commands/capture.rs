@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::{
     exit::{Exit, Result},
     output::{self, note, out},
-    target::{Local, TargetArgs},
+    selection::{Local, TargetArgs},
 };
 
 #[derive(clap::Args)]

@@ -10,7 +10,7 @@ use crate::{
     checking,
     exit::{Exit, Failure, Result},
     output::note,
-    target::{Local, TargetArgs},
+    selection::{Local, TargetArgs},
 };
 
 #[derive(clap::Args)]

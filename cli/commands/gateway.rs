@@ -8,7 +8,7 @@ use consent_ledger::Ledger;
 use crate::{
     exit::{Exit, Failure, Result},
     output::out,
-    target::Local,
+    selection::Local,
 };
 
 #[derive(clap::Args)]

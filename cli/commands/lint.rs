@@ -9,7 +9,7 @@ use crate::{
     exit::Result,
     format::{FormatArgs, located},
     output::note,
-    target::{Input, Local, Target, TargetArgs},
+    selection::{Input, Local, Target, TargetArgs},
 };
 
 #[derive(clap::Args)]

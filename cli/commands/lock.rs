@@ -30,7 +30,7 @@ use crate::{
     history,
     output::{self, note, out},
     records::read_lock,
-    target::{Input, Local, Target, TargetArgs},
+    selection::{Input, Local, Target, TargetArgs},
     team,
 };
 

@@ -7,8 +7,8 @@ use consent_verdict::subject::launch::LiveValue;
 use crate::{
     exit::{Exit, Failure, Result},
     output::out,
+    selection::{Input, Local, TargetArgs},
     sign_in,
-    target::{Input, Local, TargetArgs},
 };
 
 #[derive(clap::Args)]

@@ -49,7 +49,9 @@ use crate::{
     team::joining,
 };
 
+// Each guard would otherwise describe the arguments of every command before it starts.
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Review and guard every server on this machine
     Setup(setup::Args),

@@ -22,7 +22,7 @@ use crate::{
     output::{self, command_line, out},
     person,
     records::Neighbours,
-    target::Local,
+    selection::Local,
     team::{self, waiting::Waiting},
 };
 

@@ -22,7 +22,7 @@ use crate::{
     history,
     output::{self, command_line, note, out},
     prompt::SignArgs,
-    target::{Input, Local, TargetArgs, is_named},
+    selection::{Input, Local, TargetArgs, is_named},
     team::{self, harm},
     wrapping,
 };

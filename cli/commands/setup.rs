@@ -16,8 +16,8 @@ use crate::{
     output::{note, out},
     person,
     prompt::{Consent, has_terminal},
+    selection::{Local, TargetArgs, name_of},
     service,
-    target::{Local, TargetArgs, name_of},
     team::{joining, own},
     wrapping,
 };

@@ -9,8 +9,8 @@ use consent_proof::ServerName;
 use crate::{
     exit::{Failure, Result},
     output::note,
+    selection::{Local, is_named},
     service::on_demand,
-    target::{Local, is_named},
     wrapping::{self, Options},
 };
 

@@ -18,7 +18,7 @@ use crate::{
     exit::{Exit, Result},
     output::{self, note, out},
     remote::ContextArgs,
-    target::{Local, is_named},
+    selection::{Local, is_named},
     verdicts,
 };
 

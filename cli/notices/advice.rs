@@ -14,7 +14,7 @@ use crate::{
     output::{command_line, out},
     person,
     prompt::has_terminal,
-    target::{Local, is_named},
+    selection::{Local, is_named},
     verdicts::{self, Judged},
 };
 

@@ -16,7 +16,7 @@ use super::Options;
 use crate::{
     exit::{Exit, Result},
     output::{self, command_line, note, out},
-    target::Local,
+    selection::Local,
 };
 
 /// For each entry of an inventory, the name that its guard looks up, or why it is left alone.

@@ -22,9 +22,8 @@ use crate::{
     output::note,
     person,
     prompt::{Consent, has_terminal},
-    slots,
-    target::{Local, name_of},
-    team,
+    selection::{Local, name_of},
+    slots, team,
     variables::{self, Declaring, Server},
     verdicts::{self, Judged},
 };

@@ -8,7 +8,7 @@ use consent_proof::{
     statement::{Body, Refusal, Unwrap},
 };
 
-use crate::{exit::Result, output::note, target::name_of};
+use crate::{exit::Result, output::note, selection::name_of};
 
 /// Reports each of `entries`. While the ledger is away the reports wait, as a guard's do.
 pub fn unwrapped(ledger: &Ledger, entries: &[&Entry]) -> Result<()> {

@@ -9,8 +9,8 @@ use consent_verdict::subject::launch::LiveLaunch;
 use crate::{
     output::{command_line, note},
     prompt::{Consent, has_terminal},
+    selection::name_of,
     sign_in::{self, is_written_out},
-    target::name_of,
 };
 
 /// Whether a guard would be turned away where the client is not. This asks the server.

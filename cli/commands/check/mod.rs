@@ -17,7 +17,7 @@ use crate::{
     format::{Format, FormatArgs},
     output::{self, note, out},
     records::Records,
-    target::{Local, TargetArgs},
+    selection::{Local, TargetArgs},
 };
 
 #[derive(clap::Args)]

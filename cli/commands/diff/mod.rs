@@ -16,8 +16,8 @@ use self::releases::Release;
 use crate::{
     exit::{Failure, Result},
     format::{FormatArgs, located},
+    selection::read_snapshot,
     survey::subject_of,
-    target::read_snapshot,
 };
 
 #[derive(clap::Args)]

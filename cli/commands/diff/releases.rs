@@ -9,7 +9,7 @@ use consent_verdict::subject::launch::{LiveLaunch, Package};
 use crate::{
     code,
     exit::{Failure, Result},
-    target::{Local, TIMEOUT},
+    selection::{Local, TIMEOUT},
 };
 
 /// A release as it is typed: `npm:NAME@VERSION` or `pypi:NAME@VERSION`.

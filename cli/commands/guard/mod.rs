@@ -39,7 +39,7 @@ use crate::{
     output::note,
     records::offline_caveat,
     remote::{ContextArgs, RemoteArgs},
-    target::Local,
+    selection::Local,
 };
 
 /// How long reports have to reach the ledger at exit. What is left waits for the next run.

@@ -4,9 +4,9 @@ mod export;
 
 use std::path::{Path, PathBuf};
 
+use consent_cedar::SCHEMA;
 use consent_ledger::Ledger;
 use consent_proof::statement::{Change, Policy};
-use consent_verdict::filter::SCHEMA;
 use serde_json::json;
 
 use crate::{

@@ -18,7 +18,7 @@ use serde_json::json;
 use crate::{
     exit::{Exit, Failure, Result},
     output::{self, note},
-    target::{Local, name_of},
+    selection::{Local, name_of},
     verdicts::{self, Judged},
 };
 

@@ -20,7 +20,7 @@ use super::Row;
 use crate::{
     exit::{Failure, Result},
     prompt::Consent,
-    target::{Local, name_of},
+    selection::{Local, name_of},
     team,
 };
 

@@ -7,7 +7,7 @@ use consent_verdict::verdict::Reason;
 use super::{Row, Verdict};
 use crate::{
     output::{note, out},
-    target::Local,
+    selection::Local,
 };
 
 impl Row<'_> {

@@ -30,7 +30,7 @@ use crate::{
     notices::{Advice, Notice},
     output::{self, note, out},
     person,
-    target::Local,
+    selection::Local,
     team,
 };
 

@@ -26,7 +26,7 @@ use crate::{
     exit::{Exit, Failure, Result},
     output::{self, command_line, note, out},
     prompt::{SignArgs, has_terminal},
-    target::Local,
+    selection::Local,
     team,
 };
 

@@ -30,7 +30,7 @@ use crate::{
     prompt::has_terminal,
     records::{Neighbours, approved_contents},
     release::{self, Settler},
-    target::{Input, Local, TIMEOUT, TargetArgs},
+    selection::{Input, Local, TIMEOUT, TargetArgs},
 };
 
 pub struct Moving<'a> {

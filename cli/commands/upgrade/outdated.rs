@@ -17,7 +17,7 @@ use super::current::{Current, package_of};
 use crate::{
     exit::{Failure, Result},
     output,
-    target::TIMEOUT,
+    selection::TIMEOUT,
 };
 
 /// The launches that hold one release, and would get the same next one.

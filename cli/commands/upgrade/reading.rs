@@ -22,8 +22,8 @@ use super::current::Current;
 use crate::{
     approving::Review,
     exit::{Failure, Result},
+    selection::{Input, Local, Target, TargetArgs},
     survey::Prepared,
-    target::{Input, Local, Target, TargetArgs},
 };
 
 /// The subject of `current` once it is `moved`. `configured` are the entries of the configs here.

@@ -1,17 +1,17 @@
-//! What a client sends to be appended.
+//! What a client sends to be appended, and the ledger reads with [`Signed::parse_sent`].
 
 use consent_proof::{
     attachment::Attachment,
     key::{PublicKey, Signature},
     statement::{Signed, Statement},
 };
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::subject::Subject;
 
 /// A signed statement, with the subject that it names if the ledger may not have it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize)]
 #[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Submission {
@@ -61,23 +61,5 @@ impl Submission {
             statement,
             subject: text.and_then(|t| RawValue::from_string(t).ok()),
         }
-    }
-
-    /// Parts the statement from the subject.
-    pub fn split(self) -> (Signed, Option<Box<RawValue>>) {
-        let Self {
-            key,
-            signature,
-            statement,
-            subject,
-        } = self;
-        (
-            Signed {
-                key,
-                signature,
-                statement,
-            },
-            subject,
-        )
     }
 }

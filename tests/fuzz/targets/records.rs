@@ -34,7 +34,6 @@ use consent_proof::{
     time,
     token::Token,
 };
-use consent_verdict::Submission;
 
 mod fault {
     pub use consent_mcp::remote::Fault;
@@ -89,7 +88,7 @@ fn event_stream(bytes: &[u8], chunk_bytes: usize) -> Vec<events::Event> {
 }
 
 fn statement(bytes: &[u8]) {
-    _ = serde_json::from_slice::<Submission>(bytes);
+    _ = Signed::parse_sent(bytes);
     if let Ok(signed) = Signed::parse(bytes) {
         let record = json::record(&signed);
         assert_eq!(serde_json::from_slice::<Signed>(&record).unwrap(), signed);

@@ -59,9 +59,9 @@ fn split(leaves: &Range<u64>) -> u64 {
     leaves.start + (1 << (leaves.end - leaves.start - 1).ilog2())
 }
 
-/// The height of the lowest subtrees whose hashes are kept. Those below would take nearly half of a
-/// tree's memory, and take a few hashes to work out again.
-const LOWEST_KEPT: u32 = 4;
+/// The height of the lowest subtrees whose hashes are kept. Those below would take a quarter of a
+/// tree's memory, and take one hash to work out again.
+const LOWEST_KEPT: u32 = 2;
 
 /// The hashes of the complete subtrees, so that it can prove for its present size or any before.
 #[derive(Clone, Debug, Default)]

@@ -2,7 +2,8 @@
 
 use std::ops::Deref;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
 
 use super::{MAX_BYTES, Statement};
 use crate::{
@@ -47,8 +48,31 @@ impl Signed {
         if bytes.len() > MAX_BYTES {
             return Err(Violation::TooLarge);
         }
-        serde_json::from_slice(bytes).map_err(|error| Violation::Malformed(error.to_string()))
+        read(bytes)
     }
+
+    /// Reads one that is sent to be appended, and the `subject` that may come with it.
+    pub fn parse_sent(bytes: &[u8]) -> Result<(Self, Option<Box<RawValue>>), Violation> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Submission {
+            key: PublicKey,
+            signature: Signature,
+            statement: Statement,
+            subject: Option<Box<RawValue>>,
+        }
+        let sent: Submission = read(bytes)?;
+        let signed = Self {
+            key: sent.key,
+            signature: sent.signature,
+            statement: sent.statement,
+        };
+        Ok((signed, sent.subject))
+    }
+}
+
+fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Violation> {
+    serde_json::from_slice(bytes).map_err(|error| Violation::Malformed(error.to_string()))
 }
 
 /// A statement that its key did sign. Whether that key may say it is for the rules to decide.

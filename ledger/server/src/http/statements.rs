@@ -9,10 +9,9 @@ use consent_ledger::now;
 use consent_proof::{
     Digest, Violation,
     attachment::Attachment,
-    statement::{self, Authentic, Blocking, Body, Change, Policy, Role},
+    statement::{self, Authentic, Blocking, Body, Change, Policy, Role, Signed},
 };
 use consent_verdict::{
-    Submission,
     block::Spec,
     filter::Filter,
     subject::{self, Subject},
@@ -164,10 +163,7 @@ async fn read_body(
 }
 
 fn open(body: &[u8]) -> Result<(Authentic, Option<Box<RawValue>>)> {
-    let submission = serde_json::from_slice::<Submission>(body);
-    let (signed, subject) = submission
-        .map_err(|error| Violation::Malformed(error.to_string()))?
-        .split();
+    let (signed, subject) = Signed::parse_sent(body)?;
     Ok((Authentic::check(signed)?, subject))
 }
 

@@ -1,11 +1,7 @@
 //! The Cedar policy: which of a server's approved items one principal may list and call.
 
 mod bound;
-#[cfg_attr(not(feature = "cedar"), path = "without_cedar.rs")]
-mod cedar;
-#[cfg(test)]
-#[cfg(feature = "cedar")]
-mod tests;
+mod rules;
 
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
@@ -14,12 +10,12 @@ use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::bound::BoundFilter;
-use self::{bound::Case, cedar::Rules};
+use self::bound::Case;
+pub use self::{
+    bound::BoundFilter,
+    rules::{Parser, Rules, install},
+};
 use crate::subject::{Item, Kind};
-
-/// What policies are validated against.
-pub const SCHEMA: &str = include_str!("schema.cedarschema");
 
 const MAX_REMEMBERED: usize = 100_000;
 
@@ -27,7 +23,7 @@ const MAX_REMEMBERED: usize = 100_000;
 #[derive(Default)]
 pub struct Filter {
     text: Option<String>,
-    rules: Option<Result<Rules, Invalid>>,
+    rules: Option<Result<Box<dyn Rules>, Invalid>>,
     decided: Option<Cache<Case, bool>>,
 }
 
@@ -40,7 +36,7 @@ impl fmt::Debug for Filter {
 /// Why Cedar text cannot be a policy.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("the Cedar policy is not valid: {0}")]
-pub struct Invalid(String);
+pub struct Invalid(pub String);
 
 /// How much is at stake in a session.
 #[derive(
@@ -136,7 +132,7 @@ impl Filter {
     pub fn of(policy: &Policy) -> Self {
         let text = policy.cedar.clone();
         Self {
-            rules: text.as_deref().map(Rules::parse),
+            rules: text.as_deref().map(rules::parse),
             decided: text.is_some().then(|| Cache::new(MAX_REMEMBERED)),
             text,
         }
@@ -147,7 +143,7 @@ impl Filter {
         self.text == policy.cedar
     }
 
-    /// Checks the text against [`SCHEMA`].
+    /// Checks the text against the schema.
     pub fn validity(&self) -> Result<(), Invalid> {
         match &self.rules {
             Some(Err(invalid)) => Err(invalid.clone()),
@@ -159,10 +155,15 @@ impl Filter {
     pub fn mentions(&self) -> Mentions {
         let rules = self.rules.iter().flatten();
         rules
-            .map(Rules::mentions)
+            .map(|rules| rules.mentions())
             .next()
             .cloned()
             .unwrap_or_default()
+    }
+
+    /// Whether a decision for one of these askers may differ from that for the other.
+    pub fn tells_apart(&self, one: &Asker, other: &Asker) -> bool {
+        self.likeness(one) != self.likeness(other)
     }
 
     /// All that its decisions can depend on of `asker`.
@@ -268,15 +269,17 @@ impl FromStr for Risk {
 
 /// A tool's approved annotations, each with MCP's default unless it is a boolean.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Hints {
-    read_only: bool,
-    destructive: bool,
-    idempotent: bool,
-    open_world: bool,
+#[expect(missing_docs, reason = "MCP defines each")]
+pub struct Hints {
+    pub read_only: bool,
+    pub destructive: bool,
+    pub idempotent: bool,
+    pub open_world: bool,
 }
 
 impl Hints {
-    fn of(object: &Object) -> Self {
+    /// Those of `object`.
+    pub fn of(object: &Object) -> Self {
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
         struct Stated {

@@ -1,4 +1,4 @@
-//! All that touches the Cedar library.
+//! Cedar policies for the consent ledger. Until a program calls [`install`], they allow nothing.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -11,11 +11,15 @@ use cedar_policy::{
     PolicySet, Request, RestrictedExpression as Expression, Schema, ValidationMode, Validator,
 };
 use consent_proof::text::visible;
+use consent_verdict::{
+    filter::{self, Action, Answer, Asker, Context, Hints, Invalid, Mentions, Object, Rules},
+    subject::Kind,
+};
 use miette::Diagnostic;
 use serde_json::Value;
 
-use super::{Action, Answer, Asker, Context, Hints, Invalid, Mentions, Object, SCHEMA};
-use crate::subject::Kind;
+/// What policies are validated against.
+pub const SCHEMA: &str = include_str!("schema.cedarschema");
 
 /// Cedar's parser and validator recurse, so these limits and their own stack keep them whole.
 const MAX_NESTING: usize = 32;
@@ -24,7 +28,12 @@ const STACK_BYTES: usize = 256 << 20;
 
 type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
-pub(super) struct Rules {
+/// Makes this program follow the Cedar part of a ledger's policy. Call it before the first check.
+pub fn install() {
+    filter::install(|text| Ok(Box::new(Policies::parse(text)?)));
+}
+
+struct Policies {
     policies: PolicySet,
     /// Each policy as people know it: by its `@id`, or else by its place.
     labels: HashMap<PolicyId, String>,
@@ -32,8 +41,8 @@ pub(super) struct Rules {
     mentions: Mentions,
 }
 
-impl Rules {
-    pub fn parse(text: &str) -> Result<Self, Invalid> {
+impl Policies {
+    fn parse(text: &str) -> Result<Self, Invalid> {
         let parsed = thread::scope(|scope| {
             let parser = thread::Builder::new().stack_size(STACK_BYTES);
             let parser = parser.spawn_scoped(scope, || Self::validated(text))?;
@@ -82,36 +91,6 @@ impl Rules {
             mentions: mentions(&policies)?,
             policies,
         })
-    }
-
-    pub fn evaluate(
-        &self,
-        asker: &Asker,
-        context: &Context,
-        action: Action,
-        object: &Object,
-    ) -> Answer {
-        let response = self
-            .request(asker, context, action, object)
-            .map(|(request, entities)| {
-                Authorizer::new().is_authorized(&request, &self.policies, &entities)
-            });
-        let response = match response {
-            Ok(response) => response,
-            Err(why) => return Answer::Failed(why.to_string()),
-        };
-        // Cedar skips a policy that errors, which would lift a `forbid`.
-        if let Some(error) = response.diagnostics().errors().next() {
-            return Answer::Failed(visible(&error.to_string()).into());
-        }
-        let reasons = response.diagnostics().reason();
-        let mut labels = Vec::from_iter(reasons.filter_map(|id| self.labels.get(id).cloned()));
-        labels.sort();
-        match response.decision() {
-            Decision::Allow => Answer::Permitted(labels),
-            Decision::Deny if labels.is_empty() => Answer::NotPermitted,
-            Decision::Deny => Answer::Forbidden(labels),
-        }
     }
 
     fn uid(&self, kind: &str, id: &str) -> Outcome<EntityUid> {
@@ -184,8 +163,40 @@ impl Rules {
             Entities::from_entities([principal, resource], None)?,
         ))
     }
+}
 
-    pub fn mentions(&self) -> &Mentions {
+impl Rules for Policies {
+    fn evaluate(
+        &self,
+        asker: &Asker,
+        context: &Context,
+        action: Action,
+        object: &Object,
+    ) -> Answer {
+        let response = self
+            .request(asker, context, action, object)
+            .map(|(request, entities)| {
+                Authorizer::new().is_authorized(&request, &self.policies, &entities)
+            });
+        let response = match response {
+            Ok(response) => response,
+            Err(why) => return Answer::Failed(why.to_string()),
+        };
+        // Cedar skips a policy that errors, which would lift a `forbid`.
+        if let Some(error) = response.diagnostics().errors().next() {
+            return Answer::Failed(visible(&error.to_string()).into());
+        }
+        let reasons = response.diagnostics().reason();
+        let mut labels = Vec::from_iter(reasons.filter_map(|id| self.labels.get(id).cloned()));
+        labels.sort();
+        match response.decision() {
+            Decision::Allow => Answer::Permitted(labels),
+            Decision::Deny if labels.is_empty() => Answer::NotPermitted,
+            Decision::Deny => Answer::Forbidden(labels),
+        }
+    }
+
+    fn mentions(&self) -> &Mentions {
         &self.mentions
     }
 }

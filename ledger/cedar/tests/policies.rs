@@ -1,12 +1,20 @@
-use std::sync::Arc;
+//! What Cedar text allows, and which text is refused.
 
-use serde_json::json;
+#![cfg(test)]
 
-use super::*;
+use std::{collections::BTreeSet, sync::Arc};
+
+use consent_proof::statement::Policy;
+use consent_verdict::{
+    filter::{Action, Answer, Asker, BoundFilter, Context, Filter, Object, Risk},
+    subject::{Item, Kind},
+};
+use serde_json::{Value, json};
 
 const ALL: &str = "permit (principal, action, resource);";
 
 fn filter(text: &str) -> Filter {
+    consent_cedar::install();
     Filter::of(&Policy {
         cedar: Some(text.into()),
         ..Policy::default()
@@ -200,12 +208,8 @@ fn askers_share_decisions_only_if_the_policy_cannot_tell_them_apart() {
         filter.validity().unwrap();
         let [sams, adas] = [&sam, &ada].map(|one| decide(&text, one, Action::Call, json!({})));
         assert_eq!(sams == adas, is_shared, "{rule}");
-        assert_eq!(
-            filter.likeness(&sam) == filter.likeness(&ada),
-            is_shared,
-            "{rule}"
-        );
-        assert!(filter.likeness(&sam) != filter.likeness(&asker(Risk::High)));
+        assert_eq!(filter.tells_apart(&sam, &ada), !is_shared, "{rule}");
+        assert!(filter.tells_apart(&sam, &asker(Risk::High)));
     }
 }
 
