@@ -375,9 +375,9 @@ fn only_a_tool_that_was_approved_and_is_in_scope_is_covered() {
 }
 
 #[test]
-fn a_tool_that_the_policy_forbids_needs_a_guard_to_hide_it() {
+fn with_no_parser_a_cedar_policy_allows_no_tool_and_only_a_guard_can_hide_one() {
     let log = Log::play(
-        &json!({ "cedar": "forbid (principal, action, resource);" }),
+        &json!({ "cedar": "permit (principal, action, resource);" }),
         &[V1],
     );
     let verdict = |delivery| log.verdict("--x", delivery, start()).unwrap().approved();
