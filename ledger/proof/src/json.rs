@@ -54,6 +54,13 @@ pub fn record(record: &impl Serialize) -> Vec<u8> {
     out
 }
 
+/// The body of a reply that holds `value`.
+pub fn reply(value: &impl Serialize) -> Vec<u8> {
+    let mut out = Vec::with_capacity(4096);
+    plain(value, &mut out);
+    out
+}
+
 /// Appends serde's plain output for `value` to `out`.
 #[expect(
     clippy::expect_used,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, Principal, Record, ServerName,
+    Digest, Principal, Record, ServerName, json,
     log::{Entry, Head, Proof, Tree},
     state::{MapProof, Member, Server, State, member_key, server_key},
 };
@@ -93,6 +93,13 @@ pub struct Answer<A = Anchor, M = MemberProof, S = ServerProof> {
     pub server: S,
 }
 
+impl Answer {
+    /// Its JSON. Written by this crate, the code for that is optimised for speed.
+    pub fn bytes(&self) -> Vec<u8> {
+        json::reply(self)
+    }
+}
+
 /// The servers to look up at once.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemas", derive(schemars::JsonSchema))]
@@ -132,6 +139,13 @@ pub struct Receipt {
     pub head: String,
     /// Its inclusion proof under that head.
     pub inclusion: Proof,
+}
+
+impl Receipt {
+    /// Its JSON, as [`Answer::bytes`] gives an answer's.
+    pub fn bytes(&self) -> Vec<u8> {
+        json::reply(self)
+    }
 }
 
 /// A ledger at one head. The tree may have grown since.

@@ -31,8 +31,11 @@ impl App {
 }
 
 pub(super) fn reply(value: &impl Serialize) -> Result {
-    let mut body = Vec::with_capacity(4096);
-    json::plain(value, &mut body);
+    reply_with(json::reply(value))
+}
+
+/// Answers with a `body` that is JSON already.
+pub(super) fn reply_with(body: Vec<u8>) -> Result {
     Ok(HttpResponse::Ok()
         .content_type(ContentType::json())
         .body(body))

@@ -3,9 +3,7 @@
 use std::{slice, time::Duration};
 
 use actix_web::{
-    HttpResponse,
     http::StatusCode,
-    http::header::ContentType,
     rt::time::timeout,
     web::{Data, Path, Payload, Query},
 };
@@ -19,7 +17,7 @@ use consent_proof::{
 use serde::Deserialize;
 
 use super::{
-    app::{App, blocking, reply},
+    app::{App, blocking, reply, reply_with},
     auth::Reader,
     body,
     problem::{Problem, Result},
@@ -67,15 +65,12 @@ pub(super) async fn server(
         .node
         .servable(slice::from_ref(&name), query.since)
         .await?;
-    reply(&app.node.answer(
-        &snapshot,
-        &name,
-        &reader.principal,
-        Since {
-            size: query.since,
-            links: query.links,
-        },
-    )?)
+    let since = Since {
+        size: query.since,
+        links: query.links,
+    };
+    let answer = (app.node).answer(&snapshot, &name, &reader.principal, since)?;
+    reply_with(answer.bytes())
 }
 
 pub(super) async fn several(
@@ -203,7 +198,5 @@ pub(super) async fn subject(reader: Reader, digest: Path<Digest>, app: Data<App>
     .await?;
     let bytes = bytes
         .ok_or_else(|| Problem::not_found("no such subject: it was never stored, or was erased"))?;
-    Ok(HttpResponse::Ok()
-        .content_type(ContentType::json())
-        .body(bytes))
+    reply_with(bytes)
 }

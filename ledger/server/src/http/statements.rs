@@ -20,7 +20,7 @@ use serde_json::value::RawValue;
 use tokio::sync::SemaphorePermit;
 
 use super::{
-    app::{App, blocking, reply},
+    app::{App, blocking, reply_with},
     auth::Reader,
     body,
     problem::{Problem, Result},
@@ -94,7 +94,7 @@ pub(super) async fn append(request: HttpRequest, payload: Payload, app: Data<App
         .load()
         .view(&app.node.tree())
         .receipt(entry);
-    reply(&receipt)
+    reply_with(receipt.bytes())
 }
 
 /// Refuses Cedar text that does not fit the schema. Only an admin's is worth parsing.
