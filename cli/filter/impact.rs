@@ -148,6 +148,9 @@ fn people(
     Ok(people)
 }
 
+/// Who asks, and which of a server's approvals are in force for them.
+type Case = (Asker, Vec<bool>);
+
 struct Trial {
     /// The present one, and the new.
     filters: [Arc<Filter>; 2],
@@ -159,26 +162,15 @@ struct Trial {
 impl Trial {
     fn on(&self, dossier: &Dossier) -> Vec<Change> {
         let server = dossier.standing().name();
-        let mut known = HashMap::new();
+        let (cases, of_people) = self.cases(dossier);
+        let shifts = Vec::from_par_iter(
+            (cases.into_par_iter()).map(|(asker, in_force)| self.shift(dossier, asker, &in_force)),
+        );
         let mut alike = BTreeMap::<_, Vec<String>>::new();
-        for person in &self.people {
+        for (person, cases) in self.people.iter().zip(of_people) {
             let mut places = BTreeMap::<Shift, Vec<usize>>::new();
-            for (place, context) in self.contexts.iter().enumerate() {
-                let asker = Asker {
-                    principal: person.principal.clone(),
-                    groups: person.groups.clone(),
-                    context: context.clone(),
-                    narrowed: None,
-                };
-                let in_force = dossier.approvals().iter().map(|one| {
-                    obstacle(dossier.standing(), &one.approval, &asker, now()).is_none()
-                });
-                let in_force = Vec::from_iter(in_force);
-                let name = self.tells_names_apart.then_some(&person.principal);
-                let class = (name, &person.groups, place, in_force.clone());
-                let shift = known
-                    .entry(class)
-                    .or_insert_with(|| self.shift(dossier, asker, &in_force));
+            let shifts = cases.into_iter().filter_map(|case| shifts.get(case));
+            for (place, shift) in shifts.enumerate() {
                 places.entry(shift.clone()).or_default().push(place);
             }
             places.remove(&Shift::default());
@@ -199,6 +191,34 @@ impl Trial {
             }
         };
         alike.into_iter().map(change).collect()
+    }
+
+    /// The cases that may differ, and for each person the index of theirs in each context.
+    fn cases(&self, dossier: &Dossier) -> (Vec<Case>, Vec<Vec<usize>>) {
+        let (mut cases, mut known, mut of_people) = (Vec::new(), HashMap::new(), Vec::new());
+        for person in &self.people {
+            let mut own = Vec::new();
+            for (place, context) in self.contexts.iter().enumerate() {
+                let asker = Asker {
+                    principal: person.principal.clone(),
+                    groups: person.groups.clone(),
+                    context: context.clone(),
+                    narrowed: None,
+                };
+                let in_force = dossier.approvals().iter().map(|one| {
+                    obstacle(dossier.standing(), &one.approval, &asker, now()).is_none()
+                });
+                let in_force = Vec::from_iter(in_force);
+                let name = self.tells_names_apart.then_some(&person.principal);
+                let class = (name, &person.groups, place, in_force.clone());
+                own.push(*known.entry(class).or_insert_with(|| {
+                    cases.push((asker, in_force));
+                    cases.len() - 1
+                }));
+            }
+            of_people.push(own);
+        }
+        (cases, of_people)
     }
 
     fn shift(&self, dossier: &Dossier, asker: Asker, in_force: &[bool]) -> Shift {

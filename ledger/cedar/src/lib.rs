@@ -7,8 +7,9 @@ use std::{
 };
 
 use cedar_policy::{
-    Authorizer, Decision, Entities, Entity, EntityId, EntityTypeName, EntityUid, PolicyId,
-    PolicySet, Request, RestrictedExpression as Expression, Schema, ValidationMode, Validator,
+    ActionConstraint, Authorizer, Decision, Entities, Entity, EntityId, EntityTypeName, EntityUid,
+    PolicyId, PolicySet, Request, RestrictedExpression as Expression, Schema, ValidationMode,
+    Validator,
 };
 use consent_proof::text::visible;
 use consent_verdict::{
@@ -214,6 +215,8 @@ fn mentions(policies: &PolicySet) -> Outcome<Mentions> {
         }
         let tree = policy.to_json()?;
         mentions.reads_names |= reads_names(&tree);
+        mentions.reads_actions |=
+            policy.action_constraint() != ActionConstraint::Any || reads_actions(&tree);
         compared_with("task", &tree, &mut mentions.tasks);
         compared_with("environment", &tree, &mut mentions.environments);
     }
@@ -228,6 +231,17 @@ fn reads_names(tree: &Value) -> bool {
             let is_name = members.get("attr").is_some_and(|attr| attr == "name");
             let of_resource = tree.pointer("/left/Var").is_some_and(|of| of == "resource");
             (is_name && !of_resource) || members.values().any(reads_names)
+        }
+        _ => false,
+    }
+}
+
+fn reads_actions(tree: &Value) -> bool {
+    match tree {
+        Value::Array(all) => all.iter().any(reads_actions),
+        Value::Object(members) => {
+            members.get("Var").is_some_and(|name| name == "action")
+                || members.values().any(reads_actions)
         }
         _ => false,
     }

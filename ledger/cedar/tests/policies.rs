@@ -142,8 +142,21 @@ fn a_stated_context_never_widens_whatever_the_policy() {
 
 #[test]
 fn a_bound_filter_always_agrees_with_its_policy() {
-    let text = r#"permit (principal, action, resource is Tool) when { resource.readOnly };
-        permit (principal, action == Action::"list", resource) when { resource.name == "a" };"#;
+    for rule in [
+        r#"action, resource) when { resource.name == "a" }"#,
+        r#"action == Action::"list", resource) when { resource.name == "a" }"#,
+        r#"action in [Action::"call"], resource) when { resource.name == "a" }"#,
+        r#"action, resource) when { resource.name == "a" && action == Action::"list" }"#,
+        r#"action, resource) unless { [{it: action}].contains({it: Action::"call"}) }"#,
+    ] {
+        check_agreement(&format!(
+            "permit (principal, action, resource is Tool) when {{ resource.readOnly }};
+            permit (principal, {rule};"
+        ));
+    }
+}
+
+fn check_agreement(text: &str) {
     let bound_filter = BoundFilter::new(
         Arc::new(filter(text)),
         Arc::new(asker(Risk::Low)),
@@ -163,7 +176,7 @@ fn a_bound_filter_always_agrees_with_its_policy() {
         assert_eq!(bound_filter.allows(action, kind, key, Some(&item)), decided);
         outcomes.insert(decided);
     }
-    assert_eq!(outcomes.len(), 2);
+    assert_eq!(outcomes.len(), 2, "{text}");
 }
 
 #[test]

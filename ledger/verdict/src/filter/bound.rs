@@ -1,6 +1,6 @@
 //! One policy, for one asker on one server.
 //!
-//! Cedar takes about a tenth of a millisecond for each item, and a list can have thousands. So the
+//! Cedar can take a third of a millisecond for each item, and a list can have thousands. So the
 //! filter remembers its decisions, for all askers whom it cannot tell apart.
 
 use std::{fmt, sync::Arc};
@@ -39,16 +39,21 @@ impl BoundFilter {
         let Some(decided) = &self.filter.decided else {
             return true;
         };
-        let hints = Hints::of(&self.object(kind, key, approved));
-        let case = (self.place.clone(), action, kind, key.into(), hints);
-        if let Some(allows) = decided.get(&case) {
-            return allows;
-        }
-        let allows = self.decide(action, kind, key, approved).allows();
-        if key.len() <= MAX_KEY_BYTES {
-            decided.insert(case, allows);
-        }
-        allows
+        let object = self.object(kind, key, approved);
+        let hints = Hints::of(&object);
+        let allows = |action| {
+            let case = (self.place.clone(), action, kind, key.into(), hints);
+            if let Some(allows) = decided.get(&case) {
+                return allows;
+            }
+            let allows = self.filter.ask(&self.asker, action, &object).allows();
+            if key.len() <= MAX_KEY_BYTES {
+                decided.insert(case, allows);
+            }
+            allows
+        };
+        let may_differ = action == Action::Call && self.filter.reads_actions();
+        allows(Action::List) && (!may_differ || allows(action))
     }
 
     /// The decision on one item, with its reasons.

@@ -182,22 +182,30 @@ impl Filter {
 
     /// Decides one use of one item.
     pub fn decide(&self, asker: &Asker, action: Action, object: &Object) -> Answer {
+        let listing = self.ask(asker, Action::List, object);
+        match action {
+            Action::Call if listing.allows() => self.ask(asker, action, object),
+            _ => listing,
+        }
+    }
+
+    /// What the policy says of `action` by itself, in each of the asker's contexts.
+    fn ask(&self, asker: &Asker, action: Action, object: &Object) -> Answer {
         let rules = match &self.rules {
             None => return Answer::Default,
             Some(Err(invalid)) => return Answer::Failed(invalid.to_string()),
             Some(Ok(rules)) => rules,
         };
-        let actions = [Action::List].into_iter();
-        let mut answer = Answer::NotPermitted;
-        for action in actions.chain((action == Action::Call).then_some(action)) {
-            for context in [&asker.context].into_iter().chain(&asker.narrowed) {
-                answer = rules.evaluate(asker, context, action, object);
-                if !answer.allows() {
-                    return answer;
-                }
-            }
+        let given = rules.evaluate(asker, &asker.context, action, object);
+        match &asker.narrowed {
+            Some(stated) if given.allows() => rules.evaluate(asker, stated, action, object),
+            _ => given,
         }
-        answer
+    }
+
+    /// Whether it may say one thing of listing an item, and another of calling it.
+    fn reads_actions(&self) -> bool {
+        matches!(&self.rules, Some(Ok(rules)) if rules.mentions().reads_actions)
     }
 }
 
@@ -218,6 +226,8 @@ pub struct Mentions {
     pub principals: BTreeSet<String>,
     /// Whether it may read `principal.name`.
     pub reads_names: bool,
+    /// Whether it may read `action`.
+    pub reads_actions: bool,
     /// Each string that `context.task` is compared with.
     pub tasks: BTreeSet<String>,
     /// Each string that `context.environment` is compared with.
