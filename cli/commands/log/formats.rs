@@ -7,9 +7,8 @@ use consent_proof::{
     event::Event,
     text::{self, visible, visible_json},
 };
+use consent_review::ocsf;
 use serde::Serialize;
-
-use super::ocsf;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
 pub(super) enum Format {
@@ -65,9 +64,9 @@ impl Printer {
                     text::json(event)
                 )
             }
-            Format::Jsonl => json_line(event, out),
+            Format::Jsonl => json_line(&serde_json::to_string(event).unwrap_or_default(), out),
             Format::Csv => csv::row(event, out),
-            Format::Ocsf => json_line(&ocsf::event(event, self.ledger), out),
+            Format::Ocsf => json_line(&ocsf::text(event, self.ledger), out),
         }
     }
 
@@ -105,10 +104,6 @@ fn table_row(event: &Event<'_>, out: &mut String) {
     _ = writeln!(out, "{}", row.trim_end());
 }
 
-fn json_line(value: &impl Serialize, out: &mut String) {
-    _ = writeln!(
-        out,
-        "{}",
-        visible_json(&serde_json::to_string(value).unwrap_or_default())
-    );
+fn json_line(json: &str, out: &mut String) {
+    _ = writeln!(out, "{}", visible_json(json));
 }

@@ -2,7 +2,6 @@
 
 mod cursor;
 mod formats;
-mod ocsf;
 
 use std::{
     io::{self, Write as _},

@@ -16,6 +16,7 @@ mod items;
 mod launch;
 mod lock;
 mod members;
+pub mod ocsf;
 mod own_code;
 pub mod queue;
 pub mod render;

@@ -23,7 +23,12 @@ const HIGH: Named = (4, "High");
 /// The id of whatever the schema does not list.
 const OTHER: u32 = 99;
 
-pub(super) fn event(event: &Event<'_>, ledger: Digest) -> Value {
+/// The JSON text of `event`, which is in the log of `ledger`.
+pub fn text(event: &Event<'_>, ledger: Digest) -> String {
+    serde_json::to_string(&value(event, ledger)).unwrap_or_default()
+}
+
+fn value(event: &Event<'_>, ledger: Digest) -> Value {
     let body = &event.signed.statement.body;
     let (class, activity, severity) = match body {
         Body::Genesis(_) | Body::Invite(_) => (MANAGEMENT, (1, "Create"), INFORMATIONAL),
