@@ -120,6 +120,11 @@ pub fn run(args: &Args, ledger: &Ledger) -> Result {
     {
         note!("{server} has an approval that is endpoint only, and so covers no tool");
     }
+    if standing.server().votes.is_empty() {
+        note!(
+            "nothing is approved under the name {server}; if a gateway or another machine calls a server so, ask about its name in `consent status`"
+        );
+    }
     if policy.only_reports(&asker.groups) {
         note!("the policy is report-only, so none of this is enforced");
     }

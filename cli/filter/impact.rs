@@ -16,14 +16,14 @@ use consent_proof::{
     text::visible,
 };
 use consent_verdict::{
-    filter::{Action, Asker, BoundFilter, Context, Filter, Risk},
+    filter::{Action, Asker, BoundFilter, Context, Filter, Mentions, Risk},
     verdict::{Dossier, obstacle},
 };
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{items, label};
-use crate::{exit::Result, history};
+use crate::{exit::Result, history, output::note};
 
 /// How many names a line shows.
 const SHOWN: usize = 12;
@@ -56,15 +56,13 @@ pub fn between(ledger: &Ledger, authority: &Authority, new: &Policy) -> Result<V
     let policies = [authority.policy(), new];
     let filters = policies.map(|policy| Arc::new(Filter::of(policy)));
     let mut dossiers = Vec::new();
-    for server in ledger
-        .servers(None)?
-        .iter()
-        .filter(|server| !server.approved.is_empty())
-    {
+    let servers = ledger.servers(None)?;
+    for server in servers.iter().filter(|server| !server.approved.is_empty()) {
         dossiers.push(ledger.dossier(ledger.lookup(&server.name)?)?);
     }
 
     let [mut named, more] = filters.each_ref().map(|filter| filter.mentions());
+    warn_of_unknown_servers(&more, &dossiers);
     named.groups.extend(more.groups);
     named.principals.extend(more.principals);
     named.tasks.extend(more.tasks);
@@ -109,6 +107,22 @@ pub fn between(ledger: &Ledger, authority: &Authority, new: &Policy) -> Result<V
         .par_iter()
         .flat_map(|dossier| trial.on(dossier))
         .collect())
+}
+
+/// A `forbid` that uses a config's label for a server would seem to protect something.
+fn warn_of_unknown_servers(named: &Mentions, approved: &[Dossier]) {
+    let known = Vec::from_iter(approved.iter().map(|it| it.standing().name().as_str()));
+    let is_on = |id: &str, name| id.strip_prefix(name).is_some_and(|it| it.starts_with('/'));
+    let servers = (named.servers.iter()).filter(|id| !known.contains(&id.as_str()));
+    let items = (named.items.iter()).filter(|id| !known.iter().any(|name| is_on(id, *name)));
+    let unknown = Vec::from_iter(servers.chain(items));
+    if !unknown.is_empty() {
+        note!(
+            "warning: no approved server fits {}, so what the policy says there has no effect\n\
+             A policy names a server as `consent status` does, whatever a config calls it, and an item as SERVER/ITEM.",
+            some(unknown)
+        );
+    }
 }
 
 fn people(
@@ -274,15 +288,16 @@ pub fn describe(context: &Context) -> String {
     )
 }
 
-pub fn render(changes: &[Change]) -> String {
-    fn some(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-        let names = Vec::from_iter(names);
-        let shown = Vec::from_iter(names.iter().take(SHOWN).map(|name| visible(name.as_ref())));
-        match names.len() - shown.len() {
-            0 => shown.join(", "),
-            more => format!("{} and {more} more", shown.join(", ")),
-        }
+fn some(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let names = Vec::from_iter(names);
+    let shown = Vec::from_iter(names.iter().take(SHOWN).map(|name| visible(name.as_ref())));
+    match names.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
     }
+}
+
+pub fn render(changes: &[Change]) -> String {
     let mut lines = Vec::new();
     for Change {
         server,

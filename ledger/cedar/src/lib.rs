@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
     error::Error,
-    thread,
+    mem, thread,
 };
 
 use cedar_policy::{
@@ -26,6 +26,10 @@ pub const SCHEMA: &str = include_str!("schema.cedarschema");
 const MAX_NESTING: usize = 32;
 const MAX_POLICY_BYTES: usize = 8 << 10;
 const STACK_BYTES: usize = 256 << 20;
+/// Cedar gives up where a stack runs low, and a decision must not depend on the thread that asks.
+/// Unoptimised, it takes about 24 KiB for each level of a policy's JSON form.
+const STACK_BYTES_PER_LEVEL: usize = 64 << 10;
+const SPARE_LEVELS: usize = 8;
 
 type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -40,6 +44,8 @@ struct Policies {
     labels: HashMap<PolicyId, String>,
     types: HashMap<&'static str, EntityTypeName>,
     mentions: Mentions,
+    /// Enough to evaluate the deepest of them.
+    stack_bytes: usize,
 }
 
 impl Policies {
@@ -86,10 +92,14 @@ impl Policies {
             "Tool",
         ];
         let types = types.into_iter().map(|name| Ok((name, name.parse()?)));
+        let trees = policies.policies().map(|policy| Ok(policy.to_json()?));
+        let trees = trees.collect::<Outcome<Vec<_>>>()?;
+        let deepest = trees.iter().map(depth).max().unwrap_or(0);
         Ok(Self {
+            stack_bytes: (deepest + SPARE_LEVELS) * STACK_BYTES_PER_LEVEL,
             labels: policies.policies().map(label).collect(),
             types: types.collect::<Outcome<_>>()?,
-            mentions: mentions(&policies)?,
+            mentions: mentions(&policies, &trees),
             policies,
         })
     }
@@ -166,6 +176,14 @@ impl Policies {
     }
 }
 
+/// Dropping an expression recurses too.
+impl Drop for Policies {
+    fn drop(&mut self) {
+        let policies = mem::take(&mut self.policies);
+        stacker::maybe_grow(self.stack_bytes, self.stack_bytes, || drop(policies));
+    }
+}
+
 impl Rules for Policies {
     fn evaluate(
         &self,
@@ -177,7 +195,9 @@ impl Rules for Policies {
         let response = self
             .request(asker, context, action, object)
             .map(|(request, entities)| {
-                Authorizer::new().is_authorized(&request, &self.policies, &entities)
+                stacker::maybe_grow(self.stack_bytes, self.stack_bytes, || {
+                    Authorizer::new().is_authorized(&request, &self.policies, &entities)
+                })
             });
         let response = match response {
             Ok(response) => response,
@@ -202,25 +222,36 @@ impl Rules for Policies {
     }
 }
 
-fn mentions(policies: &PolicySet) -> Outcome<Mentions> {
+fn depth(tree: &Value) -> usize {
+    let deepest = match tree {
+        Value::Array(all) => all.iter().map(depth).max(),
+        Value::Object(members) => members.values().map(depth).max(),
+        _ => None,
+    };
+    deepest.map_or(0, |below| below + 1)
+}
+
+/// `trees` has the JSON form of each of `policies`.
+fn mentions(policies: &PolicySet, trees: &[Value]) -> Mentions {
     let mut mentions = Mentions::default();
-    for policy in policies.policies() {
+    for (policy, tree) in policies.policies().zip(trees) {
         for uid in policy.entity_literals() {
             let names = match uid.type_name().basename() {
                 "Group" => &mut mentions.groups,
                 "Principal" => &mut mentions.principals,
+                "Server" => &mut mentions.servers,
+                "Prompt" | "Resource" | "Tool" => &mut mentions.items,
                 _ => continue,
             };
             names.insert(uid.id().unescaped().into());
         }
-        let tree = policy.to_json()?;
-        mentions.reads_names |= reads_names(&tree);
+        mentions.reads_names |= reads_names(tree);
         mentions.reads_actions |=
-            policy.action_constraint() != ActionConstraint::Any || reads_actions(&tree);
-        compared_with("task", &tree, &mut mentions.tasks);
-        compared_with("environment", &tree, &mut mentions.environments);
+            policy.action_constraint() != ActionConstraint::Any || reads_actions(tree);
+        compared_with("task", tree, &mut mentions.tasks);
+        compared_with("environment", tree, &mut mentions.environments);
     }
-    Ok(mentions)
+    mentions
 }
 
 /// Whether it reads the `name` of anything but `resource`, since a record can hold the principal.

@@ -227,6 +227,26 @@ fn askers_share_decisions_only_if_the_policy_cannot_tell_them_apart() {
 }
 
 #[test]
+fn the_longest_policies_are_decided_and_dropped_on_a_small_stack() {
+    let names = Vec::from_iter((0..340).map(|at| format!(r#"resource.name=="t{at}""#)));
+    let branches = r#"if resource.name=="u" then true else "#.repeat(250);
+    let conditions = [
+        format!(r#"resource.name=="t" || {}"#, names.join("||")),
+        format!("{branches} true"),
+        format!("{}1 > 0", "1+".repeat(4000)),
+    ];
+    let check = move || {
+        for condition in conditions {
+            let text = format!("permit (principal, action, resource) when {{ {condition} }};");
+            let answer = decide(&text, &asker(Risk::Low), Action::Call, json!({}));
+            assert!(answer.allows(), "{answer}");
+        }
+    };
+    let thread = std::thread::Builder::new().stack_size(256 << 10);
+    thread.spawn(check).unwrap().join().unwrap();
+}
+
+#[test]
 fn it_knows_whom_and_which_contexts_a_policy_names() {
     let text = r#"permit (principal in Group::"ops", action, resource) when {
         ["a", "b"].contains(context.task) && context.environment != "prod" && resource.name == "x"

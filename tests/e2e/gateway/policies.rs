@@ -33,7 +33,19 @@ fn explain_says_whether_a_principal_can_use_a_tool_and_why() {
         .exits(4)
         .says("through the template");
     explain("crm drop_tables").exits(3).says("not approved");
-    explain("other").exits(3);
+    explain("other")
+        .exits(3)
+        .says("nothing is approved under the name other");
+    company.admin.write(
+        "labels.cedar",
+        r#"forbid (principal, action, resource in Server::"sales");
+        forbid (principal, action, resource == Tool::"crm2/delete_customer");
+        forbid (principal, action, resource == Tool::"crm/delete_customer");
+        permit (principal, action, resource in Server::"crm");"#,
+    );
+    explain("--policy labels.cedar")
+        .exits(0)
+        .says("no approved server fits sales, crm2/delete_customer, so");
     let risky = explain("crm --principal ada --risk high").exits(0);
     assert!(manual().contains(&risky.stdout), "{}", risky.stdout);
     let json = explain("crm delete_customer --principal ada --risk high --json")

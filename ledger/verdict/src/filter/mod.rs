@@ -224,6 +224,10 @@ pub struct Mentions {
     pub groups: BTreeSet<String>,
     /// Each `Principal::"NAME"`.
     pub principals: BTreeSet<String>,
+    /// Each `Server::"NAME"`.
+    pub servers: BTreeSet<String>,
+    /// The id of each tool, prompt and resource.
+    pub items: BTreeSet<String>,
     /// Whether it may read `principal.name`.
     pub reads_names: bool,
     /// Whether it may read `action`.
