@@ -160,6 +160,36 @@ fn a_guard_applies_the_same_policy() {
 }
 
 #[test]
+fn the_longest_policy_is_followed_by_the_gateway_a_guard_and_explain() {
+    let company = Company::new();
+    let others = String::from_iter((0..330).map(|at| format!(r#"||resource.name=="t{at}""#)));
+    company.set_cedar(&format!(
+        r#"permit (principal, action, resource) when {{ resource.name=="list_customers"{others} }};"#
+    ));
+    let explain = |tool| company.sam.run(&["policy", "explain", "crm", tool]);
+    explain("list_customers").exits(0);
+    explain("delete_customer")
+        .exits(4)
+        .says("no policy permits");
+
+    let mut guard = company
+        .sam
+        .command(&["guard", "crm", "--url", &company.crm.url]);
+    let mut session = Session::start(&mut guard, Era::Legacy);
+    session.open();
+    assert_eq!(
+        ALL_TOOLS.map(|tool| session.call(tool).is_ok()),
+        [true, false, false]
+    );
+
+    let gateway = company.gateway("", "");
+    assert_has(
+        &company.sam.caller(&gateway, "crm", Era::Modern),
+        &ALL_TOOLS[..1],
+    );
+}
+
+#[test]
 fn a_policy_reads_the_approved_annotations_and_never_the_live_ones() {
     let company = Company::new();
     let server = WebLab::start(&company.admin, "crm", Style::Json);
