@@ -27,7 +27,7 @@ pub fn run() {
     for (work, fleet) in [("no block", plain), ("1,000 blocks", blocked)] {
         let (lookups, health) = fleet.lookups();
         let work = format!("Lookups, {work}");
-        compare(&work, lookups, ("`/healthz`", health), Goal::AtLeast(0.6));
+        compare(&work, lookups, ("`/healthz`", health), Goal::AtLeast(0.67));
     }
     let beside_none = |work, [none, many]: [_; 2]| {
         compare(work, many, ("with none", none), Goal::AtMost(1.5));
